@@ -1,0 +1,70 @@
+"""Turns a trace into an ONNX model. Slow to import and to run, so its results are cached."""
+
+import logging
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._decomp import core_aten_decompositions
+from torch.fx.experimental.proxy_tensor import make_fx
+
+from ding.accel.trace import Trace
+
+aten = torch.ops.aten
+
+
+def export(trace: Trace) -> bytes:
+    """A model from the trace's arguments to its outputs, followed by the new value of each written argument."""
+
+    def pure(*arguments: Tensor) -> tuple[Tensor, ...]:
+        copies = [tensor.clone() if index in trace.written else tensor for index, tensor in enumerate(arguments)]
+        return *trace.module(*copies), *(copies[index] for index in trace.written)
+
+    examples = tuple(tensor.clone() for tensor in trace.arguments)
+    table: dict[Any, Callable[..., Any]] = {**core_aten_decompositions(), **_FAST_FORMS}
+    with _quiet(), torch.no_grad():
+        module = make_fx(torch.func.functionalize(pure), decomposition_table=table)(*examples)
+        program = torch.onnx.export(module.eval(), examples, dynamo=True, optimize=False, verbose=False)
+    assert program is not None
+    return program.model_proto.SerializeToString()
+
+
+# ONNX Runtime's Where, and its ReduceSum over the batch axis, are several times slower than these equivalents.
+
+
+def _relu_backward(gradient: Tensor, value: Tensor, threshold: float) -> Tensor:
+    return gradient * (value > threshold).to(gradient.dtype)
+
+
+def _sum(value: Tensor, dims: list[int] | None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Any:
+    if value.ndim != 2 or dims != [0] or dtype is not None or value.dtype != torch.float32:
+        return NotImplemented
+    total = value.new_ones(1, len(value)) @ value
+    return total if keepdim else total[0]
+
+
+def _lerp(start: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
+    return start * (1 - weight) + end * weight
+
+
+_FAST_FORMS = {
+    aten.threshold_backward.default: _relu_backward,
+    aten.sum.dim_IntList: _sum,
+    aten.lerp.Scalar: _lerp,
+    aten.lerp.Tensor: _lerp,
+}
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter talks of its own deprecations and of torchvision, which is no concern of our users."""
+    previous = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(previous)

@@ -1,0 +1,108 @@
+"""Runs a trace in ONNX Runtime, on memory that it shares with torch."""
+
+import hashlib
+import os
+from contextlib import suppress
+from importlib.metadata import version
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+import torch
+from torch import Tensor
+
+from ding.accel.runners import Runner
+from ding.accel.trace import Trace
+from ding.utils.files import atomic_write
+from ding.utils.log import logger
+from ding.utils.types import Batch
+
+
+class OnnxRunner(Runner):
+    name = "onnx"
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace  # owns the memory that is bound below
+        self._session = _open_session(trace)
+        self._binding = self._session.io_binding()
+        # New state lands in scratch space and is copied home, since a node may yet read the old state.
+        state = [trace.arguments[index] for index in trace.written]
+        results = [torch.empty(tensor.shape, dtype=tensor.dtype) for tensor in (*trace.outputs.values(), *state)]
+        for port, tensor in zip(self._session.get_inputs(), trace.arguments, strict=True):
+            self._binding.bind_input(port.name, *_location(tensor))
+        for port, tensor in zip(self._session.get_outputs(), results, strict=True):
+            self._binding.bind_output(port.name, *_location(tensor))
+
+        # NumPy views of the same memory: a small copy costs a fifth of what it does in torch.
+        arrays = [tensor.numpy() for tensor in results]
+        self._inputs = {name: tensor.numpy() for name, tensor in trace.inputs.items()}
+        self._outputs = dict(zip(trace.outputs, arrays, strict=False))
+        self._moves = list(zip((tensor.numpy() for tensor in state), arrays[len(trace.outputs) :], strict=True))
+
+    def run(self, batch: Batch) -> Batch:
+        for name, array in self._inputs.items():
+            array[...] = batch[name].numpy()
+        self._execute()
+        return {name: torch.from_numpy(array.copy()) for name, array in self._outputs.items()}
+
+    def scan(self, batches: Batch) -> Batch:
+        count = len(next(iter(batches.values())))
+        feeds = [(array, batches[name].numpy()) for name, array in self._inputs.items()]
+        stacks = {name: np.empty((count, *array.shape), array.dtype) for name, array in self._outputs.items()}
+        for index in range(count):
+            for array, column in feeds:
+                array[...] = column[index]
+            self._execute()
+            for name, array in self._outputs.items():
+                stacks[name][index] = array
+        return {name: torch.from_numpy(stack) for name, stack in stacks.items()}
+
+    def _execute(self) -> None:
+        self._session.run_with_iobinding(self._binding)
+        for state, new_state in self._moves:
+            state[...] = new_state
+
+
+def _location(tensor: Tensor) -> tuple[str, int, np.dtype, list[int], int]:
+    return "cpu", 0, tensor.numpy().dtype, list(tensor.shape), tensor.data_ptr()
+
+
+def _open_session(trace: Trace) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(_cached_export(trace), options, providers=["CPUExecutionProvider"])
+
+
+def _cached_export(trace: Trace) -> bytes:
+    """A cache file is the SHA-256 of a model, then the model. One that is damaged is exported again."""
+    path = _cache_folder() / f"{_cache_key(trace)}.bin"
+    with suppress(OSError):
+        content = path.read_bytes()
+        if content[:32] == hashlib.sha256(content[32:]).digest():
+            return content[32:]
+
+    from ding.accel.onnx_export import export
+
+    logger.info("Exporting a step to ONNX. This takes a few seconds, once; it is kept in %s.", path.parent)
+    model = export(trace)
+    with suppress(OSError), atomic_write(path) as file:  # a read-only home only costs time
+        file.write(hashlib.sha256(model).digest() + model)
+    return model
+
+
+def _cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "ding"
+    return Path(os.environ.get("DING_CACHE_DIR") or default).expanduser()
+
+
+def _cache_key(trace: Trace) -> str:
+    """Python scalars are part of the graph's code, and tensors are arguments, so no value is left out."""
+    facts = (
+        trace.module.code,
+        [(tensor.shape, tensor.dtype) for tensor in trace.arguments],
+        trace.written,
+        [torch.__version__, version("onnx"), version("onnxscript")],
+        Path(__file__).with_name("onnx_export.py").read_bytes(),
+    )
+    return hashlib.sha256(repr(facts).encode()).hexdigest()

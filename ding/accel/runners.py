@@ -1,0 +1,58 @@
+"""The executors that need only torch: eager calls, and CUDA graphs."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import torch
+
+from ding.accel.trace import StepFunction, Trace
+from ding.utils.types import Batch
+
+
+class Runner(ABC):
+    """Runs one step, for inputs of one shape."""
+
+    name: ClassVar[str]
+
+    @abstractmethod
+    def run(self, batch: Batch) -> Batch:
+        """One call. The results are the caller's to keep."""
+
+    def scan(self, batches: Batch) -> Batch:
+        """One call for each index of the leading axis, in order, with the results stacked."""
+        rows = zip(*(column.unbind() for column in batches.values()), strict=True)
+        results = [self.run(dict(zip(batches, row, strict=True))) for row in rows]
+        return {name: torch.stack([result[name] for result in results]) for name in results[0]}
+
+
+class EagerRunner(Runner):
+    name = "eager"
+
+    def __init__(self, function: StepFunction) -> None:
+        self._function = function
+
+    def run(self, batch: Batch) -> Batch:
+        return {name: tensor.detach() for name, tensor in self._function(batch).items()}
+
+
+class CudaGraphRunner(Runner):
+    name = "cuda_graph"
+
+    def __init__(self, trace: Trace) -> None:
+        self._trace = trace
+        self._graph = torch.cuda.CUDAGraph()
+        # Libraries allocate on their first call, which a capture forbids. The warm-up runs on copies of the state.
+        side = torch.cuda.Stream()
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            for _ in range(3):
+                trace.module(*(tensor.clone() for tensor in trace.arguments))
+        torch.cuda.current_stream().wait_stream(side)
+        with torch.cuda.graph(self._graph):
+            self._outputs = dict(zip(trace.outputs, trace.module(*trace.arguments), strict=True))
+
+    def run(self, batch: Batch) -> Batch:
+        for name, tensor in self._trace.inputs.items():
+            tensor.copy_(batch[name])
+        self._graph.replay()
+        return {name: tensor.clone() for name, tensor in self._outputs.items()}

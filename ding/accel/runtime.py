@@ -1,0 +1,111 @@
+"""A run's device, clock and random streams, and the choice of executor for its steps."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ding.accel.runners import CudaGraphRunner, EagerRunner, Runner
+from ding.accel.trace import CaptureError, StepFunction, record
+from ding.utils.errors import RunError, describe
+from ding.utils.log import logger
+from ding.utils.seeding import stream
+from ding.utils.types import Batch, Clock
+
+Executor = Literal["auto", "eager", "onnx", "cuda_graph"]
+
+AUTO_SWITCH_UPDATES = 300
+"""`auto` is eager until this many updates are done. A count, unlike a timer, keeps runs repeatable."""
+
+SMALL_MODEL_WEIGHTS = 1_000_000
+"""Up to this size, one thread of ONNX Runtime is the fastest CPU executor; beyond it, threaded torch is."""
+
+
+@dataclass(frozen=True)
+class Runtime:
+    """Where and how the networks of one run are computed."""
+
+    seed: int = 0
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
+    executor: Executor = "eager"
+    clock: Clock = field(default_factory=Clock)
+
+    def rng(self, name: str) -> np.random.Generator:
+        """Noise is drawn on the host, so that it is the same on every device and executor."""
+        return stream(self.seed, name)
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        return torch.from_numpy(array).to(self.device)
+
+    def capture(self, function: StepFunction) -> "Step":
+        return Step(function, self)
+
+
+class Step:
+    """A function from tensors to tensors that may change tensors in place, run by the runtime's executor.
+
+    The function must not branch on a tensor's value, draw random numbers, or read a Python number that changes.
+    """
+
+    def __init__(self, function: StepFunction, runtime: Runtime) -> None:
+        self.executor = "eager"  # the one that made the latest call
+        self._function, self._runtime = function, runtime
+        self._eager = EagerRunner(function)
+        self._runners: dict[tuple[torch.Size, ...], Runner] = {}
+
+    def __call__(self, batch: Batch) -> Batch:
+        return self._runner(batch, stacked=False).run(batch)
+
+    def scan(self, batches: Batch) -> Batch:
+        """Call it for each index of the leading axis, and stack the results."""
+        return self._runner(batches, stacked=True).scan(batches)
+
+    def _runner(self, batch: Batch, stacked: bool) -> Runner:
+        wanted = self._runtime.executor
+        if wanted == "eager" or (wanted == "auto" and self._runtime.clock.train_iter < AUTO_SWITCH_UPDATES):
+            return self._eager
+        shapes = tuple([tensor.shape[stacked:] for tensor in batch.values()])
+        if shapes not in self._runners:
+            self._runners[shapes] = self._capture({name: t[0] if stacked else t for name, t in batch.items()})
+        runner = self._runners[shapes]
+        self.executor = runner.name
+        return runner
+
+    def _capture(self, example: Batch) -> Runner:
+        wanted, name = self._runtime.executor, self._function.__qualname__
+        try:
+            trace = record(self._function, example)
+            if self._runtime.device.type == "cuda":
+                return CudaGraphRunner(trace)
+            if wanted == "auto" and trace.trainable > SMALL_MODEL_WEIGHTS:
+                raise CaptureError(f"with {trace.trainable:,} weights, it would gain nothing")
+            from ding.accel.onnx_runner import OnnxRunner
+
+            return OnnxRunner(trace)
+        except Exception as error:  # exporters raise many kinds; a fault in the step itself recurs in eager
+            reason = str(error) if isinstance(error, CaptureError) else describe(error)[:300]
+            if wanted != "auto":
+                raise RunError(f"policy.executor is {wanted!r}, which cannot run {name}: {reason}.") from error
+            logger.info("%s stays eager: %s.", name, reason)
+            return self._eager
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**self.__dict__, "_runners": {}}  # they point into this process's memory
+
+
+@contextmanager
+def tuned_cpu(weights: int) -> Iterator[None]:
+    """For the block: denormals read as zero, and a small model keeps to one thread. Both are far faster."""
+    threads, flushing = torch.get_num_threads(), sys.float_info.min / 2 == 0
+    torch.set_num_threads(1 if weights <= SMALL_MODEL_WEIGHTS else threads)
+    torch.set_flush_denormal(True)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(threads)
+        torch.set_flush_denormal(flushing)

@@ -1,0 +1,108 @@
+"""The main/create pair: read from Python, YAML or JSON, copied, overridden, and written back."""
+
+import ast
+import json
+import os
+import pprint
+import re
+import runpy
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import yaml
+from easydict import EasyDict
+
+from ding.utils.errors import InputError, describe
+from ding.utils.files import PathLike, existing_file
+
+Tree = dict[str, Any]
+ConfigInput = PathLike | Sequence[Mapping[str, Any]]
+_NAMES = ("main_config", "create_config")
+
+
+class NamedPair(list[Tree]):
+    """A pair that remembers the file that it came from, for messages."""
+
+    def __init__(self, main: Tree, create: Tree, source: str) -> None:
+        super().__init__([main, create])
+        self.source = source
+
+
+class _YamlLoader(yaml.SafeLoader):
+    """YAML 1.1 reads `1e-3` and `None` as text, and nobody means that in a config."""
+
+
+_YamlLoader.add_implicit_resolver(
+    "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
+)
+_YamlLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"None$"), ["N"])
+
+
+def read_config(path: PathLike) -> tuple[EasyDict, EasyDict]:
+    """The `main_config` and `create_config` of a `.py`, `.yaml` or `.json` file. A `.py` file is run."""
+    file = existing_file(path)
+    suffix = file.suffix.lower()
+    if suffix not in (".py", ".yaml", ".yml", ".json"):
+        raise InputError(f"{file} is not a config file: its name must end in .py, .yaml or .json.")
+    try:
+        if suffix == ".py":
+            content = runpy.run_path(str(file))
+        else:
+            content = json.loads(file.read_bytes()) if suffix == ".json" else yaml.load(file.read_bytes(), _YamlLoader)
+    except Exception as error:  # a Python config can raise anything
+        raise InputError(f"{file} cannot be read: {describe(error)}") from error
+    missing = [name for name in _NAMES if not (isinstance(content, dict) and isinstance(content.get(name), Mapping))]
+    if missing:
+        raise InputError(f"{file} must define {' and '.join(missing)}, each a dict.")
+    main, create = (EasyDict(copy_tree(content[name])) for name in _NAMES)
+    return main, create
+
+
+def load_pair(config: ConfigInput) -> NamedPair:
+    """A private copy of what an entry function was given."""
+    if isinstance(config, str | os.PathLike):
+        main, create = read_config(config)
+        return NamedPair(copy_tree(main), copy_tree(create), str(config))
+    if not (isinstance(config, Sequence) and len(config) == 2 and all(isinstance(part, Mapping) for part in config)):
+        raise InputError("A config is a pair of dicts, (main_config, create_config), or the path of a config file.")
+    return NamedPair(copy_tree(config[0]), copy_tree(config[1]), getattr(config, "source", ""))
+
+
+def copy_tree(value: Any) -> Any:
+    """Copy the dicts and lists. Other objects, such as classes and modules, are shared and never changed."""
+    if isinstance(value, Mapping):
+        return {key: copy_tree(item) for key, item in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(copy_tree(item) for item in value)
+    return value
+
+
+def set_key(tree: Tree, key: str, value: Any) -> None:
+    """Set a dotted key, making sections as needed. A number picks an item of a list."""
+    node: Any = tree
+    *parents, leaf = key.split(".")
+    try:
+        for part in parents:
+            node = node[int(part)] if isinstance(node, list | tuple) else node.setdefault(part, {})
+        node[int(leaf) if isinstance(node, list) else leaf] = value
+    except (AttributeError, IndexError, TypeError, ValueError):
+        raise InputError(f"{key} cannot be set: the config has a value, not a section, on the way to it.") from None
+
+
+def parse_value(text: str) -> Any:
+    """A value typed on the command line: a Python or JSON literal, or else the text itself."""
+    for parse in (ast.literal_eval, json.loads):
+        try:
+            return parse(text)
+        except (ValueError, SyntaxError):
+            continue
+    return text
+
+
+def as_source(main: Tree, create: Tree) -> str:
+    """A Python config file that holds the pair."""
+    parts = [
+        f"{name} = \\\n{pprint.pformat(tree, width=120, sort_dicts=False)}\n"
+        for name, tree in zip(_NAMES, (main, create), strict=True)
+    ]
+    return "\n".join(["# Every setting of this run, defaults included.\nfrom math import inf, nan\n", *parts])

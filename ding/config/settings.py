@@ -1,0 +1,147 @@
+"""Declares config keys, as fields of frozen dataclasses, and converts the values that users give them."""
+
+import dataclasses
+import math
+import numbers
+import operator
+import os
+import types
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+from typing import Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+from torch import nn
+
+from ding.config.files import Tree, set_key
+
+REQUIRED: Any = dataclasses.MISSING
+_BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Section:
+    """The settings of one part of a run. Each field is made by `setting`."""
+
+    no_effect: ClassVar[tuple[str, ...]] = ()
+    """Keys of DI-engine's that are accepted, and mean nothing here."""
+
+    fixed: ClassVar[Mapping[str, Any]] = {}
+    """Keys of DI-engine's that are accepted with this value only."""
+
+    def problems(self) -> list[str]:
+        """What is wrong with these values together. Keys are named in full."""
+        return []
+
+
+@dataclass(frozen=True)
+class Setting:
+    """One key, relative to its section."""
+
+    key: str
+    default: Any
+    meaning: str
+    bounds: Mapping[str, float]
+    parse: Callable[[Any], Any] | None
+    kind: Any = None
+
+    def convert(self, value: Any) -> Any:
+        """`value` as the field's type. Raises ValueError with the words that follow the key in a message."""
+        if value is None and type(None) in get_args(self.kind):
+            return None
+        if self.parse is not None:
+            return self.parse(value)
+        try:
+            result = _convert(value, self.kind)
+        except (TypeError, ValueError):
+            pass
+        else:
+            items = result if isinstance(result, tuple) else (result,)
+            if all(_BOUNDS[name](item, limit) for name, limit in self.bounds.items() for item in items):
+                return result
+        raise ValueError(f"must be {self.expects}, not {value!r}")
+
+    @property
+    def expects(self) -> str:
+        limits = " and ".join(f"{name.replace('_', ' ')} {limit:g}" for name, limit in self.bounds.items())
+        return _describe(self.kind) + (f" ({limits})" if limits else "")
+
+
+def setting(key: str, default: Any, meaning: str, parse: Callable[[Any], Any] | None = None, **bounds: float) -> Any:
+    """A dataclass field for the dotted `key`. `bounds` are any of at_least, above, at_most and below."""
+    metadata = {"setting": Setting(key, default, meaning, bounds, parse)}
+    if isinstance(default, dict):
+        return dataclasses.field(default_factory=default.copy, metadata=metadata)
+    return dataclasses.field(default=default, metadata=metadata)
+
+
+@cache
+def settings_of(section: type[Section]) -> dict[str, Setting]:
+    """By field name."""
+    kinds = get_type_hints(section)
+    return {
+        field.name: dataclasses.replace(field.metadata["setting"], kind=kinds[field.name])
+        for field in dataclasses.fields(section)
+    }
+
+
+def unbind(section: Section) -> Tree:
+    """The section as a config would write it, in plain values."""
+    tree: Tree = {}
+    for name, declared in settings_of(type(section)).items():
+        set_key(tree, declared.key, plain(getattr(section, name)))
+    return tree
+
+
+def plain(value: Any) -> Any:
+    """`value` in the types of JSON. A class or function becomes `module:name`, and any other object its repr."""
+    if isinstance(value, np.ndarray | np.generic):
+        return value.tolist()
+    if isinstance(value, Mapping):
+        return {plain(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if value is None or type(value) in (bool, int, float, str):
+        return value
+    return f"{value.__module__}:{value.__qualname__}" if hasattr(value, "__qualname__") else repr(value)
+
+
+def _convert(value: Any, kind: Any) -> Any:
+    origin, options = get_origin(kind), get_args(kind)
+    if isinstance(value, np.generic):
+        value = value.item()
+    if origin in (Union, types.UnionType):
+        return _convert(value, options[0])  # `X | None`, and the value is not None
+    if origin is Literal and value in options:
+        return value
+    if origin is tuple and isinstance(value, list | tuple | np.ndarray):
+        return tuple(_convert(item, options[0]) for item in value)
+    if origin is dict and isinstance(value, Mapping):
+        return dict(value)
+    if kind is Path and isinstance(value, str | os.PathLike) and value:
+        return Path(value).expanduser()
+    if kind in (bool, str) and isinstance(value, kind):
+        return value
+    if kind in (int, float) and isinstance(value, numbers.Real | str) and not isinstance(value, bool):
+        number = float(value)
+        if kind is float and not math.isnan(number):
+            return number
+        if kind is int and number.is_integer():  # people write counts as 1e5
+            return value if isinstance(value, int) else int(number)
+    raise ValueError
+
+
+def _describe(kind: Any) -> str:
+    origin, options = get_origin(kind), get_args(kind)
+    if origin in (Union, types.UnionType):
+        return " or ".join(map(_describe, options))
+    if origin is Literal:
+        return " or ".join(map(repr, options))
+    if origin is tuple:
+        return "a list of whole numbers" if options[0] is int else "a list"
+    names = {int: "a whole number", float: "a number", bool: "True or False", str: "text", Path: "a path"}
+    return {**names, dict: "a dict", type(None): "None", nn.Module: "a module or its name"}[origin or kind]

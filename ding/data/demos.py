@@ -1,0 +1,104 @@
+"""Demonstrations in memory: aligned columns, checked once, with each episode contiguous."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ding.utils.errors import InputError
+from ding.utils.files import PathLike
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Demos:
+    """Recorded steps, in the units of the env's own spaces. Build one with `from_arrays` or `load_demos`."""
+
+    obs: np.ndarray
+    action: np.ndarray
+    next_obs: np.ndarray
+    reward: np.ndarray | None
+    terminated: np.ndarray
+    truncated: np.ndarray
+    episode: np.ndarray  # counts from 0. It also parts episodes that were cut short, which no flag ends.
+
+    @classmethod
+    def from_arrays(
+        cls,
+        obs: ArrayLike,
+        action: ArrayLike,
+        next_obs: ArrayLike | None = None,
+        reward: ArrayLike | None = None,
+        terminated: ArrayLike | None = None,
+        truncated: ArrayLike | None = None,
+        *,
+        episode: ArrayLike | None = None,
+    ) -> Self:
+        """Copy and check columns with one row a step.
+
+        An episode ends at a flag, or where `episode` changes; rows with one `episode` value are brought together.
+        Without `next_obs`, it is the following `obs`, and an episode's last step repeats its own.
+        """
+        given = dict(obs=obs, action=action, next_obs=next_obs, reward=reward)
+        given |= dict(terminated=terminated, truncated=truncated, episode=episode)
+        columns = {name: _column(name, values) for name, values in given.items() if values is not None}
+        rows = len(columns["obs"])
+        for name, column in columns.items():
+            if len(column) != rows:
+                raise InputError(f"{name} has {len(column)} rows, but obs has {rows}.")
+        if "next_obs" in columns and columns["next_obs"].shape != columns["obs"].shape:
+            raise InputError(f"next_obs has shape {columns['next_obs'].shape}, but obs has {columns['obs'].shape}.")
+
+        _, first_row, label = np.unique(columns.pop("episode", np.zeros(rows)), return_index=True, return_inverse=True)
+        order = np.argsort(first_row[label], kind="stable")
+        columns = {name: column[order] for name, column in columns.items()}
+        ended, timed_out = (columns.get(name, np.zeros(rows)).astype(bool) for name in ("terminated", "truncated"))
+        last = ended | timed_out | np.append(np.diff(label[order]) != 0, True)
+        return cls(
+            obs=columns["obs"],
+            action=columns["action"],
+            next_obs=columns["next_obs"] if "next_obs" in columns else columns["obs"][np.arange(rows) + ~last],
+            reward=columns.get("reward"),
+            terminated=ended,
+            truncated=timed_out,
+            episode=np.cumsum(last) - last,
+        )
+
+    def __len__(self) -> int:
+        return len(self.obs)
+
+    @property
+    def episode_returns(self) -> np.ndarray:
+        """Of the episodes that end in a flag. Empty where there are no rewards."""
+        if self.reward is None:
+            return np.empty(0)
+        return np.bincount(self.episode, self.reward)[self.episode[self.terminated | self.truncated]]
+
+    def save(self, path: PathLike) -> None:
+        """Write the native format, or DI-engine's list of dicts if `path` ends in `.pkl`."""
+        from ding.data.formats import save_demos  # that module builds Demos, so it cannot be imported first
+
+        save_demos(self, path)
+
+    def __repr__(self) -> str:
+        returns = self.episode_returns
+        mean = f", mean return {returns.mean():.1f}" if len(returns) else ""
+        return f"Demos({len(self):,} steps, {np.sum(self.terminated | self.truncated):,} whole episodes{mean})"
+
+
+def _column(name: str, values: ArrayLike) -> np.ndarray:
+    try:
+        column = np.asarray(values)
+    except ValueError:
+        raise InputError(f"The rows of {name} differ in shape.") from None
+    if column.dtype.kind not in "biuf" or column.ndim == 0:
+        raise InputError(f"{name} must be an array of numbers, with one row a step.")
+    if column.size == 0:
+        raise InputError(f"{name} is empty.")
+    if not np.isfinite(column).all():
+        raise InputError(f"{name} is NaN or infinite in row {np.argwhere(~np.isfinite(column))[0, 0]}.")
+    if name in ("obs", "action", "next_obs"):
+        return column
+    if column.size != len(column):
+        raise InputError(f"{name} must have one value a step, not rows of shape {column.shape[1:]}.")
+    return column.reshape(-1)

@@ -1,0 +1,117 @@
+"""Turns a config pair into checked settings. Nothing is started or written here."""
+
+import importlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import ding.envs
+import ding.policy
+import ding.reward_model  # noqa: F401  (these three fill the registries)
+from ding.config.binder import Binder
+from ding.config.files import ConfigInput, Tree, load_pair
+from ding.config.settings import Section, setting, unbind
+from ding.envs.config import EnvConfig
+from ding.envs.manager import ManagerType
+from ding.pipeline.config import RunConfig
+from ding.policy.config import PolicyConfig
+from ding.utils.errors import InputError, Problems, describe
+from ding.utils.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY
+
+_IMPORTS = "Modules to import first, which register types."
+
+
+@dataclass(frozen=True, kw_only=True)
+class CreateConfig(Section):
+    env_type: str | None = setting("env.type", None, "An env type. Required.")
+    env_imports: tuple[str, ...] = setting("env.import_names", (), _IMPORTS)
+    manager: ManagerType = setting("env_manager.type", "base", "Envs in this process, or in one process each.")
+    policy_type: str | None = setting("policy.type", None, "A policy type. Required.")
+    policy_imports: tuple[str, ...] = setting("policy.import_names", (), _IMPORTS)
+    reward_type: str | None = setting("reward_model.type", None, "A reward model type, here or in the main config.")
+    reward_imports: tuple[str, ...] = setting("reward_model.import_names", (), _IMPORTS)
+    replay: Literal["advanced", "naive", "deque"] = setting(
+        "replay_buffer.type", "advanced", "Names of the one replay."
+    )
+    collector: Literal["sample", "episode"] = setting("collector.type", "sample", "Names of the one collector.")
+
+    no_effect = ("replay_buffer.import_names",)
+
+    def problems(self) -> list[str]:
+        found = []
+        for name in (*self.env_imports, *self.policy_imports, *self.reward_imports):
+            try:
+                importlib.import_module(name)
+            except Exception as error:  # the user's module can raise anything
+                found.append(f"import_names lists {name!r}, which cannot be imported: {describe(error)}")
+        return found
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """Every setting of a run, bound and checked as far as it can be without an env."""
+
+    source: str  # the config file, for messages
+    create: CreateConfig
+    run: RunConfig
+    env: EnvConfig
+    policy: PolicyConfig
+    reward_type: str | None
+    reward: Section | None
+
+    def as_pair(self) -> tuple[Tree, Tree]:
+        """A config pair, in plain values, that binds to these settings again."""
+        main = _merged(unbind(self.run), {"env": unbind(self.env), "policy": unbind(self.policy)})
+        if self.reward is not None:
+            main["reward_model"] = {"type": self.reward_type, **unbind(self.reward)}
+        return main, unbind(self.create)
+
+
+def bind_experiment(config: ConfigInput, *, with_reward_model: bool = True) -> Experiment:
+    """Raises one `InputError` that lists everything wrong with the config."""
+    main, create_tree = pair = load_pair(config)
+    problems = Problems(pair.source)
+
+    create_binder = Binder(create_tree, problems)
+    create = create_binder.bind(CreateConfig, owner="the create config")
+    create_binder.finish()
+
+    binder = Binder(main, problems)
+    run = binder.bind(RunConfig)
+
+    def bind_part(name: str, registry: Any, kind: object) -> Any:
+        with problems.caught():
+            found = registry.find(kind, f"{name}.type")
+            return binder.bind(getattr(found, "Config", found), name, repr(kind))
+        binder.take(name)  # without a type, nothing can be said of its keys
+        return None
+
+    binder.ignore("env.type", "env.import_names")
+    env = bind_part("env", ENV_REGISTRY, create_binder.take("env.type"))
+    policy = bind_part("policy", POLICY_REGISTRY, create_binder.take("policy.type"))
+
+    reward, reward_type = None, None
+    if with_reward_model and (main.get("reward_model") or create_binder.take("reward_model.type")):
+        with problems.caught():
+            reward_type = _agreed_type(binder.take("reward_model.type"), create_binder.take("reward_model.type"))
+            reward = bind_part("reward_model", REWARD_MODEL_REGISTRY, reward_type)
+    if reward is None and reward_type is None:
+        binder.take("reward_model")
+
+    binder.finish()
+    problems.raise_any()
+    assert create is not None and run is not None
+    return Experiment(problems.source, create, run, env, policy, reward_type, reward)
+
+
+def _agreed_type(in_main: Any, in_create: Any) -> Any:
+    if in_main is not None and in_create is not None and in_main != in_create:
+        raise InputError(
+            f"reward_model.type is {in_main!r} in the main config, but {in_create!r} in the create config."
+        )
+    return in_main or in_create
+
+
+def _merged(one: Tree, other: Mapping[str, Any]) -> Tree:
+    shared = {key: _merged(one[key], other[key]) for key in one.keys() & other.keys()}
+    return {**one, **other, **shared}

@@ -1,0 +1,96 @@
+"""The entries that train. They are one pipeline, and differ only in what they ask of the config."""
+
+import dataclasses
+from typing import Any
+
+from ding.config.files import ConfigInput
+from ding.entry.build import run_training
+from ding.entry.experiment import Experiment, bind_experiment
+from ding.policy.base import Policy
+from ding.utils.errors import InputError
+
+
+def serial_pipeline(
+    input_cfg: ConfigInput,
+    seed: int = 0,
+    env_setting: Any = None,
+    model: Any = None,
+    max_train_iter: float | None = 1e10,
+    max_env_step: float | None = 1e10,
+    dynamic_seed: bool = True,
+) -> Policy:
+    """Train the config's policy, on its reward model if it has one, and return the policy as it ends.
+
+    The run ends with the round that reaches a limit, given here or in the config, or at `env.stop_value`.
+    With `dynamic_seed=False`, collector env i starts every episode from `seed + i`.
+    """
+    experiment = prepare(input_cfg, env_setting, model, max_train_iter, max_env_step)
+    return run_training(experiment, seed, on_policy=False, dynamic_seed=dynamic_seed)
+
+
+def serial_pipeline_onpolicy(
+    input_cfg: ConfigInput,
+    seed: int = 0,
+    env_setting: Any = None,
+    model: Any = None,
+    max_train_iter: float | None = 1e10,
+    max_env_step: float | None = 1e10,
+) -> Policy:
+    """As `serial_pipeline`, but `ppo_offpolicy` learns from the latest rollout, as `ppo` always does."""
+    return run_training(prepare(input_cfg, env_setting, model, max_train_iter, max_env_step), seed, on_policy=True)
+
+
+def serial_pipeline_reward_model(
+    input_cfg: ConfigInput,
+    seed: int = 0,
+    env_setting: Any = None,
+    model: Any = None,
+    max_train_iter: float | None = 1e10,
+    max_env_step: float | None = 1e10,
+    dynamic_seed: bool = True,
+) -> Policy:
+    """As `serial_pipeline`, but the config must have a reward model."""
+    experiment = require_reward_model(prepare(input_cfg, env_setting, model, max_train_iter, max_env_step))
+    return run_training(experiment, seed, on_policy=False, dynamic_seed=dynamic_seed)
+
+
+serial_pipeline_reward_model_offpolicy = serial_pipeline_reward_model
+
+
+def serial_pipeline_reward_model_onpolicy(
+    input_cfg: ConfigInput,
+    seed: int = 0,
+    env_setting: Any = None,
+    model: Any = None,
+    max_train_iter: float | None = 1e10,
+    max_env_step: float | None = 1e10,
+) -> Policy:
+    """As `serial_pipeline_onpolicy`, but the config must have a reward model."""
+    experiment = require_reward_model(prepare(input_cfg, env_setting, model, max_train_iter, max_env_step))
+    return run_training(experiment, seed, on_policy=True)
+
+
+def prepare(
+    config: ConfigInput, env_setting: Any, model: Any, max_train_iter: float | None, max_env_step: float | None
+) -> Experiment:
+    """Bind the config. Of its limits and the caller's, the smaller win."""
+    refuse_own_parts(env_setting, model)
+    experiment = bind_experiment(config)
+    given = {"max_train_iter": max_train_iter, "max_env_step": max_env_step}
+    limits: dict[str, Any] = {
+        name: int(min(limit, getattr(experiment.run, name))) for name, limit in given.items() if limit is not None
+    }
+    return dataclasses.replace(experiment, run=dataclasses.replace(experiment.run, **limits))
+
+
+def require_reward_model(experiment: Experiment) -> Experiment:
+    if experiment.reward is None:
+        raise InputError("reward_model is missing from the config. To train on the env's reward, use serial_pipeline.")
+    return experiment
+
+
+def refuse_own_parts(env_setting: Any, model: Any) -> None:
+    if env_setting is not None:
+        raise InputError("env_setting is not supported. Register the env with Gymnasium, and use env type 'gymnasium'.")
+    if model is not None:
+        raise InputError("model= is not supported. Describe the network under policy.model.")

@@ -1,0 +1,93 @@
+"""What every env type shares: its settings, and how one env is made from them."""
+
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+from ding.config.settings import Section, setting
+from ding.utils.errors import InputError, describe
+from ding.utils.types import Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvConfig(Section, ABC):
+    collector_env_num: int = setting("collector_env_num", 8, "Envs that collect training data.", at_least=1)
+    evaluator_env_num: int = setting("evaluator_env_num", 4, "Envs that play evaluation episodes.", at_least=1)
+    n_evaluator_episode: int = setting("n_evaluator_episode", 4, "Episodes in one evaluation.", at_least=1)
+    stop_value: float = setting("stop_value", 1e10, "Training stops once an evaluation's mean return reaches this.")
+    max_eval_steps: int = setting(
+        "max_eval_steps", 30_000, "An evaluation episode that lasts this long is cut, so that it ends.", at_least=1
+    )
+    act_scale: bool = setting("act_scale", False, "Make a Box action space [-1, 1].")
+    wrappers: tuple[Any, ...] = setting(
+        "wrappers",
+        (),
+        "Wrappers, innermost first. Each is a callable, a `module:Name`, a name in `gymnasium.wrappers`, "
+        "or `dict(type=one of those, **arguments)`.",
+        parse=lambda value: tuple(value) if isinstance(value, list | tuple) else (value,),
+    )
+    shared_memory: bool = setting("manager.shared_memory", True, "Subprocess envs send observations by shared memory.")
+
+    no_effect = (
+        "replay_path",
+        *(f"manager.{key}" for key in ("reset_inplace", "max_retry", "step_timeout", "reset_timeout")),
+    )
+    fixed = {"manager.auto_reset": True}  # noqa: RUF012
+
+    @property
+    @abstractmethod
+    def name(self) -> str:
+        """What messages call this env."""
+
+    @abstractmethod
+    def make_unwrapped(self) -> gym.Env:
+        """One env, before `act_scale` and `wrappers`."""
+
+    def make(self) -> gym.Env:
+        env = self.make_unwrapped()
+        if self.act_scale and isinstance(env.action_space, Box):
+            one = np.ones(env.action_space.shape, env.action_space.dtype)
+            env = gym.wrappers.RescaleAction(env, -one, one)
+        for entry in self.wrappers:
+            env = _wrapper(entry)(env)
+        return env
+
+    def problems(self) -> list[str]:
+        found = []
+        for index, entry in enumerate(self.wrappers):
+            try:
+                _wrapper(entry)
+            except (ImportError, AttributeError, TypeError, ValueError) as error:
+                found.append(f"env.wrappers.{index} is {entry!r}, which is no wrapper: {describe(error)}")
+        return found
+
+    def probe(self) -> Task:
+        """Make one env, read its spaces, and close it."""
+        try:
+            env = self.make()
+        except Exception as error:  # the user's env or arguments can raise anything
+            raise InputError(f"The env {self.name} cannot be made: {describe(error)}") from error
+        with env:
+            observations, actions = env.observation_space, env.action_space
+            if not isinstance(observations, Box | Discrete) or not isinstance(actions, Box | Discrete):
+                raise InputError(
+                    f"The env {self.name} observes {observations} and acts in {actions}. Both must be Box or Discrete."
+                )
+            if isinstance(actions, Box) and not np.issubdtype(actions.dtype, np.floating):
+                raise InputError(f"The env {self.name} acts in {actions}. A Box of actions must hold floats.")
+            return Task(self.name, observations, actions, env.spec.max_episode_steps if env.spec else None)
+
+
+def _wrapper(entry: Any) -> Callable[[gym.Env], gym.Env]:
+    arguments = dict(entry) if isinstance(entry, Mapping) else {"type": entry}
+    wrapper = arguments.pop("type", None)
+    if isinstance(wrapper, str):
+        wrapper = getattr(gym.wrappers, wrapper) if wrapper.isidentifier() else pkgutil.resolve_name(wrapper)
+    return partial(wrapper, **arguments)

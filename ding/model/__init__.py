@@ -1,0 +1,1 @@
+"""Networks, and the conversions between an env's values and theirs."""

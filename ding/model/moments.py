@@ -1,0 +1,37 @@
+"""Running mean and standard deviation (Chan et al., 1979)."""
+
+import torch
+from torch import Tensor, nn
+
+
+class RunningMoments(nn.Module):
+    """Standardises by everything that `update` has seen. Calling it changes nothing."""
+
+    count: Tensor
+    mean: Tensor
+    variance: Tensor
+    shift: Tensor
+    std: Tensor
+
+    def __init__(self, *shape: int) -> None:
+        super().__init__()
+        # Sums are kept in float64, where a late batch still registers; networks read the float32 copies.
+        self.register_buffer("count", torch.zeros((), dtype=torch.float64))
+        self.register_buffer("mean", torch.zeros(shape, dtype=torch.float64))
+        self.register_buffer("variance", torch.zeros(shape, dtype=torch.float64))
+        self.register_buffer("shift", torch.zeros(shape))
+        self.register_buffer("std", torch.ones(shape))
+
+    def update(self, values: Tensor) -> None:
+        rows = values.detach().reshape(-1, *self.mean.shape).double()
+        variance, mean = torch.var_mean(rows, dim=0, correction=0)
+        self.count += len(rows)
+        share, gap = len(rows) / self.count, mean - self.mean
+        self.variance.copy_(self.variance.lerp(variance, share) + share * (1 - share) * gap * gap)
+        self.mean += share * gap
+        self.shift.copy_(self.mean)
+        std = self.variance.sqrt()
+        self.std.copy_(torch.where(std < 1e-6, 1.0, std))  # a constant column is only centred
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values - self.shift) / self.std

@@ -1,0 +1,33 @@
+"""The settings of a run that belong to no one algorithm, some of which DI-engine keeps under `policy`."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ding.config.settings import Section, setting
+
+_HOOK = "policy.learn.learner.hook"
+
+
+def _optional_path(value: object) -> Path | None:
+    if not isinstance(value, str | Path):
+        raise ValueError(f"must be a path, not {value!r}")
+    return Path(value).expanduser() if value else None
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunConfig(Section):
+    exp_name: Path = setting("exp_name", Path("default_experiment"), "The run's folder. One in use gets a time suffix.")
+    max_env_step: int = setting("max_env_step", 10**10, "The budget in env steps.", at_least=0)
+    max_train_iter: int = setting("max_train_iter", 10**10, "The budget in updates.", at_least=0)
+    eval_freq: int = setting("policy.eval.evaluator.eval_freq", 1000, "Updates between evaluations.", at_least=1)
+    log_freq: int = setting(f"{_HOOK}.log_show_after_iter", 100, "Updates between TensorBoard points.", at_least=1)
+    save_freq: int = setting(f"{_HOOK}.save_ckpt_after_iter", 10_000, "Updates between checkpoints.", at_least=1)
+    save_at_end: bool = setting(f"{_HOOK}.save_ckpt_after_run", True, "Save a checkpoint when the run ends.")
+    start_from: Path | None = setting(
+        f"{_HOOK}.load_ckpt_before_run", None, "A checkpoint whose policy starts this run.", _optional_path
+    )
+    load_path: Path | None = setting("policy.load_path", None, "The checkpoint to evaluate or record.", _optional_path)
+    learner_load_path: Path | None = setting("policy.learn.learner.load_path", None, "The same.", _optional_path)
+    save_path: Path | None = setting("policy.collect.save_path", None, "Where demonstrations go.", _optional_path)
+
+    no_effect = ("seed",)

@@ -1,0 +1,61 @@
+"""The folder that a run leaves behind."""
+
+import itertools
+import json
+import pickle
+import time
+from pathlib import Path
+from typing import Any
+
+from ding.config.files import Tree, as_source
+from ding.pipeline.checkpoint import save_checkpoint
+from ding.policy.base import Policy
+from ding.reward_model.base import RewardModel
+from ding.utils.files import atomic_write
+from ding.utils.state import Parts
+
+RESULT_VERSION = 1
+
+
+class RunFolder:
+    """Made anew for each run: an earlier run's files are never written over."""
+
+    def __init__(self, wanted: Path, pair: tuple[Tree, Tree], policy: Policy, reward_model: RewardModel) -> None:
+        self.path = _claim(wanted)
+        self._pair, self._policy, self._reward_model = pair, policy, reward_model
+        (self.path / "total_config.py").write_text(as_source(*pair), encoding="utf-8")
+
+    def save(self, name: str) -> None:
+        clock = self._policy.runtime.clock
+        content = {
+            **self._policy.learn_mode.state_dict(),
+            "reward_model": Parts(self._reward_model.parts).state_dict(),
+            "last_iter": clock.train_iter,
+            "last_step": clock.env_step,
+            "seed": self._policy.runtime.seed,
+            "main_config": self._pair[0],
+            "create_config": self._pair[1],
+        }
+        save_checkpoint(self.path / "ckpt" / f"{name}.pth.tar", content)
+
+    def write_result(self, result: dict[str, Any]) -> None:
+        result = {"format_version": RESULT_VERSION, **result}
+        with atomic_write(self.path / "result.json") as stream:
+            stream.write(json.dumps(result, indent=2).encode() + b"\n")
+        with atomic_write(self.path / "result.pkl") as stream:
+            pickle.dump(result, stream)
+
+
+def _claim(wanted: Path) -> Path:
+    """`wanted` if it is new or empty, else the same name with the time. Making `log` is what claims a folder."""
+    stamped = f"{wanted.resolve()}{time.strftime('_%y%m%d_%H%M%S')}"
+    candidates = itertools.chain([wanted, Path(stamped)], (Path(f"{stamped}_{n}") for n in itertools.count(2)))
+    while True:
+        path = next(candidates)
+        if path.exists() and (not path.is_dir() or any(path.iterdir())):
+            continue
+        try:
+            (path / "log").mkdir(parents=True)
+        except FileExistsError:  # another process got there first
+            continue
+        return path

@@ -1,0 +1,132 @@
+"""Between rounds: evaluate, log, save, and decide whether to go on."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from typing import Self
+
+import numpy as np
+from tensorboardX import SummaryWriter
+
+from ding.pipeline.config import RunConfig
+from ding.pipeline.folder import RunFolder
+from ding.pipeline.progress import Progress
+from ding.policy.base import Policy
+from ding.utils.errors import RunError
+from ding.utils.log import log_to_file, logger
+from ding.utils.types import Batch
+from ding.worker.collector import Collector
+
+
+class Monitor:
+    """Use as a context manager around the loop: leaving it writes the last checkpoint and the result."""
+
+    def __init__(
+        self,
+        config: RunConfig,
+        folder: RunFolder,
+        policy: Policy,
+        collector: Collector,
+        evaluate: Callable[[], list[float]],
+        stop_value: float,
+    ) -> None:
+        self._config, self._folder, self._policy, self._collector = config, folder, policy, collector
+        self._evaluate, self._stop_value = evaluate, stop_value
+        self._clock = policy.runtime.clock
+        self._metrics: dict[str, Batch] = {}  # the latest of each group, left on the device until they are logged
+        self._returns: list[float] = []
+        self._best, self._solved = -math.inf, False
+        self._evaluated_step = -1
+        self._next_evaluation, self._next_log, self._next_save = 0, config.log_freq, 0
+
+    def __enter__(self) -> Self:
+        with ExitStack() as stack:
+            stack.enter_context(log_to_file(self._folder.path / "log" / "run.txt"))
+            self._writer = stack.enter_context(SummaryWriter(str(self._folder.path / "log" / "serial")))
+            self._progress = stack.enter_context(Progress(self._config, self._clock))
+            self._resources = stack.pop_all()
+        logger.info("Training on %s, in %s.", self._policy.task.name, self._folder.path)
+        return self
+
+    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
+        with self._resources:
+            if error_type is None:
+                self._finish()
+            elif self._clock.train_iter > 0:
+                with suppress(RunError, OSError):  # the error on its way out matters more
+                    self._save()
+                    logger.info("Saved the policy after %d updates, in %s.", self._clock.train_iter, self._folder.path)
+
+    def record(self, group: str, metrics: Batch) -> None:
+        if metrics:
+            self._metrics[group] = metrics
+
+    def record_rewards(self, window: Batch) -> None:
+        learned = {} if window["reward"] is window["env_reward"] else {"learned": window["reward"]}
+        self.record("reward", {"env": window["env_reward"], **learned})
+
+    def should_continue(self) -> bool:
+        config, clock = self._config, self._clock
+        if clock.train_iter >= self._next_log:
+            self._log()
+        if clock.train_iter >= self._next_evaluation:
+            self._run_evaluation()
+        if clock.train_iter >= self._next_save:
+            self._save()
+        self._progress.tick()
+        return not self._solved and clock.env_step < config.max_env_step and clock.train_iter < config.max_train_iter
+
+    def _log(self) -> None:
+        self._next_log = self._clock.train_iter + self._config.log_freq
+        for group, metrics in self._metrics.items():
+            for name, values in metrics.items():
+                if not math.isfinite(mean := values.mean().item()):
+                    raise RunError(f"{group}/{name} is {mean} after {self._clock.train_iter} updates.")
+                self._write(f"{group}/{name}", mean)
+        self._metrics.clear()
+        if episodes := self._collector.finished:
+            self._write("collector_step/reward_mean", np.mean([episode.env_return for episode in episodes]))
+            self._write("collector_step/episode_length", np.mean([episode.length for episode in episodes]))
+            episodes.clear()
+
+    def _run_evaluation(self) -> None:
+        """Always on the env's reward, whatever the policy trains on."""
+        clock = self._clock
+        self._next_evaluation, self._evaluated_step = clock.train_iter + self._config.eval_freq, clock.env_step
+        self._returns = self._evaluate()
+        mean = float(np.mean(self._returns))
+        self._write("evaluator_step/reward_mean", mean)
+        self._writer.add_scalar("evaluator_iter/reward_mean", mean, clock.train_iter)
+        self._progress.evaluated(mean)
+        self._solved = mean >= self._stop_value and clock.train_iter > 0
+        if mean >= self._best:
+            self._best = mean
+            self._folder.save("ckpt_best")
+
+    def _save(self) -> None:
+        self._next_save = self._clock.train_iter + self._config.save_freq
+        self._folder.save(f"iteration_{self._clock.train_iter}")
+
+    def _write(self, tag: str, value: float | np.floating) -> None:
+        self._writer.add_scalar(tag, value, self._clock.env_step)
+
+    def _finish(self) -> None:
+        self._log()
+        if self._config.save_at_end:
+            self._save()
+        if self._evaluated_step != self._clock.env_step:
+            self._run_evaluation()
+        mean = float(np.mean(self._returns))
+        self._folder.write_result(
+            {
+                "stop": self._solved,
+                "env_step": self._clock.env_step,
+                "train_iter": self._clock.train_iter,
+                "eval_value": mean,
+                "eval_value_raw": self._returns,
+                "finish_time": time.ctime(),
+                "executor": self._policy.executor,
+            }
+        )
+        logger.info("Finished with a mean return of %.1f. The results are in %s.", mean, self._folder.path)

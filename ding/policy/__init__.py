@@ -1,0 +1,3 @@
+"""One file an algorithm: its config dataclass and its class."""
+
+from ding.policy import dqn, ppo, sac  # noqa: F401  (registers them)

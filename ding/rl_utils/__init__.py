@@ -1,0 +1,5 @@
+"""Pure maths on tensors: returns, advantages, losses and distributions."""
+
+from ding.rl_utils.ppo import PpoLossConfig, PpoLossResult, ppo_clipped_policy, ppo_clipped_policy_backward, ppo_loss
+
+__all__ = ["PpoLossConfig", "PpoLossResult", "ppo_clipped_policy", "ppo_clipped_policy_backward", "ppo_loss"]

@@ -1,0 +1,53 @@
+"""Targets from windows of raw steps, [time, batch]: n-step returns, and GAE (Schulman et al., 2016)."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from ding.rl_utils.checks import require_same_shape
+
+
+class Masks(NamedTuple):
+    """How each step of a window joins what follows it."""
+
+    boot: Tensor  # the weight of V(next_obs): gamma, or 0 after a termination. A time limit keeps it.
+    link: Tensor  # whether the window's next row is this episode's next step
+
+
+def masks(terminated: Tensor, truncated: Tensor, edge: Tensor, gamma: float, ignore_done: bool = False) -> Masks:
+    """`edge` marks the rows after which the window, or the stored data, ends."""
+    require_same_shape(terminated=terminated, truncated=truncated, edge=edge)
+    goes_on = torch.ones_like(terminated) if ignore_done else ~terminated
+    return Masks(boot=gamma * goes_on, link=~(terminated | truncated | edge))
+
+
+def fold_n_step(reward: Tensor, next_obs: Tensor, mask: Masks, gamma: float) -> tuple[Tensor, Tensor, Tensor]:
+    """(reward, discount, next_obs) such that the first step's target is `reward + discount * V(next_obs)`."""
+    require_same_shape(reward=reward, boot=mask.boot)
+    total, discount, final_obs = reward[-1], mask.boot[-1], next_obs[-1]
+    for t in reversed(range(len(reward) - 1)):
+        link = mask.link[t]
+        total = reward[t] + gamma * link * total
+        discount = torch.where(link, gamma * discount, mask.boot[t])
+        final_obs = torch.where(link.view(-1, *[1] * (final_obs.ndim - 1)), final_obs, next_obs[t])
+    return total, discount, final_obs
+
+
+def td_target(reward: Tensor, discount: Tensor, next_value: Tensor) -> Tensor:
+    """The bootstrapped target, [batch]."""
+    require_same_shape(reward=reward, discount=discount, next_value=next_value)
+    return reward + discount * next_value.detach()
+
+
+def gae(reward: Tensor, value: Tensor, next_value: Tensor, mask: Masks, gamma: float, lambda_: float) -> Tensor:
+    """A[t] = delta[t] + gamma * lambda * link[t] * A[t + 1], in log2(time) passes rather than a loop over time."""
+    require_same_shape(reward=reward, value=value, next_value=next_value, boot=mask.boot)
+    advantage = reward + mask.boot * next_value - value
+    weight = gamma * lambda_ * mask.link
+    span = 1  # advantage[t] covers `span` steps, and weight[t] is what the steps after them are worth
+    while span < len(reward):
+        advantage = torch.cat([advantage[:-span] + weight[:-span] * advantage[span:], advantage[-span:]])
+        weight = torch.cat([weight[:-span] * weight[span:], weight[-span:]])
+        span *= 2
+    return advantage

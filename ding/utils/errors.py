@@ -1,0 +1,41 @@
+"""The two ways that a job fails."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class InputError(ValueError):
+    """A config, file or argument is wrong. Raised before anything is written, with one problem a line."""
+
+
+class RunError(RuntimeError):
+    """A run that had started cannot go on."""
+
+
+class Problems:
+    """Gathers input errors, so that the user can fix them all in one go."""
+
+    def __init__(self, source: str = "") -> None:
+        self.source = source
+        self._lines: list[str] = []
+
+    def add(self, problem: str) -> None:
+        self._lines.extend(line for line in problem.splitlines() if line not in self._lines)
+
+    @contextmanager
+    def caught(self) -> Iterator[None]:
+        """Note an `InputError` from the block, and go on after it."""
+        try:
+            yield
+        except InputError as error:
+            self.add(str(error))
+
+    def raise_any(self) -> None:
+        if self._lines:
+            prefix = f"{self.source}: " if self.source else ""
+            raise InputError("\n".join(prefix + line for line in self._lines))
+
+
+def describe(error: BaseException) -> str:
+    """An exception from other people's code, on one line."""
+    return " ".join(f"{type(error).__name__}: {error}".split())

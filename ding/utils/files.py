@@ -1,0 +1,45 @@
+"""Paths as users write them, and writes that never leave half a file."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from ding.utils.errors import InputError
+
+PathLike = str | os.PathLike[str]
+
+
+def existing_file(path: PathLike) -> Path:
+    file = Path(path).expanduser()
+    if not file.is_file():
+        raise InputError(f"{file} {'is a folder, not a file' if file.is_dir() else 'does not exist'}.")
+    return file
+
+
+def require_writable(path: Path) -> None:
+    """Fail now, before the work is done, if `path` cannot be made later."""
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise InputError(f"{path} cannot be written: {folder} is not a writable folder.")
+
+
+@contextmanager
+def atomic_write(path: Path) -> Iterator[BinaryIO]:
+    """Write beside `path`, sync, then rename: a failure leaves the previous file whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".{path.name}.{os.getpid()}.tmp")
+    try:
+        with draft.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def require_known_version(version: object, newest: int, subject: object) -> None:
+    if not isinstance(version, int) or not 1 <= version <= newest:
+        raise InputError(f"{subject} has format version {version}; this ding reads up to {newest}. Upgrade ding-rl.")

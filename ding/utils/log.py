@@ -1,0 +1,39 @@
+"""The `ding` logger. It prints plain lines unless the application has set up logging itself."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from logging import Formatter, Handler, LogRecord
+from pathlib import Path
+
+from ditk import logging
+
+
+class _PlainLines(Handler):
+    def emit(self, record: LogRecord) -> None:
+        if not logging.getLogger().handlers:
+            prefix = "warning: " if record.levelno == logging.WARNING else ""
+            print(prefix + self.format(record), file=sys.stderr)  # looked up now: a progress bar swaps stderr
+
+
+def _no_markup(record: LogRecord) -> bool:
+    record.markup = False  # ditk's terminal handler would read the brackets in a path or a shape as styles
+    return True
+
+
+logger = logging.getLogger("ding", level=logging.INFO)
+logger.addHandler(_PlainLines())
+logger.addFilter(_no_markup)
+
+
+@contextmanager
+def log_to_file(path: Path) -> Iterator[None]:
+    """Copy the log to `path` while the block runs."""
+    handler = logging.LoggingFileHandler(str(path), encoding="utf-8")
+    handler.setFormatter(Formatter("%(asctime)s %(levelname)s %(message)s"))
+    logger.addHandler(handler)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        handler.close()

@@ -1,0 +1,57 @@
+"""The values that the parts of a run hand to one another."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+from torch import Tensor
+
+Columns = dict[str, np.ndarray]
+"""Steps as they were collected: [time, env, ...]."""
+
+Batch = dict[str, Tensor]
+"""Tensors on the run's device. A window is [time, batch, ...]; minibatches are [update, batch, ...]."""
+
+Sampler = Callable[[int], Batch]
+"""Draws that many single steps, [count, ...]."""
+
+Space = Box | Discrete
+
+
+@dataclass
+class Clock:
+    """How far a run has come."""
+
+    env_step: int = 0
+    train_iter: int = 0
+
+
+@dataclass(frozen=True)
+class Task:
+    """What is known of an env before it is stepped."""
+
+    name: str
+    observation_space: Space
+    action_space: Space
+    horizon: int | None = None  # the time limit, where the env declares one
+
+
+@dataclass(frozen=True, kw_only=True)
+class RolloutPlan:
+    """A policy's request for the latest round of steps, whole, `repeats` times."""
+
+    repeats: int = 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class RingPlan:
+    """A policy's request for `windows` runs of `length` steps a round, from the last `capacity` steps."""
+
+    capacity: int
+    warm_up: int  # steps to collect before the first draw
+    length: int
+    windows: int
+
+
+ReplayPlan = RolloutPlan | RingPlan

@@ -1,0 +1,1 @@
+"""Playing envs with a policy: for training data, for evaluation, and for demonstrations."""

@@ -1,0 +1,39 @@
+"""Records a policy's steps as demonstrations."""
+
+import numpy as np
+
+from ding.data.demos import Demos
+from ding.utils.types import Columns
+from ding.worker.collector import Collector, stack
+from ding.worker.evaluator import quotas
+
+
+def record_steps(collector: Collector, count: int) -> Demos:
+    """Exactly `count` steps. Each env's last episode is usually unfinished."""
+    envs = collector.envs.count
+    steps = collector.collect(-(-count // envs))
+    return _as_demos(steps, np.arange(len(steps["first"]))[:, None] < quotas(count, envs))
+
+
+def record_episodes(collector: Collector, count: int) -> Demos:
+    """Exactly `count` whole episodes."""
+    wanted = np.array(quotas(count, collector.envs.count))
+    ended, rows = np.zeros_like(wanted), []
+    while (ended < wanted).any():
+        rows.append(collector.step())
+        ended += collector.envs.first
+    steps = stack(rows)
+    return _as_demos(steps, steps["first"].cumsum(0) <= wanted)
+
+
+def _as_demos(steps: Columns, keep: np.ndarray) -> Demos:
+    rows = {name: column.swapaxes(0, 1)[keep.T] for name, column in steps.items()}  # one env after another
+    return Demos.from_arrays(
+        rows["obs"],
+        rows["action"],
+        rows["next_obs"],
+        rows["env_reward"],
+        rows["terminated"],
+        rows["truncated"],
+        episode=rows["first"].cumsum(),
+    )

@@ -1,0 +1,1 @@
+"""DI-engine's import paths for envs, and stock configs."""

@@ -1,0 +1,22 @@
+"""PPO on CartPole."""
+
+from easydict import EasyDict
+
+cartpole_ppo_config = main_config = EasyDict(
+    exp_name="cartpole_ppo_seed0",
+    max_env_step=100_000,
+    env=dict(collector_env_num=8, evaluator_env_num=5, n_evaluator_episode=25, stop_value=195),
+    policy=dict(
+        cuda=False,
+        action_space="discrete",
+        model=dict(obs_shape=4, action_shape=2, encoder_hidden_size_list=[64], share_encoder=False, activation="tanh"),
+        learn=dict(epoch_per_collect=10, batch_size=64, learning_rate=3e-4, clip_ratio=0.2),
+        collect=dict(n_sample=1024, discount_factor=0.98, gae_lambda=0.9),
+        eval=dict(evaluator=dict(eval_freq=1600)),
+    ),
+)
+cartpole_ppo_create_config = create_config = EasyDict(
+    env=dict(type="cartpole", import_names=["dizoo.classic_control.cartpole.envs.cartpole_env"]),
+    env_manager=dict(type="base"),
+    policy=dict(type="ppo"),
+)

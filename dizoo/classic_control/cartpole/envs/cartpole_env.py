@@ -1,0 +1,3 @@
+"""The module that configs list in `import_names` for env type `cartpole`."""
+
+import ding.envs  # noqa: F401  (registers it)
