@@ -24,7 +24,7 @@ def export(trace: Trace) -> bytes:
         return *trace.module(*copies), *(copies[index] for index in trace.written)
 
     examples = tuple(tensor.clone() for tensor in trace.arguments)
-    table: dict[Any, Callable[..., Any]] = {**core_aten_decompositions(), **_FAST_FORMS}
+    table = {**core_aten_decompositions(), **_FAST_FORMS}
     with _quiet(), torch.no_grad():
         module = make_fx(torch.func.functionalize(pure), decomposition_table=table)(*examples)
         program = torch.onnx.export(module.eval(), examples, dynamo=True, optimize=False, verbose=False)
@@ -50,7 +50,7 @@ def _lerp(start: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
     return start * (1 - weight) + end * weight
 
 
-_FAST_FORMS = {
+_FAST_FORMS: dict[Any, Callable[..., Any]] = {
     aten.threshold_backward.default: _relu_backward,
     aten.sum.dim_IntList: _sum,
     aten.lerp.Scalar: _lerp,

@@ -8,7 +8,6 @@ import os
 import types
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Union, get_args, get_origin, get_type_hints
 
@@ -77,7 +76,6 @@ def setting(key: str, default: Any, meaning: str, parse: Callable[[Any], Any] | 
     return dataclasses.field(default=default, metadata=metadata)
 
 
-@cache
 def settings_of(section: type[Section]) -> dict[str, Setting]:
     """By field name."""
     kinds = get_type_hints(section)

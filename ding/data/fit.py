@@ -43,10 +43,10 @@ def fit_to_task(demos: Demos, task: Task, source: str) -> Demos:
 
 
 def _fit(column: np.ndarray, space: Space, what: str) -> np.ndarray:
-    shape = column.shape[1:]
-    if shape != space.shape and not math.prod(shape) == math.prod(space.shape) == 1:
-        raise InputError(f"its {what} have shape {shape}, and the env's have {space.shape}")
-    column = column.reshape(len(column), *space.shape)
+    shape, wanted = column.shape[1:], space.shape or ()
+    if shape != wanted and not math.prod(shape) == math.prod(wanted) == 1:
+        raise InputError(f"its {what} have shape {shape}, and the env's have {wanted}")
+    column = column.reshape(len(column), *wanted)
     if isinstance(space, Discrete):
         valid = (column == np.round(column)) & (column >= space.start) & (column < space.start + space.n)
         if not valid.all():

@@ -93,7 +93,7 @@ def _runtime(experiment: Experiment, seed: int) -> Runtime:
 
 @contextmanager
 def collecting(experiment: Experiment, policy: Policy, explore: bool, dynamic_seed: bool = True) -> Iterator[Collector]:
-    """With `dynamic_seed`, each episode has a seed of its own, far from those of evaluation. Else env i has seed + i."""
+    """With `dynamic_seed`, each episode has its own seed, far from those of evaluation. Else env i has seed + i."""
     seed, count = policy.runtime.seed, experiment.env.collector_env_num
     offset = int(policy.runtime.rng("envs").integers(2**30, 2**31))
     seeds = evaluation_seeds(offset, count) if dynamic_seed else lambda env, _: seed + env

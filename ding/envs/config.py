@@ -74,15 +74,15 @@ class EnvConfig(Section, ABC):
             env = self.make()
         except Exception as error:  # the user's env or arguments can raise anything
             raise InputError(f"The env {self.name} cannot be made: {describe(error)}") from error
-        with env:
-            observations, actions = env.observation_space, env.action_space
-            if not isinstance(observations, Box | Discrete) or not isinstance(actions, Box | Discrete):
-                raise InputError(
-                    f"The env {self.name} observes {observations} and acts in {actions}. Both must be Box or Discrete."
-                )
-            if isinstance(actions, Box) and not np.issubdtype(actions.dtype, np.floating):
-                raise InputError(f"The env {self.name} acts in {actions}. A Box of actions must hold floats.")
-            return Task(self.name, observations, actions, env.spec.max_episode_steps if env.spec else None)
+        observations, actions, spec = env.observation_space, env.action_space, env.spec
+        env.close()
+        if not isinstance(observations, Box | Discrete) or not isinstance(actions, Box | Discrete):
+            raise InputError(
+                f"The env {self.name} observes {observations} and acts in {actions}. Both must be Box or Discrete."
+            )
+        if isinstance(actions, Box) and not np.issubdtype(actions.dtype, np.floating):
+            raise InputError(f"The env {self.name} acts in {actions}. A Box of actions must hold floats.")
+        return Task(self.name, observations, actions, spec.max_episode_steps if spec else None)
 
 
 def _wrapper(entry: Any) -> Callable[[gym.Env], gym.Env]:

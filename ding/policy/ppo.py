@@ -1,7 +1,8 @@
 """PPO (Schulman et al., 2017), on the latest rollout or on fragments from a ring."""
 
+from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal
+from typing import ClassVar, Literal
 
 import numpy as np
 import torch
@@ -25,7 +26,7 @@ ActionKind = Literal["discrete", "continuous"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPOSettings(PolicyConfig):
+class PPOSettings(PolicyConfig, ABC):
     """What both schedules of PPO share."""
 
     action_kind: ActionKind | None = setting("action_space", None, "Checked against the env.")
@@ -59,11 +60,11 @@ class PPOSettings(PolicyConfig):
         **{"model.sigma_type": "independent", "learn.kl_beta": 0, "learn.pretrained_model_path": None},
     }
 
-    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
-        raise NotImplementedError
+    @abstractmethod
+    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan: ...
 
-    def updates_per_draw(self, rows: int) -> int:
-        raise NotImplementedError
+    @abstractmethod
+    def updates_per_draw(self, rows: int) -> int: ...
 
     def mismatches(self, task: Task) -> list[str]:
         actual = "discrete" if isinstance(task.action_space, Discrete) else "continuous"
@@ -117,7 +118,7 @@ class OffPolicyPPOConfig(PPOSettings, OffPolicyConfig):
 class PPOPolicy(Policy[PPOSettings]):
     """PPO on the latest rollout, for Discrete or Box actions."""
 
-    Config: type[PPOSettings] = PPOConfig  # type: ignore[misc]
+    Config: ClassVar[type[PPOSettings]] = PPOConfig
 
     def __init__(self, config: PPOSettings, task: Task, runtime: Runtime) -> None:
         super().__init__(config, task, runtime)

@@ -1,0 +1,1 @@
+"""Long learning runs and timings. Run them from the repository's root, as `python -m benchmarks.NAME`."""

@@ -1,0 +1,134 @@
+"""Trains each claim's config on several seeds, and judges the final policies on episodes that training never saw.
+
+python -m benchmarks.learning --demos FOLDER [NAME_PATTERN...]
+"""
+
+import fnmatch
+import json
+import logging
+import multiprocessing
+import sys
+import tempfile
+import time
+import warnings
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import click
+import gymnasium as gym
+import numpy as np
+
+from benchmarks.claims import CLAIMS, RANDOM, Claim
+from ding.config.files import load_pair, parse_value, set_key
+from ding.data import Demos
+from ding.entry import serial_pipeline
+
+JUDGE_SEED = 1_000_000
+
+
+def judge(policy: Any, env_id: str, episodes: int) -> float:
+    """The mean return through `compute_single_action`, with none of ding's env code."""
+    total = 0.0
+    with warnings.catch_warnings(action="ignore"), gym.make(env_id) as env:
+        for episode in range(episodes):
+            obs, _ = env.reset(seed=JUDGE_SEED + episode)
+            state, done = None, False
+            while not done:
+                action, state, _ = policy.compute_single_action(obs, state)
+                obs, reward, terminated, truncated, _ = env.step(action)
+                total, done = total + float(reward), terminated or truncated
+    return total / episodes
+
+
+def record_random_policy(env_id: str, steps: int, path: Path) -> Path:
+    rows = []
+    with gym.make(env_id) as env:
+        env.action_space.seed(0)
+        obs, _ = env.reset(seed=0)
+        for _ in range(steps):
+            action = env.action_space.sample()
+            next_obs, reward, terminated, truncated, _ = env.step(action)
+            rows.append((obs, action, next_obs, reward, terminated, truncated))
+            obs = env.reset()[0] if terminated or truncated else next_obs
+    Demos.from_arrays(*zip(*rows, strict=True)).save(path)
+    return path
+
+
+def run(claim: Claim, seed: int, demos: Path | None, overrides: dict[str, Any]) -> dict[str, Any]:
+    logging.getLogger("ding").setLevel(logging.ERROR)
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch) / "run"
+        settings = {"exp_name": folder, **claim.overrides, **overrides}
+        if claim.demos == RANDOM:
+            settings["reward_model.expert_data_path"] = record_random_policy(
+                claim.env_id, 11_200, folder.with_suffix(".npz")
+            )
+        elif claim.demos and demos:
+            settings["reward_model.expert_data_path"] = demos / claim.demos
+        pair = load_pair(claim.config)
+        for key, value in settings.items():
+            set_key(pair[0], key, value)
+        started = time.perf_counter()
+        policy = serial_pipeline(pair, seed)
+        seconds = time.perf_counter() - started
+        result = json.loads((folder / "result.json").read_text())
+    return {**result, "seconds": seconds, "return": judge(policy, claim.env_id, claim.episodes)}
+
+
+def summary(name: str, claim: Claim, results: list[dict[str, Any]]) -> str:
+    returns = [result["return"] for result in results]
+    target = (
+        f"< {claim.below:g}" if claim.below is not None else "" if claim.at_least is None else f"{claim.at_least:g}"
+    )
+    cells = [
+        name,
+        target,
+        ", ".join(f"{value:.{2 if abs(value) < 10 else 0}f}" for value in returns),
+        f"{np.mean(returns):.{2 if abs(np.mean(returns)) < 10 else 0}f}",
+        f"{sum(map(claim.holds, returns))} of {len(returns)}",
+        f"{max(result['env_step'] for result in results):,}",
+        f"{np.median([result['seconds'] for result in results]):.0f}",
+        "/".join(sorted({result["executor"] for result in results})),
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+@click.command(help=__doc__)
+@click.argument("patterns", nargs=-1)
+@click.option("--demos", type=click.Path(exists=True, path_type=Path), help="The folder of public demonstrations.")
+@click.option("--first-seed", default=0)
+@click.option("--seeds", type=int, help="How many, in place of each claim's own number.")
+@click.option("--jobs", default=1, help="Runs at a time.")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Try another setting.")
+def main(
+    patterns: tuple[str, ...],
+    demos: Path | None,
+    first_seed: int,
+    seeds: int | None,
+    jobs: int,
+    overrides: tuple[str, ...],
+) -> None:
+    chosen = {name: c for name, c in CLAIMS.items() if any(fnmatch.fnmatch(name, p) for p in patterns or ["*"])}
+    if not chosen:
+        raise click.UsageError(f"No claim matches. There are: {', '.join(CLAIMS)}.")
+    if demos is None and (needy := [name for name, claim in chosen.items() if claim.demos not in (None, RANDOM)]):
+        raise click.UsageError(f"--demos is needed for {', '.join(needy)}.")
+    settings = {key: parse_value(text) for key, _, text in (override.partition("=") for override in overrides)}
+
+    print("| Claim | Target | Returns | Mean | Met | Most steps | Seconds | Executor |\n" + "|---" * 8 + "|")
+    missed = False
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        runs = {
+            name: [pool.submit(run, claim, first_seed + i, demos, settings) for i in range(seeds or claim.seeds)]
+            for name, claim in chosen.items()
+        }
+        for name, futures in runs.items():
+            results = [future.result() for future in futures]
+            print(summary(name, chosen[name], results), flush=True)
+            missed |= not all(chosen[name].holds(result["return"]) for result in results)
+    sys.exit(int(missed))
+
+
+if __name__ == "__main__":
+    main()

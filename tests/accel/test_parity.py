@@ -1,0 +1,64 @@
+"""Every registered policy does the same on every executor."""
+
+import numpy as np
+import pytest
+import torch
+
+from ding.accel.runtime import Runtime
+from ding.data.replay import make_replay
+from ding.entry.build import collecting
+from ding.entry.experiment import bind_experiment
+from tests.helpers import built, leaves, pair, policy_cases, weights
+
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+ENVS = {False: "CartPole-v1", True: "Pendulum-v1"}
+SETTINGS = {"policy.obs_norm": True}
+
+
+def real_steps(name, continuous):
+    policy, _ = built(name, ENVS[continuous], SETTINGS)
+    with collecting(bind_experiment(pair(name, ENVS[continuous])), policy, explore=True) as collector:
+        return collector.collect(32)
+
+
+def train(policy, steps, updates):
+    runtime, metrics = policy.runtime, []
+    replay = make_replay(policy.replay_plan(16, on_policy=False), runtime.rng("replay"), runtime.tensor)
+    runtime.clock.env_step = steps["first"].size
+    policy.observe(steps)
+    replay.add(steps)
+    while runtime.clock.train_iter < updates:
+        metrics += [policy.learn(window | {"reward": window["env_reward"]}) for window in replay.draws()]
+    return metrics
+
+
+@pytest.mark.parametrize("executor", ["onnx", pytest.param("cuda_graph", marks=needs_gpu)])
+@pytest.mark.parametrize(("name", "continuous"), policy_cases())
+def test_weights_and_actions_agree_with_eager_after_20_updates(name, continuous, executor):
+    steps = real_steps(name, continuous)
+    settings = {**SETTINGS, "policy.cuda": executor == "cuda_graph"}
+    if name == "dqn":
+        settings["policy.learn.target_update_freq"] = 7
+    eager, captured = (
+        built(name, ENVS[continuous], {**settings, "policy.executor": e})[0] for e in ("eager", executor)
+    )
+    start = weights(eager)
+
+    expected, found = train(eager, steps, 20), train(captured, steps, 20)
+    assert captured.executor == executor
+    assert (weights(eager) - start).abs().max() > 3e-3
+    torch.testing.assert_close(captured.learn_mode.state_dict(), eager.learn_mode.state_dict(), atol=5e-5, rtol=1e-3)
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-3)
+    expected, found = (policy.act(steps["obs"][-1], explore=True) for policy in (eager, captured))
+    for key in expected:
+        np.testing.assert_allclose(found[key], expected[key], atol=1e-4)
+
+
+@pytest.mark.parametrize(("name", "continuous"), policy_cases())
+def test_updates_and_acting_run_on_the_meta_device(name, continuous):
+    """It has no values, so `.item()` raises, as does mixing in a tensor that was left on the CPU."""
+    steps, (on_cpu, _) = real_steps(name, continuous), built(name, ENVS[continuous], SETTINGS)
+    policy = type(on_cpu)(on_cpu.config, on_cpu.task, Runtime(device=torch.device("meta")))
+    results = [*train(policy, steps, 2), policy.decide(policy._inputs(steps["obs"][0], explore=True))]
+    state = {name: part.state_dict() for name, part in {"model": policy.model, **policy.training_state}.items()}
+    assert {tensor.device.type for result in (*results, state) for tensor in leaves(result)} == {"meta"}

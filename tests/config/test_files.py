@@ -1,0 +1,49 @@
+import json
+from pathlib import Path
+
+import pytest
+
+from ding.config import read_config
+from ding.config.files import parse_value
+from ding.utils import InputError
+
+MAIN = {"max_env_step": 1e5, "policy": {"load_path": None, "learn": {"learning_rate": 1e-3}}}
+CREATE = {"policy": {"type": "dqn"}}
+FILES = {
+    "c.py": f"main_config = {MAIN}\ncreate_config = {CREATE}\nif __name__ == '__main__':\n    raise SystemExit\n",
+    "c.json": json.dumps({"main_config": MAIN, "create_config": CREATE}),
+    "c.yaml": "main_config:\n  max_env_step: 1e5\n  policy: {load_path: None, learn: {learning_rate: 1e-3}}\n"
+    "create_config:\n  policy: {type: dqn}\n",
+}
+
+
+@pytest.mark.parametrize("name", FILES)
+@pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n")])
+def test_every_format_gives_the_same_pair(name, encoding, newline):
+    Path(name).write_text(FILES[name], encoding=encoding, newline=newline)
+    main, create = read_config(name)
+    assert (main, create) == (MAIN, CREATE)
+    assert main.policy.learn.learning_rate == 0.001
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("absent.py", None, "does not exist"),
+        ("c.py", "main_config = dict(", "SyntaxError"),
+        ("c.py", "main_config = {}", "must define create_config"),
+        ("c.yaml", "", "must define main_config and create_config"),
+        ("c.json", '{"main_config": {', "cannot be read"),
+        ("c.toml", "", "must end in"),
+    ],
+)
+def test_a_bad_file_is_named(name, content, message):
+    if content is not None:
+        Path(name).write_text(content)
+    with pytest.raises(InputError, match=f"{name}.*{message}"):
+        read_config(name)
+
+
+def test_command_line_values_are_literals_or_text():
+    typed = ["1e-3", "[64, 64]", "true", "None", "onnx", "../a b.npz", "CartPole-v1"]
+    assert list(map(parse_value, typed)) == [0.001, [64, 64], True, None, "onnx", "../a b.npz", "CartPole-v1"]

@@ -1,0 +1,28 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+
+import tests.toy_envs  # noqa: F401  (registers them)
+
+torch.set_num_threads(1)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def export_cache(tmp_path_factory):
+    os.environ["DING_CACHE_DIR"] = str(tmp_path_factory.mktemp("exports"))
+
+
+@pytest.fixture(autouse=True)
+def scratch_folder(tmp_path, monkeypatch):
+    """Runs write to the current folder."""
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def public_demos():
+    folder = Path(os.environ.get("DING_DEMOS") or Path(__file__).parents[2] / "shared" / "demos")
+    if not folder.is_dir():
+        pytest.skip("the public demonstrations are not here: set DING_DEMOS to their folder")
+    return folder

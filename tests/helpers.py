@@ -1,0 +1,103 @@
+"""Small configs, and ways to look at what a run did."""
+
+import json
+from pathlib import Path
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from ding.config.files import set_key
+from ding.data import Demos
+from ding.entry.build import build_learners
+from ding.entry.experiment import bind_experiment
+from ding.utils import POLICY_REGISTRY
+from ding.utils.types import Task
+
+ROOT = Path(__file__).parents[1]
+
+SMALL = {
+    "dqn": {"policy.model.encoder_hidden_size_list": [32]},
+    "ppo": {"policy.model.encoder_hidden_size_list": [32], "policy.learn.epoch_per_collect": 2},
+    "ppo_offpolicy": {"policy.model.encoder_hidden_size_list": [32]},
+    "sac": {"policy.random_collect_size": 0, "policy.learn.update_per_collect": 4},
+}
+
+
+def pair(policy="dqn", env="Counter-v0", settings=None, **env_kwargs):
+    """A config pair that trains in moments."""
+    main = {}
+    base = {
+        "exp_name": "run",
+        "env": dict(env_id=env, env_kwargs=env_kwargs, collector_env_num=2, evaluator_env_num=2, n_evaluator_episode=2),
+        "policy": dict(executor="eager", learn=dict(batch_size=16), collect=dict(n_sample=32)),
+    }
+    for key, value in {**base, **SMALL.get(policy, {}), **(settings or {})}.items():
+        set_key(main, key, value)
+    return main, dict(env=dict(type="gymnasium"), policy=dict(type=policy))
+
+
+def built(*args, seed=0, **kwargs):
+    """The policy and the reward model of `pair(...)`, untrained."""
+    return build_learners(bind_experiment(pair(*args, **kwargs)), seed)
+
+
+def policy_cases():
+    """(type, continuous) for every registered policy and each kind of action that it takes."""
+    box = gym.spaces.Box(-1, 1, (1,))
+    return [
+        (name, continuous)
+        for name, policy in POLICY_REGISTRY.items()
+        for continuous in (False, True)
+        if not policy.Config().mismatches(Task("any", box, box if continuous else gym.spaces.Discrete(2)))
+    ]
+
+
+def leaves(state):
+    if isinstance(state, dict):
+        return [leaf for value in state.values() for leaf in leaves(value)]
+    return [state] if isinstance(state, torch.Tensor) else []
+
+
+def weights(policy):
+    return torch.cat([parameter.detach().flatten().cpu() for parameter in policy.model.parameters()])
+
+
+def result(folder="run"):
+    return json.loads((Path(folder) / "result.json").read_text())
+
+
+def play(env_id, act, episodes, **env_kwargs):
+    """Demonstrations of `act(obs, env)` on the plain Gymnasium env."""
+    env, rows = gym.make(env_id, **env_kwargs), []
+    env.action_space.seed(0)
+    for episode in range(episodes):
+        obs, done = env.reset(seed=10_000 + episode)[0], False
+        while not done:
+            action = act(obs, env)
+            next_obs, reward, terminated, truncated, _ = env.step(action)
+            rows.append((obs, action, next_obs, reward, terminated, truncated))
+            obs, done = next_obs, terminated or truncated
+    return Demos.from_arrays(*zip(*rows, strict=True))
+
+
+def mean_return(policy, env_id, episodes=10, **env_kwargs):
+    return play(
+        env_id, lambda obs, _: policy.compute_single_action(obs)[0], episodes, **env_kwargs
+    ).episode_returns.mean()
+
+
+def at_random(_, env):
+    return env.action_space.sample()
+
+
+def toward(side, noise=0.1):
+    """An expert for TwoGoals that heads for -1 or +1, with a slip now and then."""
+    rng = np.random.default_rng(0)
+
+    def act(_, env):
+        if isinstance(env.action_space, gym.spaces.Discrete):
+            return 1 + side if rng.random() > noise else int(rng.integers(3))
+        return np.clip(side * 0.8 + rng.normal(0, noise, 1), -1, 1).astype(np.float32)
+
+    return act

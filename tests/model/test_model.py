@@ -1,0 +1,32 @@
+import numpy as np
+import pytest
+import torch
+from gymnasium.spaces import Box
+
+from ding.entry.build import build_learners
+from ding.entry.experiment import bind_experiment
+from ding.model.moments import RunningMoments
+from ding.model.spaces import ActionCodec
+
+
+def test_running_moments_equal_those_of_all_the_data():
+    data = np.random.default_rng(0).normal([1000, 0, 5], [0.5, 20, 0], (100, 3)).astype(np.float32)
+    moments = RunningMoments(3)
+    for chunk in np.split(data, [1, 8, 50]):
+        moments.update(torch.from_numpy(chunk))
+    np.testing.assert_allclose(moments.mean, data.mean(0, dtype=float))
+    np.testing.assert_allclose(moments.std, [*data.std(0, dtype=float)[:2], 1], rtol=1e-5)  # a constant is not scaled
+
+
+def test_actions_are_scaled_only_where_they_have_bounds():
+    codec = ActionCodec(Box(np.float32([10, -np.inf, 3]), np.float32([20, np.inf, 3])))
+    assert codec.to_env(torch.tensor([[0.5, 7, 0], [4, -7, 1]])).tolist() == [[17.5, 7, 3], [20, -7, 3]]
+    assert codec(torch.tensor([17.5, 7, 3]))[:2].tolist() == [0.5, 7]
+
+
+@pytest.mark.parametrize(
+    ("policy", "env", "count"), [("dqn", "cartpole", 33_923), ("ppo", "cartpole", 33_923), ("sac", "pendulum", 13_636)]
+)
+def test_default_networks_have_di_engines_sizes(policy, env, count):
+    built, _ = build_learners(bind_experiment(({}, dict(env=dict(type=env), policy=dict(type=policy)))), 0)
+    assert sum(parameter.numel() for parameter in built.model.parameters()) == count

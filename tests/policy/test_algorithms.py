@@ -1,0 +1,97 @@
+"""Each algorithm's own maths."""
+
+import math
+
+import numpy as np
+import pytest
+import torch
+
+from ding.entry import serial_pipeline, serial_pipeline_onpolicy
+from ding.policy.dqn import DQNConfig
+from tests.helpers import built, pair, result
+
+
+def make_constant(layer, values):
+    layer.weight.data.zero_()
+    layer.bias.data.copy_(torch.tensor(values))
+
+
+def transition(**columns):
+    obs = torch.zeros(1, 2)
+    return dict(obs=obs, next_obs=obs, reward=torch.ones(1), discount=torch.tensor([0.5]), **columns)
+
+
+def test_dqn_picks_with_the_online_network_and_values_with_the_target():
+    policy, _ = built(settings={"policy.model.dueling": False})
+    make_constant(policy.q.advantage[-1], [1.0, 2.0])
+    make_constant(policy.target.network.advantage[-1], [100.0, 10.0])
+    metrics = policy.update(transition(action=torch.tensor([0]), copy_target=torch.tensor(0.0)))
+    assert (metrics["target_q_value"], metrics["total_loss"]) == (1 + 0.5 * 10, (6 - 1) ** 2)
+
+
+def test_the_dueling_head_centres_its_advantages():
+    policy, _ = built()
+    make_constant(policy.q.advantage[-1], [1.0, 3.0])
+    make_constant(policy.q.value[-1], [10.0])
+    assert policy.q(torch.zeros(1, 2)).tolist() == [[9, 11]]
+
+
+@pytest.mark.parametrize(("updates", "copied"), [(3, False), (6, True), (9, False)])
+def test_dqn_copies_its_target_on_schedule(updates, copied):
+    policy = serial_pipeline(pair(settings={"policy.learn.target_update_freq": 6}), max_train_iter=updates)
+    assert torch.equal(policy.target.network.encoder[0].weight, policy.q.encoder[0].weight) == copied
+
+
+def test_epsilon_follows_its_schedule_and_sets_the_share_of_random_actions():
+    schedule = dict(eps_start=0.9, eps_end=0.1, eps_decay=100, random_collect_size=10)
+    assert [DQNConfig(eps_type="linear", **schedule).epsilon(t) for t in (9, 50, 999)] == pytest.approx([1, 0.5, 0.1])
+    assert DQNConfig(**schedule).epsilon(100) == pytest.approx(0.1 + 0.8 / math.e)
+    policy, _ = built(settings={"policy.other.eps.start": 0.4})
+    obs = np.zeros((10_000, 2), np.float32)
+    changed = policy.act(obs, explore=True)["action"] != policy.act(obs, explore=False)["action"]
+    assert changed.mean() == pytest.approx(0.2, abs=0.015)  # half of the random actions are the greedy one
+
+
+@pytest.mark.parametrize(("target_entropy", "alpha_rises"), [(-1, False), (5, True)])
+def test_sac_matches_a_hand_worked_update(target_entropy, alpha_rises):
+    policy, _ = built("sac", settings={"policy.learn.target_entropy": target_entropy}, continuous=True)
+    make_constant(policy.actor.mean, [0.0])
+    make_constant(policy.actor.log_std, [0.0])
+    for critic, value in zip([*policy.critics, *policy.target.network], [3.0, 5.0, 20.0, 10.0], strict=True):
+        make_constant(critic[-1], [value])
+    zero = torch.zeros(1, 1)
+    metrics = policy.update(transition(action=zero, noise=zero, next_noise=zero))
+
+    log_prob = -0.5 * math.log(2 * math.pi)
+    target = 1 + 0.5 * (10 - 0.2 * log_prob)
+    assert metrics["critic_loss"].item() == pytest.approx(((3 - target) ** 2 + (5 - target) ** 2) / 2)
+    assert metrics["policy_loss"].item() == pytest.approx(0.2 * log_prob - 3)
+    assert (policy.temperature["log_alpha"].exp() > 0.2) == alpha_rises
+    assert policy.target.network[0][-1].bias.item() == pytest.approx(0.995 * 20 + 0.005 * 3, abs=1e-4)
+
+
+@pytest.mark.parametrize("recompute", [False, True])
+def test_ppo_makes_every_minibatch_of_every_epoch_and_starts_at_ratio_one(recompute, monkeypatch):
+    policy_class, seen = type(built("ppo")[0]), []
+    update = policy_class.update
+    monkeypatch.setattr(policy_class, "update", lambda self, b: seen.append((b, update(self, b))) or seen[-1][1])
+    serial_pipeline(pair("ppo", "Pendulum-v1", {"policy.recompute_adv": recompute}), max_env_step=32)
+    assert result()["train_iter"] == len(seen) == 4
+    assert seen[0][1]["approx_kl"].item() == pytest.approx(0, abs=1e-6)
+    for epoch in (seen[:2], seen[2:]):
+        assert len(torch.cat([batch["obs"] for batch, _ in epoch]).unique(dim=0)) == 32
+
+
+def test_ppos_learning_rate_falls_to_its_floor():
+    schedule = {"policy.learn.lr_scheduler": dict(epoch_num=4, min_lr_lambda=0.3), "policy.learn.learning_rate": 0.01}
+    policies = [serial_pipeline(pair("ppo", settings=schedule), max_env_step=32 * rounds) for rounds in (1, 3, 6)]
+    assert [policy.optimizer.learning_rate.item() for policy in policies] == pytest.approx([0.01, 0.005, 0.003])
+
+
+@pytest.mark.parametrize(("entry", "sees_old_steps"), [(serial_pipeline, True), (serial_pipeline_onpolicy, False)])
+def test_the_entry_chooses_off_policy_ppos_replay(entry, sees_old_steps, monkeypatch):
+    policy_class, windows = type(built("ppo_offpolicy")[0]), []
+    learn = policy_class.learn
+    monkeypatch.setattr(policy_class, "learn", lambda self, window: windows.append(window) or learn(self, window))
+    entry(pair("ppo_offpolicy", length=1000), max_env_step=32 * 5)
+    assert (windows[-1]["obs"][..., 1].min() < 16 * 4) == sees_old_steps

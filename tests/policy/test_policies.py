@@ -1,0 +1,80 @@
+"""What every registered policy must do."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import torch
+
+from ding.entry import serial_pipeline
+from ding.utils import InputError
+from tests.helpers import built, mean_return, pair, policy_cases, result, weights
+
+every_policy = pytest.mark.parametrize(("name", "continuous"), policy_cases())
+
+
+def fast(name):
+    rates = ["learning_rate_q", "learning_rate_policy"] if name == "sac" else ["learning_rate"]
+    return {f"policy.learn.{rate}": 0.01 for rate in rates}
+
+
+@every_policy
+@pytest.mark.parametrize("seed", [0, 1])
+def test_it_learns_a_task_that_no_fixed_action_solves(name, continuous, seed):
+    """A policy that ignores the observation gets 0.5."""
+    settings = {**fast(name), **({"policy.learn.alpha": 0.02} if name == "sac" else {})}
+    policy = serial_pipeline(pair(name, "Match-v0", settings, continuous=continuous), seed, max_train_iter=250)
+    assert mean_return(policy, "Match-v0", 40, continuous=continuous) > 0.85
+
+
+@every_policy
+@pytest.mark.parametrize(("ending", "expected"), [("terminated", 1.0), ("truncated", 2.0)])
+def test_values_bootstrap_through_a_time_limit_only(name, continuous, ending, expected):
+    """One-step episodes that pay 1, with gamma 0.5 and one observation."""
+    gamma = {"dqn": "discount_factor", "sac": "learn.discount_factor"}.get(name, "collect.discount_factor")
+    extras = {
+        "dqn": {"policy.learn.target_update_freq": 10},
+        "sac": {"policy.learn.target_theta": 0.2, "policy.learn.alpha": 1e-4, "policy.learn.auto_alpha": False},
+    }.get(name, {"policy.learn.value_norm": False})
+    blind = dict(type="TransformObservation", func=np.ones_like, observation_space=None)
+    settings = {**fast(name), **extras, f"policy.{gamma}": 0.5, "env.wrappers": [blind]}
+    config = pair(name, settings=settings, continuous=continuous, length=1, ending=ending)
+    policy, obs = serial_pipeline(config, max_train_iter=200), torch.ones(1, 2)
+    if name == "sac":
+        value = policy.critics(obs, torch.zeros(1, 1))
+    else:
+        value = policy.q(obs) if name == "dqn" else policy.network.critic(obs)
+    assert value.mean().item() == pytest.approx(expected, abs=0.1)
+
+
+@every_policy
+def test_one_seed_gives_one_result_and_another_differs(name, continuous):
+    settings = {} if name == "ppo" else {"policy.random_collect_size": 64}
+    config = pair(name, "TwoGoals-v0", settings, continuous=continuous)
+    first, again, other = (weights(serial_pipeline(config, seed, max_train_iter=8)) for seed in (1, 1, 2))
+    assert result()["train_iter"] >= 8
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+
+
+@every_policy
+def test_single_actions_fit_the_env_and_vary_only_when_exploring(name, continuous):
+    policy, _ = built(name, "Match-v0", continuous=continuous)
+    space = gym.make("Match-v0", continuous=continuous).action_space
+    for explore in (False, True):
+        actions, states, _ = zip(*(policy.compute_single_action(5, explore=explore) for _ in range(40)), strict=True)
+        assert all(map(space.contains, actions))
+        assert set(states) == {None}
+        assert (len(np.unique(actions, axis=0)) > 1) == explore
+    with pytest.raises(InputError, match="shape"):
+        policy.compute_single_action([1, 2])
+
+
+@every_policy
+def test_a_state_dict_is_a_snapshot_that_restores_everything(name, continuous):
+    trained = serial_pipeline(pair(name, continuous=continuous), max_train_iter=3)
+    fresh, _ = built(name, continuous=continuous, seed=1)
+    untrained = fresh.learn_mode.state_dict()
+    fresh.learn_mode.load_state_dict(trained.learn_mode.state_dict())
+    torch.testing.assert_close(fresh.learn_mode.state_dict(), trained.learn_mode.state_dict(), atol=0, rtol=0)
+    torch.testing.assert_close(untrained, built(name, continuous=continuous, seed=1)[0].learn_mode.state_dict())
+    assert set(trained.collect_mode.state_dict()) == {"model"}

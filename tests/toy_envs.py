@@ -1,0 +1,94 @@
+"""Envs whose right answers can be worked out by hand."""
+
+import os
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Box, Discrete
+
+
+class Counter(gym.Env):
+    """Observes (episode, step), and pays `reward` a step. `fault` strikes at step `fault_at` of the env's life."""
+
+    made = 0
+
+    def __init__(self, length=3, ending="truncated", continuous=False, reward=1.0, offset=0.0, fault=None, fault_at=5):
+        Counter.made += 1
+        self.observation_space = Box(-np.inf, np.inf, (2,))
+        self.action_space = Box(-2, 2, (1,)) if continuous else Discrete(2)
+        self.length, self.ending, self.reward, self.offset = length, ending, reward, offset
+        self.fault, self.fault_at = fault, fault_at
+        self.episode, self.life = -1, 0
+
+    def observe(self):
+        return np.array([self.episode, self.time], np.float32) + self.offset
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.episode, self.time = self.episode + 1, 0
+        return self.observe(), {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        self.time, self.life = self.time + 1, self.life + 1
+        fault = self.fault if self.life == self.fault_at else None
+        if fault == "raise":
+            raise KeyError("the gearbox broke")
+        if fault == "exit":
+            os._exit(7)
+        if fault == "interrupt":
+            raise KeyboardInterrupt
+        obs = self.observe() * (np.nan if fault == "observation" else 1)
+        over = self.time == self.length
+        reward = np.inf if fault == "reward" else self.reward
+        return obs, reward, over and self.ending != "truncated", over and self.ending != "terminated", {}
+
+
+class Match(gym.Env):
+    """One step: pays for the action that matches the observation, in spaces of awkward kinds."""
+
+    def __init__(self, continuous=False):
+        self.observation_space = Discrete(2, start=5)
+        self.action_space = Box(10.1, 20.1, (1, 2), np.float64) if continuous else Discrete(2, start=-1)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.side = int(self.np_random.integers(2))
+        return 5 + self.side, {}
+
+    def step(self, action):
+        assert self.action_space.contains(action)
+        chosen = action + 1 if isinstance(self.action_space, Discrete) else (action.mean() - 10.1) / 10
+        return 5, 1 - abs(float(chosen) - self.side), True, False, {}
+
+
+class TwoGoals(gym.Env):
+    """Twelve steps on a line, with a goal at each end. The reward, which imitation must not see, is the position."""
+
+    def __init__(self, continuous=False, reward_scale=1.0):
+        self.observation_space = Box(-1, 1, (1,))
+        self.action_space = Box(-1, 1, (1,)) if continuous else Discrete(3)
+        self.reward_scale = reward_scale
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.position = self.np_random.uniform(-0.1, 0.1, 1).astype(np.float32)
+        return self.position, {}
+
+    def step(self, action):
+        push = action - 1 if isinstance(self.action_space, Discrete) else action
+        self.position = np.clip(self.position + 0.2 * push, -1, 1).astype(np.float32)
+        return self.position, self.reward_scale * float(self.position[0]), False, False, {}
+
+
+class GlobalNoise(Counter):
+    """Draws from NumPy's global generator, as careless envs do."""
+
+    def observe(self):
+        return np.random.random(2).astype(np.float32)
+
+
+gym.register("Counter-v0", Counter)
+gym.register("Match-v0", Match)
+gym.register("TwoGoals-v0", TwoGoals, max_episode_steps=12)
+gym.register("GlobalNoise-v0", GlobalNoise)
