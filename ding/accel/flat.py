@@ -35,9 +35,8 @@ class FlatAdam:
         self.flat = flatten(self.parameters)
         self.max_norm, self.max_value = max_norm, max_value
         self.learning_rate = self.flat.new_full((), learning_rate)
-        self.count = self.flat.new_zeros(())
-        self.mean = torch.zeros_like(self.flat)
-        self.square = torch.zeros_like(self.flat)
+        self.total, self.squares = torch.zeros_like(self.flat), torch.zeros_like(self.flat)
+        self.weight, self.square_weight = self.flat.new_zeros(()), self.flat.new_zeros(())
 
     def step(self, loss: Tensor) -> None:
         """Descend `loss` in this optimiser's parameters, and in no others."""
@@ -48,16 +47,17 @@ class FlatAdam:
         if self.max_value is not None:
             gradient = gradient.clamp(-self.max_value, self.max_value)
 
-        self.count.add_(1)
-        self.mean.lerp_(gradient, 1 - self.BETA1)
-        self.square.lerp_(gradient * gradient, 1 - self.BETA2)
-        # The bias corrections are folded into two scalars, which spares two passes over the buffer.
-        correction = (1 - self.BETA2**self.count).sqrt()
-        rate = self.learning_rate * correction / (1 - self.BETA1**self.count)
-        self.flat.sub_(self.mean / (self.square.sqrt() + self.EPSILON * correction) * rate)
+        self.total.mul_(self.BETA1).add_(gradient)
+        self.squares.mul_(self.BETA2).add_(gradient * gradient)
+        # Adam's moments are these decayed sums over the sums of their weights. Dividing scalars, rather than the
+        # vectors, spares four passes over the buffer.
+        self.weight.mul_(self.BETA1).add_(1)
+        root = self.square_weight.mul_(self.BETA2).add_(1).sqrt()
+        rate = self.learning_rate * root / self.weight
+        self.flat.sub_(self.total / (self.squares.sqrt() + self.EPSILON * root) * rate)
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {"step": self.count, "exp_avg": self.mean, "exp_avg_sq": self.square}
+        return {name: getattr(self, name) for name in ("total", "squares", "weight", "square_weight")}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         for name, tensor in self.state_dict().items():

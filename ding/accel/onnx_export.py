@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
+from onnxscript import opset18
 from torch import Tensor
 from torch._decomp import core_aten_decompositions
 from torch.fx.experimental.proxy_tensor import make_fx
@@ -24,19 +25,25 @@ def export(trace: Trace) -> bytes:
         return *trace.module(*copies), *(copies[index] for index in trace.written)
 
     examples = tuple(tensor.clone() for tensor in trace.arguments)
-    table = {**core_aten_decompositions(), **_FAST_FORMS}
+    table = {op: form for op, form in (dict(core_aten_decompositions()) | _FAST_FORMS).items() if op not in _ONNX_FORMS}
     with _quiet(), torch.no_grad():
         module = make_fx(torch.func.functionalize(pure), decomposition_table=table)(*examples)
-        program = torch.onnx.export(module.eval(), examples, dynamo=True, optimize=False, verbose=False)
+        program = torch.onnx.export(
+            module.eval(), examples, dynamo=True, custom_translation_table=_ONNX_FORMS, optimize=False, verbose=False
+        )
     assert program is not None
     return program.model_proto.SerializeToString()
 
 
-# ONNX Runtime's Where, and its ReduceSum over the batch axis, are several times slower than these equivalents.
+# Equivalents of ops that are slow in ONNX Runtime: comparisons, Where, Pow, and sums over the batch axis.
 
 
-def _relu_backward(gradient: Tensor, value: Tensor, threshold: float) -> Tensor:
-    return gradient * (value > threshold).to(gradient.dtype)
+def _relu_backward(gradient: Any, value: Any, threshold: float) -> Any:
+    return opset18.Mul(gradient, opset18.HardSigmoid(value, alpha=1e30, beta=-1e30 * threshold))  # a step function
+
+
+def _power(value: Tensor, exponent: float) -> Any:
+    return value * value if exponent == 2 else value.clone() if exponent == 1 else NotImplemented
 
 
 def _sum(value: Tensor, dims: list[int] | None, keepdim: bool = False, *, dtype: torch.dtype | None = None) -> Any:
@@ -51,11 +58,12 @@ def _lerp(start: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
 
 
 _FAST_FORMS: dict[Any, Callable[..., Any]] = {
-    aten.threshold_backward.default: _relu_backward,
+    aten.pow.Tensor_Scalar: _power,
     aten.sum.dim_IntList: _sum,
     aten.lerp.Scalar: _lerp,
     aten.lerp.Tensor: _lerp,
 }
+_ONNX_FORMS: dict[Any, Callable[..., Any]] = {aten.threshold_backward.default: _relu_backward}
 
 
 @contextmanager

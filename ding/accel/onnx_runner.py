@@ -11,6 +11,7 @@ import onnxruntime
 import torch
 from torch import Tensor
 
+from ding.accel.cpu import keeping_cpu_settings
 from ding.accel.runners import Runner
 from ding.accel.trace import Trace
 from ding.utils.files import atomic_write
@@ -71,7 +72,8 @@ def _open_session(trace: Trace) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
-    return onnxruntime.InferenceSession(_cached_export(trace), options, providers=["CPUExecutionProvider"])
+    with keeping_cpu_settings():  # a process's first session resets the handling of denormals
+        return onnxruntime.InferenceSession(_cached_export(trace), options, providers=["CPUExecutionProvider"])
 
 
 def _cached_export(trace: Trace) -> bytes:

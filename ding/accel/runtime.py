@@ -1,8 +1,5 @@
 """A run's device, clock and random streams, and the choice of executor for its steps."""
 
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -10,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ding.accel.cpu import SMALL_MODEL_WEIGHTS
 from ding.accel.runners import CudaGraphRunner, EagerRunner, Runner
 from ding.accel.trace import CaptureError, StepFunction, record
 from ding.utils.errors import RunError, describe
@@ -19,11 +17,8 @@ from ding.utils.types import Batch, Clock
 
 Executor = Literal["auto", "eager", "onnx", "cuda_graph"]
 
-AUTO_SWITCH_UPDATES = 300
+AUTO_SWITCH_UPDATES = 100
 """`auto` is eager until this many updates are done. A count, unlike a timer, keeps runs repeatable."""
-
-SMALL_MODEL_WEIGHTS = 1_000_000
-"""Up to this size, one thread of ONNX Runtime is the fastest CPU executor; beyond it, threaded torch is."""
 
 
 @dataclass(frozen=True)
@@ -96,16 +91,3 @@ class Step:
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_runners": {}}  # they point into this process's memory
-
-
-@contextmanager
-def tuned_cpu(weights: int) -> Iterator[None]:
-    """For the block: denormals read as zero, and a small model keeps to one thread. Both are far faster."""
-    threads, flushing = torch.get_num_threads(), sys.float_info.min / 2 == 0
-    torch.set_num_threads(1 if weights <= SMALL_MODEL_WEIGHTS else threads)
-    torch.set_flush_denormal(True)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)
-        torch.set_flush_denormal(flushing)

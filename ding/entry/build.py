@@ -7,7 +7,8 @@ from functools import partial
 
 import torch
 
-from ding.accel.runtime import Runtime, tuned_cpu
+from ding.accel.cpu import tuned_cpu
+from ding.accel.runtime import Runtime
 from ding.data.fit import fit_to_task
 from ding.data.formats import load_demos
 from ding.data.replay import make_replay

@@ -3,8 +3,9 @@ import torch
 from torch import nn
 
 from ding.accel import onnx_export, runtime
+from ding.accel.cpu import tuned_cpu
 from ding.accel.flat import FlatAdam
-from ding.accel.runtime import AUTO_SWITCH_UPDATES, Runtime, tuned_cpu
+from ding.accel.runtime import AUTO_SWITCH_UPDATES, Runtime
 from ding.accel.trace import record
 from ding.utils import RunError
 
@@ -47,7 +48,7 @@ def test_a_trace_leaves_no_mark_and_replays_in_place():
     start = layer.weight.clone()
     trace = record(step, X)
     assert torch.equal(layer.weight, start)
-    assert optimizer.count == 0
+    assert optimizer.weight == 0
     trace.module(*trace.arguments)
     torch.testing.assert_close(layer.weight, start - 0.1)  # Adam's first step is the learning rate
 

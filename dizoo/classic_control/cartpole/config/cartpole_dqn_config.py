@@ -5,7 +5,7 @@ from easydict import EasyDict
 cartpole_dqn_config = main_config = EasyDict(
     exp_name="cartpole_dqn_seed0",
     max_env_step=100_000,
-    env=dict(collector_env_num=8, evaluator_env_num=5, n_evaluator_episode=25, stop_value=195),
+    env=dict(collector_env_num=8, evaluator_env_num=5, n_evaluator_episode=100, stop_value=195),
     policy=dict(
         cuda=False,
         nstep=3,
