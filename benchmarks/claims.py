@@ -1,11 +1,13 @@
 """What the docs say that ding learns, each claim with its config, its target and its control."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 CARTPOLE = "dizoo/classic_control/cartpole/config"
 PENDULUM_DEMOS = "imitation/pendulum_0_final.npz"
-RANDOM = "random"  # in place of a file: demonstrations by a uniformly random policy
+CHEETAH_DEMOS = "cs285/expert_data_HalfCheetah-v4.pkl"
+LANDER_DEMOS = "medipixel/lunarlander_discrete_demo.pkl"
+SCRIPTED = ("random", "left", "right")  # in place of a file: a uniformly random policy, or an expert of TwoGoals
 
 
 @dataclass(frozen=True)
@@ -16,18 +18,57 @@ class Claim:
     below: float | None = None  # for a control, which must fail
     demos: str | None = None  # relative to --demos
     overrides: dict[str, Any] = field(default_factory=dict)
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
     seeds: int = 5
+    may_miss: int = 0  # seeds
     episodes: int = 100
 
     def holds(self, value: float) -> bool:
         return (self.at_least is None or value >= self.at_least) and (self.below is None or value < self.below)
 
 
+def pendulum(model: str, target: float) -> Claim:
+    return Claim(f"configs/pendulum_sac_{model}.py", "Pendulum-v1", target, demos=PENDULUM_DEMOS)
+
+
+def two_goals(model: str, goal: str) -> Claim:
+    """The return is the number of steps, of 25, spent at the demonstrated goal. The expert's is about 19."""
+    claim = Claim("configs/two_goals_sac.py", "dizoo.toy:TwoGoals-v0", 15, demos=goal, episodes=20)
+    return replace(claim, overrides={"reward_model.type": model}, env_kwargs={"goal": goal})
+
+
+def deep_sea(name: str) -> dict[str, Claim]:
+    claim = Claim(f"configs/{name}.py", "dizoo.toy:DeepSea-v0", 0.9, may_miss=1, episodes=1)
+    control = replace(
+        claim, at_least=None, below=0.01, may_miss=0, overrides={"reward_model.intrinsic_reward_weight": 0}
+    )
+    return {name: claim, f"{name}_control": control}
+
+
 CLAIMS = {
     "cartpole_dqn": Claim(f"{CARTPOLE}/cartpole_dqn_config.py", "CartPole-v0", 195),
     "cartpole_ppo": Claim(f"{CARTPOLE}/cartpole_ppo_config.py", "CartPole-v0", 195),
     "cartpole_ppo_offpolicy": Claim(f"{CARTPOLE}/cartpole_ppo_offpolicy_config.py", "CartPole-v0", 195),
+    "cartpole_ppo_rnd": Claim(f"{CARTPOLE}/cartpole_rnd_onppo_config.py", "CartPole-v0", 195),
+    "cartpole_ppo_icm": Claim(f"{CARTPOLE}/cartpole_ppo_icm_config.py", "CartPole-v0", 195),
     "pendulum_sac": Claim("dizoo/classic_control/pendulum/config/pendulum_sac_config.py", "Pendulum-v1", -200),
-    "pendulum_gail": Claim("configs/pendulum_sac_gail.py", "Pendulum-v1", -220, demos=PENDULUM_DEMOS),
-    "pendulum_gail_control": Claim("configs/pendulum_sac_gail.py", "Pendulum-v1", below=-800, demos=RANDOM),
+    "pendulum_gail": pendulum("gail", -220),
+    "pendulum_gail_control": Claim("configs/pendulum_sac_gail.py", "Pendulum-v1", below=-800, demos="random"),
+    "pendulum_airl": pendulum("airl", -250),
+    "pendulum_pwil": pendulum("pwil", -250),
+    "pendulum_red": pendulum("red", -400),
+    "pendulum_pdeil": pendulum("pdeil", -400),
+    **{
+        f"two_goals_{model}_{goal}": two_goals(model, goal)
+        for model in ("gail", "airl", "pwil", "red", "pdeil", "sqil")
+        for goal in ("left", "right")
+    },
+    "halfcheetah_gail": Claim(
+        "configs/halfcheetah_sac_gail.py", "HalfCheetah-v5", 3228, demos=CHEETAH_DEMOS, seeds=3, episodes=10
+    ),
+    "halfcheetah_bc": Claim("configs/halfcheetah_bc.py", "HalfCheetah-v5", demos=CHEETAH_DEMOS, seeds=3, episodes=10),
+    "lunarlander_gail": Claim("configs/lunarlander_ppo_gail.py", "LunarLander-v3", 200, demos=LANDER_DEMOS, seeds=3),
+    **deep_sea("deepsea_ppo_rnd"),
+    **deep_sea("deepsea_ppo_icm"),
+    **deep_sea("deepsea_dqn_rnd"),
 }

@@ -1,12 +1,15 @@
 """Trains each claim's config on several seeds, and judges the final policies on episodes that training never saw.
 
 python -m benchmarks.learning --demos FOLDER [NAME_PATTERN...]
+
+Set DING_LOG_LEVEL=INFO to watch the runs.
 """
 
 import fnmatch
 import json
 import logging
 import multiprocessing
+import os
 import sys
 import tempfile
 import time
@@ -19,35 +22,37 @@ import click
 import gymnasium as gym
 import numpy as np
 
-from benchmarks.claims import CLAIMS, RANDOM, Claim
+from benchmarks.claims import CLAIMS, SCRIPTED, Claim
 from ding.config.files import load_pair, parse_value, set_key
 from ding.data import Demos
 from ding.entry import serial_pipeline
+from dizoo.toy.two_goals import expert_action
 
 JUDGE_SEED = 1_000_000
 
 
-def judge(policy: Any, env_id: str, episodes: int) -> float:
+def judge(policy: Any, claim: Claim) -> float:
     """The mean return through `compute_single_action`, with none of ding's env code."""
     total = 0.0
-    with warnings.catch_warnings(action="ignore"), gym.make(env_id) as env:
-        for episode in range(episodes):
+    with warnings.catch_warnings(action="ignore"), gym.make(claim.env_id, **claim.env_kwargs) as env:
+        for episode in range(claim.episodes):
             obs, _ = env.reset(seed=JUDGE_SEED + episode)
             state, done = None, False
             while not done:
                 action, state, _ = policy.compute_single_action(obs, state)
                 obs, reward, terminated, truncated, _ = env.step(action)
                 total, done = total + float(reward), terminated or truncated
-    return total / episodes
+    return total / claim.episodes
 
 
-def record_random_policy(env_id: str, steps: int, path: Path) -> Path:
-    rows = []
-    with gym.make(env_id) as env:
-        env.action_space.seed(0)
-        obs, _ = env.reset(seed=0)
-        for _ in range(steps):
-            action = env.action_space.sample()
+def record_scripted(claim: Claim, seed: int, path: Path) -> Path:
+    """As many random steps as the public Pendulum file has, or 20 episodes of a TwoGoals expert."""
+    rows, rng, at_random = [], np.random.default_rng(seed), claim.demos == "random"
+    with gym.make(claim.env_id, **claim.env_kwargs) as env:
+        env.action_space.seed(seed)
+        obs, _ = env.reset(seed=seed)
+        for _ in range(11_200 if at_random else 500):
+            action = env.action_space.sample() if at_random else expert_action(obs, str(claim.demos), rng)
             next_obs, reward, terminated, truncated, _ = env.step(action)
             rows.append((obs, action, next_obs, reward, terminated, truncated))
             obs = env.reset()[0] if terminated or truncated else next_obs
@@ -56,24 +61,23 @@ def record_random_policy(env_id: str, steps: int, path: Path) -> Path:
 
 
 def run(claim: Claim, seed: int, demos: Path | None, overrides: dict[str, Any]) -> dict[str, Any]:
-    logging.getLogger("ding").setLevel(logging.ERROR)
+    logging.getLogger("ding").setLevel(os.environ.get("DING_LOG_LEVEL", "ERROR"))
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch) / "run"
         settings = {"exp_name": folder, **claim.overrides, **overrides}
-        if claim.demos == RANDOM:
-            settings["reward_model.expert_data_path"] = record_random_policy(
-                claim.env_id, 11_200, folder.with_suffix(".npz")
-            )
-        elif claim.demos and demos:
-            settings["reward_model.expert_data_path"] = demos / claim.demos
         pair = load_pair(claim.config)
+        key = "reward_model.expert_data_path" if "reward_model" in pair[0] else "policy.collect.data_path"
+        if claim.demos in SCRIPTED:
+            settings[key] = record_scripted(claim, seed, folder.with_suffix(".npz"))
+        elif claim.demos and demos:
+            settings[key] = demos / claim.demos
         for key, value in settings.items():
             set_key(pair[0], key, value)
         started = time.perf_counter()
         policy = serial_pipeline(pair, seed)
         seconds = time.perf_counter() - started
         result = json.loads((folder / "result.json").read_text())
-    return {**result, "seconds": seconds, "return": judge(policy, claim.env_id, claim.episodes)}
+    return {**result, "seconds": seconds, "return": judge(policy, claim)}
 
 
 def summary(name: str, claim: Claim, results: list[dict[str, Any]]) -> str:
@@ -112,7 +116,7 @@ def main(
     chosen = {name: c for name, c in CLAIMS.items() if any(fnmatch.fnmatch(name, p) for p in patterns or ["*"])}
     if not chosen:
         raise click.UsageError(f"No claim matches. There are: {', '.join(CLAIMS)}.")
-    if demos is None and (needy := [name for name, claim in chosen.items() if claim.demos not in (None, RANDOM)]):
+    if demos is None and (needy := [name for name, claim in chosen.items() if claim.demos not in (None, *SCRIPTED)]):
         raise click.UsageError(f"--demos is needed for {', '.join(needy)}.")
     settings = {key: parse_value(text) for key, _, text in (override.partition("=") for override in overrides)}
 
@@ -126,7 +130,7 @@ def main(
         for name, futures in runs.items():
             results = [future.result() for future in futures]
             print(summary(name, chosen[name], results), flush=True)
-            missed |= not all(chosen[name].holds(result["return"]) for result in results)
+            missed |= sum(not chosen[name].holds(result["return"]) for result in results) > chosen[name].may_miss
     sys.exit(int(missed))
 
 

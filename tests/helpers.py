@@ -18,6 +18,7 @@ ROOT = Path(__file__).parents[1]
 
 SMALL = {
     "dqn": {"policy.model.encoder_hidden_size_list": [32]},
+    "bc": {"policy.model.encoder_hidden_size_list": [32]},
     "ppo": {"policy.model.encoder_hidden_size_list": [32], "policy.learn.epoch_per_collect": 2},
     "ppo_offpolicy": {"policy.model.encoder_hidden_size_list": [32]},
     "sac": {"policy.random_collect_size": 0, "policy.learn.update_per_collect": 4},
@@ -42,14 +43,18 @@ def built(*args, seed=0, **kwargs):
     return build_learners(bind_experiment(pair(*args, **kwargs)), seed)
 
 
-def policy_cases():
-    """(type, continuous) for every registered policy and each kind of action that it takes."""
+def policy_cases(reinforcing=False):
+    """(type, continuous) for every registered policy and each kind of action that it takes.
+
+    `reinforcing` leaves out those that learn from no reward.
+    """
     box = gym.spaces.Box(-1, 1, (1,))
     return [
         (name, continuous)
         for name, policy in POLICY_REGISTRY.items()
         for continuous in (False, True)
-        if not policy.Config().mismatches(Task("any", box, box if continuous else gym.spaces.Discrete(2)))
+        if not (reinforcing and name == "bc")
+        and not policy.Config().mismatches(Task("any", box, box if continuous else gym.spaces.Discrete(2)))
     ]
 
 
@@ -92,7 +97,7 @@ def at_random(_, env):
 
 
 def toward(side, noise=0.1):
-    """An expert for TwoGoals that heads for -1 or +1, with a slip now and then."""
+    """An expert for Line that heads for -1 or +1, with a slip now and then."""
     rng = np.random.default_rng(0)
 
     def act(_, env):

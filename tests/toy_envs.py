@@ -62,7 +62,7 @@ class Match(gym.Env):
         return 5, 1 - abs(float(chosen) - self.side), True, False, {}
 
 
-class TwoGoals(gym.Env):
+class Line(gym.Env):
     """Twelve steps on a line, with a goal at each end. The reward, which imitation must not see, is the position."""
 
     def __init__(self, continuous=False, reward_scale=1.0):
@@ -90,5 +90,24 @@ class GlobalNoise(Counter):
 
 gym.register("Counter-v0", Counter)
 gym.register("Match-v0", Match)
-gym.register("TwoGoals-v0", TwoGoals, max_episode_steps=12)
+gym.register("Line-v0", Line, max_episode_steps=12)
 gym.register("GlobalNoise-v0", GlobalNoise)
+
+
+class Corridor(gym.Env):
+    """Three steps forward leave it. Stepping back, the agent may loiter for 50."""
+
+    def __init__(self):
+        self.observation_space, self.action_space = Box(0, 3, (1,)), Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cell = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        self.cell = max(self.cell + 2 * action - 1, 0)
+        return np.float32([self.cell]), 0.0, bool(self.cell == 3), False, {}
+
+
+gym.register("Corridor-v0", Corridor, max_episode_steps=50)

@@ -1,8 +1,9 @@
 """Parameters as views of one flat buffer, so that an optimiser or a target update is a handful of ops."""
 
 import copy
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
-from typing import Generic, TypeVar
+from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -18,10 +19,8 @@ def flatten(parameters: list[nn.Parameter]) -> Tensor:
     return flat
 
 
-class FlatAdam:
-    """Adam (Kingma and Ba, 2015) with optional gradient clipping. All its state is tensors, so it can be captured."""
-
-    BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+class FlatOptimizer(ABC):
+    """All its state is tensors, changed in place, so its steps can be captured."""
 
     def __init__(
         self,
@@ -30,13 +29,13 @@ class FlatAdam:
         *,
         max_norm: float | None = None,
         max_value: float | None = None,
+        weight_decay: float = 0.0,
     ) -> None:
         self.parameters = list(parameters)
         self.flat = flatten(self.parameters)
-        self.max_norm, self.max_value = max_norm, max_value
+        self.max_norm, self.max_value, self.weight_decay = max_norm, max_value, weight_decay
         self.learning_rate = self.flat.new_full((), learning_rate)
-        self.total, self.squares = torch.zeros_like(self.flat), torch.zeros_like(self.flat)
-        self.weight, self.square_weight = self.flat.new_zeros(()), self.flat.new_zeros(())
+        self.total = torch.zeros_like(self.flat)  # the decayed sum of gradients
 
     def step(self, loss: Tensor) -> None:
         """Descend `loss` in this optimiser's parameters, and in no others."""
@@ -46,7 +45,43 @@ class FlatAdam:
             gradient = gradient * (self.max_norm / (gradient.dot(gradient).sqrt() + 1e-6)).clamp(max=1.0)
         if self.max_value is not None:
             gradient = gradient.clamp(-self.max_value, self.max_value)
+        if self.weight_decay:
+            gradient = gradient + self.weight_decay * self.flat
+        self.flat.sub_(self._change(gradient))
 
+    @abstractmethod
+    def _change(self, gradient: Tensor) -> Tensor: ...
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {"total": self.total}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        for name, tensor in self.state_dict().items():
+            tensor.copy_(state[name])
+
+
+class FlatSGD(FlatOptimizer):
+    def __init__(
+        self, parameters: Iterable[nn.Parameter], learning_rate: float, momentum: float, **options: Any
+    ) -> None:
+        super().__init__(parameters, learning_rate, **options)
+        self.momentum = momentum
+
+    def _change(self, gradient: Tensor) -> Tensor:
+        return self.total.mul_(self.momentum).add_(gradient) * self.learning_rate
+
+
+class FlatAdam(FlatOptimizer):
+    """Adam (Kingma and Ba, 2015)."""
+
+    BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+
+    def __init__(self, parameters: Iterable[nn.Parameter], learning_rate: float, **options: Any) -> None:
+        super().__init__(parameters, learning_rate, **options)
+        self.squares = torch.zeros_like(self.flat)
+        self.weight, self.square_weight = self.flat.new_zeros(()), self.flat.new_zeros(())
+
+    def _change(self, gradient: Tensor) -> Tensor:
         self.total.mul_(self.BETA1).add_(gradient)
         self.squares.mul_(self.BETA2).add_(gradient * gradient)
         # Adam's moments are these decayed sums over the sums of their weights. Dividing scalars, rather than the
@@ -54,20 +89,16 @@ class FlatAdam:
         self.weight.mul_(self.BETA1).add_(1)
         root = self.square_weight.mul_(self.BETA2).add_(1).sqrt()
         rate = self.learning_rate * root / self.weight
-        self.flat.sub_(self.total / (self.squares.sqrt() + self.EPSILON * root) * rate)
+        return self.total / (self.squares.sqrt() + self.EPSILON * root) * rate
 
     def state_dict(self) -> dict[str, Tensor]:
         return {name: getattr(self, name) for name in ("total", "squares", "weight", "square_weight")}
-
-    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
-        for name, tensor in self.state_dict().items():
-            tensor.copy_(state[name])
 
 
 class Target(Generic[M]):
     """A lagging copy of the network that `optimizer` trains."""
 
-    def __init__(self, network: M, optimizer: FlatAdam) -> None:
+    def __init__(self, network: M, optimizer: FlatOptimizer) -> None:
         self.network = copy.deepcopy(network).requires_grad_(False)
         self._flat = flatten(list(self.network.parameters()))
         self._source = optimizer.flat

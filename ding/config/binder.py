@@ -47,7 +47,7 @@ class Binder:
             return None
         bound = section(**values)
         for problem in bound.problems():
-            self._problems.add(problem)
+            self._problems.add(dotted + problem)
         return bound
 
     def take(self, key: str, default: Any = None) -> Any:

@@ -31,7 +31,7 @@ class Section:
     """Keys of DI-engine's that are accepted with this value only."""
 
     def problems(self) -> list[str]:
-        """What is wrong with these values together. Keys are named in full."""
+        """What is wrong with these values together. Each problem starts with its key, relative to the section."""
         return []
 
 
@@ -74,6 +74,13 @@ def setting(key: str, default: Any, meaning: str, parse: Callable[[Any], Any] | 
     if isinstance(default, dict):
         return dataclasses.field(default_factory=default.copy, metadata=metadata)
     return dataclasses.field(default=default, metadata=metadata)
+
+
+def parse_shape(value: Any) -> tuple[int, ...]:
+    try:
+        return tuple(int(size) for size in (value if isinstance(value, list | tuple) else [value]))
+    except (TypeError, ValueError):
+        raise ValueError(f"must be a size or a list of sizes, not {value!r}") from None
 
 
 def settings_of(section: type[Section]) -> dict[str, Setting]:

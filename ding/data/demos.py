@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from ding.utils.errors import InputError
 from ding.utils.files import PathLike
+from ding.utils.types import Columns
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -21,6 +22,7 @@ class Demos:
     terminated: np.ndarray
     truncated: np.ndarray
     episode: np.ndarray  # counts from 0. It also parts episodes that were cut short, which no flag ends.
+    starts_mid_episode: bool = False  # whether the first episode lacks its beginning
 
     @classmethod
     def from_arrays(
@@ -69,10 +71,10 @@ class Demos:
 
     @property
     def episode_returns(self) -> np.ndarray:
-        """Of the episodes that end in a flag. Empty where there are no rewards."""
+        """Of whole episodes only. Empty where there are no rewards."""
         if self.reward is None:
             return np.empty(0)
-        return np.bincount(self.episode, self.reward)[self.episode[self.terminated | self.truncated]]
+        return np.bincount(self.episode, self.reward)[whole_episodes(self)]
 
     def save(self, path: PathLike) -> None:
         """Write the native format, or DI-engine's list of dicts if `path` ends in `.pkl`."""
@@ -81,9 +83,32 @@ class Demos:
         save_demos(self, path)
 
     def __repr__(self) -> str:
-        returns = self.episode_returns
-        mean = f", mean return {returns.mean():.1f}" if len(returns) else ""
-        return f"Demos({len(self):,} steps, {np.sum(self.terminated | self.truncated):,} whole episodes{mean})"
+        return f"Demos({summary(self)})"
+
+
+def whole_episodes(demos: Demos) -> np.ndarray:
+    """The numbers of the episodes that have their beginning, and end in a flag."""
+    ended = demos.episode[demos.terminated | demos.truncated]
+    return ended[ended > 0] if demos.starts_mid_episode else ended
+
+
+def summary(demos: Demos) -> str:
+    returns = demos.episode_returns
+    mean = f", mean return {returns.mean():.1f}" if len(returns) else ""
+    return f"{len(whole_episodes(demos)):,} whole episodes, {len(demos):,} steps{mean}"
+
+
+def as_steps(demos: Demos) -> Columns:
+    """The columns, under the names that replay uses."""
+    return {
+        "obs": demos.obs,
+        "action": demos.action,
+        "env_reward": np.zeros(len(demos), np.float32) if demos.reward is None else demos.reward.astype(np.float32),
+        "next_obs": demos.next_obs,
+        "terminated": demos.terminated,
+        "truncated": demos.truncated,
+        "first": np.append(True, np.diff(demos.episode) != 0),
+    }
 
 
 def _column(name: str, values: ArrayLike) -> np.ndarray:
@@ -93,7 +118,7 @@ def _column(name: str, values: ArrayLike) -> np.ndarray:
         raise InputError(f"The rows of {name} differ in shape.") from None
     if column.dtype.kind not in "biuf" or column.ndim == 0:
         raise InputError(f"{name} must be an array of numbers, with one row a step.")
-    if column.size == 0:
+    if len(column) == 0 or (column.size == 0 and name != "action"):
         raise InputError(f"{name} is empty.")
     if not np.isfinite(column).all():
         raise InputError(f"{name} is NaN or infinite in row {np.argwhere(~np.isfinite(column))[0, 0]}.")

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from typing import Protocol
 
 import numpy as np
 from torch import Tensor
@@ -12,7 +13,21 @@ from ding.utils.types import Batch, Columns, ReplayPlan, RingPlan, RolloutPlan
 ToTensor = Callable[[np.ndarray], Tensor]
 
 
-class Replay(ABC):
+class Replay(Protocol):
+    @property
+    def ready(self) -> bool:
+        """Whether there is enough to train on."""
+
+    def add(self, steps: Columns) -> None: ...
+
+    def sample(self, count: int) -> Batch:
+        """Single steps of the agent's, drawn uniformly: [count, ...]."""
+
+    def draws(self) -> Iterator[Batch]:
+        """The windows of one round, [time, batch, ...]. Their `edge` column marks where the next row is not at hand."""
+
+
+class _StoredSteps(ABC):
     """A `Buffer` in which one row is one step of every env."""
 
     def __init__(self, rng: np.random.Generator, to_tensor: ToTensor) -> None:
@@ -24,7 +39,6 @@ class Replay(ABC):
 
     @property
     def ready(self) -> bool:
-        """Whether there is enough to train on."""
         return self.added > 0
 
     def add(self, steps: Columns) -> None:
@@ -37,12 +51,7 @@ class Replay(ABC):
         self.added += length * self._envs
 
     def sample(self, count: int) -> Batch:
-        """Single steps, drawn uniformly: [count, ...]."""
         return self._gather(self._rng.integers(len(self), size=count))
-
-    @abstractmethod
-    def draws(self) -> Iterator[Batch]:
-        """The windows of one round, [time, batch, ...]. Their `edge` column marks where the next row is not at hand."""
 
     @abstractmethod
     def _capacity(self) -> int:
@@ -63,7 +72,7 @@ class Replay(ABC):
         return 0 if self._buffer is None else self._buffer.size() * self._envs
 
 
-class RingReplay(Replay):
+class RingReplay(_StoredSteps):
     """Windows that start anywhere in the recent past."""
 
     def __init__(self, plan: RingPlan, rng: np.random.Generator, to_tensor: ToTensor) -> None:
@@ -81,7 +90,7 @@ class RingReplay(Replay):
         return self._plan.capacity
 
 
-class RolloutReplay(Replay):
+class RolloutReplay(_StoredSteps):
     """The latest round, in order."""
 
     def __init__(self, plan: RolloutPlan, rng: np.random.Generator, to_tensor: ToTensor) -> None:

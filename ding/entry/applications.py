@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from ding.config.files import ConfigInput
-from ding.data.demos import Demos
+from ding.data.demos import Demos, summary
 from ding.data.formats import save_demos
 from ding.entry.build import build_learners, collecting, evaluating
 from ding.entry.experiment import Experiment, bind_experiment
 from ding.entry.training import refuse_own_parts
-from ding.pipeline.checkpoint import read_checkpoint, restore
 from ding.policy.base import Policy
+from ding.utils.checkpoint import read_checkpoint, restore
 from ding.utils.errors import InputError
 from ding.utils.files import PathLike, require_writable
 from ding.utils.log import logger
@@ -104,4 +104,4 @@ def _record(
     with collecting(experiment, policy, explore=policy.stochastic) as collector:
         demos = record(collector, int(count))
     save_demos(demos, file, by_episode=record is record_episodes)
-    logger.info("Wrote %s to %s.", demos, file)
+    logger.info("Wrote %s: %s.", file, summary(demos))

@@ -1,60 +1,82 @@
 """The one place where concrete parts are put together."""
 
+import dataclasses
 import numbers
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
+from pathlib import Path
+from typing import NamedTuple
 
 import torch
+from gymnasium.vector.utils import batch_space
 
 from ding.accel.cpu import tuned_cpu
 from ding.accel.runtime import Runtime
-from ding.data.fit import fit_to_task
-from ding.data.formats import load_demos
+from ding.data.demos import as_steps
+from ding.data.fit import load_for_task
 from ding.data.replay import make_replay
+from ding.entry.build_rewards import build_mixer, load_reward_inputs, reward_mismatches
 from ding.entry.experiment import Experiment
 from ding.envs.manager import EnvManager
 from ding.pipeline import loop
-from ding.pipeline.checkpoint import read_checkpoint, restore
 from ding.pipeline.folder import RunFolder
 from ding.pipeline.monitor import Monitor
 from ding.policy.base import Policy
-from ding.reward_model.base import RewardModel
+from ding.policy.bc import BCConfig
+from ding.policy.warm_start import clone
+from ding.reward_model import diagnostics
+from ding.reward_model.imitation import ImitationModel
+from ding.reward_model.mixer import Mixer
+from ding.utils.checkpoint import read_checkpoint, restore
 from ding.utils.errors import InputError, Problems
 from ding.utils.files import require_writable
 from ding.utils.log import logger
-from ding.utils.registry import POLICY_REGISTRY, REWARD_MODEL_REGISTRY
+from ding.utils.registry import POLICY_REGISTRY
 from ding.utils.seeding import seed_globals
-from ding.utils.types import RingPlan
+from ding.utils.types import Columns, RingPlan
 from ding.worker.collector import Collector
 from ding.worker.evaluator import evaluate, evaluation_seeds
+from ding.worker.sources import DemoSource, EnvSource, Source
 
 
-def run_training(experiment: Experiment, seed: int, on_policy: bool, dynamic_seed: bool = True) -> Policy:
+class Outcome(NamedTuple):
+    policy: Policy
+    reached_stop_value: bool
+
+
+def run_training(experiment: Experiment, seed: int, on_policy: bool, dynamic_seed: bool = True) -> Outcome:
     """Build everything that can be refused, and only then start envs and make the folder."""
-    policy, reward_model = build_learners(experiment, seed)
-    runtime, run = policy.runtime, experiment.run
-    if run.start_from is not None:
-        state = read_checkpoint(run.start_from)
-        restore(policy.learn_mode if "last_iter" in state else policy.collect_mode, state, run.start_from)
+    policy, mixer = build_learners(experiment, seed)
+    runtime, run, config = policy.runtime, experiment.run, experiment.policy
     require_writable(run.exp_name)
 
-    round_length = experiment.policy.round_length(experiment.env.collector_env_num)
-    plan = policy.replay_plan(round_length, on_policy or experiment.policy.on_policy)
+    round_length = config.round_length(experiment.env.collector_env_num)
+    plan = policy.replay_plan(round_length, on_policy or config.on_policy)
     if on_policy and isinstance(plan, RingPlan):
         logger.warning("%r cannot learn from one rollout, so it keeps its replay.", experiment.create.policy_type)
-    replay = make_replay(plan, runtime.rng("replay"), runtime.tensor)
+    replay = mixer.wrap(make_replay(plan, runtime.rng("replay"), runtime.tensor))
 
     with ExitStack() as stack:
-        collector = stack.enter_context(collecting(experiment, policy, explore=True, dynamic_seed=dynamic_seed))
+        stack.enter_context(_tuned_for(policy))
+        _set_first_weights(experiment, policy, mixer)
+        source: Source
+        if isinstance(config, BCConfig):
+            demos = load_for_task(_required(config.data_path, "policy.collect.data_path"), policy.task)
+            updates = config.epochs * config.split(len(demos))[1]
+            source, run = DemoSource(demos), dataclasses.replace(run, max_train_iter=min(run.max_train_iter, updates))
+        else:
+            collector = stack.enter_context(collecting(experiment, policy, explore=True, dynamic_seed=dynamic_seed))
+            source = EnvSource(collector, round_length, runtime.clock)
         evaluator = stack.enter_context(evaluating(experiment, policy))
-        folder = RunFolder(run.exp_name, experiment.as_pair(), policy, reward_model)
-        with Monitor(run, folder, policy, collector, evaluator, experiment.env.stop_value) as monitor:
-            loop.train(collector, round_length, replay, policy, reward_model, monitor)
-    return policy
+        diagnose = diagnostics.Diagnostics(mixer, _random_steps(experiment, policy)) if mixer.learned else None
+        folder = RunFolder(run.exp_name, experiment.as_pair(), policy, mixer)
+        with Monitor(run, folder, policy, source, evaluator, experiment.env.stop_value, diagnose) as monitor:
+            loop.train(source, replay, policy, mixer, monitor)
+    return Outcome(policy, monitor.solved)
 
 
-def build_learners(experiment: Experiment, seed: int) -> tuple[Policy, RewardModel]:
+def build_learners(experiment: Experiment, seed: int) -> tuple[Policy, Mixer]:
     """Raises one `InputError` for all that disagrees with the env or the machine."""
     if not isinstance(seed, numbers.Integral) or seed < 0:
         raise InputError(f"seed must be a whole number that is not negative, not {seed!r}.")
@@ -63,22 +85,46 @@ def build_learners(experiment: Experiment, seed: int) -> tuple[Policy, RewardMod
         task = experiment.env.probe()
     problems.raise_any()
 
-    for problem in experiment.policy.mismatches(task):
+    for problem in (*experiment.policy.mismatches(task), *reward_mismatches(experiment, task)):
         problems.add(problem)
     with problems.caught():
         runtime = _runtime(experiment, int(seed))
-    if experiment.reward is not None:
-        with problems.caught():
-            path = experiment.reward.demos_path
-            demos = fit_to_task(load_demos(path), task, str(path))
+    reward_inputs = load_reward_inputs(experiment, task, problems)
     problems.raise_any()
 
     seed_globals(runtime.seed)
-    with tuned_cpu(0):  # the number of threads changes an orthogonal initialisation's last bits
+    with tuned_cpu(0), torch.enable_grad():  # the number of threads changes an orthogonal initialisation's last bits
         policy = POLICY_REGISTRY[experiment.create.policy_type](experiment.policy, task, runtime)
-    if experiment.reward is None:
-        return policy, RewardModel()
-    return policy, REWARD_MODEL_REGISTRY[experiment.reward_type](experiment.reward, task, runtime, demos)
+        return policy, build_mixer(experiment, policy, reward_inputs)
+
+
+def _set_first_weights(experiment: Experiment, policy: Policy, mixer: Mixer) -> None:
+    config, checkpoint = experiment.policy, experiment.run.start_from
+    if checkpoint is not None:
+        state = read_checkpoint(checkpoint)
+        restore(policy.learn_mode if "last_iter" in state else policy.collect_mode, state, checkpoint)
+    if config.clone_updates:
+        models = [term.model for term in mixer.terms if not term.frozen]
+        loaded = [model.demos for model in models if isinstance(model, ImitationModel) and not model.config.state_only]
+        if config.clone_path is not None or not loaded:
+            loaded = [load_for_task(_required(config.clone_path, "policy.warm_start.data_path"), policy.task)]
+        expert = {name: policy.runtime.tensor(column) for name, column in as_steps(loaded[0]).items()}
+        logger.info("Cloned the expert, to a loss of %.3g.", clone(policy, expert, config.clone_updates))
+
+
+def _required(path: Path | None, key: str) -> Path:
+    if path is None:
+        raise InputError(f"{key} is missing. It is the file of demonstrations to clone.")
+    return path
+
+
+def _random_steps(experiment: Experiment, policy: Policy) -> Columns:
+    """A uniformly random policy's, for comparison. They are neither trained on nor counted."""
+    seed = int(policy.runtime.rng("random steps").integers(2**31, 2**32))
+    actions = batch_space(policy.task.action_space, 2)
+    actions.seed(seed)
+    with EnvManager.start(experiment.env, experiment.create.manager, 2, evaluation_seeds(seed, 2)) as envs:
+        return Collector(envs, lambda _: {"action": actions.sample()}).collect(diagnostics.ROWS // 2)
 
 
 def _runtime(experiment: Experiment, seed: int) -> Runtime:

@@ -3,11 +3,10 @@
 import importlib
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import ding.envs
-import ding.policy
-import ding.reward_model  # noqa: F401  (these three fill the registries)
+import ding.policy  # noqa: F401  (these two fill their registries)
 from ding.config.binder import Binder
 from ding.config.files import ConfigInput, Tree, load_pair
 from ding.config.settings import Section, setting, unbind
@@ -15,7 +14,9 @@ from ding.envs.config import EnvConfig
 from ding.envs.manager import ManagerType
 from ding.pipeline.config import RunConfig
 from ding.policy.config import PolicyConfig
-from ding.utils.errors import InputError, Problems, describe
+from ding.reward_model.base import RewardConfig
+from ding.reward_model.imitation import ImitationConfig
+from ding.utils.errors import Problems, describe
 from ding.utils.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY
 
 _IMPORTS = "Modules to import first, which register types."
@@ -47,6 +48,12 @@ class CreateConfig(Section):
         return found
 
 
+class RewardEntry(NamedTuple):
+    key: str  # where it stands in the main config
+    kind: str
+    config: RewardConfig
+
+
 @dataclass(frozen=True)
 class Experiment:
     """Every setting of a run, bound and checked as far as it can be without an env."""
@@ -56,18 +63,17 @@ class Experiment:
     run: RunConfig
     env: EnvConfig
     policy: PolicyConfig
-    reward_type: str | None
-    reward: Section | None
+    rewards: tuple[RewardEntry, ...]
 
     def as_pair(self) -> tuple[Tree, Tree]:
         """A config pair, in plain values, that binds to these settings again."""
         main = _merged(unbind(self.run), {"env": unbind(self.env), "policy": unbind(self.policy)})
-        if self.reward is not None:
-            main["reward_model"] = {"type": self.reward_type, **unbind(self.reward)}
+        if models := [{"type": entry.kind, **unbind(entry.config)} for entry in self.rewards]:
+            main["reward_model"] = models[0] if self.rewards[0].key == "reward_model" else models
         return main, unbind(self.create)
 
 
-def bind_experiment(config: ConfigInput, *, with_reward_model: bool = True) -> Experiment:
+def bind_experiment(config: ConfigInput, *, with_reward_model: bool = True, demos_exist: bool = True) -> Experiment:
     """Raises one `InputError` that lists everything wrong with the config."""
     main, create_tree = pair = load_pair(config)
     problems = Problems(pair.source)
@@ -90,26 +96,29 @@ def bind_experiment(config: ConfigInput, *, with_reward_model: bool = True) -> E
     env = bind_part("env", ENV_REGISTRY, create_binder.take("env.type"))
     policy = bind_part("policy", POLICY_REGISTRY, create_binder.take("policy.type"))
 
-    reward, reward_type = None, None
-    if with_reward_model and (main.get("reward_model") or create_binder.take("reward_model.type")):
-        with problems.caught():
-            reward_type = _agreed_type(binder.take("reward_model.type"), create_binder.take("reward_model.type"))
-            reward = bind_part("reward_model", REWARD_MODEL_REGISTRY, reward_type)
-    if reward is None and reward_type is None:
+    rewards: list[RewardEntry] = []
+    section, create_kind = main.get("reward_model", {}), create_binder.take("reward_model.type")
+    listed = isinstance(section, list | tuple)
+    keys = [f"reward_model.{index}" for index in range(len(section))] if listed else ["reward_model"]
+    if not with_reward_model or not (section or create_kind):
         binder.take("reward_model")
+        keys = []
+    for key in keys:
+        kind = binder.take(f"{key}.type") or create_kind
+        if bound := bind_part(key, REWARD_MODEL_REGISTRY, kind):
+            rewards.append(RewardEntry(key, kind, bound))
+    if create_kind and rewards and len(rewards) == len(keys) and all(entry.kind != create_kind for entry in rewards):
+        kinds = " and ".join(repr(entry.kind) for entry in rewards)
+        problems.add(f"reward_model.type is {kinds} in the main config, but {create_kind!r} in the create config.")
+    for key, _, bound in rewards if demos_exist else ():
+        if isinstance(bound, ImitationConfig) and not bound.problems() and not bound.demos_path.exists():
+            name = "expert_data_path" if bound.expert_data_path else "data_path"
+            problems.add(f"{key}.{name}: {bound.demos_path} does not exist.")
 
     binder.finish()
     problems.raise_any()
     assert create is not None and run is not None
-    return Experiment(problems.source, create, run, env, policy, reward_type, reward)
-
-
-def _agreed_type(in_main: Any, in_create: Any) -> Any:
-    if in_main is not None and in_create is not None and in_main != in_create:
-        raise InputError(
-            f"reward_model.type is {in_main!r} in the main config, but {in_create!r} in the create config."
-        )
-    return in_main or in_create
+    return Experiment(problems.source, create, run, env, policy, tuple(rewards))
 
 
 def _merged(one: Tree, other: Mapping[str, Any]) -> Tree:

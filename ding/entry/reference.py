@@ -37,7 +37,7 @@ def render() -> str:
     ):
         for name, part in sorted(registry.items()):
             if part.__module__.startswith("ding."):
-                section, shared = (part, EnvConfig) if registry is ENV_REGISTRY else (part.Config, Section)
+                section, shared = getattr(part, "Config", part), EnvConfig if registry is ENV_REGISTRY else Section
                 parts.append(_section(f"{title} `{name}`", section, prefix, inspect.getdoc(part), shared))
     return "\n".join(parts)
 

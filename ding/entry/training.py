@@ -25,7 +25,7 @@ def serial_pipeline(
     With `dynamic_seed=False`, collector env i starts every episode from `seed + i`.
     """
     experiment = prepare(input_cfg, env_setting, model, max_train_iter, max_env_step)
-    return run_training(experiment, seed, on_policy=False, dynamic_seed=dynamic_seed)
+    return run_training(experiment, seed, on_policy=False, dynamic_seed=dynamic_seed).policy
 
 
 def serial_pipeline_onpolicy(
@@ -37,7 +37,9 @@ def serial_pipeline_onpolicy(
     max_env_step: float | None = 1e10,
 ) -> Policy:
     """As `serial_pipeline`, but `ppo_offpolicy` learns from the latest rollout, as `ppo` always does."""
-    return run_training(prepare(input_cfg, env_setting, model, max_train_iter, max_env_step), seed, on_policy=True)
+    return run_training(
+        prepare(input_cfg, env_setting, model, max_train_iter, max_env_step), seed, on_policy=True
+    ).policy
 
 
 def serial_pipeline_reward_model(
@@ -51,7 +53,7 @@ def serial_pipeline_reward_model(
 ) -> Policy:
     """As `serial_pipeline`, but the config must have a reward model."""
     experiment = require_reward_model(prepare(input_cfg, env_setting, model, max_train_iter, max_env_step))
-    return run_training(experiment, seed, on_policy=False, dynamic_seed=dynamic_seed)
+    return run_training(experiment, seed, on_policy=False, dynamic_seed=dynamic_seed).policy
 
 
 serial_pipeline_reward_model_offpolicy = serial_pipeline_reward_model
@@ -67,15 +69,20 @@ def serial_pipeline_reward_model_onpolicy(
 ) -> Policy:
     """As `serial_pipeline_onpolicy`, but the config must have a reward model."""
     experiment = require_reward_model(prepare(input_cfg, env_setting, model, max_train_iter, max_env_step))
-    return run_training(experiment, seed, on_policy=True)
+    return run_training(experiment, seed, on_policy=True).policy
 
 
 def prepare(
-    config: ConfigInput, env_setting: Any, model: Any, max_train_iter: float | None, max_env_step: float | None
+    config: ConfigInput,
+    env_setting: Any,
+    model: Any,
+    max_train_iter: float | None,
+    max_env_step: float | None,
+    demos_exist: bool = True,
 ) -> Experiment:
     """Bind the config. Of its limits and the caller's, the smaller win."""
     refuse_own_parts(env_setting, model)
-    experiment = bind_experiment(config)
+    experiment = bind_experiment(config, demos_exist=demos_exist)
     given = {"max_train_iter": max_train_iter, "max_env_step": max_env_step}
     limits: dict[str, Any] = {
         name: int(min(limit, getattr(experiment.run, name))) for name, limit in given.items() if limit is not None
@@ -84,7 +91,7 @@ def prepare(
 
 
 def require_reward_model(experiment: Experiment) -> Experiment:
-    if experiment.reward is None:
+    if not experiment.rewards:
         raise InputError("reward_model is missing from the config. To train on the env's reward, use serial_pipeline.")
     return experiment
 

@@ -65,7 +65,7 @@ class EnvConfig(Section, ABC):
             try:
                 _wrapper(entry)
             except (ImportError, AttributeError, TypeError, ValueError) as error:
-                found.append(f"env.wrappers.{index} is {entry!r}, which is no wrapper: {describe(error)}")
+                found.append(f"wrappers.{index} is {entry!r}, which is no wrapper: {describe(error)}")
         return found
 
     def probe(self) -> Task:

@@ -36,7 +36,7 @@ class GymnasiumConfig(EnvConfig):
             if not any(known.startswith(f"{env_id}-v") for known in gym.registry):  # no version means the newest
                 gym.spec(env_id)
         except (ImportError, gym.error.Error) as error:
-            return [f"env.env_id is {self.env_id!r}, which cannot be found: {describe(error)}", *super().problems()]
+            return [f"env_id is {self.env_id!r}, which cannot be found: {describe(error)}", *super().problems()]
         return super().problems()
 
 

@@ -6,7 +6,7 @@ from gymnasium.spaces import Discrete, flatdim
 from torch import Tensor, nn
 
 from ding.model.moments import RunningMoments
-from ding.utils.types import Space
+from ding.utils.types import Space, Task
 
 
 def flat_features(values: Tensor, space: Space) -> Tensor:
@@ -22,11 +22,9 @@ def flat_features(values: Tensor, space: Space) -> Tensor:
 class ObservationEncoder(nn.Module):
     """Observations as features, standardised by running statistics if asked."""
 
-    CLIP = 10.0
-
-    def __init__(self, space: Space, normalize: bool = False) -> None:
+    def __init__(self, space: Space, normalize: bool = False, clip: tuple[float, float] = (-10.0, 10.0)) -> None:
         super().__init__()
-        self.space, self.size = space, flatdim(space)
+        self.space, self.size, self.clip = space, flatdim(space), clip
         self.moments = RunningMoments(self.size) if normalize else None
 
     def update(self, obs: Tensor) -> None:
@@ -35,7 +33,7 @@ class ObservationEncoder(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         features = flat_features(obs, self.space)
-        return features if self.moments is None else self.moments(features).clamp(-self.CLIP, self.CLIP)
+        return features if self.moments is None else self.moments(features).clamp(*self.clip)
 
 
 class ActionCodec(nn.Module):
@@ -73,3 +71,14 @@ class ActionCodec(nn.Module):
 def is_bounded(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     """By dimension. Some envs write the largest float where they mean infinity."""
     return (low > -1e30) & (high < 1e30)
+
+
+def wrong_shapes(obs_shape: tuple[int, ...] | None, action_shape: tuple[int, ...] | None, task: Task) -> list[str]:
+    """For optional shape keys. Each may give the space's shape, or its flat size."""
+    claims = {"obs_shape": (obs_shape, task.observation_space), "action_shape": (action_shape, task.action_space)}
+    return [
+        f"{key} is {shape[0] if len(shape) == 1 else list(shape)}, but the env {task.name} has {space}. "
+        "Correct the key, or leave it out."
+        for key, (shape, space) in claims.items()
+        if shape is not None and shape not in ((flatdim(space),), space.shape or None)
+    ]

@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Any
 
 from ding.config.files import Tree, as_source
-from ding.pipeline.checkpoint import save_checkpoint
 from ding.policy.base import Policy
-from ding.reward_model.base import RewardModel
+from ding.reward_model.mixer import Mixer
+from ding.reward_model.saved import REWARD_FOLDER, reward_content
+from ding.utils.checkpoint import save_checkpoint
 from ding.utils.files import atomic_write
-from ding.utils.state import Parts
 
 RESULT_VERSION = 1
 
@@ -20,7 +20,7 @@ RESULT_VERSION = 1
 class RunFolder:
     """Made anew for each run: an earlier run's files are never written over."""
 
-    def __init__(self, wanted: Path, pair: tuple[Tree, Tree], policy: Policy, reward_model: RewardModel) -> None:
+    def __init__(self, wanted: Path, pair: tuple[Tree, Tree], policy: Policy, reward_model: Mixer) -> None:
         self.path = _claim(wanted)
         self._pair, self._policy, self._reward_model = pair, policy, reward_model
         (self.path / "total_config.py").write_text(as_source(*pair), encoding="utf-8")
@@ -29,7 +29,7 @@ class RunFolder:
         clock = self._policy.runtime.clock
         content = {
             **self._policy.learn_mode.state_dict(),
-            "reward_model": Parts(self._reward_model.parts).state_dict(),
+            "reward_model": self._reward_model.state_dict(),
             "last_iter": clock.train_iter,
             "last_step": clock.env_step,
             "seed": self._policy.runtime.seed,
@@ -37,6 +37,10 @@ class RunFolder:
             "create_config": self._pair[1],
         }
         save_checkpoint(self.path / "ckpt" / f"{name}.pth.tar", content)
+        if reward := reward_content(self._reward_model):
+            save_checkpoint(
+                self.path / REWARD_FOLDER / f"{'ckpt_best' if name == 'ckpt_best' else 'ckpt_last'}.pth.tar", reward
+            )
 
     def write_result(self, result: dict[str, Any]) -> None:
         result = {"format_version": RESULT_VERSION, **result}

@@ -3,29 +3,20 @@
 from ding.data.replay import Replay
 from ding.pipeline.monitor import Monitor
 from ding.policy.base import Policy
-from ding.reward_model.base import RewardModel
-from ding.worker.collector import Collector
+from ding.reward_model.mixer import Mixer
+from ding.worker.sources import Source
 
 
-def train(
-    collector: Collector,
-    round_length: int,
-    replay: Replay,
-    policy: Policy,
-    reward_model: RewardModel,
-    monitor: Monitor,
-) -> None:
+def train(source: Source, replay: Replay, policy: Policy, reward_model: Mixer, monitor: Monitor) -> None:
     """Store what happened, and derive all else when it is drawn: raw steps, then rewards, targets and updates."""
-    clock = policy.runtime.clock
     while monitor.should_continue():
-        steps = collector.collect(round_length)
-        clock.env_step += steps["first"].size
+        steps = source.collect()
         policy.observe(steps)
         replay.add(reward_model.observe(steps))
         if not replay.ready:
             continue
         monitor.record("reward_model", reward_model.train(replay.sample))
         for window in replay.draws():
-            window["reward"] = reward_model.score(window)
+            window = reward_model.score(window)
             monitor.record("learner", policy.learn(window))
             monitor.record_rewards(window)

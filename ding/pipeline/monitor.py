@@ -1,5 +1,6 @@
 """Between rounds: evaluate, log, save, and decide whether to go on."""
 
+import copy
 import math
 import time
 from collections.abc import Callable
@@ -15,8 +16,8 @@ from ding.pipeline.progress import Progress
 from ding.policy.base import Policy
 from ding.utils.errors import RunError
 from ding.utils.log import log_to_file, logger
-from ding.utils.types import Batch
-from ding.worker.collector import Collector
+from ding.utils.types import Batch, Clock
+from ding.worker.sources import Source
 
 
 class Monitor:
@@ -27,17 +28,19 @@ class Monitor:
         config: RunConfig,
         folder: RunFolder,
         policy: Policy,
-        collector: Collector,
+        source: Source,
         evaluate: Callable[[], list[float]],
         stop_value: float,
+        diagnose: Callable[[Batch], dict[str, float]] | None,
     ) -> None:
-        self._config, self._folder, self._policy, self._collector = config, folder, policy, collector
-        self._evaluate, self._stop_value = evaluate, stop_value
+        self._config, self._folder, self._policy, self._source = config, folder, policy, source
+        self._evaluate, self._stop_value, self._diagnose = evaluate, stop_value, diagnose
+        self._window: Batch = {}
         self._clock = policy.runtime.clock
         self._metrics: dict[str, Batch] = {}  # the latest of each group, left on the device until they are logged
         self._returns: list[float] = []
-        self._best, self._solved = -math.inf, False
-        self._evaluated_step = -1
+        self._best, self.solved = -math.inf, False
+        self._evaluated_at: Clock | None = None
         self._next_evaluation, self._next_log, self._next_save = 0, config.log_freq, 0
 
     def __enter__(self) -> Self:
@@ -64,7 +67,9 @@ class Monitor:
 
     def record_rewards(self, window: Batch) -> None:
         learned = {} if window["reward"] is window["env_reward"] else {"learned": window["reward"]}
-        self.record("reward", {"env": window["env_reward"], **learned})
+        intrinsic = {"intrinsic": window["intrinsic_reward"]} if "intrinsic_reward" in window else {}
+        self.record("reward", {"env": window["env_reward"], **learned, **intrinsic})
+        self._window = window
 
     def should_continue(self) -> bool:
         config, clock = self._config, self._clock
@@ -75,7 +80,7 @@ class Monitor:
         if clock.train_iter >= self._next_save:
             self._save()
         self._progress.tick()
-        return not self._solved and clock.env_step < config.max_env_step and clock.train_iter < config.max_train_iter
+        return not self.solved and clock.env_step < config.max_env_step and clock.train_iter < config.max_train_iter
 
     def _log(self) -> None:
         self._next_log = self._clock.train_iter + self._config.log_freq
@@ -85,7 +90,7 @@ class Monitor:
                     raise RunError(f"{group}/{name} is {mean} after {self._clock.train_iter} updates.")
                 self._write(f"{group}/{name}", mean)
         self._metrics.clear()
-        if episodes := self._collector.finished:
+        if episodes := self._source.finished:
             self._write("collector_step/reward_mean", np.mean([episode.env_return for episode in episodes]))
             self._write("collector_step/episode_length", np.mean([episode.length for episode in episodes]))
             episodes.clear()
@@ -93,13 +98,16 @@ class Monitor:
     def _run_evaluation(self) -> None:
         """Always on the env's reward, whatever the policy trains on."""
         clock = self._clock
-        self._next_evaluation, self._evaluated_step = clock.train_iter + self._config.eval_freq, clock.env_step
+        self._next_evaluation, self._evaluated_at = clock.train_iter + self._config.eval_freq, copy.copy(clock)
         self._returns = self._evaluate()
         mean = float(np.mean(self._returns))
         self._write("evaluator_step/reward_mean", mean)
         self._writer.add_scalar("evaluator_iter/reward_mean", mean, clock.train_iter)
         self._progress.evaluated(mean)
-        self._solved = mean >= self._stop_value and clock.train_iter > 0
+        if self._diagnose is not None and self._window:
+            for name, value in self._diagnose(self._window).items():
+                self._write(f"reward_model/{name}", value)
+        self.solved = mean >= self._stop_value and clock.train_iter > 0
         if mean >= self._best:
             self._best = mean
             self._folder.save("ckpt_best")
@@ -115,12 +123,12 @@ class Monitor:
         self._log()
         if self._config.save_at_end:
             self._save()
-        if self._evaluated_step != self._clock.env_step:
+        if self._evaluated_at != self._clock:
             self._run_evaluation()
         mean = float(np.mean(self._returns))
         self._folder.write_result(
             {
-                "stop": self._solved,
+                "stop": self.solved,
                 "env_step": self._clock.env_step,
                 "train_iter": self._clock.train_iter,
                 "eval_value": mean,

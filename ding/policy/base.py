@@ -8,8 +8,9 @@ import numpy as np
 import torch
 from gymnasium.spaces import Box
 from numpy.typing import ArrayLike
-from torch import nn
+from torch import Tensor, nn
 
+from ding.accel.flat import FlatOptimizer
 from ding.accel.runtime import Runtime
 from ding.model.spaces import ActionCodec, ObservationEncoder
 from ding.policy.config import PolicyConfig
@@ -28,6 +29,14 @@ class Policy(ABC, Generic[C]):
     stochastic: ClassVar[bool] = True
     """Whether exploration is part of the learned policy, and so of its demonstrations."""
 
+    # What some reward models need of a policy.
+    has_log_prob: ClassVar[bool] = False
+    learns_off_policy: ClassVar[bool] = False
+    has_second_critic: ClassVar[bool] = False
+
+    actor_optimizer: FlatOptimizer
+    """The one that trains the weights behind `preference`."""
+
     def __init__(self, config: C, task: Task, runtime: Runtime) -> None:
         self.config, self.task, self.runtime = config, task, runtime
         self.encoder = ObservationEncoder(task.observation_space, config.obs_norm).to(runtime.device)
@@ -45,6 +54,18 @@ class Policy(ABC, Generic[C]):
     @abstractmethod
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         """The windows that `prepare` needs. `on_policy` is the user's wish, which few algorithms can follow."""
+
+    @abstractmethod
+    def preference(self, obs: Tensor) -> Tensor:
+        """Logits, or the greedy action in [-1, 1]: what behaviour cloning fits."""
+
+    def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
+        """Where `has_log_prob`: of an env's action, as a density on [-1, 1] if it is continuous."""
+        raise NotImplementedError
+
+    def add_second_critic(self) -> None:
+        """Where `has_second_critic`: learn from the `intrinsic_reward` of windows too."""
+        raise NotImplementedError
 
     @abstractmethod
     def noise(self, count: int) -> np.ndarray:
@@ -99,6 +120,13 @@ class Policy(ABC, Generic[C]):
         )
         return {name: column.unflatten(0, (-1, self.config.batch_size)) for name, column in rows.items()}
 
+    def minibatches(self, rows: int, updates: int) -> Tensor:
+        """Row numbers, [updates, batch]. Each pass is a fresh shuffle, less the rows that do not fill a batch."""
+        size = min(self.config.batch_size, rows)
+        per_pass = rows // size
+        passes = [self.rng.permutation(rows)[: per_pass * size] for _ in range(-(-updates // per_pass))]
+        return self.runtime.tensor(np.concatenate(passes).reshape(-1, size)[:updates])
+
     def compute_single_action(
         self,
         obs: ArrayLike,
@@ -135,7 +163,7 @@ class Policy(ABC, Generic[C]):
         noise = self.noise(len(obs)) if explore else np.zeros((len(obs), self.actions.size))
         return {"obs": self.runtime.tensor(obs), "noise": self.runtime.tensor(noise.astype(np.float32))}
 
-    def _columns(self, decision: Mapping[str, torch.Tensor]) -> Columns:
+    def _columns(self, decision: Mapping[str, Tensor]) -> Columns:
         columns = {name: tensor.cpu().numpy() for name, tensor in decision.items()}
         space = self.task.action_space
         if isinstance(space, Box) and space.dtype != np.float32:  # float32 rounds such bounds, sometimes outwards

@@ -3,15 +3,16 @@
 import ast
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Literal
 
-from gymnasium.spaces import Discrete, flatdim
 from torch import nn
 
 from ding.accel.runtime import Executor
-from ding.config.settings import Section, setting
+from ding.config.settings import Section, parse_shape, setting
 from ding.model.layers import Layers
-from ding.utils.types import RingPlan, Space, Task
+from ding.model.spaces import wrong_shapes
+from ding.utils.types import RingPlan, Task
 
 
 def parse_activation(value: Any) -> nn.Module:
@@ -30,13 +31,6 @@ def parse_activation(value: Any) -> nn.Module:
     raise ValueError(f"must be an activation module, or a name such as 'relu' or 'tanh', not {value!r}")
 
 
-def parse_shape(value: Any) -> tuple[int, ...]:
-    try:
-        return tuple(int(size) for size in (value if isinstance(value, list | tuple) else [value]))
-    except (TypeError, ValueError):
-        raise ValueError(f"must be a size or a list of sizes, not {value!r}") from None
-
-
 @dataclass(frozen=True, kw_only=True)
 class PolicyConfig(Section):
     cuda: bool = setting("cuda", False, "Use the GPU if there is one.")
@@ -51,6 +45,8 @@ class PolicyConfig(Section):
     batch_size: int = setting("learn.batch_size", 64, "Steps in one update.", at_least=1)
     n_sample: int = setting("collect.n_sample", 8, "Env steps a round, rounded up to fill every env.", at_least=1)
     discount_factor: float = setting("discount_factor", 0.99, "Gamma.", at_least=0, at_most=1)
+    clone_updates: int = setting("warm_start.updates", 0, "Updates of behaviour cloning before the run.", at_least=0)
+    clone_path: Path | None = setting("warm_start.data_path", None, "Its demonstrations. None is the reward model's.")
 
     no_effect = (
         *("type", "cfg_type", "priority_IS_weight", "collect.unroll_len", "collect.model_path"),
@@ -76,20 +72,22 @@ class PolicyConfig(Section):
 
     def mismatches(self, task: Task) -> list[str]:
         """Where this config disagrees with the env."""
-        claims = {
-            "obs_shape": (self.obs_shape, task.observation_space),
-            "action_shape": (self.action_shape, task.action_space),
-        }
-        return [
-            f"policy.model.{key} is {shape[0] if len(shape) == 1 else list(shape)}, but the env {task.name} has "
-            f"{space}. Correct the key, or leave it out."
-            for key, (shape, space) in claims.items()
-            if shape is not None and not _describes(shape, space)
-        ]
+        return [f"policy.model.{problem}" for problem in wrong_shapes(self.obs_shape, self.action_shape, task)]
 
 
-def _describes(shape: tuple[int, ...], space: Space) -> bool:
-    return shape == (flatdim(space),) or (shape == space.shape and not isinstance(space, Discrete))
+@dataclass(frozen=True, kw_only=True)
+class QNetworkSettings(PolicyConfig):
+    """For algorithms with one output for each action."""
+
+    encoder: tuple[int, ...] = setting("model.encoder_hidden_size_list", (128, 128, 64), "Layer widths.", at_least=1)
+    dueling: bool = setting("model.dueling", True, "Separate value and advantage heads.")
+    head_size: int | None = setting("model.head_hidden_size", None, "None is the encoder's last width.", at_least=1)
+    head_layers: int = setting("model.head_layer_num", 1, "Hidden layers in each head.", at_least=0)
+
+    def widths(self, features: int) -> tuple[list[int], list[int]]:
+        """Of the encoder, from its input on, and of a head's hidden layers."""
+        encoder = [features, *self.encoder]
+        return encoder, [self.head_size or encoder[-1]] * self.head_layers
 
 
 @dataclass(frozen=True, kw_only=True)

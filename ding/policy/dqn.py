@@ -7,6 +7,7 @@ from typing import Literal
 import numpy as np
 import torch
 from gymnasium.spaces import Discrete
+from torch import Tensor
 from torch.nn.functional import mse_loss
 
 from ding.accel.flat import FlatAdam, Target
@@ -14,7 +15,7 @@ from ding.accel.runtime import Runtime
 from ding.config.settings import setting
 from ding.model.networks import QNetwork
 from ding.policy.base import Policy
-from ding.policy.config import OffPolicyConfig
+from ding.policy.config import OffPolicyConfig, QNetworkSettings
 from ding.rl_utils.distributions import pick
 from ding.rl_utils.returns import td_target
 from ding.utils.registry import POLICY_REGISTRY
@@ -22,13 +23,9 @@ from ding.utils.types import Batch, ReplayPlan, Task
 
 
 @dataclass(frozen=True, kw_only=True)
-class DQNConfig(OffPolicyConfig):
+class DQNConfig(QNetworkSettings, OffPolicyConfig):
     discount_factor: float = setting("discount_factor", 0.97, "Gamma.", at_least=0, at_most=1)
     nstep: int = setting("nstep", 1, "Rewards summed before bootstrapping.", at_least=1)
-    encoder: tuple[int, ...] = setting("model.encoder_hidden_size_list", (128, 128, 64), "Layer widths.", at_least=1)
-    dueling: bool = setting("model.dueling", True, "Separate value and advantage heads.")
-    head_size: int | None = setting("model.head_hidden_size", None, "None is the encoder's last width.", at_least=1)
-    head_layers: int = setting("model.head_layer_num", 1, "Hidden layers in each head.", at_least=0)
     update_per_collect: int = setting("learn.update_per_collect", 3, "Updates a round.", at_least=1)
     learning_rate: float = setting("learn.learning_rate", 1e-3, "Adam's step size.", at_least=0)
     max_grad_norm: float | None = setting("learn.grad_clip_value", None, "The gradient's largest norm.", above=0)
@@ -60,18 +57,22 @@ class DQNPolicy(Policy[DQNConfig]):
 
     Config = DQNConfig
     stochastic = False
+    learns_off_policy = True
 
     def __init__(self, config: DQNConfig, task: Task, runtime: Runtime) -> None:
         super().__init__(config, task, runtime)
-        encoder = [self.encoder.size, *config.encoder]
-        head = [config.head_size or encoder[-1]] * config.head_layers
-        self.q = self.adopt("q", QNetwork(config.layers, encoder, head, self.actions.size, config.dueling))
+        widths = config.widths(self.encoder.size)
+        self.q = self.adopt("q", QNetwork(config.layers, *widths, self.actions.size, config.dueling))
         self.optimizer = FlatAdam(self.q.parameters(), config.learning_rate, max_norm=config.max_grad_norm)
+        self.actor_optimizer = self.optimizer
         self.target = Target(self.q, self.optimizer)
         self.training_state = {"target_model": self.target, "optimizer": self.optimizer}
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return self.config.ring(self.config.nstep, self.config.update_per_collect * self.config.batch_size)
+
+    def preference(self, obs: Tensor) -> Tensor:
+        return self.q(self.encoder(obs))
 
     def noise(self, count: int) -> np.ndarray:
         """With probability epsilon, a row of random values that swamps any Q-value."""
@@ -80,7 +81,7 @@ class DQNPolicy(Policy[DQNConfig]):
 
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
-        values = self.q(self.encoder(inputs["obs"]))
+        values = self.preference(inputs["obs"])
         return {"action": self.actions.to_env((values + inputs["noise"]).argmax(-1))}
 
     def prepare(self, window: Batch) -> Batch:
@@ -94,7 +95,7 @@ class DQNPolicy(Policy[DQNConfig]):
             next_features = self.encoder(batch["next_obs"])
             next_value = pick(self.target.network(next_features), self.q(next_features).argmax(-1))
             target = td_target(batch["reward"], batch["discount"], next_value)
-        value = (self.q(self.encoder(batch["obs"])) * self.actions(batch["action"])).sum(-1)
+        value = (self.preference(batch["obs"]) * self.actions(batch["action"])).sum(-1)
         loss = mse_loss(value, target)
 
         self.optimizer.step(loss)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from gymnasium.spaces import Box
-from torch import nn
+from torch import Tensor, nn
 
 from ding.accel.flat import FlatAdam, Target
 from ding.accel.runtime import Runtime
@@ -62,6 +62,7 @@ class SACPolicy(Policy[SACConfig]):
     """Soft actor-critic, for a bounded Box of actions."""
 
     Config = SACConfig
+    has_log_prob = learns_off_policy = True
 
     def __init__(self, config: SACConfig, task: Task, runtime: Runtime) -> None:
         super().__init__(config, task, runtime)
@@ -87,6 +88,12 @@ class SACPolicy(Policy[SACConfig]):
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return self.config.ring(self.config.nstep, self.config.update_per_collect * self.config.batch_size)
+
+    def preference(self, obs: Tensor) -> Tensor:
+        return self.actor(self.encoder(obs))[0].tanh()
+
+    def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
+        return SquashedGaussian(*self.actor(self.encoder(obs))).log_prob(self.actions(action))
 
     def noise(self, count: int) -> np.ndarray:
         return self.rng.standard_normal((count, self.actions.size), dtype=np.float32)

@@ -1,3 +1,6 @@
-"""One file a reward model: its config dataclass and its class."""
+"""One file a reward model, a mixer that weighs them, and the saved form of the result."""
 
-from ding.reward_model import gail  # noqa: F401  (registers it)
+from ding.reward_model import airl, env, gail, icm, pdeil, pwil, red, rnd, sqil  # noqa: F401  (registers them)
+from ding.reward_model.learned import LearnedReward, load_reward
+
+__all__ = ["LearnedReward", "load_reward"]

@@ -1,30 +1,118 @@
-"""What the loop asks of a reward model, and the one that it uses when a config names none."""
+"""What the mixer asks of a reward model."""
 
-from typing import ClassVar
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar, Generic, TypeVar
 
-from torch import Tensor
+from torch import Tensor, nn
 
-from ding.config.settings import Section
+from ding.accel.runtime import Runtime
+from ding.config.settings import Section, setting
+from ding.data.replay import Replay
 from ding.utils.state import Stateful
-from ding.utils.types import Batch, Columns, Sampler
+from ding.utils.types import Batch, Columns, Sampler, Task
+
+Annotator = Callable[[Columns], Columns]
+"""From the next steps of some envs, [time, env, ...], to extra columns for them."""
 
 
-class RewardModel:
-    """Scores steps when they are drawn, so that no stale reward is ever stored. This one pays the env's reward."""
+@dataclass(frozen=True)
+class Context:
+    """What a reward model may know of its run."""
 
-    Config: ClassVar[type[Section]] = Section
+    task: Task
+    runtime: Runtime
+    gamma: float
+    bootstraps_ends: bool = False  # policy.learn.ignore_done: a termination then needs no absorbing state
+    name: str = ""  # unique in the run, for columns and random streams
+    demo_rows: int = 0
+    log_prob: Callable[[Tensor, Tensor], Tensor] | None = None  # the current policy's, of (obs, action)
 
-    def __init__(self) -> None:
-        self.parts: dict[str, Stateful] = {}  # what a checkpoint keeps
 
-    def observe(self, steps: Columns) -> Columns:
-        """See each step once, in time order. May update statistics, and add columns to store."""
-        return steps
+@dataclass(frozen=True)
+class PolicyTraits:
+    """What decides whether a reward model can work with a policy."""
+
+    name: str
+    has_log_prob: bool
+    learns_off_policy: bool
+    has_second_critic: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class RewardConfig(Section):
+    weight: float = setting("weight", 1.0, "This model's share of the reward, in a list of models.")
+
+    no_effect: ClassVar[tuple[str, ...]] = ("import_names", "clear_buffer_per_iters", "reward_model_path")
+
+    @property
+    def env_weight(self) -> float:
+        """The weight that this model leaves to the env's reward, unless a list says otherwise."""
+        return 0.0
+
+    def mismatches(self, task: Task, policy: PolicyTraits) -> list[str]:
+        """Why this model cannot work here. Each reason starts with its key."""
+        return []
+
+
+C = TypeVar("C", bound=RewardConfig)
+
+
+class RewardModel(ABC, Generic[C]):
+    """Scores steps when they are drawn, so that no stale reward is ever stored."""
+
+    Config: ClassVar[type[RewardConfig]] = RewardConfig
+    column = "reward"  # the column of a window that its scores are added to
+    portable = True  # whether it can score steps outside its own run
+
+    def __init__(self, config: C, context: Context) -> None:
+        self.config, self.context, self.runtime = config, context, context.runtime
+        self.rng = context.runtime.rng(f"reward_model.{context.name}")
+        self.model = nn.ModuleDict()  # all that scoring needs
+        self.training_state: dict[str, Stateful] = {}  # and all that training needs besides
+
+    def adopt(self, name: str, module: Any) -> Any:
+        """Move a module to the device, and make it part of `model`."""
+        self.model[name] = module.to(self.runtime.device)
+        return module
+
+    def keep(self, name: str, tensor: Tensor) -> Tensor:
+        """The same for a tensor that is fitted rather than trained. Change it in place."""
+        self.model.register_buffer(name, tensor := tensor.to(self.runtime.device))
+        return tensor
+
+    def annotator(self) -> Annotator:
+        """A fresh follower of one set of envs, for scores that depend on an episode's history."""
+        return lambda steps: {}
+
+    def wrap(self, replay: Replay) -> Replay:
+        """The replay that the policy draws from."""
+        return replay
+
+    def observe(self, steps: Columns) -> None:
+        """See each training step once, in time order."""
 
     def train(self, sample: Sampler) -> Batch:
-        """Learn from the agent's steps, once a round, and return metrics."""
+        """Once a round: learn from the agent's steps, and return metrics."""
         return {}
 
-    def score(self, window: Batch) -> Tensor:
-        """A reward for each step. It changes nothing, and a step scores the same alone or in any batch."""
-        return window["env_reward"]
+    @abstractmethod
+    def score(self, steps: Batch) -> Tensor:
+        """Captured. A reward for each step. It changes nothing, and a step scores the same alone or in any batch."""
+
+
+class Cadence:
+    """Lets a model train once for every so many new steps."""
+
+    def __init__(self, every: int) -> None:
+        self._every, self._waiting = every, 0
+
+    def add(self, steps: Columns) -> None:
+        self._waiting += steps["first"].size
+
+    def take(self) -> int:
+        """The steps since the last training, or 0 if it is not yet due."""
+        due = self._waiting if self._waiting >= self._every else 0
+        self._waiting -= due
+        return due

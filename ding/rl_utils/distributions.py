@@ -52,8 +52,21 @@ class SquashedGaussian(NamedTuple):
     def sample(self, normal_noise: Tensor) -> tuple[Tensor, Tensor]:
         """A reparameterised sample and its log-density."""
         value = self.mean + self.log_std.exp() * normal_noise
+        return value.tanh(), self._log_prob(value, normal_noise)
+
+    def log_prob(self, action: Tensor) -> Tensor:
+        """Finite on the bounds too, where experts often act."""
+        value = action.clamp(-0.999, 0.999).atanh()
+        return self._log_prob(value, (value - self.mean) * (-self.log_std).exp())
+
+    def _log_prob(self, value: Tensor, noise: Tensor) -> Tensor:
         log_slope = 2 * (math.log(2) - value - softplus(-2 * value))  # log(1 - tanh^2), finite where tanh rounds to 1
-        return value.tanh(), -(0.5 * normal_noise * normal_noise + _HALF_LOG_TWO_PI + self.log_std + log_slope).sum(-1)
+        return -(0.5 * noise * noise + _HALF_LOG_TWO_PI + self.log_std + log_slope).sum(-1)
+
+
+def action_error(output: Tensor, action: Tensor, discrete: bool) -> Tensor:
+    """For each row: the cross-entropy of logits against a one-hot action, or else the mean squared error."""
+    return -(output.log_softmax(-1) * action).sum(-1) if discrete else (output - action).square().mean(-1)
 
 
 def pick(values: Tensor, index: Tensor) -> Tensor:

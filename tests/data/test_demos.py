@@ -121,7 +121,8 @@ def test_a_file_cut_anywhere_is_named(name):
 @pytest.mark.parametrize(
     ("columns", "message"),
     [
-        (dict(obs=OBS), "need obs and action"),
+        (dict(obs=OBS), "no action column"),
+        (dict(states=OBS), "holds states, but demonstrations need obs"),
         (dict(obs=OBS, action=ACTION[:5]), "action has 5 rows, but obs has 6"),
         (dict(obs=OBS, action=ACTION, reward=REWARD * [1, 1, np.nan, 1, 1, 1]), "reward is NaN or infinite in row 2"),
         (dict(obs=OBS[:0], action=ACTION[:0]), "obs is empty"),
@@ -152,7 +153,7 @@ def test_fitting_clips_actions_and_reads_the_time_limit_as_a_truncation(caplog):
     demos = Demos.from_arrays(OBS, REWARD / 3, NEXT_OBS, terminated=[0, 1, 0, 0, 1, 0])
     fitted = fit_to_task(demos, Task("Env-v0", Box(-9, 9, (2,)), Box(-1, 1, (1,)), horizon=3), "file.npz")
     assert fitted.action.max() == 1
-    assert "50.0% of the actions" in caplog.text
+    assert "50.0% of the action values" in caplog.text
     assert (np.flatnonzero(fitted.terminated).tolist(), np.flatnonzero(fitted.truncated).tolist()) == ([1], [4])
 
 
@@ -161,6 +162,11 @@ def test_fitting_clips_actions_and_reads_the_time_limit_as_a_truncation(caplog):
     [
         ("imitation/pendulum_0_final.npz", 56, 11_200, -189.4),
         ("imitation/cartpole_0_final.npz", 57, 26_964, 473.1),
+        ("stable-baselines/expert_cartpole.npz", 100, 49_527, 495.3),
+        ("cs285/expert_data_HalfCheetah-v4.pkl", 2, 2000, 4034.8),
+        ("cs285/expert_data_Hopper-v4.pkl", 2, 2000, 3717.5),
+        ("medipixel/lunarlander_discrete_demo.pkl", 21, 5000, 280.2),
+        ("minari/D4RL/door/human-v2", 25, 6729, 802.8),
         ("di-engine/cartpole_dqn_1000.pkl", 0, 1000, 0),
         ("di-engine/cartpole_dqn_5episodes.pkl", 5, 1000, 200),
         ("di-engine/pendulum_sac_2000.pkl", 10, 2000, -174.1),

@@ -65,10 +65,8 @@ def test_the_best_checkpoint_is_that_of_the_best_evaluation():
 
 
 def test_env_and_learned_rewards_are_logged_apart():
-    play("TwoGoals-v0", toward(1), 3).save("expert.npz")
-    config = pair(
-        "dqn", "TwoGoals-v0", {"reward_model": dict(type="gail", expert_data_path="expert.npz")}, reward_scale=0
-    )
+    play("Line-v0", toward(1), 3).save("expert.npz")
+    config = pair("dqn", "Line-v0", {"reward_model": dict(type="gail", expert_data_path="expert.npz")}, reward_scale=0)
     entry.serial_pipeline_reward_model_offpolicy(config, max_env_step=64)
     events = EventAccumulator("run/log/serial").Reload()
     assert events.Scalars("reward/env")[-1].value == 0 != events.Scalars("reward/learned")[-1].value
@@ -86,7 +84,7 @@ def test_both_managers_train_the_same_weights():
 def test_without_dynamic_seeds_each_env_repeats_its_start(monkeypatch):
     policy_class, starts = type(built()[0]), []
     monkeypatch.setattr(policy_class, "observe", lambda _, steps: starts.extend(steps["obs"][steps["first"]][:, 0]))
-    serial_pipeline(pair("dqn", "TwoGoals-v0"), max_env_step=96, dynamic_seed=False)
+    serial_pipeline(pair("dqn", "Line-v0"), max_env_step=96, dynamic_seed=False)
     assert (len(starts), len(set(starts))) == (8, 2)
 
 

@@ -1,4 +1,4 @@
-"""What every registered policy must do."""
+"""What every registered policy that learns from rewards must do."""
 
 import gymnasium as gym
 import numpy as np
@@ -9,7 +9,7 @@ from ding.entry import serial_pipeline
 from ding.utils import InputError
 from tests.helpers import built, mean_return, pair, policy_cases, result, weights
 
-every_policy = pytest.mark.parametrize(("name", "continuous"), policy_cases())
+every_policy = pytest.mark.parametrize(("name", "continuous"), policy_cases(reinforcing=True))
 
 
 def fast(name):
@@ -49,7 +49,7 @@ def test_values_bootstrap_through_a_time_limit_only(name, continuous, ending, ex
 @every_policy
 def test_one_seed_gives_one_result_and_another_differs(name, continuous):
     settings = {} if name == "ppo" else {"policy.random_collect_size": 64}
-    config = pair(name, "TwoGoals-v0", settings, continuous=continuous)
+    config = pair(name, "Line-v0", settings, continuous=continuous)
     first, again, other = (weights(serial_pipeline(config, seed, max_train_iter=8)) for seed in (1, 1, 2))
     assert result()["train_iter"] >= 8
     assert torch.equal(first, again)

@@ -1,88 +1,44 @@
-"""DI-engine's demonstrations: a pickled list of one dict a step, or a list of such lists."""
+"""Pickled lists: of steps as dicts or tuples, or of whole episodes."""
 
+import dataclasses
 import pickle
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
-import torch
 
 from ding.data.demos import Demos
-from ding.data.formats import safe_pickle
+from ding.data.formats import di_engine, safe_pickle
+from ding.data.formats.episodes import from_episodes
 from ding.utils.errors import InputError
 
 
-def write(demos: Demos, stream: BinaryIO, by_episode: bool) -> None:
-    columns = {"obs": demos.obs, "next_obs": demos.next_obs, "action": demos.action}
-    if demos.reward is not None:
-        columns["reward"] = demos.reward.astype(np.float32)
-    episodes: list[list[dict[str, Any]]] = [[] for _ in range(demos.episode[-1] + 1)]
-    for row, episode in enumerate(demos.episode):
-        # Each tensor gets memory of its own, since pickling a view writes all of its storage.
-        step = {name: torch.from_numpy(np.array(column[row], ndmin=1)) for name, column in columns.items()}
-        terminated, truncated = bool(demos.terminated[row]), bool(demos.truncated[row])
-        episodes[episode].append({**step, "done": terminated or truncated, "terminated": terminated})
-    pickle.dump(episodes if by_episode else [step for steps in episodes for step in steps], stream, protocol=4)
-
-
-def read(file: Path) -> Demos:
+def read(file: Path, trusted: bool) -> tuple[str, Demos]:
     with file.open("rb") as stream:
-        content = safe_pickle.load(stream)
+        content = pickle.load(stream) if trusted else safe_pickle.load(stream)
     if not isinstance(content, Sequence) or not content:
         raise InputError(f"It holds {'no steps' if not content else type(content).__name__}, not a list of steps.")
-    if isinstance(content[0], list):
-        episode = np.repeat(np.arange(len(content)), [len(steps) for steps in content])
-        return _from_steps([step for steps in content for step in steps], episode)
-    return _from_steps(content, None)
+    items, first = list(content), content[0]
+    if isinstance(first, Mapping) and "observation" in first:
+        return "episode dicts", from_episodes({number: _renamed(episode) for number, episode in enumerate(items)})
+    if isinstance(first, list | tuple) and first and not isinstance(first[0], Mapping):
+        return "step tuples", _from_tuples(items)
+    return "DI-engine", di_engine.from_content(items)
 
 
-def _from_steps(steps: Sequence[Any], episode: np.ndarray | None) -> Demos:
-    obs, action, next_obs, done = (_gather(steps, name) for name in ("obs", "action", "next_obs", "done"))
-    reward = _gather(steps, "reward") if "reward" in steps[0] else None
-    done = done.reshape(len(steps)).astype(bool)
-    if reward is not None and reward[0].size > 1:
-        next_obs, done = _unfold(obs, next_obs, done, _gather(steps, "value_gamma").reshape(len(steps)))
-        reward = reward[:, 0]
-    if action.dtype.kind in "iu" and action.shape[1:] == (1,):
-        action = action[:, 0]
-    terminated = _gather(steps, "terminated").astype(bool) if "terminated" in steps[0] else done
-    episode = _chain(obs, next_obs, done) if episode is None else episode
-    return Demos.from_arrays(obs, action, next_obs, reward, terminated, done & ~terminated, episode=episode)
+def _renamed(episode: Mapping[str, Any]) -> dict[str, Any]:
+    names = dict(
+        obs="observation", action="action", next_obs="next_observation", reward="reward", terminated="terminal"
+    )
+    return {ours: episode[theirs] for ours, theirs in names.items() if theirs in episode}
 
 
-def _gather(steps: Sequence[Any], name: str) -> np.ndarray:
+def _from_tuples(steps: Sequence[Any]) -> Demos:
+    """A dump of a replay buffer. One that ends mid-episode is a slice of a longer run, and so begins mid-episode."""
     for row, step in enumerate(steps):
-        if not isinstance(step, Mapping) or step.get(name) is None:
-            raise InputError(f"Step {row} has no {name}.")
-        if np.shape(step[name]) != np.shape(steps[0][name]):
-            raise InputError(f"The {name} of step {row} has shape {np.shape(step[name])}, unlike that of step 0.")
-    return np.array([step[name] for step in steps])
-
-
-def _unfold(
-    obs: np.ndarray, next_obs: np.ndarray, done: np.ndarray, value_gamma: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """One-step `next_obs` and `done`, from rows that look n steps ahead.
-
-    An env's rows come in consecutive runs. Only a run's last row looks one step ahead, so it is discounted least.
-    """
-    last = value_gamma == value_gamma.max()
-    if last.all() or not last[-1]:
-        raise InputError("Its rows hold n-step returns that cannot be taken apart. Record it with policy.nstep=1.")
-    single = next_obs.copy()
-    single[~last] = obs[1:][~last[:-1]]
-    return single, done & last
-
-
-def _chain(obs: np.ndarray, next_obs: np.ndarray, done: np.ndarray) -> np.ndarray:
-    """Episode labels for rows of several envs, interleaved: a row goes on from one whose `next_obs` is its `obs`."""
-    waiting: defaultdict[bytes, list[int]] = defaultdict(list)
-    labels = np.empty(len(obs), int)
-    for row in range(len(obs)):
-        candidates = waiting[obs[row].tobytes()]
-        labels[row] = candidates.pop() if candidates else row
-        if not done[row]:
-            waiting[next_obs[row].tobytes()].append(labels[row])
-    return labels
+        if len(step) != 5:
+            raise InputError(f"Step {row} has {len(step)} values, not (obs, action, reward, next_obs, done).")
+    obs, action, reward, next_obs, done = zip(*steps, strict=True)
+    demos = Demos.from_arrays(obs, action, next_obs, reward, done)
+    return dataclasses.replace(demos, starts_mid_episode=not np.any(done[-1]))

@@ -21,7 +21,10 @@ class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         found = self.allowed.get(f"{module.replace('numpy.core', 'numpy._core')}.{name}")
         if found is None:
-            raise InputError(f"The pickle asks for {module}.{name}, which is not plain data and could run code.")
+            raise InputError(
+                f"The pickle asks for {module}.{name}, which is not plain data and could run code. "
+                "If you trust the file, set trust_pickle."
+            )
         return found
 
 

@@ -20,14 +20,14 @@ def save_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
         torch.save({"format_version": FORMAT_VERSION, **content}, stream)
 
 
-def read_checkpoint(path: PathLike) -> dict[str, Any]:
+def read_checkpoint(path: PathLike, holding: str = "model", kind: str = "policy") -> dict[str, Any]:
     file = existing_file(path)
     try:
         content = torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # zip and pickle raise a dozen kinds on a file that was cut or altered
         raise InputError(f"{file} is damaged, cut short or no checkpoint ({describe(error)[:120]}).") from error
-    if not isinstance(content, dict) or "model" not in content:
-        raise InputError(f"{file} is not a checkpoint: it holds no model.")
+    if not isinstance(content, dict) or holding not in content:
+        raise InputError(f"{file} holds no {kind}.")
     require_known_version(content.get("format_version", 1), FORMAT_VERSION, file)  # a saved state_dict has none
     return content
 

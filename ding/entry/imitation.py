@@ -1,0 +1,68 @@
+"""The entries that take an expert, or its demonstrations, beside the config."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from ding.config.files import ConfigInput
+from ding.entry.applications import collect_demo_data
+from ding.entry.build import run_training
+from ding.entry.build_rewards import reward_mismatches
+from ding.entry.experiment import Experiment, bind_experiment
+from ding.entry.training import prepare
+from ding.policy.base import Policy
+from ding.policy.bc import BCConfig
+from ding.reward_model.imitation import ImitationConfig
+from ding.reward_model.saved import require_same_spaces
+from ding.utils.errors import InputError, Problems
+from ding.utils.files import PathLike
+
+
+def serial_pipeline_gail(
+    input_cfg: ConfigInput,
+    expert_cfg: ConfigInput | None,
+    seed: int = 0,
+    model: Any = None,
+    max_train_iter: float | None = 1e10,
+    max_env_step: float | None = 1e10,
+    collect_data: bool = True,
+) -> Policy:
+    """Record an expert into the reward model's demonstration file, then imitate it.
+
+    The expert's weights are `reward_model.expert_model_path`, or else its own config's `policy.load_path`.
+    With `collect_data=False`, the file is used as it is, and `expert_cfg` is not read.
+    """
+    experiment = prepare(input_cfg, None, model, max_train_iter, max_env_step, demos_exist=not collect_data)
+    config = next((entry.config for entry in experiment.rewards if isinstance(entry.config, ImitationConfig)), None)
+    if config is None:
+        raise InputError("serial_pipeline_gail needs a reward_model that imitates, such as type 'gail'.")
+    if collect_data:
+        if expert_cfg is None:
+            raise InputError("expert_cfg is missing. To use demonstrations that exist, set collect_data=False.")
+        _require_recordable(experiment, expert_cfg)
+        collect_demo_data(
+            expert_cfg, seed, config.collect_count, config.demos_path, state_dict_path=config.expert_model_path
+        )
+    return run_training(experiment, seed, on_policy=False).policy
+
+
+def _require_recordable(experiment: Experiment, expert_cfg: ConfigInput) -> None:
+    """Refuse, before a file is written over, what the run would refuse afterwards."""
+    task, expert_task = experiment.env.probe(), bind_experiment(expert_cfg, with_reward_model=False).env.probe()
+    problems = Problems(experiment.source)
+    for problem in (*experiment.policy.mismatches(task), *reward_mismatches(experiment, task)):
+        problems.add(problem)
+    with problems.caught():
+        require_same_spaces(expert_task, task.observation_space, task.action_space, "The expert")
+    problems.raise_any()
+
+
+def serial_pipeline_bc(
+    input_cfg: ConfigInput, seed: int, data_path: PathLike, model: Any = None, max_iter: float | None = 1e6
+) -> tuple[Policy, bool]:
+    """Clone the demonstrations in `data_path`. Returns the policy, and whether it reached `env.stop_value`."""
+    experiment = prepare(input_cfg, None, model, max_iter, None)
+    if not isinstance(experiment.policy, BCConfig):
+        raise InputError(f"policy.type is {experiment.create.policy_type!r}, but serial_pipeline_bc needs 'bc'.")
+    policy = dataclasses.replace(experiment.policy, data_path=Path(data_path).expanduser())
+    return run_training(dataclasses.replace(experiment, policy=policy), seed, on_policy=False)

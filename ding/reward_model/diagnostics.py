@@ -1,0 +1,67 @@
+"""Measures what each model pays the expert, the agent and a random policy, and warns if it tells nothing."""
+
+import numpy as np
+import torch
+
+from ding.data.demos import as_steps
+from ding.reward_model.imitation import ImitationModel
+from ding.reward_model.mixer import Mixer, Term
+from ding.rl_utils.ranks import chance_of_higher, rank_correlation
+from ding.utils.log import logger
+from ding.utils.types import Batch, Columns
+
+ROWS = 2000
+"""Of the expert's, and of the random policy's."""
+
+
+class Diagnostics:
+    """Scores eagerly, and changes nothing in the run."""
+
+    def __init__(self, mixer: Mixer, random_steps: Columns) -> None:
+        self._terms = mixer.learned
+        self._fixed: dict[str, dict[str, Batch]] = {}
+        self._warned: set[str] = set()
+        self._once_could: set[str] = set()
+        for term in self._terms:
+            self._fixed[term.name] = {"random": _annotated(term, random_steps, expert=False)}
+            if isinstance(term.model, ImitationModel) and not term.frozen:
+                steps = {name: column[:ROWS, None] for name, column in as_steps(term.model.demos).items()}
+                self._fixed[term.name]["expert"] = _annotated(term, steps, expert=True)
+
+    @torch.no_grad()
+    def __call__(self, window: Batch) -> dict[str, float]:
+        """`window` is the latest one that the policy trained on."""
+        own = ~window["expert"] if "expert" in window else torch.ones_like(window["terminated"])
+        agent = {name: column[own][:ROWS] for name, column in window.items()}
+        report: dict[str, float] = {}
+        for term in self._terms:
+            # Without the lump sum at a termination, which would swamp a mean.
+            pay = term.model.reward if isinstance(term.model, ImitationModel) else term.model.score
+            groups = {"agent": agent, **self._fixed[term.name]}
+            scores = {group: pay(steps).flatten().cpu().numpy() for group, steps in groups.items()}
+            found = {f"{group}_mean": values.mean() for group, values in scores.items() if len(values)}
+            found["rank_correlation"] = rank_correlation(scores["agent"], agent["env_reward"].cpu().numpy())
+            if "expert" in scores:
+                found["expert_over_random"] = chance_of_higher(scores["expert"], scores["random"])
+                self._check(term.name, found)
+            report |= {f"{term.name}/{name}": float(value) for name, value in found.items()}
+        return report
+
+    def _check(self, name: str, found: dict[str, float]) -> None:
+        expert, random = found["expert_mean"], found["random_mean"]
+        if found["expert_over_random"] >= 0.6 and expert - random >= 0.01 * abs(expert):
+            self._once_could.add(name)
+        elif name not in self._warned:
+            self._warned.add(name)
+            logger.warning(
+                "The reward model %s cannot tell the expert from a random policy: it pays them %.3g and %.3g a step. %s",
+                *(name, expert, random),
+                "It could earlier. A discriminator forgets poor steps as the agent improves, so do not reuse this one."
+                if name in self._once_could
+                else "Check the demonstrations, and their units.",
+            )
+
+
+def _annotated(term: Term, steps: Columns, expert: bool) -> Batch:
+    steps = {**steps, **term.model.annotator()(steps), "expert": np.full(steps["first"].shape, expert)}
+    return {name: term.model.runtime.tensor(column) for name, column in steps.items()}

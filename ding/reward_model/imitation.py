@@ -1,0 +1,139 @@
+"""What the imitation models share: demonstrations, input features, and the worth of a termination."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from gymnasium.spaces import Discrete, flatdim
+from torch import Tensor, nn
+
+from ding.config.settings import setting
+from ding.data.demos import Demos, as_steps
+from ding.model.moments import RunningMoments
+from ding.model.spaces import ActionCodec, flat_features
+from ding.reward_model.base import Context, PolicyTraits, RewardConfig, RewardModel
+from ding.utils.log import logger
+from ding.utils.types import Batch, Columns, Task
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImitationConfig(RewardConfig):
+    expert_data_path: Path | None = setting("expert_data_path", None, "The demonstrations.")
+    data_path: Path | None = setting("data_path", None, "Or a folder that holds them as `expert_data.pkl`.")
+    trust_pickle: bool = setting("trust_pickle", False, "Open a pickle that is more than plain data. It can run code.")
+    absorbing_states: bool = setting("absorbing_states", True, "A termination goes on paying its last reward.")
+    state_only: bool = setting("state_only", False, "Judge (state, next state), so that no expert actions are needed.")
+    input_size: int | None = setting("input_size", None, "Checked against the env: observation plus action width.")
+    expert_model_path: Path | None = setting("expert_model_path", None, "The expert for `serial_pipeline_gail`.")
+    collect_count: int = setting("collect_count", 100_000, "The steps that it records.", at_least=1)
+
+    @property
+    def demos_path(self) -> Path:
+        return self.expert_data_path or (self.data_path or Path()) / "expert_data.pkl"
+
+    def problems(self) -> list[str]:
+        if self.expert_data_path is None and self.data_path is None:
+            return ["expert_data_path is missing. It is the file of demonstrations to imitate."]
+        return []
+
+    def mismatches(self, task: Task, policy: PolicyTraits) -> list[str]:
+        widths = {flatdim(task.observation_space) + width for width in action_widths(task)}
+        return wrong_width("input_size", self.input_size, widths, task)
+
+
+def action_widths(task: Task) -> set[int]:
+    """Configs count a Discrete action as one value, or as one-hot."""
+    return {flatdim(task.action_space), *([1] if isinstance(task.action_space, Discrete) else [])}
+
+
+def wrong_width(key: str, given: int | None, widths: set[int], task: Task) -> list[str]:
+    if given is None or given in widths:
+        return []
+    return [f"{key} is {given}, but the env {task.name} gives {max(widths)}. Correct the key, or leave it out."]
+
+
+class StepFeatures(nn.Module):
+    """A step as one vector, standardised by the expert's statistics: [state, action], or [state, change of state]."""
+
+    CLIP = 20.0  # an expert's range can be narrow
+
+    def __init__(self, task: Task, state_only: bool) -> None:
+        super().__init__()
+        self.space, self.state_only = task.observation_space, state_only
+        self.actions = ActionCodec(task.action_space)
+        self.state_size = flatdim(self.space)
+        self.size = self.state_size + (self.state_size if state_only else self.actions.size)
+        self.states, self.moves = RunningMoments(self.state_size), RunningMoments(self.size - self.state_size)
+
+    def fit(self, expert: Batch) -> None:
+        self.states.update(flat_features(expert["obs"], self.space))
+        self.moves.update(self._move(expert))
+
+    def state(self, obs: Tensor) -> Tensor:
+        return self.states(flat_features(obs, self.space)).clamp(-self.CLIP, self.CLIP)
+
+    def forward(self, steps: Batch) -> Tensor:
+        return torch.cat([self.state(steps["obs"]), self.moves(self._move(steps)).clamp(-self.CLIP, self.CLIP)], -1)
+
+    def _move(self, steps: Batch) -> Tensor:
+        if self.state_only:
+            return flat_features(steps["next_obs"], self.space) - flat_features(steps["obs"], self.space)
+        return self.actions(steps["action"])
+
+
+C = TypeVar("C", bound=ImitationConfig)
+
+
+class ImitationModel(RewardModel[C]):
+    """A subclass supplies `reward`. `fit` is called once, unless a saved model is loaded in its place.
+
+    Ending an episode is otherwise worth 0, so the sign of a reward alone would decide whether the agent lingers. With
+    absorbing states (Kostrikov et al., 2019), a terminal step loops on itself and pays its reward for ever.
+    """
+
+    def __init__(self, config: C, context: Context) -> None:
+        super().__init__(config, context)
+        self.features: StepFeatures = self.adopt("features", StepFeatures(context.task, config.state_only))
+        self.absorbing = config.absorbing_states and not context.bootstraps_ends
+        # The discounted number of steps after a termination, at most the horizon's.
+        afterlife = min(context.gamma / max(1 - context.gamma, 1e-9), context.task.horizon or 1000)
+        self.afterlife = afterlife if self.absorbing else 0.0
+        self._trust_in_ends = self.keep("trust_in_ends", torch.ones(()))
+        self._may_leak = not config.absorbing_states and not context.bootstraps_ends
+
+    def fit(self, demos: Demos) -> None:
+        self.demos = demos
+        self.expert = {name: self.runtime.tensor(column) for name, column in as_steps(demos).items()}
+        self.features.fit(self.expert)
+        self._trust_in_ends.fill_(self.trust_in_ends(demos))
+        self._warn_of_leak(demos.terminated, "The expert's")
+
+    def trust_in_ends(self, demos: Demos) -> float:
+        """A model that cannot tell a terminal step from another pays for one as often as the expert takes one."""
+        return float(demos.terminated.sum() / (demos.episode[-1] + 1))
+
+    def observe(self, steps: Columns) -> None:
+        self._warn_of_leak(steps["terminated"], "The agent's")
+
+    @abstractmethod
+    def reward(self, steps: Batch) -> Tensor:
+        """For the step itself."""
+
+    def score(self, steps: Batch) -> Tensor:
+        return self.reward(steps) * (1 + steps["terminated"] * (self.afterlife * self._trust_in_ends))
+
+    def expert_rows(self, *shape: int) -> Tensor:
+        """Row numbers, drawn uniformly."""
+        return self.runtime.tensor(self.rng.integers(len(self.demos), size=shape))
+
+    def _warn_of_leak(self, terminated: np.ndarray, whose: str) -> None:
+        if self._may_leak and terminated.any():
+            self._may_leak = False
+            logger.warning(
+                "%s episodes terminate, so the horizon is variable, and absorbing_states is off: the sign of %s's "
+                "reward may teach the task, or its opposite, whatever the demonstrations show.",
+                *(whose, self.context.name),
+            )

@@ -1,0 +1,84 @@
+"""A learned reward outside its run: as a function, and as a Gymnasium wrapper."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.spaces import Discrete
+from numpy.typing import ArrayLike
+
+from ding.accel.runtime import Runtime
+from ding.reward_model.base import Annotator, Context
+from ding.reward_model.mixer import Mixer
+from ding.reward_model.saved import SavedReward, require_same_spaces
+from ding.utils.errors import InputError
+from ding.utils.files import PathLike
+
+
+def load_reward(path: PathLike) -> "LearnedReward":
+    """The reward that a run ended with, from its folder or from a file in its `reward_model/ckpt`."""
+    return LearnedReward(SavedReward(path))
+
+
+class LearnedReward:
+    """The reward that a policy was trained on, weights and all. It no longer changes. Made by `load_reward`."""
+
+    def __init__(self, saved: SavedReward) -> None:
+        self._task, self._path, self._runtime = saved.task, saved.path, Runtime()
+        context = Context(saved.task, self._runtime, saved.gamma, saved.bootstraps_ends)
+        self._mixer = Mixer(saved.terms(context), self._runtime)
+
+    def __call__(
+        self,
+        obs: ArrayLike,
+        action: ArrayLike,
+        next_obs: ArrayLike,
+        terminated: ArrayLike = False,
+        env_reward: ArrayLike = 0.0,
+    ) -> np.ndarray:
+        """A reward for each row. To PWIL, whose rewards depend on history, the rows are one episode from its start."""
+        return self._score(self._mixer.annotator(), obs, action, next_obs, terminated, env_reward, first=True)
+
+    def wrap(self, env: gym.Env) -> gym.Env:
+        """`env`, paying this reward. Its own is kept in `info["env_reward"]`."""
+        require_same_spaces(self._task, env.observation_space, env.action_space, self._path)
+        return _RewardWrapper(env, self)
+
+    def _score(
+        self, annotate: Annotator, obs: Any, action: Any, next_obs: Any, terminated: Any, env_reward: Any, first: bool
+    ) -> np.ndarray:
+        observations, actions = self._task.observation_space, self._task.action_space
+        steps = {}
+        given = {"obs": (obs, observations), "action": (action, actions), "next_obs": (next_obs, observations)}
+        for name, (values, space) in given.items():
+            column = np.array(values, np.int64 if isinstance(space, Discrete) else np.float32)
+            if column.shape != (*np.shape(obs)[:1], *(space.shape or ())) or not column.ndim:
+                raise InputError(f"{name} has shape {column.shape}; it needs one row of shape {space.shape} a step.")
+            steps[name] = column
+        rows = len(steps["obs"])
+        steps["terminated"], steps["env_reward"] = (
+            np.full(rows, terminated, bool),
+            np.full(rows, env_reward, np.float32),
+        )
+        steps["first"] = (np.arange(rows) == 0) & first
+        steps = annotate({name: column[:, None] for name, column in steps.items()})
+        return self._mixer.rewards({name: self._runtime.tensor(v) for name, v in steps.items()})["reward"][:, 0].numpy()
+
+
+class _RewardWrapper(gym.Wrapper):
+    def __init__(self, env: gym.Env, reward: LearnedReward) -> None:
+        super().__init__(env)
+        self._reward, self._annotate = reward, reward._mixer.annotator()
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._obs, self._first = np.array(obs), True
+        return obs, info
+
+    def step(self, action: Any) -> Any:
+        obs, env_reward, terminated, truncated, info = self.env.step(action)
+        (reward,) = self._reward._score(
+            self._annotate, [self._obs], [action], [obs], terminated, env_reward, self._first
+        )
+        self._obs, self._first = np.array(obs), False
+        return obs, float(reward), terminated, truncated, {**info, "env_reward": env_reward}

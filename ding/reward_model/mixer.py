@@ -1,0 +1,73 @@
+"""Weighs the env's reward and any number of models. It is all that the training loop sees of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from ding.accel.runtime import Runtime
+from ding.data.replay import Replay
+from ding.reward_model.base import Annotator, RewardModel
+from ding.reward_model.env import EnvReward
+from ding.utils.state import Parts
+from ding.utils.types import Batch, Columns, Sampler
+
+
+@dataclass(frozen=True)
+class Term:
+    """One part of the reward."""
+
+    kind: str  # the registered type
+    model: RewardModel
+    weight: float
+    frozen: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.model.context.name
+
+
+class Mixer:
+    def __init__(self, terms: Sequence[Term], runtime: Runtime) -> None:
+        self.terms = terms
+        self.learned = [term for term in terms if not isinstance(term.model, EnvReward)]
+        self._training = [term for term in self.learned if not term.frozen]
+        self._annotate = self.annotator()
+        self._score = runtime.capture(self.rewards) if self.learned else self.rewards
+
+    def annotator(self) -> Annotator:
+        """Returns the steps that it is given, with the columns that the models add."""
+        annotators = [term.model.annotator() for term in self.learned]
+        return lambda steps: steps | {name: column for add in annotators for name, column in add(steps).items()}
+
+    def wrap(self, replay: Replay) -> Replay:
+        for term in self._training:
+            replay = term.model.wrap(replay)
+        return replay
+
+    def observe(self, steps: Columns) -> Columns:
+        """The steps as they are to be stored."""
+        for term in self._training:
+            term.model.observe(steps)
+        return self._annotate(steps)
+
+    def train(self, sample: Sampler) -> Batch:
+        return {f"{term.name}/{k}": value for term in self._training for k, value in term.model.train(sample).items()}
+
+    def score(self, window: Batch) -> Batch:
+        """The window with its `reward`, and its `intrinsic_reward` where a bonus has its own critic."""
+        return window | self._score(window)
+
+    @torch.no_grad()
+    def rewards(self, steps: Batch) -> Batch:
+        totals: Batch = {}
+        for term in self.terms:
+            part, column = term.model.score(steps), term.model.column
+            part = part if term.weight == 1 else term.weight * part
+            totals[column] = totals[column] + part if column in totals else part
+        if "reward" not in totals:
+            totals["reward"] = torch.zeros_like(steps["env_reward"])
+        return totals
+
+    def state_dict(self) -> dict[str, dict]:
+        return {t.name: Parts({"model": t.model.model, **t.model.training_state}).state_dict() for t in self.learned}

@@ -1,0 +1,112 @@
+"""The file that holds a learned reward: each model's type, settings and weights, and the spaces that it reads."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box, Discrete
+
+from ding.config.binder import Binder
+from ding.config.settings import REQUIRED, setting, unbind
+from ding.reward_model.base import Context, RewardConfig
+from ding.reward_model.mixer import Mixer, Term
+from ding.utils.checkpoint import read_checkpoint, restore
+from ding.utils.errors import InputError, Problems
+from ding.utils.files import PathLike
+from ding.utils.registry import REWARD_MODEL_REGISTRY
+from ding.utils.state import Parts
+from ding.utils.types import Space, Task
+
+REWARD_FOLDER = Path("reward_model", "ckpt")
+
+
+@REWARD_MODEL_REGISTRY.register("frozen")
+@dataclass(frozen=True, kw_only=True)
+class FrozenConfig(RewardConfig):
+    """A reward that an earlier run learned. It trains a new policy, and does not change."""
+
+    load_path: Path = setting("load_path", REQUIRED, "That run's folder, or a file from its `reward_model/ckpt`.")
+
+
+def reward_content(mixer: Mixer) -> dict[str, Any] | None:
+    """What to save, or None where there is nothing that would mean anything outside the run."""
+    if not mixer.learned or not all(term.model.portable for term in mixer.terms):
+        return None
+    context = mixer.learned[0].model.context
+    task = context.task
+    return {
+        "env": task.name,
+        "observation_space": _space_content(task.observation_space),
+        "action_space": _space_content(task.action_space),
+        "horizon": task.horizon,
+        "gamma": context.gamma,
+        "bootstraps_ends": context.bootstraps_ends,
+        "terms": [
+            {
+                "type": term.kind,
+                "name": term.name,
+                "weight": term.weight,
+                "demo_rows": term.model.context.demo_rows,
+                "config": unbind(term.model.config),
+                **Parts({"model": term.model.model}).state_dict(),
+            }
+            for term in mixer.terms
+        ],
+    }
+
+
+class SavedReward:
+    def __init__(self, path: PathLike) -> None:
+        self.path = Path(path).expanduser()
+        if self.path.is_dir():
+            self.path /= REWARD_FOLDER / "ckpt_last.pth.tar"
+        self._content = content = read_checkpoint(self.path, holding="terms", kind="learned reward")
+        self.gamma, self.bootstraps_ends = content["gamma"], content["bootstraps_ends"]
+        observations, actions = _space(content["observation_space"]), _space(content["action_space"])
+        self.task = Task(content["env"], observations, actions, content["horizon"])
+        self.kinds = {term["type"] for term in content["terms"]}
+
+    def terms(self, context: Context, weight: float = 1.0) -> list[Term]:
+        """The models, frozen, for a run with that context. Its name goes before each of theirs."""
+        terms = []
+        for saved in self._content["terms"]:
+            kind, problems = REWARD_MODEL_REGISTRY.find(saved["type"], f"{self.path}: type"), Problems(str(self.path))
+            config = Binder(saved["config"], problems).bind(kind.Config)
+            problems.raise_any()
+            name = "_".join(filter(None, [context.name, saved["name"]]))
+            with torch.random.fork_rng(devices=[]):  # the initial weights are thrown away
+                model = kind(config, dataclasses.replace(context, name=name, demo_rows=saved["demo_rows"]))
+            restore(Parts({"model": model.model}), saved, self.path)
+            model.column = "reward"
+            terms.append(Term(saved["type"], model, weight * saved["weight"], frozen=True))
+        return terms
+
+
+def require_same_spaces(task: Task, observations: Any, actions: Any, source: object) -> None:
+    """The bounds of observations may differ, as they do between an env and its variants. Those of actions may not."""
+    learned = task.observation_space
+    fits = (
+        observations == learned if isinstance(learned, Discrete) else getattr(observations, "shape", 0) == learned.shape
+    )
+    if not fits or actions != task.action_space:
+        raise InputError(
+            f"{source} was trained on {task.name}, which observes {learned} and acts in {task.action_space}. "
+            f"This env observes {observations} and acts in {actions}."
+        )
+
+
+def _space_content(space: Space) -> dict[str, Any]:
+    if isinstance(space, Discrete):
+        return {"n": int(space.n), "start": int(space.start)}
+    return {"low": space.low.tolist(), "high": space.high.tolist(), "dtype": str(space.dtype)}
+
+
+def _space(content: Mapping[str, Any]) -> Space:
+    if "n" in content:
+        return Discrete(**content)
+    low, high = (np.array(content[name], content["dtype"]) for name in ("low", "high"))
+    return Box(low, high, dtype=low.dtype.type)

@@ -1,0 +1,24 @@
+"""PPO with an RND bonus on CartPole, on the latest rollout."""
+
+from easydict import EasyDict
+
+cartpole_ppo_rnd_config = main_config = EasyDict(
+    exp_name="cartpole_ppo_rnd_seed0",
+    max_env_step=100_000,
+    env=dict(collector_env_num=8, evaluator_env_num=5, n_evaluator_episode=25, stop_value=195),
+    policy=dict(
+        cuda=False,
+        on_policy=True,
+        model=dict(obs_shape=4, action_shape=2, encoder_hidden_size_list=[64], share_encoder=False, activation="tanh"),
+        learn=dict(update_per_collect=16, batch_size=64, learning_rate=5e-4, entropy_weight=0.01, adv_norm=True),
+        collect=dict(n_sample=256, discount_factor=0.98, gae_lambda=0.9),
+        eval=dict(evaluator=dict(eval_freq=1280)),
+    ),
+    reward_model=dict(intrinsic_reward_type="add", intrinsic_reward_weight=0.01, obs_shape=4),
+)
+cartpole_ppo_rnd_create_config = create_config = EasyDict(
+    env=dict(type="cartpole", import_names=["dizoo.classic_control.cartpole.envs.cartpole_env"]),
+    env_manager=dict(type="base"),
+    policy=dict(type="ppo_offpolicy"),
+    reward_model=dict(type="rnd"),
+)

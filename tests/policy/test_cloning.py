@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+import torch
+
+from ding.data import Demos
+from ding.entry import serial_pipeline, serial_pipeline_bc
+from ding.policy.bc import BCConfig
+from ding.utils import InputError
+from tests.helpers import mean_return, pair, play, policy_cases, result, toward, weights
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+@pytest.mark.parametrize(("continuous", "settings"), [(False, {}), (True, {}), (True, {"policy.loss_type": "l1_loss"})])
+def test_bc_goes_where_the_demonstrations_went_without_an_env_step(side, continuous, settings):
+    play("Line-v0", toward(side), 10, continuous=continuous).save("expert.npz")
+    config = pair(
+        "bc", "Line-v0", {"policy.learn.train_epoch": 20, "env.stop_value": 8, **settings}, continuous=continuous
+    )
+    policy, stop = serial_pipeline_bc(config, 0, "expert.npz")
+    assert side * mean_return(policy, "Line-v0", continuous=continuous) > 8
+    assert (stop, result()["env_step"], result()["train_iter"]) == (side == 1, 0, 20 * (108 // 16))
+
+
+def test_bc_never_trains_on_the_last_tenth():
+    found = []
+    for last in (0, 2):
+        Demos.from_arrays(np.zeros((40, 1)), [1] * 36 + [last] * 4).save("expert.npz")
+        found.append(weights(serial_pipeline_bc(pair("bc", "Line-v0"), 0, "expert.npz", max_iter=10)[0]))
+    assert torch.equal(*found)
+
+
+def test_bcs_rate_warms_up_and_then_falls():
+    config = BCConfig(lr_decay=True, learning_rate=1, warmup_epoch=2, warmup_lr=0.3, decay_epoch=3, decay_rate=0.5)
+    assert [config.rate(epoch) for epoch in (1, 2, 4, 5, 8)] == [0.3, 1, 1, 0.5, 0.25]
+
+
+@pytest.mark.parametrize(("name", "continuous"), policy_cases(reinforcing=True))
+@pytest.mark.parametrize("side", [-1, 1])
+def test_any_policy_can_start_as_a_clone(name, continuous, side):
+    play("Line-v0", toward(side), 10, continuous=continuous).save("expert.npz")
+    config = pair(
+        name, "Line-v0", {"policy.warm_start": dict(updates=150, data_path="expert.npz")}, continuous=continuous
+    )
+    policy = serial_pipeline(config, max_env_step=0)
+    assert side * mean_return(policy, "Line-v0", continuous=continuous) > 8
+    assert not policy.actor_optimizer.total.any()
+
+
+@pytest.mark.parametrize(
+    ("config", "key"),
+    [
+        (pair("bc"), "policy.collect.data_path"),
+        (pair(settings={"policy.warm_start.updates": 5}), "policy.warm_start.data_path"),
+    ],
+)
+def test_cloning_without_demonstrations_names_the_key(config, key):
+    with pytest.raises(InputError, match=f"{key} is missing"):
+        serial_pipeline(config)
