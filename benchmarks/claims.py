@@ -19,6 +19,7 @@ class Claim:
     demos: str | None = None  # relative to --demos
     overrides: dict[str, Any] = field(default_factory=dict)
     env_kwargs: dict[str, Any] = field(default_factory=dict)
+    wrapper: str | None = None  # `module:Name`, where the policy observes the env through one
     seeds: int = 5
     may_miss: int = 0  # seeds
     episodes: int = 100
@@ -44,6 +45,14 @@ def deep_sea(name: str) -> dict[str, Claim]:
     )
     return {name: claim, f"{name}_control": control}
 
+
+MINIGRID = Claim(
+    "configs/minigrid_ppo_rnd.py",
+    "minigrid:MiniGrid-KeyCorridorS3R2-v0",
+    wrapper="minigrid.wrappers:ImgObsWrapper",
+    seeds=3,
+    episodes=50,
+)
 
 CLAIMS = {
     "cartpole_dqn": Claim(f"{CARTPOLE}/cartpole_dqn_config.py", "CartPole-v0", 195),
@@ -71,4 +80,6 @@ CLAIMS = {
     **deep_sea("deepsea_ppo_rnd"),
     **deep_sea("deepsea_ppo_icm"),
     **deep_sea("deepsea_dqn_rnd"),
+    "minigrid_ppo_rnd": MINIGRID,
+    "minigrid_ppo": replace(MINIGRID, overrides={"reward_model": None}),
 }

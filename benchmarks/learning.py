@@ -10,6 +10,7 @@ import json
 import logging
 import multiprocessing
 import os
+import pkgutil
 import sys
 import tempfile
 import time
@@ -34,7 +35,8 @@ JUDGE_SEED = 1_000_000
 def judge(policy: Any, claim: Claim) -> float:
     """The mean return through `compute_single_action`, with none of ding's env code."""
     total = 0.0
-    with warnings.catch_warnings(action="ignore"), gym.make(claim.env_id, **claim.env_kwargs) as env:
+    with warnings.catch_warnings(action="ignore"), gym.make(claim.env_id, **claim.env_kwargs) as plain:
+        env = pkgutil.resolve_name(claim.wrapper)(plain) if claim.wrapper else plain
         for episode in range(claim.episodes):
             obs, _ = env.reset(seed=JUDGE_SEED + episode)
             state, done = None, False

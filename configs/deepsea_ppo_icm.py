@@ -11,6 +11,6 @@ main_config = dict(
         collect=dict(n_sample=640, discount_factor=0.99, gae_lambda=0.95),
         eval=dict(evaluator=dict(eval_freq=400)),
     ),
-    reward_model=dict(type="icm", intrinsic_reward_weight=0.1),
+    reward_model=dict(type="icm", intrinsic_reward_weight=1.0, update_per_collect=40),
 )
 create_config = dict(env=dict(type="gymnasium"), policy=dict(type="ppo"))

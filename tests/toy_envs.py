@@ -94,6 +94,13 @@ gym.register("Line-v0", Line, max_episode_steps=12)
 gym.register("GlobalNoise-v0", GlobalNoise)
 
 
+class Still(Counter):
+    """Lends its spaces to made-up steps, and has no scale of its own."""
+
+    def observe(self):
+        return np.zeros(2, np.float32)
+
+
 class Corridor(gym.Env):
     """Three steps forward leave it. Stepping back, the agent may loiter for 50."""
 
@@ -110,4 +117,5 @@ class Corridor(gym.Env):
         return np.float32([self.cell]), 0.0, bool(self.cell == 3), False, {}
 
 
+gym.register("Still-v0", Still)
 gym.register("Corridor-v0", Corridor, max_episode_steps=50)

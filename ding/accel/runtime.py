@@ -1,5 +1,6 @@
 """A run's device, clock and random streams, and the choice of executor for its steps."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from ding.accel.trace import CaptureError, StepFunction, record
 from ding.utils.errors import RunError, describe
 from ding.utils.log import logger
 from ding.utils.seeding import stream
-from ding.utils.types import Batch, Clock
+from ding.utils.types import Batch, Clock, Columns
 
 Executor = Literal["auto", "eager", "onnx", "cuda_graph"]
 
@@ -36,6 +37,9 @@ class Runtime:
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
+
+    def batch(self, columns: Columns, names: Iterable[str] | None = None) -> Batch:
+        return {name: self.tensor(columns[name]) for name in names or columns}
 
     def capture(self, function: StepFunction) -> "Step":
         return Step(function, self)

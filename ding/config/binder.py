@@ -99,7 +99,7 @@ def _children(node: Any) -> list[tuple[str, Any]]:
 def _closeness(key: str, known: str) -> float:
     """Near 1 for a misspelling of `known`, and 0.8 for its name at another depth of the same section."""
     parts, known_parts = key.lower().split("."), known.lower().split(".")
-    misplaced = 0.8 if (parts[0], parts[-1]) == (known_parts[0], known_parts[-1]) else 0.0
+    misplaced = 0.8 if (parts[0], parts[-1]) == (known_parts[0], known_parts[-1]) and parts[-1] != "type" else 0.0
     if len(parts) < len(known_parts):
         return misplaced
     return max(misplaced, min(_likeness(*pair) for pair in zip(parts, known_parts, strict=False)))

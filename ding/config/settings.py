@@ -133,7 +133,7 @@ def _convert(value: Any, kind: Any) -> Any:
         return value
     if kind in (int, float) and isinstance(value, numbers.Real | str) and not isinstance(value, bool):
         number = float(value)
-        if kind is float and not math.isnan(number):
+        if kind is float and math.isfinite(number):
             return number
         if kind is int and number.is_integer():  # people write counts as 1e5
             return value if isinstance(value, int) else int(number)

@@ -39,6 +39,7 @@ class Demos:
         """Copy and check columns with one row a step.
 
         An episode ends at a flag, or where `episode` changes; rows with one `episode` value are brought together.
+        With `episode` and no flags, each episode is whole, and counts as terminated.
         Without `next_obs`, it is the following `obs`, and an episode's last step repeats its own.
         """
         given = dict(obs=obs, action=action, next_obs=next_obs, reward=reward)
@@ -56,6 +57,8 @@ class Demos:
         columns = {name: column[order] for name, column in columns.items()}
         ended, timed_out = (columns.get(name, np.zeros(rows)).astype(bool) for name in ("terminated", "truncated"))
         last = ended | timed_out | np.append(np.diff(label[order]) != 0, True)
+        if episode is not None and terminated is None and truncated is None:
+            ended = last
         return cls(
             obs=columns["obs"],
             action=columns["action"],

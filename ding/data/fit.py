@@ -44,7 +44,8 @@ def fit_to_task(demos: Demos, task: Task, source: str) -> Demos:
         action = action.clip(task.action_space.low, task.action_space.high).astype(np.float32)
 
     # Most formats have one flag for both kinds of end.
-    at_limit = demos.terminated & (np.bincount(demos.episode)[demos.episode] == task.horizon)
+    lengths = np.bincount(demos.episode)[demos.episode]
+    at_limit = demos.terminated & ~demos.truncated & (lengths >= (task.horizon or math.inf))
     return dataclasses.replace(
         demos,
         obs=obs,

@@ -8,6 +8,7 @@ import numpy as np
 from torch import Tensor
 
 from ding.data.buffer import Buffer
+from ding.utils.errors import RunError
 from ding.utils.types import Batch, Columns, ReplayPlan, RingPlan, RolloutPlan
 
 ToTensor = Callable[[np.ndarray], Tensor]
@@ -44,7 +45,10 @@ class _StoredSteps(ABC):
     def add(self, steps: Columns) -> None:
         length, self._envs = steps["obs"].shape[:2]
         if self._buffer is None:
-            self._buffer = Buffer.from_data(steps, max(length, self._capacity() // self._envs))
+            try:
+                self._buffer = Buffer.from_data(steps, max(length, self._capacity() // self._envs))
+            except MemoryError as error:
+                raise RunError(f"policy.other.replay_buffer.replay_buffer_size is too large: {error}") from None
             self._flat = {name: array.reshape(-1, *array.shape[2:]) for name, array in self._buffer._arrays.items()}
         else:
             self._buffer.store(steps)

@@ -9,11 +9,11 @@ import numpy as np
 from ding.config.files import ConfigInput
 from ding.data.demos import Demos, summary
 from ding.data.formats import save_demos
-from ding.entry.build import build_learners, collecting, evaluating
+from ding.entry.build import build_learners, collecting, evaluating, load_weights
 from ding.entry.experiment import Experiment, bind_experiment
 from ding.entry.training import refuse_own_parts
 from ding.policy.base import Policy
-from ding.utils.checkpoint import read_checkpoint, restore
+from ding.utils.checkpoint import read_checkpoint
 from ding.utils.errors import InputError
 from ding.utils.files import PathLike, require_writable
 from ding.utils.log import logger
@@ -86,7 +86,7 @@ def _trained(
             )
         state = read_checkpoint(path)
     policy, _ = build_learners(experiment, seed)
-    restore(policy.collect_mode, state, source)
+    load_weights(policy, state, source)
     return experiment, policy
 
 

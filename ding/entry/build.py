@@ -2,18 +2,19 @@
 
 import dataclasses
 import numbers
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from gymnasium.vector.utils import batch_space
 
 from ding.accel.cpu import tuned_cpu
 from ding.accel.runtime import Runtime
-from ding.data.demos import as_steps
+from ding.config.settings import unbind
+from ding.data.demos import Demos, as_steps
 from ding.data.fit import load_for_task
 from ding.data.replay import make_replay
 from ding.entry.build_rewards import build_mixer, load_reward_inputs, reward_mismatches
@@ -62,14 +63,14 @@ def run_training(experiment: Experiment, seed: int, on_policy: bool, dynamic_see
         _set_first_weights(experiment, policy, mixer)
         source: Source
         if isinstance(config, BCConfig):
-            demos = load_for_task(_required(config.data_path, "policy.collect.data_path"), policy.task)
+            demos = _demos_to_clone(policy, config.data_path, "policy.collect.data_path")
             updates = config.epochs * config.split(len(demos))[1]
             source, run = DemoSource(demos), dataclasses.replace(run, max_train_iter=min(run.max_train_iter, updates))
         else:
             collector = stack.enter_context(collecting(experiment, policy, explore=True, dynamic_seed=dynamic_seed))
             source = EnvSource(collector, round_length, runtime.clock)
         evaluator = stack.enter_context(evaluating(experiment, policy))
-        diagnose = diagnostics.Diagnostics(mixer, _random_steps(experiment, policy)) if mixer.learned else None
+        diagnose = diagnostics.Diagnostics(mixer) if mixer.learned else None
         folder = RunFolder(run.exp_name, experiment.as_pair(), policy, mixer)
         with Monitor(run, folder, policy, source, evaluator, experiment.env.stop_value, diagnose) as monitor:
             loop.train(source, replay, policy, mixer, monitor)
@@ -78,8 +79,8 @@ def run_training(experiment: Experiment, seed: int, on_policy: bool, dynamic_see
 
 def build_learners(experiment: Experiment, seed: int) -> tuple[Policy, Mixer]:
     """Raises one `InputError` for all that disagrees with the env or the machine."""
-    if not isinstance(seed, numbers.Integral) or seed < 0:
-        raise InputError(f"seed must be a whole number that is not negative, not {seed!r}.")
+    if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**63:
+        raise InputError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
     problems = Problems(experiment.source)
     with problems.caught():
         task = experiment.env.probe()
@@ -95,27 +96,37 @@ def build_learners(experiment: Experiment, seed: int) -> tuple[Policy, Mixer]:
     seed_globals(runtime.seed)
     with tuned_cpu(0), torch.enable_grad():  # the number of threads changes an orthogonal initialisation's last bits
         policy = POLICY_REGISTRY[experiment.create.policy_type](experiment.policy, task, runtime)
-        return policy, build_mixer(experiment, policy, reward_inputs)
+        random_steps = _random_steps(experiment, policy) if experiment.rewards else {}
+        return policy, build_mixer(experiment, policy, reward_inputs, random_steps)
 
 
 def _set_first_weights(experiment: Experiment, policy: Policy, mixer: Mixer) -> None:
     config, checkpoint = experiment.policy, experiment.run.start_from
     if checkpoint is not None:
         state = read_checkpoint(checkpoint)
-        restore(policy.learn_mode if "last_iter" in state else policy.collect_mode, state, checkpoint)
+        load_weights(policy, state, checkpoint, for_training="last_iter" in state)
     if config.clone_updates:
         models = [term.model for term in mixer.terms if not term.frozen]
         loaded = [model.demos for model in models if isinstance(model, ImitationModel) and not model.config.state_only]
         if config.clone_path is not None or not loaded:
-            loaded = [load_for_task(_required(config.clone_path, "policy.warm_start.data_path"), policy.task)]
-        expert = {name: policy.runtime.tensor(column) for name, column in as_steps(loaded[0]).items()}
+            loaded = [_demos_to_clone(policy, config.clone_path, "policy.warm_start.data_path")]
+        expert = policy.runtime.batch(as_steps(loaded[0]))
         logger.info("Cloned the expert, to a loss of %.3g.", clone(policy, expert, config.clone_updates))
 
 
-def _required(path: Path | None, key: str) -> Path:
+def load_weights(policy: Policy, state: Mapping[str, Any], source: object, for_training: bool = False) -> None:
+    """Refuses weights that were trained under settings that change a network's output, but not its shapes."""
+    saved, ours = state.get("main_config", {}).get("policy", {}).get("model", {}), unbind(policy.config)["model"]
+    for key in ("activation", "bound_type"):
+        if key in saved and key in ours and saved[key] != ours[key]:
+            raise InputError(f"{source} was trained with policy.model.{key}={saved[key]!r}, not {ours[key]!r}.")
+    restore(policy.learn_mode if for_training else policy.collect_mode, state, source)
+
+
+def _demos_to_clone(policy: Policy, path: Path | None, key: str) -> Demos:
     if path is None:
         raise InputError(f"{key} is missing. It is the file of demonstrations to clone.")
-    return path
+    return load_for_task(path, policy.task, trust_pickle=policy.config.trust_pickle)
 
 
 def _random_steps(experiment: Experiment, policy: Policy) -> Columns:

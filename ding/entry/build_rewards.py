@@ -14,7 +14,7 @@ from ding.reward_model.mixer import Mixer, Term
 from ding.reward_model.saved import FrozenConfig, SavedReward, require_same_spaces
 from ding.utils.errors import Problems
 from ding.utils.registry import POLICY_REGISTRY, REWARD_MODEL_REGISTRY
-from ding.utils.types import Task
+from ding.utils.types import Columns, Task
 
 RewardInputs = dict[str, Demos | SavedReward]
 """The files that reward models read, by their key in the config."""
@@ -51,14 +51,15 @@ def load_reward_inputs(experiment: Experiment, task: Task, problems: Problems) -
     return inputs
 
 
-def build_mixer(experiment: Experiment, policy: Policy, inputs: RewardInputs) -> Mixer:
+def build_mixer(experiment: Experiment, policy: Policy, inputs: RewardInputs, random_steps: Columns) -> Mixer:
     entries = list(experiment.rewards)
     if all(entry.kind != "env" for entry in entries):
         # The env's reward stays hidden unless every model is a bonus on top of it.
         weight = min((entry.config.env_weight for entry in entries), default=1.0)
         entries += [RewardEntry("", "env", RewardConfig(weight=weight))] if weight else []
 
-    shared = Context(policy.task, policy.runtime, policy.config.discount_factor, policy.config.ignore_done)
+    gamma, ignore_done = policy.config.discount_factor, policy.config.ignore_done
+    shared = Context(policy.task, policy.runtime, gamma, ignore_done, random_steps=random_steps)
     terms: list[Term] = []
     seen: Counter[str] = Counter()
     for key, kind, config in entries:

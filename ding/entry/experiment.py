@@ -92,7 +92,10 @@ def bind_experiment(config: ConfigInput, *, with_reward_model: bool = True, demo
         binder.take(name)  # without a type, nothing can be said of its keys
         return None
 
-    binder.ignore("env.type", "env.import_names")
+    binder.ignore("env.import_names")
+    for key in ("env.type", "policy.type"):
+        if binder.take(key) not in (None, create_binder.take(key)):
+            problems.add(f"{key} is {binder.take(key)!r} in the main config, but the create config's is what counts.")
     env = bind_part("env", ENV_REGISTRY, create_binder.take("env.type"))
     policy = bind_part("policy", POLICY_REGISTRY, create_binder.take("policy.type"))
 

@@ -1,6 +1,7 @@
 """The entries that train. They are one pipeline, and differ only in what they ask of the config."""
 
 import dataclasses
+import numbers
 from typing import Any
 
 from ding.config.files import ConfigInput
@@ -84,6 +85,9 @@ def prepare(
     refuse_own_parts(env_setting, model)
     experiment = bind_experiment(config, demos_exist=demos_exist)
     given = {"max_train_iter": max_train_iter, "max_env_step": max_env_step}
+    for name, limit in given.items():
+        if limit is not None and not (isinstance(limit, numbers.Real) and limit >= 0):
+            raise InputError(f"{name} must be a number that is not negative, not {limit!r}.")
     limits: dict[str, Any] = {
         name: int(min(limit, getattr(experiment.run, name))) for name, limit in given.items() if limit is not None
     }

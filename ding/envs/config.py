@@ -1,5 +1,7 @@
 """What every env type shares: its settings, and how one env is made from them."""
 
+import math
+import numbers
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -16,12 +18,20 @@ from ding.utils.errors import InputError, describe
 from ding.utils.types import Task
 
 
+def _any_number(value: Any) -> float:
+    if not isinstance(value, numbers.Real) or math.isnan(value):
+        raise ValueError(f"must be a number, not {value!r}")
+    return float(value)
+
+
 @dataclass(frozen=True, kw_only=True)
 class EnvConfig(Section, ABC):
     collector_env_num: int = setting("collector_env_num", 8, "Envs that collect training data.", at_least=1)
     evaluator_env_num: int = setting("evaluator_env_num", 4, "Envs that play evaluation episodes.", at_least=1)
     n_evaluator_episode: int = setting("n_evaluator_episode", 4, "Episodes in one evaluation.", at_least=1)
-    stop_value: float = setting("stop_value", 1e10, "Training stops once an evaluation's mean return reaches this.")
+    stop_value: float = setting(
+        "stop_value", 1e10, "Training stops once an evaluation's mean return reaches this.", _any_number
+    )
     max_eval_steps: int = setting(
         "max_eval_steps", 30_000, "An evaluation episode that lasts this long is cut, so that it ends.", at_least=1
     )

@@ -35,3 +35,30 @@ class RunningMoments(nn.Module):
 
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.shift) / self.std
+
+
+class ValueScale(nn.Module):
+    """A state's value is `level + std * output`, so that a critic learns only how states differ, at unit scale.
+
+    Bootstrapping alone raises values to reward / (1 - gamma) slowly, and unevenly: where episodes are short, the states
+    seen last run ahead, and the policy chases them. So the level moves straight to where the mean TD error is zero, as
+    in reward centring (Naik et al., 2024).
+    """
+
+    RATE = 0.5
+
+    level: Tensor
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("level", torch.zeros(()))
+        self.spread = RunningMoments()
+
+    def forward(self, output: Tensor) -> Tensor:
+        return self.level + self.spread.std * output
+
+    def recentre(self, td_error: Tensor, boot: Tensor) -> None:
+        self.level += self.RATE * td_error.mean() / (1 - boot).mean().clamp(min=1e-3)
+
+    def as_output(self, value: Tensor) -> Tensor:
+        return (value - self.level) / self.spread.std

@@ -37,10 +37,11 @@ class RunFolder:
             "create_config": self._pair[1],
         }
         save_checkpoint(self.path / "ckpt" / f"{name}.pth.tar", content)
-        if reward := reward_content(self._reward_model):
-            save_checkpoint(
-                self.path / REWARD_FOLDER / f"{'ckpt_best' if name == 'ckpt_best' else 'ckpt_last'}.pth.tar", reward
-            )
+        self.save_reward("ckpt_best" if name == "ckpt_best" else "ckpt_last")
+
+    def save_reward(self, name: str) -> None:
+        if content := reward_content(self._reward_model):
+            save_checkpoint(self.path / REWARD_FOLDER / f"{name}.pth.tar", content)
 
     def write_result(self, result: dict[str, Any]) -> None:
         result = {"format_version": RESULT_VERSION, **result}

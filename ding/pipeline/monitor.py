@@ -117,12 +117,16 @@ class Monitor:
         self._folder.save(f"iteration_{self._clock.train_iter}")
 
     def _write(self, tag: str, value: float | np.floating) -> None:
-        self._writer.add_scalar(tag, value, self._clock.env_step)
+        self._writer.add_scalar(tag, value, self._clock.env_step or self._clock.train_iter)  # cloning takes no steps
 
     def _finish(self) -> None:
         self._log()
         if self._config.save_at_end:
             self._save()
+        else:
+            self._folder.save_reward("ckpt_last")
+        if self._clock.env_step and not self._clock.train_iter:
+            logger.warning("The budget ended before the first update: see policy.random_collect_size.")
         if self._evaluated_at != self._clock:
             self._run_evaluation()
         mean = float(np.mean(self._returns))

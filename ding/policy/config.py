@@ -1,6 +1,7 @@
 """The settings that policies share."""
 
 import ast
+import copy
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,9 @@ def parse_activation(value: Any) -> nn.Module:
             return kind(*map(ast.literal_eval, call.args), **arguments)
         module = value() if isinstance(value, type) else value
         if isinstance(module, nn.Module):
+            module = copy.deepcopy(module)
+            if getattr(module, "inplace", False):
+                module.inplace = False  # type: ignore[assignment]
             return module
     except (AttributeError, KeyError, SyntaxError, TypeError, ValueError):
         pass
@@ -45,11 +49,12 @@ class PolicyConfig(Section):
     batch_size: int = setting("learn.batch_size", 64, "Steps in one update.", at_least=1)
     n_sample: int = setting("collect.n_sample", 8, "Env steps a round, rounded up to fill every env.", at_least=1)
     discount_factor: float = setting("discount_factor", 0.99, "Gamma.", at_least=0, at_most=1)
+    trust_pickle: bool = setting("trust_pickle", False, "For cloning: open a pickle that can run code.")
     clone_updates: int = setting("warm_start.updates", 0, "Updates of behaviour cloning before the run.", at_least=0)
     clone_path: Path | None = setting("warm_start.data_path", None, "Its demonstrations. None is the reward model's.")
 
     no_effect = (
-        *("type", "cfg_type", "priority_IS_weight", "collect.unroll_len", "collect.model_path"),
+        *("cfg_type", "priority_IS_weight", "collect.unroll_len", "collect.model_path"),
         *("collect.collector.collect_print_freq", "collect.collector_env_num", "eval.evaluator.render"),
         *(f"other.replay_buffer.{key}" for key in ("alpha", "beta", "anneal_step", "priority", "priority_IS_weight")),
     )

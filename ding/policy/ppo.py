@@ -9,7 +9,7 @@ from torch.nn.functional import mse_loss
 
 from ding.accel.flat import FlatAdam
 from ding.accel.runtime import Runtime
-from ding.model.moments import RunningMoments
+from ding.model.moments import ValueScale
 from ding.model.networks import ActorCritic
 from ding.policy.base import Policy
 from ding.policy.ppo_config import OffPolicyPPOConfig, PPOConfig, PPOSettings
@@ -41,7 +41,7 @@ class PPOPolicy(Policy[PPOSettings]):
         if not self.actions.discrete:
             network.log_std = nn.Parameter(torch.full((self.actions.size,), -0.5 if config.orthogonal else 0.0))
         self.network = self.adopt("network", network)
-        self.returns = self.adopt("returns", RunningMoments())
+        self.scale = self.adopt("scale", ValueScale())
         self.optimizer = self.actor_optimizer = FlatAdam(
             network.parameters(),
             config.learning_rate,
@@ -58,7 +58,7 @@ class PPOPolicy(Policy[PPOSettings]):
         critic = config.layers.mlp(
             [self.encoder.size, *config.encoder, *[config.critic_size] * config.critic_layers, 1]
         )
-        self.second = nn.ModuleDict({"critic": critic, "returns": RunningMoments()}).to(self.runtime.device)
+        self.second = nn.ModuleDict({"critic": critic, "scale": ValueScale()}).to(self.runtime.device)
         self.second_optimizer = FlatAdam(critic.parameters(), config.learning_rate)
         self.training_state |= {"second_critic": self.second, "second_optimizer": self.second_optimizer}
 
@@ -100,17 +100,17 @@ class PPOPolicy(Policy[PPOSettings]):
         config, features = self.config, self.encoder(torch.stack([window["obs"], window["next_obs"]]))
         columns = {name: window[name] for name in ("obs", "sample", "log_prob")}
         values = self.network.critic(features)
-        advantage, columns["target"] = self._targets(window["reward"], values, self.masks(window), self.returns)
+        advantage, columns["target"] = self._targets(window["reward"], values, self.masks(window), self.scale)
         if self.second is not None:
             # Novelty does not end with an episode: the bonus's return runs on into the next one.
             edge, values = window["edge"], self.second["critic"](features).squeeze(-1)
             values[1] = torch.where(edge, values[1], values[0].roll(-1, 0))
             endless = Masks(boot=torch.full_like(values[0], config.discount_factor), link=~edge)
             bonus, columns["second_target"] = self._targets(
-                window["intrinsic_reward"], values, endless, self.second["returns"]
+                window["intrinsic_reward"], values, endless, self.second["scale"]
             )
             advantage = advantage + bonus
-        columns["advantage"] = advantage / self.returns.std
+        columns["advantage"] = advantage / self.scale.spread.std
 
         index = self.minibatches(advantage.numel(), config.updates_per_draw(advantage.numel()))
         batches = {name: column.flatten(0, 1)[index] for name, column in columns.items()}
@@ -119,13 +119,17 @@ class PPOPolicy(Policy[PPOSettings]):
             batches["advantage"] = (batches["advantage"] - mean) / (std + 1e-8)
         return batches
 
-    def _targets(self, reward: Tensor, values: Tensor, mask: Masks, returns: RunningMoments) -> tuple[Tensor, Tensor]:
+    def _targets(self, reward: Tensor, outputs: Tensor, mask: Masks, scale: ValueScale) -> tuple[Tensor, Tensor]:
         """From a critic's outputs for `obs` and `next_obs`: advantages in reward units, and targets in its own."""
-        value, next_value = values * returns.std
-        advantage = gae(reward, value, next_value, mask, self.config.discount_factor, self.config.gae_lambda)
-        if self.config.value_norm:
-            returns.update(value + advantage)
-        return advantage, (value + advantage) / returns.std
+        config = self.config
+        if config.value_norm:
+            value, next_value = scale(outputs)
+            scale.recentre(reward + mask.boot * next_value - value, mask.boot)
+        value, next_value = scale(outputs)
+        advantage = gae(reward, value, next_value, mask, config.discount_factor, config.gae_lambda)
+        if config.value_norm:
+            scale.spread.update(value + advantage - scale.level)
+        return advantage, scale.as_output(value + advantage)
 
     def update(self, batch: Batch) -> Batch:
         features = self.encoder(batch["obs"])

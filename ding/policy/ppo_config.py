@@ -31,7 +31,7 @@ class PPOSettings(PolicyConfig, ABC):
     entropy_weight: float = setting("learn.entropy_weight", 0.0, "Weight of the entropy bonus.", at_least=0)
     clip_ratio: float = setting("learn.clip_ratio", 0.2, "How far the probability ratio may move.", above=0, below=1)
     adv_norm: bool = setting("learn.adv_norm", True, "Standardise advantages in each minibatch.")
-    value_norm: bool = setting("learn.value_norm", True, "The critic predicts returns over their running std.")
+    value_norm: bool = setting("learn.value_norm", True, "The critic predicts centred returns, over their running std.")
     orthogonal: bool = setting("learn.ppo_param_init", True, "Orthogonal initial weights.")
     grad_clip_type: Literal["clip_norm", "clip_value"] | None = setting("learn.grad_clip_type", "clip_norm", "How.")
     grad_clip_value: float = setting("learn.grad_clip_value", 0.5, "Where the gradient is clipped.", above=0)
@@ -96,7 +96,9 @@ class OffPolicyPPOConfig(PPOSettings, OffPolicyConfig):
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         if on_policy:
             return RolloutPlan()
-        return self.ring(round_length, -(-self.update_per_collect * self.batch_size // round_length))
+        rows = self.update_per_collect * self.batch_size
+        length = min(round_length, max(rows // 8, 16))  # a round's updates must not all come from one stretch
+        return self.ring(length, -(-rows // length))
 
     def updates_per_draw(self, rows: int) -> int:
         return self.update_per_collect

@@ -37,6 +37,7 @@ C = TypeVar("C", bound=AdversarialConfig)
 class AdversarialModel(ImitationModel[C]):
     """A subclass makes `network`s, and supplies `inputs` and `logit`. High logits mean "expert"."""
 
+    SCALE_FLOOR = 0.1  # a discriminator finds its own scale
     END_FLAG = 4.0  # far from other steps, so that a smooth discriminator can still set terminations apart
 
     def __init__(self, config: C, context: Context) -> None:

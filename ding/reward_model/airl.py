@@ -59,3 +59,8 @@ class AIRL(AdversarialModel[AIRLConfig]):
     def reward(self, steps: Batch) -> Tensor:
         """f, not the whole logit, which would count SAC's entropy twice."""
         return self.logit(self.inputs(steps))
+
+    def score(self, steps: Batch) -> Tensor:
+        """An absorbing step goes on paying g alone, so that the shaping still telescopes."""
+        base = self.base(self.inputs(steps)[..., : self.base_size]).squeeze(-1)
+        return self.reward(steps) + steps["terminated"] * self.afterlife * base

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar, Generic, TypeVar
 
 from torch import Tensor, nn
@@ -27,6 +27,7 @@ class Context:
     bootstraps_ends: bool = False  # policy.learn.ignore_done: a termination then needs no absorbing state
     name: str = ""  # unique in the run, for columns and random streams
     demo_rows: int = 0
+    random_steps: Columns = field(default_factory=dict)  # a uniformly random policy's, as a yardstick
     log_prob: Callable[[Tensor, Tensor], Tensor] | None = None  # the current policy's, of (obs, action)
 
 

@@ -102,7 +102,7 @@ class BonusModel(RewardModel[C]):
 
     def observe(self, steps: Columns) -> None:
         self._cadence.add(steps)
-        batch = {name: self.runtime.tensor(steps[name]) for name in ("obs", "action", "next_obs")}
+        batch = self.runtime.batch(steps, ("obs", "action", "next_obs"))
         self.encoder.update(batch["next_obs"])
         errors = self._errors(batch)["error"].cpu().numpy()
         self.scale.update(self.runtime.tensor(self._returns(errors)))

@@ -17,15 +17,18 @@ ROWS = 2000
 class Diagnostics:
     """Scores eagerly, and changes nothing in the run."""
 
-    def __init__(self, mixer: Mixer, random_steps: Columns) -> None:
+    def __init__(self, mixer: Mixer) -> None:
         self._terms = mixer.learned
         self._fixed: dict[str, dict[str, Batch]] = {}
         self._warned: set[str] = set()
         self._once_could: set[str] = set()
         for term in self._terms:
-            self._fixed[term.name] = {"random": _annotated(term, random_steps, expert=False)}
+            self._fixed[term.name] = {"random": _annotated(term, term.model.context.random_steps, expert=False)}
             if isinstance(term.model, ImitationModel) and not term.frozen:
-                steps = {name: column[:ROWS, None] for name, column in as_steps(term.model.demos).items()}
+                demos = term.model.demos
+                step_number = np.arange(len(demos)) - np.searchsorted(demos.episode, demos.episode)
+                rows = np.flatnonzero(step_number < (term.model.context.task.horizon or len(demos)))[:ROWS]
+                steps = {name: column[rows, None] for name, column in as_steps(demos).items()}
                 self._fixed[term.name]["expert"] = _annotated(term, steps, expert=True)
 
     @torch.no_grad()
@@ -54,7 +57,7 @@ class Diagnostics:
         elif name not in self._warned:
             self._warned.add(name)
             logger.warning(
-                "The reward model %s cannot tell the expert from a random policy: it pays them %.3g and %.3g a step. %s",
+                "The reward model %s cannot tell the expert from a random policy: a step earns %.3g and %.3g. %s",
                 *(name, expert, random),
                 "It could earlier. A discriminator forgets poor steps as the agent improves, so do not reuse this one."
                 if name in self._once_could
@@ -64,4 +67,4 @@ class Diagnostics:
 
 def _annotated(term: Term, steps: Columns, expert: bool) -> Batch:
     steps = {**steps, **term.model.annotator()(steps), "expert": np.full(steps["first"].shape, expert)}
-    return {name: term.model.runtime.tensor(column) for name, column in steps.items()}
+    return term.model.runtime.batch(steps)

@@ -68,9 +68,13 @@ class StepFeatures(nn.Module):
         self.size = self.state_size + (self.state_size if state_only else self.actions.size)
         self.states, self.moves = RunningMoments(self.state_size), RunningMoments(self.size - self.state_size)
 
-    def fit(self, expert: Batch) -> None:
-        self.states.update(flat_features(expert["obs"], self.space))
-        self.moves.update(self._move(expert))
+    def fit(self, expert: Batch, random: Batch, floor: float) -> None:
+        """No scale is below `floor` times a random policy's: else a precise expert would make all else look alike."""
+        for moments, part in ((self.states, self._state), (self.moves, self._move)):
+            moments.update(part(expert))
+            spread = part(random).flatten(0, -2).std(0)
+            scale = torch.where(moments.variance < 1e-12, 2 * spread, moments.std.maximum(floor * spread))
+            moments.std.copy_(torch.where(scale < 1e-6, 1.0, scale))
 
     def state(self, obs: Tensor) -> Tensor:
         return self.states(flat_features(obs, self.space)).clamp(-self.CLIP, self.CLIP)
@@ -78,9 +82,12 @@ class StepFeatures(nn.Module):
     def forward(self, steps: Batch) -> Tensor:
         return torch.cat([self.state(steps["obs"]), self.moves(self._move(steps)).clamp(-self.CLIP, self.CLIP)], -1)
 
+    def _state(self, steps: Batch) -> Tensor:
+        return flat_features(steps["obs"], self.space)
+
     def _move(self, steps: Batch) -> Tensor:
         if self.state_only:
-            return flat_features(steps["next_obs"], self.space) - flat_features(steps["obs"], self.space)
+            return flat_features(steps["next_obs"], self.space) - self._state(steps)
         return self.actions(steps["action"])
 
 
@@ -94,6 +101,8 @@ class ImitationModel(RewardModel[C]):
     absorbing states (Kostrikov et al., 2019), a terminal step loops on itself and pays its reward for ever.
     """
 
+    SCALE_FLOOR = 0.5
+
     def __init__(self, config: C, context: Context) -> None:
         super().__init__(config, context)
         self.features: StepFeatures = self.adopt("features", StepFeatures(context.task, config.state_only))
@@ -106,8 +115,8 @@ class ImitationModel(RewardModel[C]):
 
     def fit(self, demos: Demos) -> None:
         self.demos = demos
-        self.expert = {name: self.runtime.tensor(column) for name, column in as_steps(demos).items()}
-        self.features.fit(self.expert)
+        self.expert = self.runtime.batch(as_steps(demos))
+        self.features.fit(self.expert, self.runtime.batch(self.context.random_steps), self.SCALE_FLOOR)
         self._trust_in_ends.fill_(self.trust_in_ends(demos))
         self._warn_of_leak(demos.terminated, "The expert's")
 

@@ -62,7 +62,7 @@ class LearnedReward:
         )
         steps["first"] = (np.arange(rows) == 0) & first
         steps = annotate({name: column[:, None] for name, column in steps.items()})
-        return self._mixer.rewards({name: self._runtime.tensor(v) for name, v in steps.items()})["reward"][:, 0].numpy()
+        return self._mixer.rewards(self._runtime.batch(steps))["reward"][:, 0].numpy()
 
 
 class _RewardWrapper(gym.Wrapper):

@@ -60,7 +60,7 @@ class PWIL(ImitationModel[PWILConfig]):
         transport = GreedyTransport(self.points.cpu().numpy(), int(self.horizon))
 
         def annotate(steps: Columns) -> Columns:
-            batch = {name: self.runtime.tensor(steps[name]) for name in ("obs", "action", "next_obs")}
+            batch = self.runtime.batch(steps, ("obs", "action", "next_obs"))
             rows = zip(self.features(batch).cpu().numpy(), steps["first"], strict=True)
             return {self.cost_column: np.array([transport.place(*row) for row in rows], np.float32)}
 

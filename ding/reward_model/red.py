@@ -36,6 +36,7 @@ class RED(ImitationModel[REDConfig]):
 
     Config = REDConfig
     OUTPUTS = 128
+    RANDOM_PAY = 0.05  # the least that calibration leaves for a random policy's median step
 
     def __init__(self, config: REDConfig, context: Context) -> None:
         super().__init__(config, context)
@@ -52,8 +53,10 @@ class RED(ImitationModel[REDConfig]):
         index = self.rng.integers(len(fitted), size=(config.update_per_collect, config.batch_size))
         self.runtime.capture(self.update).scan({"rows": fitted[self.runtime.tensor(index)]})
         with torch.no_grad():
-            calibrated = math.log(2) / self.error(held_out).quantile(config.quantile).clamp(min=1e-6)
-            self.sigma.fill_(config.sigma or calibrated)
+            sharp = math.log(2) / self.error(held_out).quantile(config.quantile).clamp(min=1e-6)
+            # A precise expert would make it so sharp that an untrained agent is never paid at all.
+            random = self.error(self.features(self.runtime.batch(self.context.random_steps))).median()
+            self.sigma.fill_(config.sigma or sharp.minimum(-math.log(self.RANDOM_PAY) / random))
 
     def update(self, batch: Batch) -> Batch:
         loss = self.error(batch["rows"]).mean()

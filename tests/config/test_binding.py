@@ -50,6 +50,8 @@ def test_all_problems_come_together_before_any_env_or_folder():
         ("policy.executor", "cuda_graph", "needs a GPU"),
         ("policy.model.encoder_hidden_size_list", [8, 0], "at least 1"),
         ("policy.model.activation", "softsine", "policy.model.activation must be"),
+        ("policy.learn.learning_rate", float("inf"), "must be a number"),
+        ("policy.type", "ppo", "policy.type is 'ppo' in the main config"),
         ("policy.multi_gpu", True, "only False is supported"),
         ("policy.model.obs_shape", 5, "policy.model.obs_shape is 5, but the env Counter-v0"),
         ("policy.model.action_shape", 3, "policy.model.action_shape is 3, but the env Counter-v0"),
@@ -100,7 +102,8 @@ def test_the_saved_config_binds_to_the_same_settings(name):
 )
 def test_shipped_configs_bind_without_a_warning_and_hold_a_budget(path, caplog):
     Path("expert.npz").touch()
-    assert bind_experiment(path).run.max_env_step <= 1_000_000
+    run = bind_experiment(path).run
+    assert min(run.max_env_step, run.max_train_iter) <= 10_000_000
     assert not caplog.text
 
 

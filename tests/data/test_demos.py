@@ -54,7 +54,8 @@ def test_imitations_layout_keeps_each_last_observation():
     obs = np.float32([[0, 0], [0, 1], [0, 2], [1, 0], [1, 1], [1, 2], [1, 3]])
     columns = dict(acts=ACTION[:5], rews=REWARD[:5], indices=[2], terminal=[True, False], infos=np.array([{}]))
     np.savez("imitation.npz", obs=obs, **columns)
-    np.testing.assert_equal(vars(load_demos("imitation.npz")), {k: v[:5] for k, v in vars(sample()).items()})
+    expected = Demos.from_arrays(OBS[:5], ACTION[:5], NEXT_OBS[:5], REWARD[:5], REWARD[:5] == 2, REWARD[:5] == 5)
+    np.testing.assert_equal(vars(load_demos("imitation.npz")), vars(expected))
     np.savez("imitation.npz", obs=obs[:-1], **columns)
     with pytest.raises(InputError, match=r"imitation.npz.*last observation"):
         load_demos("imitation.npz")
@@ -178,3 +179,24 @@ def test_public_files_load_with_their_published_figures(public_demos, name, epis
     assert demos.episode_returns.sum() / max(episodes, 1) == pytest.approx(mean, abs=0.06)
     within = np.diff(demos.episode) == 0
     assert np.array_equal(demos.next_obs[:-1][within], demos.obs[1:][within])
+
+
+@pytest.mark.parametrize(
+    ("flags", "horizon", "terminated"),
+    [
+        (dict(), 3, [1, 5]),
+        (dict(terminated=[0, 1, 0, 0, 1, 0]), 2, []),
+        (dict(terminated=[0, 1, 0, 0, 1, 0], truncated=[0, 0, 0, 0, 1, 0]), 3, [1, 4]),
+    ],
+    ids=["no flags", "longer than the limit", "both flags"],
+)
+@pytest.mark.parametrize("name", ["demos.npz", "demos.pkl"])
+def test_which_ends_count_as_terminations(flags, horizon, terminated, name):
+    Demos.from_arrays(OBS, ACTION, episode=OBS[:, 0], **flags).save(name)
+    fitted = fit_to_task(load_demos(name), Task("Env-v0", Box(-9, 9, (2,)), Discrete(2), horizon), name)
+    assert np.flatnonzero(fitted.terminated).tolist() == terminated
+
+
+def test_a_pkl_keeps_cut_episodes_apart_where_observations_repeat():
+    Demos.from_arrays([7] * 4, [0] * 4, [7] * 4, terminated=[0] * 4, episode=[0, 0, 1, 1]).save("demos.pkl")
+    assert load_demos("demos.pkl").episode.tolist() == [0, 0, 1, 1]

@@ -17,7 +17,13 @@ OBS = np.array([[0, 0.5], [0, 1.5], [1, 0.5], [1, 1.5], [1, 2.5]])
 NEXT_OBS = OBS + np.array([0, 1])
 ACTION, REWARD, END = np.array([0, 1, 1, 0, 1]), np.array([1.0, 2, 3, 4, 5]), np.array([0, 1, 0, 0, 1], bool)
 EPISODES = (slice(0, 2), slice(2, 5))
-CSV = "episode,obs_0,obs_1,action_0,reward,done\na,0,0.5,0,1,0\na,0,1.5,1,2,1\nb,1,0.5,1,3,0\nb,1,1.5,0,4,0\nb,1,2.5,1,5,1\n"
+CSV = """episode,obs_0,obs_1,action_0,reward,done
+a,0,0.5,0,1,0
+a,0,1.5,1,2,1
+b,1,0.5,1,3,0
+b,1,1.5,0,4,0
+b,1,2.5,1,5,1
+"""
 
 
 def check(path, has_last_obs=True):

@@ -52,9 +52,11 @@ def test_stop_value_ends_a_run_but_not_before_an_update():
     assert (result()["stop"], result()["train_iter"]) == (True, 6)
 
 
-def test_no_update_comes_before_the_warm_up_ends():
+def test_no_update_comes_before_the_warm_up_ends(caplog):
     serial_pipeline(pair(settings={"policy.random_collect_size": 100}), max_train_iter=1)
     assert (result()["env_step"], result()["train_iter"]) == (128, 3)
+    serial_pipeline(pair(settings={"policy.random_collect_size": 100}), max_env_step=96)
+    assert caplog.text.count("before the first update") == 1
 
 
 def test_the_best_checkpoint_is_that_of_the_best_evaluation():
@@ -160,6 +162,7 @@ def test_a_bad_checkpoint_is_named_and_overwrites_nothing():
         ("cut.pth.tar", {}, "cut short"),
         ("newer.pth.tar", {}, "format version 99"),
         (good, wider, r"does not fit this config: model.q.encoder.0.weight has shape \[32, 2\]"),
+        (good, {"policy.model.activation": "tanh"}, "trained with policy.model.activation='ReLU"),
         (good, {"policy.obs_norm": True}, "moments.count is missing"),
     ]:
         with pytest.raises(InputError, match=f"{path}.*{message}"):

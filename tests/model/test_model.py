@@ -5,7 +5,7 @@ from gymnasium.spaces import Box
 
 from ding.entry.build import build_learners
 from ding.entry.experiment import bind_experiment
-from ding.model.moments import RunningMoments
+from ding.model.moments import RunningMoments, ValueScale
 from ding.model.spaces import ActionCodec
 
 
@@ -16,6 +16,15 @@ def test_running_moments_equal_those_of_all_the_data():
         moments.update(torch.from_numpy(chunk))
     np.testing.assert_allclose(moments.mean, data.mean(0, dtype=float))
     np.testing.assert_allclose(moments.std, [*data.std(0, dtype=float)[:2], 1], rtol=1e-5)  # a constant is not scaled
+
+
+@pytest.mark.parametrize(("boot", "level"), [([0.9, 0.9], 20), ([0.9, 0.0], 2 / 0.55)])
+def test_the_value_level_settles_where_the_mean_td_error_is_zero(boot, level):
+    scale, boot = ValueScale(), torch.tensor(boot)
+    for _ in range(20):
+        value = scale(torch.zeros(2))
+        scale.recentre(2 + boot * value - value, boot)
+    assert scale.level.item() == pytest.approx(level, rel=1e-4)
 
 
 def test_actions_are_scaled_only_where_they_have_bounds():

@@ -83,11 +83,17 @@ def test_held_out_expert_actions_score_higher_in_the_same_states(kind):
         return Demos.from_arrays(obs, np.full(200, action), obs, truncated=np.arange(200) % 10 == 9)
 
     steps(1).save("expert.npz")
-    mixer = mixer_for(kind, env="Counter-v0", **({"update_per_collect": 200} if kind == "red" else {}))
+    mixer = mixer_for(kind, env="Still-v0", **({"update_per_collect": 200} if kind == "red" else {}))
     fed(mixer, columns(steps(0)), rounds=10)
     expert, learner = (mixer.score(tensors(mixer.annotator()(columns(steps(action)))))["reward"] for action in (1, 0))
     assert torch.cat([expert, learner]).isfinite().all()
     assert expert.median() > learner.quantile(0.9)
+
+
+def test_no_feature_is_scaled_far_finer_than_a_random_policy_moves():
+    play("Line-v0", toward(1, noise=1e-4), 5, continuous=True).save("expert.npz")
+    features = mixer_for("pwil", continuous=True).terms[0].model.features
+    assert features.moves.std.item() == pytest.approx(0.5 / math.sqrt(3), rel=0.05)  # uniform on [-1, 1]
 
 
 def test_gails_reward_forms_are_those_of_its_logit():
@@ -123,7 +129,7 @@ def test_spectral_norm_makes_the_largest_singular_value_one():
 def test_airls_shaping_telescopes(length, ending):
     demos = play("Counter-v0", at_random, 1, length=length, ending=ending)
     demos.save("expert.npz")
-    mixer = mixer_for("airl", env="Counter-v0", extra={"policy.collect.discount_factor": 0.9}, absorbing_states=False)
+    mixer = mixer_for("airl", env="Counter-v0", extra={"policy.collect.discount_factor": 0.9})
     model, steps = mixer.terms[0].model, tensors(columns(demos))
     model.base[-1].weight.data.zero_(), model.base[-1].bias.data.zero_()
     start, end = (model.potential(model.features.state(obs)).item() for obs in (steps["obs"][0], steps["next_obs"][-1]))
@@ -185,7 +191,7 @@ def test_red_calibrates_itself_to_any_scale():
     for scale in (1e-3, 1e3):
         obs = np.float32(np.random.default_rng(0).normal(size=(1500, 2)) * scale)
         Demos.from_arrays(obs[:1000], np.zeros(1000, int)).save("expert.npz")
-        mixer = mixer_for("red", env="Counter-v0", update_per_collect=300)
+        mixer = mixer_for("red", env="Still-v0", update_per_collect=300)
         near, far = (
             mixer.score(tensors(columns(Demos.from_arrays(rows, [0] * 500))))["reward"]
             for rows in (obs[1000:], obs[1000:] + 6 * scale)
@@ -214,7 +220,7 @@ def test_pdeil_matches_its_formula():
     """Unit Gaussians centred on 0 (expert) and 1 (agent) are equally dense at 0.5, where r is then pi_E(a | s)."""
     obs = np.float32([[-1, -1], [-1, 1], [1, -1], [1, 1]] * 4)
     Demos.from_arrays(obs, [0] * 4 + [1] * 12).save("expert.npz")
-    mixer = mixer_for("pdeil", env="Counter-v0", components=1, ridge=1e-9, alpha=0.25)
+    mixer = mixer_for("pdeil", env="Still-v0", components=1, ridge=1e-9, alpha=0.25)
     mixer.terms[0].model.agent_density.mean.fill_(1)
     probes = Demos.from_arrays(np.float32([[0.5, 0.5], [0.5, 0.5], [0, 0]]), [0, 1, 1])
     expected = [0.25, 0.75, 0.75 / (0.25 + 0.75 * math.exp(-1))]
@@ -223,7 +229,7 @@ def test_pdeil_matches_its_formula():
 
 def test_sqil_draws_half_its_windows_from_the_expert_and_never_links_two_episodes():
     obs = np.float32([[100 + episode, t] for episode in range(3) for t in range(4)])
-    Demos.from_arrays(obs, [1] * 12, obs + np.float32([0, 1]), episode=obs[:, 0]).save("expert.npz")
+    Demos.from_arrays(obs, [1] * 12, obs + np.float32([0, 1]), truncated=obs[:, 1] == 3).save("expert.npz")
     mixer = mixer_for("sqil", env="Counter-v0")
     ring = make_replay(
         RingPlan(capacity=99, warm_up=1, length=3, windows=200), np.random.default_rng(0), torch.from_numpy

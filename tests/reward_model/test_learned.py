@@ -28,7 +28,8 @@ def test_a_saved_reward_scores_as_it_did_in_its_run_alone_and_as_a_wrapper(kinds
     monkeypatch.setattr(build, "build_mixer", lambda *args: mixers.append(make(*args)) or mixers[-1])
     play("Counter-v0", lambda *_: 1, 5, offset=1000.0).save("expert.npz")
     models = [section(kind, weight=0.5) for kind in kinds]
-    serial_pipeline_reward_model(pair("ppo", settings={"reward_model": models}, offset=1000.0), max_env_step=64)
+    settings = {"reward_model": models, "policy.learn.learner.hook.save_ckpt_after_run": False}
+    serial_pipeline_reward_model(pair("ppo", settings=settings, offset=1000.0), max_env_step=64)
     Path("expert.npz").unlink()
 
     episode = play("Counter-v0", at_random, 1, offset=1000.0, ending="terminated")

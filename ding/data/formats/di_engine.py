@@ -21,7 +21,8 @@ def write(demos: Demos, stream: BinaryIO, by_episode: bool) -> None:
         # Each tensor gets memory of its own, since pickling a view writes all of its storage.
         step = {name: torch.from_numpy(np.array(column[row], ndmin=1)) for name, column in columns.items()}
         terminated, truncated = bool(demos.terminated[row]), bool(demos.truncated[row])
-        episodes[episode].append({**step, "done": terminated or truncated, "terminated": terminated})
+        ours = {"terminated": terminated, "truncated": truncated, "episode": int(episode)}
+        episodes[episode].append({**step, "done": terminated or truncated, **ours})
     pickle.dump(episodes if by_episode else [step for steps in episodes for step in steps], stream, protocol=4)
 
 
@@ -41,18 +42,21 @@ def _from_steps(steps: Sequence[Any], episode: np.ndarray | None) -> Demos:
         reward = reward[:, 0]
     if action.dtype.kind in "iu" and action.shape[1:] == (1,):
         action = action[:, 0]
-    terminated = _gather(steps, "terminated").astype(bool) if "terminated" in steps[0] else done
-    episode = _chain(obs, next_obs, done) if episode is None else episode
-    return Demos.from_arrays(obs, action, next_obs, reward, terminated, done & ~terminated, episode=episode)
+    ours = {name: _gather(steps, name) for name in ("terminated", "truncated", "episode") if name in steps[0]}
+    if "episode" not in ours:
+        ours["episode"] = _chain(obs, next_obs, done) if episode is None else episode
+    return Demos.from_arrays(obs, action, next_obs, reward, **{"terminated": done, **ours})
 
 
 def _gather(steps: Sequence[Any], name: str) -> np.ndarray:
-    for row, step in enumerate(steps):
-        if not isinstance(step, Mapping) or step.get(name) is None:
+    values = [step.get(name) if isinstance(step, Mapping) else None for step in steps]
+    shape = np.shape(values[0])
+    for row, value in enumerate(values):
+        if value is None:
             raise InputError(f"Step {row} has no {name}.")
-        if np.shape(step[name]) != np.shape(steps[0][name]):
-            raise InputError(f"The {name} of step {row} has shape {np.shape(step[name])}, unlike that of step 0.")
-    return np.array([step[name] for step in steps])
+        if np.shape(value) != shape:
+            raise InputError(f"The {name} of step {row} has shape {np.shape(value)}, unlike that of step 0.")
+    return np.array(values)
 
 
 def _unfold(

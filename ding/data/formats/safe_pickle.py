@@ -66,6 +66,7 @@ class _DataUnpickler(_Unpickler):
         "collections.deque": collections.deque,
         "easydict.EasyDict": collections.OrderedDict,
         "_codecs.encode": codecs.encode,  # how protocol 2 writes bytes
+        "__builtin__.bytes": lambda: b"",  # and empty bytes
         "numpy.dtype": np.dtype,
         "numpy.ndarray": _array,
         "numpy._core.multiarray._reconstruct": lambda _, shape, dtype: _array(shape, dtype),

@@ -66,9 +66,6 @@ def read(file: Path) -> tuple[str, Demos]:
         columns["terminated"] = columns.get("terminated", False) & ~columns["truncated"]
     if "episode" in positions:
         columns["episode"] = _episodes([row[positions["episode"][0]] for _, row in rows])
-        if not columns.keys() & {"terminated", "truncated"}:  # nothing says how they ended, only that they did
-            last = len(rows) - 1 - np.unique(columns["episode"][::-1], return_index=True)[1]
-            columns["truncated"] = np.isin(np.arange(len(rows)), last)
     return "CSV", Demos.from_arrays(**columns)
 
 
