@@ -7,7 +7,7 @@ CARTPOLE = "dizoo/classic_control/cartpole/config"
 PENDULUM_DEMOS = "imitation/pendulum_0_final.npz"
 CHEETAH_DEMOS = "cs285/expert_data_HalfCheetah-v4.pkl"
 LANDER_DEMOS = "medipixel/lunarlander_discrete_demo.pkl"
-SCRIPTED = ("random", "left", "right")  # in place of a file: a uniformly random policy, or an expert of TwoGoals
+SCRIPTED = ("random", "left", "right", "catch")  # in place of a file: a random policy, or an expert of a toy task
 
 
 @dataclass(frozen=True)
@@ -20,6 +20,7 @@ class Claim:
     overrides: dict[str, Any] = field(default_factory=dict)
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     wrapper: str | None = None  # `module:Name`, where the policy observes the env through one
+    hidden: tuple[int, ...] = ()  # indices of the observation that the judge zeroes
     seeds: int = 5
     may_miss: int = 0  # seeds
     episodes: int = 100
@@ -44,6 +45,15 @@ def deep_sea(name: str) -> dict[str, Claim]:
         claim, at_least=None, below=0.01, may_miss=0, overrides={"reward_model.intrinsic_reward_weight": 0}
     )
     return {name: claim, f"{name}_control": control}
+
+
+def needing_memory(name: str, env_id: str, target: float, hidden: tuple[int, ...]) -> dict[str, Claim]:
+    claim = Claim(f"configs/{name}.py", env_id, target, hidden=hidden, may_miss=1, episodes=30)
+    forgetful = {f"policy.model.{network}_model.use_lstm": False for network in ("policy", "q")}
+    return {
+        name: claim,
+        f"{name}_control": replace(claim, at_least=None, below=target, may_miss=0, overrides=forgetful),
+    }
 
 
 MINIGRID = Claim(
@@ -82,4 +92,15 @@ CLAIMS = {
     **deep_sea("deepsea_dqn_rnd"),
     "minigrid_ppo_rnd": MINIGRID,
     "minigrid_ppo": replace(MINIGRID, overrides={"reward_model": None}),
+    "pendulum_td3": Claim("configs/pendulum_td3.py", "Pendulum-v1", -200),
+    "pendulum_ddpg": Claim("configs/pendulum_ddpg.py", "Pendulum-v1", -200),
+    "cartpole_discrete_sac": Claim("configs/cartpole_discrete_sac.py", "CartPole-v1", 195, episodes=20),
+    **needing_memory("cartpole_novel_rnn_sac", "CartPole-v1", 450, (1, 3)),
+    **needing_memory("pendulum_novel_rnn_sac", "Pendulum-v1", -250, (2,)),
+    "cartpole_novel_r2d2": Claim(
+        "configs/cartpole_novel_r2d2.py", "CartPole-v1", 400, hidden=(1, 3), may_miss=1, episodes=30
+    ),
+    "catch_dqn": Claim("configs/catch_dqn.py", "dizoo.toy:Catch-v0", 0.9, seeds=3),
+    "catch_gail": Claim("configs/catch_dqn_gail.py", "dizoo.toy:Catch-v0", 0.9, demos="catch", seeds=3),
+    "catch_gail_control": Claim("configs/catch_dqn_gail.py", "dizoo.toy:Catch-v0", below=0.3, demos="random", seeds=3),
 }

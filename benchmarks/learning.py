@@ -16,6 +16,7 @@ import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +28,7 @@ from benchmarks.claims import CLAIMS, SCRIPTED, Claim
 from ding.config.files import load_pair, parse_value, set_key
 from ding.data import Demos
 from ding.entry import serial_pipeline
-from dizoo.toy.two_goals import expert_action
+from dizoo.toy import catch, two_goals
 
 JUDGE_SEED = 1_000_000
 
@@ -41,6 +42,8 @@ def judge(policy: Any, claim: Claim) -> float:
             obs, _ = env.reset(seed=JUDGE_SEED + episode)
             state, done = None, False
             while not done:
+                if claim.hidden:
+                    obs[list(claim.hidden)] = 0
                 action, state, _ = policy.compute_single_action(obs, state)
                 obs, reward, terminated, truncated, _ = env.step(action)
                 total, done = total + float(reward), terminated or truncated
@@ -48,13 +51,16 @@ def judge(policy: Any, claim: Claim) -> float:
 
 
 def record_scripted(claim: Claim, seed: int, path: Path) -> Path:
-    """As many random steps as the public Pendulum file has, or 20 episodes of a TwoGoals expert."""
+    """As many random steps as the public Pendulum file has, or 500 steps of a scripted expert."""
     rows, rng, at_random = [], np.random.default_rng(seed), claim.demos == "random"
+    expert = (
+        catch.expert_action if claim.demos == "catch" else partial(two_goals.expert_action, goal=claim.demos, rng=rng)
+    )
     with gym.make(claim.env_id, **claim.env_kwargs) as env:
         env.action_space.seed(seed)
         obs, _ = env.reset(seed=seed)
         for _ in range(11_200 if at_random else 500):
-            action = env.action_space.sample() if at_random else expert_action(obs, str(claim.demos), rng)
+            action = env.action_space.sample() if at_random else expert(obs)
             next_obs, reward, terminated, truncated, _ = env.step(action)
             rows.append((obs, action, next_obs, reward, terminated, truncated))
             obs = env.reset()[0] if terminated or truncated else next_obs

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from ding.config.files import set_key
+from ding.config.files import copy_tree, set_key
 from ding.data import Demos
 from ding.entry.build import build_learners
 from ding.entry.experiment import bind_experiment
@@ -21,7 +21,23 @@ SMALL = {
     "bc": {"policy.model.encoder_hidden_size_list": [32]},
     "ppo": {"policy.model.encoder_hidden_size_list": [32], "policy.learn.epoch_per_collect": 2},
     "ppo_offpolicy": {"policy.model.encoder_hidden_size_list": [32]},
-    "sac": {"policy.random_collect_size": 0, "policy.learn.update_per_collect": 4},
+    **{
+        name: {"policy.random_collect_size": 0, "policy.learn.update_per_collect": 4}
+        for name in ("sac", "discrete_sac", "td3", "ddpg")
+    },
+    "rnn_sac": {
+        "policy.random_collect_size": 0,
+        "policy.learn.update_per_collect": 4,
+        "policy.other.replay_buffer.replay_burn_in": 2,
+        "policy.model": dict(max_seq_len=3, policy_model=dict(lstm_cell_size=8), q_model=dict(lstm_cell_size=8)),
+    },
+    "r2d2": {
+        "policy.model.encoder_hidden_size_list": [16],
+        "policy.learn.update_per_collect": 4,
+        "policy.collect.n_sample": 6,
+        "policy.burnin_step": 2,
+        "policy.learn_unroll_len": 3,
+    },
 }
 
 
@@ -34,7 +50,7 @@ def pair(policy="dqn", env="Counter-v0", settings=None, **env_kwargs):
         "policy": dict(executor="eager", learn=dict(batch_size=16), collect=dict(n_sample=32)),
     }
     for key, value in {**base, **SMALL.get(policy, {}), **(settings or {})}.items():
-        set_key(main, key, value)
+        set_key(main, key, copy_tree(value))
     return main, dict(env=dict(type="gymnasium"), policy=dict(type=policy))
 
 
@@ -56,6 +72,9 @@ def policy_cases(reinforcing=False):
         if not (reinforcing and name == "bc")
         and not policy.Config().mismatches(Task("any", box, box if continuous else gym.spaces.Discrete(2)))
     ]
+
+
+RECURRENT = ("rnn_sac", "r2d2")
 
 
 def leaves(state):
@@ -87,9 +106,21 @@ def play(env_id, act, episodes, **env_kwargs):
 
 
 def mean_return(policy, env_id, episodes=10, **env_kwargs):
-    return play(
-        env_id, lambda obs, _: policy.compute_single_action(obs)[0], episodes, **env_kwargs
-    ).episode_returns.mean()
+    env, total = gym.make(env_id, **env_kwargs), 0.0
+    for episode in range(episodes):
+        obs, state, done = env.reset(seed=10_000 + episode)[0], None, False
+        while not done:
+            action, state, _ = policy.compute_single_action(obs, state)
+            obs, reward, terminated, truncated, _ = env.step(action)
+            total, done = total + reward, terminated or truncated
+    return total / episodes
+
+
+def fast(name):
+    """Settings for learning a toy task in a few hundred updates."""
+    rates = ["learning_rate_actor", "learning_rate_critic"] if name in ("td3", "ddpg") else ["learning_rate"]
+    soft = {"policy.learn.alpha": 0.02, "policy.learn.auto_alpha": False} if "sac" in name else {}
+    return {f"policy.learn.{rate}": 0.01 if len(rates) == 1 else 0.003 for rate in rates} | soft
 
 
 def at_random(_, env):

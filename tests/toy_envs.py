@@ -4,7 +4,7 @@ import os
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 
 class Counter(gym.Env):
@@ -119,3 +119,76 @@ class Corridor(gym.Env):
 
 gym.register("Still-v0", Still)
 gym.register("Corridor-v0", Corridor, max_episode_steps=50)
+
+
+class Recall(gym.Env):
+    """Shows a cue, then nothing. The third action is paid for matching the cue."""
+
+    def __init__(self, continuous=False):
+        self.observation_space = Box(-1, 1, (2,))
+        self.action_space = Box(-1, 1, (1,)) if continuous else Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.cue, self.time = int(self.np_random.integers(2)), 0
+        return np.float32([2 * self.cue - 1, 0]), {}
+
+    def step(self, action):
+        self.time += 1
+        chosen = action if isinstance(self.action_space, Discrete) else (action[0] + 1) / 2
+        over = self.time == 3
+        return np.float32([0, self.time / 3]), over * (1 - abs(float(chosen) - self.cue)), over, False, {}
+
+
+def _picture(shape, dtype=np.uint8, high=255):
+    """Bright in its first or its last third."""
+
+    def draw(side):
+        values = np.zeros(np.prod(shape), dtype)
+        values[np.array_split(np.arange(len(values)), 3)[2 * side]] = high
+        return values.reshape(shape)
+
+    return Box(0, high, shape, dtype), draw
+
+
+def _nested():
+    image, draw = _picture((9, 9, 3))
+    inner = Tuple([Discrete(3, start=1), Box(-5, 5, (2,), np.float64)])
+    space = Dict({"camera": image, "joints": inner})
+    return space, lambda side: {"camera": draw(0), "joints": (2, np.array([side - 0.5, 0.25]))}
+
+
+VIEWS = {
+    "channels last": _picture((12, 10, 3)),
+    "channels first": _picture((4, 36, 36)),
+    "grey": _picture((8, 8)),
+    "stacked colour": _picture((2, 10, 10, 3)),
+    "float image": _picture((1, 10, 10), np.float32, 1),
+    "multi discrete": (MultiDiscrete([3, 2], start=[0, 4]), lambda side: np.array([1, 4 + side])),
+    "multi binary": (MultiBinary(3), lambda side: np.int8([1, side, 0])),
+    "tuple": (Tuple([Discrete(4), Discrete(2)]), lambda side: (3, side)),
+    "dict": (
+        Dict({"b": Box(-1, 1, (2,)), "a": Discrete(2)}),
+        lambda side: {"a": side, "b": np.float32([0.5, -0.5])},
+    ),
+    "dict with an image": _nested(),
+}
+
+
+class Views(Match):
+    """`Match`, seen through one of `VIEWS`."""
+
+    def __init__(self, view, continuous=False):
+        super().__init__(continuous)
+        self.observation_space, self.show = VIEWS[view]
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.show(self.side), {}
+
+    def step(self, action):
+        return self.show(0), *super().step(action)[1:]
+
+
+gym.register("Recall-v0", Recall)
+gym.register("Views-v0", Views)

@@ -21,6 +21,8 @@ Executor = Literal["auto", "eager", "onnx", "cuda_graph"]
 AUTO_SWITCH_UPDATES = 100
 """`auto` is eager until this many updates are done. A count, unlike a timer, keeps runs repeatable."""
 
+_NO_EXPORT = {"convolution_backward": "a convolution", "rnn_layer_backward": "an LSTM"}
+
 
 @dataclass(frozen=True)
 class Runtime:
@@ -83,6 +85,8 @@ class Step:
                 return CudaGraphRunner(trace)
             if wanted == "auto" and trace.trainable > SMALL_MODEL_WEIGHTS:
                 raise CaptureError(f"with {trace.trainable:,} weights, it would gain nothing")
+            if kernel := next((name for name in _NO_EXPORT if name in trace.module.code), None):
+                raise CaptureError(f"the backward pass of {_NO_EXPORT[kernel]} does not export to ONNX")
             from ding.accel.onnx_runner import OnnxRunner
 
             return OnnxRunner(trace)

@@ -11,6 +11,7 @@ from typing import Any
 
 import yaml
 from easydict import EasyDict
+from gymnasium import Space
 
 from ding.utils.errors import InputError, describe
 from ding.utils.files import PathLike, existing_file
@@ -70,7 +71,7 @@ def load_pair(config: ConfigInput) -> NamedPair:
 
 def copy_tree(value: Any) -> Any:
     """Copy the dicts and lists. Other objects, such as classes and modules, are shared and never changed."""
-    if isinstance(value, Mapping):
+    if isinstance(value, Mapping) and not isinstance(value, Space):  # a Dict space is a Mapping too
         return {key: copy_tree(item) for key, item in value.items()}
     if type(value) in (list, tuple):
         return type(value)(copy_tree(item) for item in value)

@@ -1,13 +1,14 @@
 """Demonstrations in memory: aligned columns, checked once, with each episode contiguous."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ding.utils.errors import InputError
 from ding.utils.files import PathLike
+from ding.utils.observations import as_records, plain_arrays
 from ding.utils.types import Columns
 
 
@@ -27,9 +28,9 @@ class Demos:
     @classmethod
     def from_arrays(
         cls,
-        obs: ArrayLike,
+        obs: Any,
         action: ArrayLike,
-        next_obs: ArrayLike | None = None,
+        next_obs: Any = None,
         reward: ArrayLike | None = None,
         terminated: ArrayLike | None = None,
         truncated: ArrayLike | None = None,
@@ -41,6 +42,7 @@ class Demos:
         An episode ends at a flag, or where `episode` changes; rows with one `episode` value are brought together.
         With `episode` and no flags, each episode is whole, and counts as terminated.
         Without `next_obs`, it is the following `obs`, and an episode's last step repeats its own.
+        Observations of a Dict or Tuple space may be a dict of columns, or one dict or tuple a row. They become records.
         """
         given = dict(obs=obs, action=action, next_obs=next_obs, reward=reward)
         given |= dict(terminated=terminated, truncated=truncated, episode=episode)
@@ -116,15 +118,16 @@ def as_steps(demos: Demos) -> Columns:
 
 def _column(name: str, values: ArrayLike) -> np.ndarray:
     try:
-        column = np.asarray(values)
+        column = as_records(values) if name.endswith("obs") else np.asarray(values)
     except ValueError:
         raise InputError(f"The rows of {name} differ in shape.") from None
-    if column.dtype.kind not in "biuf" or column.ndim == 0:
+    if column.ndim == 0 or any(part.dtype.kind not in "biuf" for part in plain_arrays(column)):
         raise InputError(f"{name} must be an array of numbers, with one row a step.")
     if len(column) == 0 or (column.size == 0 and name != "action"):
         raise InputError(f"{name} is empty.")
-    if not np.isfinite(column).all():
-        raise InputError(f"{name} is NaN or infinite in row {np.argwhere(~np.isfinite(column))[0, 0]}.")
+    for part in plain_arrays(column):
+        if part.dtype.kind == "f" and not np.isfinite(part).all():
+            raise InputError(f"{name} is NaN or infinite in row {np.argwhere(~np.isfinite(part))[0, 0]}.")
     if name in ("obs", "action", "next_obs"):
         return column
     if column.size != len(column):

@@ -1,22 +1,34 @@
-"""Mixes windows of demonstrations into a replay's draws."""
+"""Draws windows of demonstrations, alone or mixed into a replay's draws."""
 
+import dataclasses
 from collections.abc import Iterator
 
 import numpy as np
 import torch
 
 from ding.data.demos import Demos, as_steps
-from ding.data.replay import Replay, ToTensor
-from ding.utils.types import Batch, Columns
+from ding.data.replay import RingReplay, ToTensor
+from ding.utils.types import Batch, Columns, RingPlan
+
+
+def expert_replay(demos: Demos, plan: RingPlan, rng: np.random.Generator, to_tensor: ToTensor) -> RingReplay:
+    """All the demonstrations, drawn uniformly. An episode that was cut short counts as truncated."""
+    steps = as_steps(demos)
+    steps["truncated"] = steps["truncated"] | (np.append(steps["first"][1:], True) & ~steps["terminated"])
+    replay = RingReplay(dataclasses.replace(plan, capacity=len(demos), priority=None), rng, to_tensor)
+    replay.add({name: column[:, None] for name, column in steps.items()})
+    return replay
 
 
 class ExpertMix:
     """Every other window of a draw is the expert's, marked in an `expert` column. `sample` is the agent's alone."""
 
-    def __init__(self, replay: Replay, demos: Demos, rng: np.random.Generator, to_tensor: ToTensor) -> None:
-        self._replay, self._rng, self._to_tensor = replay, rng, to_tensor
-        self._rows = len(demos)
-        self._expert = {**as_steps(demos), "edge": np.append(np.diff(demos.episode) != 0, True)}
+    _FILLERS = {"weight": 1, "id": -1}  # noqa: RUF012  (any other column that the expert lacks is 0)
+
+    def __init__(self, replay: RingReplay, demos: Demos, rng: np.random.Generator, to_tensor: ToTensor) -> None:
+        self._replay = replay
+        plan = dataclasses.replace(replay.plan, windows=-(-replay.plan.windows // 2))
+        self._expert = expert_replay(demos, plan, rng, to_tensor)
 
     @property
     def ready(self) -> bool:
@@ -29,12 +41,12 @@ class ExpertMix:
         return self._replay.sample(count)
 
     def draws(self) -> Iterator[Batch]:
-        for window in self._replay.draws():
-            length, count = window["edge"][:, ::2].shape
-            index = (self._rng.integers(self._rows, size=count) + np.arange(length)[:, None]) % self._rows
+        for window, expert in zip(self._replay.draws(), self._expert.draws(), strict=True):
             for name, column in window.items():
-                column[:, ::2] = self._to_tensor(self._expert[name].take(index, axis=0))
-            window["edge"][-1] = True
+                column[:, ::2] = expert.get(name, self._FILLERS.get(name, 0))
             window["expert"] = torch.zeros_like(window["edge"])
             window["expert"][:, ::2] = True
             yield window
+
+    def update_priorities(self, window: Batch, metrics: Batch) -> None:
+        self._replay.update_priorities(window, metrics)

@@ -1,17 +1,20 @@
 """Checks demonstrations against an env, and brings them into the shapes and dtypes of its replay."""
 
 import dataclasses
+import functools
 import math
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Discrete, MultiDiscrete
 
 from ding.data.demos import Demos
 from ding.data.formats import load_demos
 from ding.utils.errors import InputError
 from ding.utils.log import logger
-from ding.utils.types import Space, Task
+from ding.utils.observations import Packer, is_nested, leaves, part_at
+from ding.utils.types import Task
 
 
 def load_for_task(path: Path, task: Task, *, trust_pickle: bool = False, state_only: bool = False) -> Demos:
@@ -26,13 +29,8 @@ def load_for_task(path: Path, task: Task, *, trust_pickle: bool = False, state_o
 def fit_to_task(demos: Demos, task: Task, source: str) -> Demos:
     """Raises `InputError` for demonstrations of another env. `source` names them in messages."""
     try:
-        obs = _fit(demos.obs, task.observation_space, "observations")
-        next_obs = _fit(demos.next_obs, task.observation_space, "observations")
+        obs, next_obs = (_fit_observations(column, task) for column in (demos.obs, demos.next_obs))
         action = _fit(demos.action, task.action_space, "actions")
-        if isinstance(task.observation_space, Box):
-            share = _outside(obs, task.observation_space, 1e-3).any(1).mean()
-            if share > 0.5:
-                raise InputError(f"{share:.0%} of its observations lie outside {task.observation_space}")
         if isinstance(task.action_space, Box) and demos.action.dtype.kind != "f":
             raise InputError(f"its actions are whole numbers, and the env takes {task.action_space}")
     except InputError as error:
@@ -56,17 +54,51 @@ def fit_to_task(demos: Demos, task: Task, source: str) -> Demos:
     )
 
 
-def _fit(column: np.ndarray, space: Space, what: str) -> np.ndarray:
+def _fit_observations(column: np.ndarray, task: Task) -> np.ndarray:
+    """In their packed form. For a Dict or Tuple, a plain table holds the values of its parts in order."""
+    space = task.observation_space
+    if not is_nested(space):
+        fitted = _fit(column, space, "observations")
+        return np.where(np.isin(np.arange(fitted[0].size), task.hidden), 0, fitted) if task.hidden else fitted
+    parts = list(leaves(space))
+    sizes = [math.prod(leaf.shape) for _, leaf in parts]
+    if column.dtype.names:
+        columns = [part_at(column, path) for path, _ in parts]
+    elif column.shape[1:] == (sum(sizes),):
+        split = np.split(column, np.cumsum(sizes)[:-1], axis=1)
+        columns = [part.reshape(-1, *leaf.shape) for part, (_, leaf) in zip(split, parts, strict=True)]
+    else:
+        raise InputError(f"its observations have shape {column.shape[1:]}, and the env's are {space}")
+    tree: dict[str, Any] = {}
+    for (path, leaf), part in zip(parts, columns, strict=True):
+        branch = functools.reduce(lambda node, key: node.setdefault(key, {}), path[:-1], tree)
+        branch[path[-1]] = _fit(part, leaf, f"observations of {'.'.join(path)}")
+    return Packer(space).pack(tree)
+
+
+def _fit(column: np.ndarray, space: Any, what: str) -> np.ndarray:
     shape, wanted = column.shape[1:], space.shape or ()
+    if column.dtype.names:
+        raise InputError(f"its {what} have the parts {', '.join(column.dtype.names)}, and the env's are {space}")
     if shape != wanted and not math.prod(shape) == math.prod(wanted) == 1:
         raise InputError(f"its {what} have shape {shape}, and the env's have {wanted}")
     column = column.reshape(len(column), *wanted)
-    if isinstance(space, Discrete):
-        valid = (column == np.round(column)) & (column >= space.start) & (column < space.start + space.n)
+    if isinstance(space, Discrete | MultiDiscrete):
+        count = space.n if isinstance(space, Discrete) else space.nvec
+        valid = (column == np.round(column)) & (column >= space.start) & (column < space.start + count)
         if not valid.all():
             raise InputError(f"its {what} include {column[~valid][0]}, which is not in {space}")
         return column.astype(np.int64)
+    if space.dtype.kind != "f" and column.dtype.kind == "f" and (column % 1).any():
+        raise InputError(f"its {what} hold fractions, and the env's are {space}")
+    if isinstance(space, Box) and what != "actions" and (share := _share_outside(column, space)) > 0.5:
+        raise InputError(f"{share:.0%} of its {what} lie outside {space}")
     return column.astype(np.float32 if np.issubdtype(space.dtype, np.floating) else space.dtype, copy=False)
+
+
+def _share_outside(column: np.ndarray, space: Box) -> float:
+    """Of the rows, judged by a thousand of them."""
+    return _outside(column[:: len(column) // 1000 + 1], space, 1e-3).any(1).mean()
 
 
 def _outside(column: np.ndarray, space: Box, margin: float) -> np.ndarray:

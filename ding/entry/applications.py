@@ -101,7 +101,7 @@ def _record(
     if file.is_dir():
         raise InputError(f"{file} is a folder. Give the name of the file to write.")
     require_writable(file)
-    with collecting(experiment, policy, explore=policy.stochastic) as collector:
+    with collecting(experiment, policy, training=False) as collector:
         demos = record(collector, int(count))
     save_demos(demos, file, by_episode=record is record_episodes)
     logger.info("Wrote %s: %s.", file, summary(demos))

@@ -14,7 +14,8 @@ from gymnasium.vector.utils import batch_space
 from ding.accel.cpu import tuned_cpu
 from ding.accel.runtime import Runtime
 from ding.config.settings import unbind
-from ding.data.demos import Demos, as_steps
+from ding.data.demos import Demos
+from ding.data.expert_replay import expert_replay
 from ding.data.fit import load_for_task
 from ding.data.replay import make_replay
 from ding.entry.build_rewards import build_mixer, load_reward_inputs, reward_mismatches
@@ -56,7 +57,7 @@ def run_training(experiment: Experiment, seed: int, on_policy: bool, dynamic_see
     plan = policy.replay_plan(round_length, on_policy or config.on_policy)
     if on_policy and isinstance(plan, RingPlan):
         logger.warning("%r cannot learn from one rollout, so it keeps its replay.", experiment.create.policy_type)
-    replay = mixer.wrap(make_replay(plan, runtime.rng("replay"), runtime.tensor))
+    replay = mixer.wrap(make_replay(plan, runtime.rng("replay"), runtime.tensor, pixels=bool(policy.encoder.images)))
 
     with ExitStack() as stack:
         stack.enter_context(_tuned_for(policy))
@@ -67,7 +68,7 @@ def run_training(experiment: Experiment, seed: int, on_policy: bool, dynamic_see
             updates = config.epochs * config.split(len(demos))[1]
             source, run = DemoSource(demos), dataclasses.replace(run, max_train_iter=min(run.max_train_iter, updates))
         else:
-            collector = stack.enter_context(collecting(experiment, policy, explore=True, dynamic_seed=dynamic_seed))
+            collector = stack.enter_context(collecting(experiment, policy, training=True, dynamic_seed=dynamic_seed))
             source = EnvSource(collector, round_length, runtime.clock)
         evaluator = stack.enter_context(evaluating(experiment, policy))
         diagnose = diagnostics.Diagnostics(mixer) if mixer.learned else None
@@ -86,7 +87,8 @@ def build_learners(experiment: Experiment, seed: int) -> tuple[Policy, Mixer]:
         task = experiment.env.probe()
     problems.raise_any()
 
-    for problem in (*experiment.policy.mismatches(task), *reward_mismatches(experiment, task)):
+    overflows = experiment.policy.overflows(experiment.env.collector_env_num)
+    for problem in (*experiment.policy.mismatches(task), *overflows, *reward_mismatches(experiment, task)):
         problems.add(problem)
     with problems.caught():
         runtime = _runtime(experiment, int(seed))
@@ -110,8 +112,17 @@ def _set_first_weights(experiment: Experiment, policy: Policy, mixer: Mixer) -> 
         loaded = [model.demos for model in models if isinstance(model, ImitationModel) and not model.config.state_only]
         if config.clone_path is not None or not loaded:
             loaded = [_demos_to_clone(policy, config.clone_path, "policy.warm_start.data_path")]
-        expert = policy.runtime.batch(as_steps(loaded[0]))
-        logger.info("Cloned the expert, to a loss of %.3g.", clone(policy, expert, config.clone_updates))
+        logger.info("Cloned the expert, to a loss of %.3g.", _clone(policy, loaded[0]))
+
+
+def _clone(policy: Policy, demos: Demos) -> float:
+    config, runtime, plan = policy.config, policy.runtime, policy.replay_plan(1, on_policy=False)
+    if not isinstance(plan, RingPlan):
+        plan = RingPlan(capacity=0, warm_up=0, length=1, windows=0)
+    plan = dataclasses.replace(plan, windows=config.batch_size)
+    expert = expert_replay(demos, plan, runtime.rng("cloning"), runtime.tensor)
+    policy.encoder.update(runtime.tensor(demos.obs))
+    return clone(policy, (window for _ in range(config.clone_updates) for window in expert.draws()))
 
 
 def load_weights(policy: Policy, state: Mapping[str, Any], source: object, for_training: bool = False) -> None:
@@ -150,13 +161,18 @@ def _runtime(experiment: Experiment, seed: int) -> Runtime:
 
 
 @contextmanager
-def collecting(experiment: Experiment, policy: Policy, explore: bool, dynamic_seed: bool = True) -> Iterator[Collector]:
+def collecting(
+    experiment: Experiment, policy: Policy, training: bool, dynamic_seed: bool = True
+) -> Iterator[Collector]:
     """With `dynamic_seed`, each episode has its own seed, far from those of evaluation. Else env i has seed + i."""
     seed, count = policy.runtime.seed, experiment.env.collector_env_num
     offset = int(policy.runtime.rng("envs").integers(2**30, 2**31))
     seeds = evaluation_seeds(offset, count) if dynamic_seed else lambda env, _: seed + env
-    with EnvManager.start(experiment.env, experiment.create.manager, count, seeds) as envs, _tuned_for(policy):
-        yield Collector(envs, partial(policy.act, explore=explore))
+    with (
+        EnvManager.start(experiment.env, experiment.create.manager, count, seeds, training) as envs,
+        _tuned_for(policy),
+    ):
+        yield Collector(envs, partial(policy.act, explore=training or policy.stochastic))
 
 
 @contextmanager

@@ -23,6 +23,9 @@ RewardInputs = dict[str, Demos | SavedReward]
 def reward_mismatches(experiment: Experiment, task: Task) -> list[str]:
     if experiment.rewards and isinstance(experiment.policy, BCConfig):
         return ["reward_model cannot be: policy type 'bc' reads no reward. For both, see policy.warm_start."]
+    imitates = any(isinstance(entry.config, ImitationConfig | FrozenConfig) for entry in experiment.rewards)
+    if (key := experiment.policy.reads_reward) and imitates:
+        return [f"policy.{key} cannot be: it would show the policy the env's reward, which leaks the task."]
     name = str(experiment.create.policy_type)
     policy = POLICY_REGISTRY[name]
     traits = PolicyTraits(name, policy.has_log_prob, policy.learns_off_policy, policy.has_second_critic)

@@ -1,3 +1,6 @@
 """Env types, and the manager that steps several envs at once. Autoreset is resolved here and nowhere else."""
 
 import ding.envs.presets  # noqa: F401  (registers the env types)
+from ding.envs.wrappers import HideObservation
+
+__all__ = ["HideObservation"]

@@ -14,7 +14,9 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from ding.config.settings import Section, setting
+from ding.envs.wrappers import HideObservation
 from ding.utils.errors import InputError, describe
+from ding.utils.observations import unsupported
 from ding.utils.types import Task
 
 
@@ -43,6 +45,7 @@ class EnvConfig(Section, ABC):
         "or `dict(type=one of those, **arguments)`.",
         parse=lambda value: tuple(value) if isinstance(value, list | tuple) else (value,),
     )
+    hide_obs: tuple[int, ...] = setting("hide_obs", (), "Indices of the observation to zero.", at_least=0)
     shared_memory: bool = setting("manager.shared_memory", True, "Subprocess envs send observations by shared memory.")
 
     no_effect = (
@@ -60,14 +63,18 @@ class EnvConfig(Section, ABC):
     def make_unwrapped(self) -> gym.Env:
         """One env, before `act_scale` and `wrappers`."""
 
-    def make(self) -> gym.Env:
-        env = self.make_unwrapped()
+    def for_training(self, env: gym.Env) -> gym.Env:
+        """The wrappers that only envs that collect training data get."""
+        return env
+
+    def make(self, training: bool = False) -> gym.Env:
+        env = self.for_training(self.make_unwrapped()) if training else self.make_unwrapped()
         if self.act_scale and isinstance(env.action_space, Box):
             one = np.ones(env.action_space.shape, env.action_space.dtype)
             env = gym.wrappers.RescaleAction(env, -one, one)
         for entry in self.wrappers:
             env = _wrapper(entry)(env)
-        return env
+        return HideObservation(env, self.hide_obs) if self.hide_obs else env
 
     def problems(self) -> list[str]:
         found = []
@@ -86,13 +93,18 @@ class EnvConfig(Section, ABC):
             raise InputError(f"The env {self.name} cannot be made: {describe(error)}") from error
         observations, actions, spec = env.observation_space, env.action_space, env.spec
         env.close()
-        if not isinstance(observations, Box | Discrete) or not isinstance(actions, Box | Discrete):
+        for path, leaf in unsupported(observations):
             raise InputError(
-                f"The env {self.name} observes {observations} and acts in {actions}. Both must be Box or Discrete."
+                f"The env {self.name} has {leaf} as {'.'.join(['observation_space', *path])}. Use env.wrappers to make "
+                "it a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of those."
+            )
+        if not isinstance(actions, Box | Discrete):
+            raise InputError(
+                f"The env {self.name} has {actions} as action_space. Use env.wrappers to make it a Box or Discrete."
             )
         if isinstance(actions, Box) and not np.issubdtype(actions.dtype, np.floating):
             raise InputError(f"The env {self.name} acts in {actions}. A Box of actions must hold floats.")
-        return Task(self.name, observations, actions, spec.max_episode_steps if spec else None)
+        return Task(self.name, observations, actions, spec.max_episode_steps if spec else None, self.hide_obs)
 
 
 def _wrapper(entry: Any) -> Callable[[gym.Env], gym.Env]:

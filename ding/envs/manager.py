@@ -17,6 +17,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, Vecto
 
 from ding.envs.config import EnvConfig
 from ding.utils.errors import RunError
+from ding.utils.observations import Packer, as_records, plain_arrays
 from ding.utils.types import Columns
 
 ManagerType = Literal["base", "subprocess"]
@@ -31,15 +32,16 @@ class EnvManager:
         self.name, self.count = name, envs.num_envs
         self._envs, self._seeds = envs, seeds
         self._resets_itself = envs.metadata["autoreset_mode"] == AutoresetMode.SAME_STEP
-        dtype = envs.single_observation_space.dtype
-        self._dtype = np.float32 if dtype is not None and dtype.kind == "f" else dtype
+        self.packer = Packer(envs.single_observation_space)
         self._episodes = np.zeros(self.count, int)
         self.obs = np.empty(0)
         self.first = np.ones(self.count, bool)
 
     @classmethod
-    def start(cls, config: EnvConfig, kind: ManagerType, count: int, seeds: EpisodeSeeds) -> Self:
-        makers = [partial(_Labelled, config, index, os.getpid()) for index in range(count)]
+    def start(
+        cls, config: EnvConfig, kind: ManagerType, count: int, seeds: EpisodeSeeds, training: bool = False
+    ) -> Self:
+        makers = [partial(_Labelled, config, training, index, os.getpid()) for index in range(count)]
         # With autoreset off, every episode gets a seed of its own choosing, and can be played again.
         options: dict[str, Any] = {"copy": False, "autoreset_mode": AutoresetMode.DISABLED}
         if kind == "subprocess":
@@ -61,7 +63,7 @@ class EnvManager:
             "obs": self.obs,
             "action": action,
             "env_reward": reward.astype(np.float32),
-            "next_obs": np.array(raw_obs, self._dtype),
+            "next_obs": self._packed(raw_obs),
             "terminated": terminated,
             "truncated": truncated,
             "first": self.first,
@@ -70,11 +72,10 @@ class EnvManager:
         if self.first.any():
             if self._resets_itself:
                 step["next_obs"] = self.obs.copy()
-                step["next_obs"][self.first] = np.stack(info["final_obs"][self.first])
+                step["next_obs"][self.first] = self._packed(as_records(list(info["final_obs"][self.first])))
             else:
                 self.restart(self.first)
         self._require_finite(step["env_reward"], "reward")
-        self._require_finite(step["next_obs"], "observation")
         return step
 
     def restart(self, mask: np.ndarray) -> None:
@@ -86,8 +87,13 @@ class EnvManager:
             raw_obs, _ = self._envs.reset(seed=seeds, options=None if mask.all() else {"reset_mask": mask})
         except (EOFError, ConnectionError) as error:
             raise self._worker_death() from error
-        self.obs = np.array(raw_obs, self._dtype)
-        self._require_finite(self.obs, "observation")
+        self.obs = self._packed(raw_obs)
+
+    def _packed(self, raw_obs: Any) -> np.ndarray:
+        packed = self.packer.pack(raw_obs)
+        for values in [packed] if packed.dtype.kind == "f" else plain_arrays(self.packer.unpack(packed)):
+            self._require_finite(values, "observation")
+        return packed
 
     def _require_finite(self, values: np.ndarray, what: str) -> None:
         if values.dtype.kind == "f" and not math.isfinite(values.sum(dtype=np.float64)):
@@ -121,8 +127,8 @@ class EnvManager:
 class _Labelled(gym.Wrapper):
     """One of a manager's envs. Its errors say which, in a form that survives the trip from a worker process."""
 
-    def __init__(self, config: EnvConfig, index: int, manager_pid: int) -> None:
-        super().__init__(config.make())
+    def __init__(self, config: EnvConfig, training: bool, index: int, manager_pid: int) -> None:
+        super().__init__(config.make(training))
         self._label = f"The env {config.name} (index {index})"
         self._in_worker = os.getpid() != manager_pid
 

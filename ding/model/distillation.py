@@ -13,7 +13,7 @@ class Distillation(nn.Module):
 
     def __init__(self, layers: Layers, sizes: Sequence[int]) -> None:
         super().__init__()
-        self.target, self.predictor = layers.mlp(sizes).requires_grad_(False), layers.mlp(sizes)
+        self.target, self.predictor = layers.reader(sizes).requires_grad_(False), layers.reader(sizes)
         init_orthogonal(self.target, math.sqrt(2), keep_bias=True)  # the default would shrink its output to a constant
 
     def forward(self, features: Tensor) -> Tensor:

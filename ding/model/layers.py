@@ -1,4 +1,4 @@
-"""Stacks of linear layers."""
+"""Stacks of layers."""
 
 import copy
 from collections.abc import Sequence
@@ -9,6 +9,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear, normalize
 
+from ding.model.pixels import Image, Pixels, default_widths
+
 
 @dataclass(frozen=True)
 class Layers:
@@ -16,6 +18,27 @@ class Layers:
 
     activation: nn.Module
     layer_norm: bool = False
+    images: tuple[Image, ...] = ()  # in the features that `trunk` and `eyes` read
+
+    def widths(self, chosen: Sequence[int] | None, for_vectors: Sequence[int] = (128, 128, 64)) -> Sequence[int]:
+        """A trunk's: the user's choice, or the default for these features."""
+        if self.images:
+            return chosen or default_widths(self.images)
+        return for_vectors if chosen is None else chosen
+
+    def eyes(self, features: int, widths: Sequence[int] | None = None) -> tuple[nn.Module, int]:
+        """What turns features into a vector without pixels, and that vector's size."""
+        if not self.images:
+            return nn.Identity(), features
+        pixels = Pixels(features, self.images, self.widths(widths), self.activation)
+        return pixels, pixels.size
+
+    def trunk(self, sizes: Sequence[int]) -> nn.Sequential:
+        """From `sizes[0]` features to `sizes[-1]`: `hidden`, or convolutions where there are images."""
+        if not self.images:
+            return self.hidden(sizes)
+        eyes, size = self.eyes(sizes[0], sizes[1:])
+        return nn.Sequential(eyes, *([] if size == sizes[-1] else self.hidden([size, sizes[-1]])))
 
     def hidden(self, sizes: Sequence[int]) -> nn.Sequential:
         """From `sizes[0]` features to `sizes[-1]`, with the activation after every layer."""
@@ -31,12 +54,17 @@ class Layers:
         """The same, but the last layer is purely linear."""
         return self.hidden(sizes[:-1]).append(nn.Linear(sizes[-2], sizes[-1]))
 
+    def reader(self, sizes: Sequence[int]) -> nn.Sequential:
+        """An `mlp`, behind `eyes` where there are images."""
+        eyes, size = self.eyes(sizes[0])
+        return nn.Sequential(*([eyes] if self.images else []), *self.mlp([size, *sizes[1:]]))
+
 
 def init_orthogonal(module: nn.Module, gain: float, keep_bias: bool = False) -> None:
     for layer in module.modules():
-        if isinstance(layer, nn.Linear):
+        if isinstance(layer, nn.Linear | nn.Conv2d):
             nn.init.orthogonal_(layer.weight, gain)
-            if not keep_bias:
+            if not keep_bias and layer.bias is not None:
                 nn.init.zeros_(layer.bias)
 
 

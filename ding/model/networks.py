@@ -16,7 +16,7 @@ class QNetwork(nn.Module):
         self, layers: Layers, encoder: Sequence[int], head: Sequence[int], actions: int, dueling: bool
     ) -> None:
         super().__init__()
-        self.encoder = layers.hidden(encoder)
+        self.encoder = layers.trunk(encoder)
         self.advantage = layers.mlp([encoder[-1], *head, actions])
         self.value = layers.mlp([encoder[-1], *head, 1]) if dueling else None
 
@@ -43,8 +43,8 @@ class ActorCritic(nn.Module):
         orthogonal: bool,
     ) -> None:
         super().__init__()
-        self.encoder = layers.hidden(encoder)
-        self.critic_encoder = None if share_encoder else layers.hidden(encoder)
+        self.encoder = layers.trunk(encoder)
+        self.critic_encoder = None if share_encoder else layers.trunk(encoder)
         self.actor_head = layers.mlp([encoder[-1], *actor_head, actions])
         self.critic_head = layers.mlp([encoder[-1], *critic_head, 1])
         if orthogonal:
@@ -66,26 +66,43 @@ class ActorCritic(nn.Module):
         return self.actor_head(hidden), self.critic_head(hidden).squeeze(-1)
 
 
-class GaussianActor(nn.Module):
-    """A mean and a log standard deviation for each action dimension."""
+class Actor(nn.Module):
+    """`torso` reads features, and the module is then called on what that gives."""
 
-    def __init__(self, layers: Layers, sizes: Sequence[int], actions: int) -> None:
+    def __init__(self, layers: Layers, torso: nn.Module, sizes: Sequence[int], outputs: int) -> None:
         super().__init__()
-        self.encoder = layers.hidden(sizes)
+        self.torso, self.head = torso, layers.mlp([*sizes, outputs])
+
+    def forward(self, context: Tensor) -> Tensor:
+        return self.head(context)
+
+
+class GaussianActor(nn.Module):
+    """The same, with a mean and a log standard deviation for each action dimension."""
+
+    def __init__(self, layers: Layers, torso: nn.Module, sizes: Sequence[int], actions: int) -> None:
+        super().__init__()
+        self.torso, self.hidden = torso, layers.hidden(sizes)
         self.mean = nn.Linear(sizes[-1], actions)
         self.log_std = nn.Linear(sizes[-1], actions)
 
-    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.encoder(features)
+    def forward(self, context: Tensor) -> tuple[Tensor, Tensor]:
+        hidden = self.hidden(context)
         return self.mean(hidden), self.log_std(hidden).clamp(-20, 2)
 
 
-class Critics(nn.ModuleList):
-    """Independent estimates of Q(s, a), as [critic, batch]."""
+class Critics(nn.Module):
+    """Independent estimates over one torso: Q(s, a) as [critic, ...], or Q(s) as [critic, ..., action] if discrete."""
 
-    def __init__(self, layers: Layers, sizes: Sequence[int], count: int) -> None:
-        super().__init__(layers.mlp([*sizes, 1]) for _ in range(count))
+    def __init__(
+        self, layers: Layers, torso: nn.Module, sizes: Sequence[int], actions: int, discrete: bool, twin: bool
+    ) -> None:
+        super().__init__()
+        sizes = [*sizes, actions] if discrete else [sizes[0] + actions, *sizes[1:], 1]
+        self.torso, self.heads = torso, nn.ModuleList(layers.mlp(sizes) for _ in range(1 + twin))
 
-    def forward(self, features: Tensor, action: Tensor) -> Tensor:
-        pair = torch.cat([features, action], -1)
-        return torch.stack([critic(pair).squeeze(-1) for critic in self])
+    def forward(self, context: Tensor, action: Tensor | None = None) -> Tensor:
+        if action is None:
+            return torch.stack([head(context) for head in self.heads])
+        pair = torch.cat([context, action], -1)
+        return torch.stack([head(pair).squeeze(-1) for head in self.heads])

@@ -1,31 +1,81 @@
 """Converts between the values of an env's spaces and the flat float vectors that networks use."""
 
+import math
+from typing import Any
+
 import numpy as np
 import torch
-from gymnasium.spaces import Discrete, flatdim
+from gymnasium import Space
+from gymnasium.spaces import Discrete, MultiDiscrete, flatdim
 from torch import Tensor, nn
 
 from ding.model.moments import RunningMoments
-from ding.utils.types import Space, Task
+from ding.model.pixels import Image
+from ding.utils.observations import channels_last, holds_bytes, image_shape, is_nested, leaves
+from ding.utils.types import ActionSpace, Task
 
 
-def flat_features(values: Tensor, space: Space) -> Tensor:
-    """[..., *space.shape] to float32 [..., flatdim(space)]. Discrete values become one-hot."""
+def flat_features(values: Tensor, space: Any) -> Tensor:
+    """Packed values, [..., *shape], to float32 [..., flatdim(space)].
+
+    Discrete values become one-hot. Images are scaled to [0, 1], with their channels first.
+    """
     if isinstance(space, Discrete):
-        choices = torch.arange(int(space.start), int(space.start + space.n), device=values.device)
-        return (values.unsqueeze(-1) == choices).float()
+        return _one_hot(values, int(space.start), int(space.n))
+    if is_nested(space):
+        return torch.cat(_nested_features(values, space), -1)
+    is_image = image_shape(space) is not None
+    if is_image and channels_last(space.shape):
+        values = values.movedim(-1, -3)
     if len(space.shape) != 1:
         values = values.reshape(*values.shape[: values.ndim - len(space.shape)], -1)
+    if isinstance(space, MultiDiscrete):
+        parts = zip(values.unbind(-1), space.start.flat, space.nvec.flat, strict=True)
+        return torch.cat([_one_hot(part, int(start), int(count)) for part, start, count in parts], -1)
+    if is_image or (space.dtype == np.uint8 and len(space.shape) > 1):
+        return values * (1 / max(float(space.high.max()), 1))
     return values.float()
+
+
+def _one_hot(values: Tensor, start: int, count: int) -> Tensor:
+    return (values.unsqueeze(-1) == torch.arange(start, start + count, device=values.device)).float()
+
+
+def _nested_features(packed: Tensor, space: Space) -> list[Tensor]:
+    parts, start = [], 0
+    for _, leaf in leaves(space):
+        floats_as_bytes = packed.dtype == torch.uint8 and not holds_bytes(leaf)
+        stop = start + math.prod(leaf.shape) * (4 if floats_as_bytes else 1)
+        part, start = packed[..., start:stop], stop
+        if floats_as_bytes:
+            part = part.clone(memory_format=torch.contiguous_format).view(torch.float32)
+        parts.append(flat_features(part.reshape((*packed.shape[:-1], *leaf.shape)), leaf))
+    return parts
+
+
+def images_in(space: Space, start: int = 0) -> tuple[Image, ...]:
+    """Where the images are, if the space's features begin at `start`."""
+    found = []
+    for _, leaf in leaves(space):
+        if shape := image_shape(leaf):
+            found.append(Image(start, shape))
+        start += flatdim(leaf)
+    return tuple(found)
 
 
 class ObservationEncoder(nn.Module):
     """Observations as features, standardised by running statistics if asked."""
 
-    def __init__(self, space: Space, normalize: bool = False, clip: tuple[float, float] = (-10.0, 10.0)) -> None:
+    visible: Tensor | None
+
+    def __init__(self, task: Task, normalize: bool = False, clip: tuple[float, float] = (-10.0, 10.0)) -> None:
         super().__init__()
-        self.space, self.size, self.clip = space, flatdim(space), clip
+        self.space, self.size, self.clip = task.observation_space, flatdim(task.observation_space), clip
+        self.images = images_in(self.space)
         self.moments = RunningMoments(self.size) if normalize else None
+        # A policy that was trained without some values ignores them on the plain env too.
+        visible = torch.ones(self.size).index_fill(0, torch.tensor(task.hidden), 0) if task.hidden else None
+        self.register_buffer("visible", visible, persistent=False)
 
     def update(self, obs: Tensor) -> None:
         if self.moments is not None:
@@ -33,6 +83,8 @@ class ObservationEncoder(nn.Module):
 
     def forward(self, obs: Tensor) -> Tensor:
         features = flat_features(obs, self.space)
+        if self.visible is not None:
+            features = features * self.visible
         return features if self.moments is None else self.moments(features).clamp(*self.clip)
 
 
@@ -44,7 +96,7 @@ class ActionCodec(nn.Module):
     low: Tensor
     high: Tensor
 
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: ActionSpace) -> None:
         super().__init__()
         self.space, self.size = space, flatdim(space)
         self.discrete = isinstance(space, Discrete)
@@ -73,12 +125,14 @@ def is_bounded(low: np.ndarray, high: np.ndarray) -> np.ndarray:
     return (low > -1e30) & (high < 1e30)
 
 
-def wrong_shapes(obs_shape: tuple[int, ...] | None, action_shape: tuple[int, ...] | None, task: Task) -> list[str]:
+def wrong_shapes(
+    obs_shape: tuple[int, ...] | None, action_shape: tuple[int, ...] | None, task: Task, obs_key: str = "obs_shape"
+) -> list[str]:
     """For optional shape keys. Each may give the space's shape, or its flat size."""
-    claims = {"obs_shape": (obs_shape, task.observation_space), "action_shape": (action_shape, task.action_space)}
+    claims = {obs_key: (obs_shape, task.observation_space), "action_shape": (action_shape, task.action_space)}
     return [
         f"{key} is {shape[0] if len(shape) == 1 else list(shape)}, but the env {task.name} has {space}. "
         "Correct the key, or leave it out."
         for key, (shape, space) in claims.items()
-        if shape is not None and shape not in ((flatdim(space),), space.shape or None)
+        if shape is not None and shape not in ((flatdim(space),), space.shape or None, image_shape(space))
     ]

@@ -18,5 +18,7 @@ def train(source: Source, replay: Replay, policy: Policy, reward_model: Mixer, m
         monitor.record("reward_model", reward_model.train(replay.sample))
         for window in replay.draws():
             window = reward_model.score(window)
-            monitor.record("learner", policy.learn(window))
+            metrics = policy.learn(window)
+            replay.update_priorities(window, metrics)
+            monitor.record("learner", metrics)
             monitor.record_rewards(window)

@@ -12,10 +12,13 @@ from torch import Tensor, nn
 
 from ding.accel.flat import FlatOptimizer
 from ding.accel.runtime import Runtime
+from ding.model.layers import Layers
 from ding.model.spaces import ActionCodec, ObservationEncoder
 from ding.policy.config import PolicyConfig
+from ding.rl_utils.distributions import action_error
 from ding.rl_utils.returns import Masks, fold_n_step, masks
 from ding.utils.errors import InputError
+from ding.utils.observations import Packer
 from ding.utils.state import Parts, Stateful
 from ding.utils.types import Batch, Columns, ReplayPlan, Task
 
@@ -29,21 +32,26 @@ class Policy(ABC, Generic[C]):
     stochastic: ClassVar[bool] = True
     """Whether exploration is part of the learned policy, and so of its demonstrations."""
 
+    state_size = 0
+    """The floats that it remembers from one step to the next."""
+
     # What some reward models need of a policy.
     has_log_prob: ClassVar[bool] = False
     learns_off_policy: ClassVar[bool] = False
     has_second_critic: ClassVar[bool] = False
 
     actor_optimizer: FlatOptimizer
-    """The one that trains the weights behind `preference`."""
+    """The one that trains the weights that `cloning_loss` reads."""
 
     def __init__(self, config: C, task: Task, runtime: Runtime) -> None:
         self.config, self.task, self.runtime = config, task, runtime
-        self.encoder = ObservationEncoder(task.observation_space, config.obs_norm).to(runtime.device)
+        self.encoder = ObservationEncoder(task, config.obs_norm).to(runtime.device)
+        self.layers = Layers(config.activation, config.norm_type == "LN", self.encoder.images)
         self.actions = ActionCodec(task.action_space).to(runtime.device)
         self.model = nn.ModuleDict({"encoder": self.encoder})  # all that acting needs
         self.training_state: dict[str, Stateful] = {}  # and all that training needs besides
         self.rng = runtime.rng("policy")
+        self._packer = Packer(task.observation_space)
         self._decide, self._update = runtime.capture(self.decide), runtime.capture(self.update)
 
     def adopt(self, name: str, module: Any) -> Any:
@@ -56,8 +64,17 @@ class Policy(ABC, Generic[C]):
         """The windows that `prepare` needs. `on_policy` is the user's wish, which few algorithms can follow."""
 
     @abstractmethod
-    def preference(self, obs: Tensor) -> Tensor:
+    def preference(self, context: Tensor) -> Tensor:
         """Logits, or the greedy action in [-1, 1]: what behaviour cloning fits."""
+
+    def context(self, obs: Tensor) -> Tensor:
+        """What a policy without memory makes its choice from."""
+        return self.encoder(obs)
+
+    def cloning_loss(self, window: Batch) -> Tensor:
+        """Captured. Of windows of the expert's, cut as `replay_plan` asks."""
+        output, action = self.preference(self.context(window["obs"][0])), self.actions(window["action"][0])
+        return action_error(output, action, self.actions.discrete).mean()
 
     def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
         """Where `has_log_prob`: of an env's action, as a density on [-1, 1] if it is continuous."""
@@ -81,10 +98,10 @@ class Policy(ABC, Generic[C]):
 
     @abstractmethod
     def update(self, batch: Batch) -> Batch:
-        """Captured. One gradient step; returns scalars to log."""
+        """Captured. One gradient step; returns scalars to log, and each row's `priority` if the replay has them."""
 
-    def act(self, obs: np.ndarray, explore: bool) -> Columns:
-        return self._columns(self._decide(self._inputs(obs, explore)))
+    def act(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
+        return self._columns(self._decide(self._inputs(obs, explore, **memory)))
 
     def observe(self, steps: Columns) -> None:
         """See each collected step once."""
@@ -96,9 +113,12 @@ class Policy(ABC, Generic[C]):
         with torch.no_grad():
             batches = self.prepare(window)
         with torch.enable_grad():
-            metrics = self._update.scan(batches)
+            metrics = self.run_updates(batches)
         self.runtime.clock.train_iter += len(next(iter(batches.values())))
         return metrics
+
+    def run_updates(self, batches: Batch) -> Batch:
+        return self._update.scan(batches)
 
     @property
     def executor(self) -> str:
@@ -118,7 +138,22 @@ class Policy(ABC, Generic[C]):
         rows = dict(
             obs=window["obs"][0], action=window["action"][0], reward=reward, discount=discount, next_obs=next_obs
         )
+        if "weight" in window:
+            rows["weight"] = window["weight"][0]
         return {name: column.unflatten(0, (-1, self.config.batch_size)) for name, column in rows.items()}
+
+    def priorities(self, error: Tensor, batch: Batch) -> Batch:
+        """For `update` to return, from the TD errors of a batch whose draw had priorities."""
+        return {"priority": error.detach().abs()} if "weight" in batch else {}
+
+    def epsilon_noise(self, count: int, epsilon: float) -> np.ndarray:
+        """With probability epsilon, a row of random values that swamps any Q-value."""
+        draws = self.rng.random((count, 1 + self.actions.size))
+        return 1e30 * draws[:, 1:] * (draws[:, :1] < epsilon)
+
+    def every(self, period: int, updates: int) -> np.ndarray:
+        """Which of the next so many updates complete a period."""
+        return (self.runtime.clock.train_iter + 1 + np.arange(updates)) % period == 0
 
     def minibatches(self, rows: int, updates: int) -> Tensor:
         """Row numbers, [updates, batch]. Each pass is a fresh shuffle, less the rows that do not fill a batch."""
@@ -129,7 +164,7 @@ class Policy(ABC, Generic[C]):
 
     def compute_single_action(
         self,
-        obs: ArrayLike,
+        obs: Any,
         state: Any = None,
         prev_action: ArrayLike | None = None,
         prev_reward: float | None = None,
@@ -138,14 +173,22 @@ class Policy(ABC, Generic[C]):
         """(action, state, info) for one observation. The action is ready for `env.step`.
 
         `state=None` starts an episode. A policy without memory returns None for it, and ignores the `prev_*` values.
+        One with memory takes its own last action for `prev_action` unless it is told otherwise.
         """
-        batch, space = np.array(obs, dtype=np.float32)[None], self.task.observation_space
-        if batch.shape[1:] != space.shape:
-            raise InputError(f"The observation has shape {batch.shape[1:]}; {self.task.name} has {space.shape}.")
+        try:
+            batch = self._packer.pack_one(obs)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"The observation does not fit the env {self.task.name}: {error}.") from None
+        memory = self.recall(state, prev_action, prev_reward)
         # Eager: an export would stall the first call for seconds.
-        info = {name: column[0] for name, column in self._columns(self.decide(self._inputs(batch, explore))).items()}
-        action = info.pop("action")
-        return (np.asarray(action) if isinstance(self.task.action_space, Box) else int(action)), None, info
+        decision = self._columns(self.decide(self._inputs(batch, explore, **memory)))
+        info = {name: column[0] for name, column in decision.items()}
+        action, state = info.pop("action"), info.pop("next_state", None)
+        return (np.asarray(action) if isinstance(self.task.action_space, Box) else int(action)), state, info
+
+    def recall(self, state: Any, prev_action: ArrayLike | None, prev_reward: float | None) -> Columns:
+        """A user's values, as the `memory` of one env."""
+        return {}
 
     @property
     def collect_mode(self) -> Parts:
@@ -159,9 +202,11 @@ class Policy(ABC, Generic[C]):
         """The same, with target networks and optimisers."""
         return Parts({"model": self.model, **self.training_state})
 
-    def _inputs(self, obs: np.ndarray, explore: bool) -> Batch:
+    def _inputs(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Batch:
         noise = self.noise(len(obs)) if explore else np.zeros((len(obs), self.actions.size))
-        return {"obs": self.runtime.tensor(obs), "noise": self.runtime.tensor(noise.astype(np.float32))}
+        if self.state_size and not memory:
+            memory = {"state": np.zeros((len(obs), self.state_size), "f4"), "prev_reward": np.zeros(len(obs), "f4")}
+        return self.runtime.batch({"obs": obs, "noise": noise.astype(np.float32), **memory})
 
     def _columns(self, decision: Mapping[str, Tensor]) -> Columns:
         columns = {name: tensor.cpu().numpy() for name, tensor in decision.items()}

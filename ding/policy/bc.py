@@ -14,7 +14,7 @@ from ding.accel.runtime import Runtime
 from ding.config.settings import setting
 from ding.model.networks import QNetwork
 from ding.policy.base import Policy
-from ding.policy.config import PolicyConfig, QNetworkSettings
+from ding.policy.config import NO_PRIORITIES, PolicyConfig, QNetworkSettings
 from ding.rl_utils.distributions import action_error
 from ding.utils.registry import POLICY_REGISTRY
 from ding.utils.types import Batch, ReplayPlan, RolloutPlan, Task
@@ -37,7 +37,7 @@ class BCConfig(QNetworkSettings):
     decay_epoch: int = setting("learn.decay_epoch", 30, "Epochs between cuts of the rate.", at_least=1)
     decay_rate: float = setting("learn.decay_rate", 0.1, "What each cut multiplies it by.", at_least=0)
 
-    no_effect = (*PolicyConfig.no_effect, "learn.update_per_collect", "other.eps", "model.action_space")
+    no_effect = (*PolicyConfig.no_effect, *NO_PRIORITIES, "learn.update_per_collect", "other.eps", "model.action_space")
     fixed = {**PolicyConfig.fixed, "learn.tanh_mask": False}  # noqa: RUF012
 
     def split(self, rows: int) -> tuple[int, int]:
@@ -68,8 +68,9 @@ class BCPolicy(Policy[BCConfig]):
 
     def __init__(self, config: BCConfig, task: Task, runtime: Runtime) -> None:
         super().__init__(config, task, runtime)
-        widths = config.widths(self.encoder.size)
-        network = QNetwork(config.layers, *widths, self.actions.size, config.dueling and self.actions.discrete)
+        encoder = [self.encoder.size, *self.layers.widths(config.encoder)]
+        dueling = config.dueling and self.actions.discrete
+        network = QNetwork(self.layers, encoder, config.head(encoder), self.actions.size, dueling)
         self.network = self.adopt("network", network)
         rate, decay = config.learning_rate, config.weight_decay
         self.optimizer = self.actor_optimizer = (
@@ -82,8 +83,8 @@ class BCPolicy(Policy[BCConfig]):
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return RolloutPlan()
 
-    def preference(self, obs: Tensor) -> Tensor:
-        return self.network(self.encoder(obs))
+    def preference(self, context: Tensor) -> Tensor:
+        return self.network(context)
 
     def noise(self, count: int) -> np.ndarray:
         shape = (count, self.actions.size)
@@ -91,7 +92,7 @@ class BCPolicy(Policy[BCConfig]):
 
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
-        output = self.preference(inputs["obs"]) + inputs["noise"]
+        output = self.network(self.encoder(inputs["obs"])) + inputs["noise"]
         return {"action": self.actions.to_env(output.argmax(-1) if self.actions.discrete else output)}
 
     def prepare(self, window: Batch) -> Batch:
@@ -102,7 +103,7 @@ class BCPolicy(Policy[BCConfig]):
         return {name: window[name].flatten(0, 1)[index] for name in ("obs", "action")}
 
     def loss(self, batch: Batch) -> Tensor:
-        output, action = self.preference(batch["obs"]), self.actions(batch["action"])
+        output, action = self.network(self.encoder(batch["obs"])), self.actions(batch["action"])
         if self.config.loss_type == "l1_loss" and not self.actions.discrete:
             return (output - action).abs().mean()
         return action_error(output, action, self.actions.discrete).mean()

@@ -3,17 +3,18 @@
 import ast
 import copy
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from gymnasium.spaces import Box, Discrete
 from torch import nn
 
 from ding.accel.runtime import Executor
 from ding.config.settings import Section, parse_shape, setting
-from ding.model.layers import Layers
-from ding.model.spaces import wrong_shapes
-from ding.utils.types import RingPlan, Task
+from ding.model.spaces import is_bounded, wrong_shapes
+from ding.utils.types import Prioritization, RingPlan, Task
 
 
 def parse_activation(value: Any) -> nn.Module:
@@ -35,6 +36,31 @@ def parse_activation(value: Any) -> nn.Module:
     raise ValueError(f"must be an activation module, or a name such as 'relu' or 'tanh', not {value!r}")
 
 
+def encoder_setting() -> Any:
+    meaning = "Layer widths; for images, three channel counts and an output size. None is [128, 128, 64] for vectors."
+    return setting("model.encoder_hidden_size_list", None, meaning, at_least=1)
+
+
+def needs_actions(kind: Literal["Discrete", "Box"], task: Task) -> list[str]:
+    space = task.action_space
+    if isinstance(space, Discrete) if kind == "Discrete" else _is_bounded_box(space):
+        return []
+    wanted = "Discrete actions" if kind == "Discrete" else "a bounded Box of actions"
+    return [f"policy.type needs {wanted}, but the env {task.name} has {space}."]
+
+
+def _is_bounded_box(space: Box | Discrete) -> bool:
+    return isinstance(space, Box) and bool(is_bounded(space.low, space.high).all())
+
+
+NO_PRIORITIES = (
+    "priority",
+    "priority_IS_weight",
+    *(f"other.replay_buffer.{k}" for k in ("alpha", "beta", "anneal_step")),
+)
+"""Keys without effect on an algorithm that keeps no ring."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class PolicyConfig(Section):
     cuda: bool = setting("cuda", False, "Use the GPU if there is one.")
@@ -54,22 +80,20 @@ class PolicyConfig(Section):
     clone_path: Path | None = setting("warm_start.data_path", None, "Its demonstrations. None is the reward model's.")
 
     no_effect = (
-        *("cfg_type", "priority_IS_weight", "collect.unroll_len", "collect.model_path"),
+        *("cfg_type", "collect.unroll_len", "collect.model_path"),
         *("collect.collector.collect_print_freq", "collect.collector_env_num", "eval.evaluator.render"),
-        *(f"other.replay_buffer.{key}" for key in ("alpha", "beta", "anneal_step", "priority", "priority_IS_weight")),
+        *(f"other.replay_buffer.{key}" for key in ("priority", "priority_IS_weight", "max_use", "max_staleness")),
     )
-    fixed = {  # noqa: RUF012
-        "multi_gpu": False,
-        "priority": False,
-        "learn.resume_training": False,
-        "collect.data_type": "naive",
-        "other.replay_buffer.max_use": math.inf,
-        "other.replay_buffer.max_staleness": math.inf,
-    }
+    fixed = {"multi_gpu": False, "learn.resume_training": False, "collect.data_type": "naive"}  # noqa: RUF012
 
     @property
-    def layers(self) -> Layers:
-        return Layers(self.activation, layer_norm=self.norm_type == "LN")
+    def reads_reward(self) -> str | None:
+        """The key that feeds the env's reward to a network, if one does."""
+        return None
+
+    def overflows(self, envs: int) -> list[str]:
+        """What the replay cannot hold, with this many envs."""
+        return []
 
     def round_length(self, envs: int) -> int:
         """How many times each env is stepped in a round."""
@@ -84,15 +108,14 @@ class PolicyConfig(Section):
 class QNetworkSettings(PolicyConfig):
     """For algorithms with one output for each action."""
 
-    encoder: tuple[int, ...] = setting("model.encoder_hidden_size_list", (128, 128, 64), "Layer widths.", at_least=1)
+    encoder: tuple[int, ...] | None = encoder_setting()
     dueling: bool = setting("model.dueling", True, "Separate value and advantage heads.")
     head_size: int | None = setting("model.head_hidden_size", None, "None is the encoder's last width.", at_least=1)
     head_layers: int = setting("model.head_layer_num", 1, "Hidden layers in each head.", at_least=0)
 
-    def widths(self, features: int) -> tuple[list[int], list[int]]:
-        """Of the encoder, from its input on, and of a head's hidden layers."""
-        encoder = [features, *self.encoder]
-        return encoder, [self.head_size or encoder[-1]] * self.head_layers
+    def head(self, encoder: Sequence[int]) -> list[int]:
+        """The widths of a head's hidden layers."""
+        return [self.head_size or encoder[-1]] * self.head_layers
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,7 +125,91 @@ class OffPolicyConfig(PolicyConfig):
     update_per_collect: int = setting("learn.update_per_collect", 1, "Updates a round.", at_least=1)
     random_collect_size: int = setting("random_collect_size", 0, "Env steps before the first update.", at_least=0)
     replay_buffer_size: int = setting("other.replay_buffer.replay_buffer_size", 10_000, "Steps kept.", at_least=1)
+    priority: bool = setting("priority", False, "Draw steps by the size of their TD error.")
+    importance_weights: bool = setting("priority_IS_weight", False, "With `priority`: weigh losses to undo its bias.")
+    priority_alpha: float = setting(
+        "other.replay_buffer.alpha", 0.6, "The priorities' exponent.", at_least=0, at_most=1
+    )
+    priority_beta: float = setting(
+        "other.replay_buffer.beta", 0.4, "The weights' first exponent.", at_least=0, at_most=1
+    )
+    anneal_updates: int = setting(
+        "other.replay_buffer.anneal_step", 100_000, "Updates until that is 1. With 0 it stays.", at_least=0
+    )
 
-    def ring(self, length: int, windows: int) -> RingPlan:
-        warm_up = max(self.random_collect_size, self.batch_size)
-        return RingPlan(capacity=self.replay_buffer_size, warm_up=warm_up, length=length, windows=windows)
+    def ring(self, length: int, windows: int | None = None, lookback: int = 0) -> RingPlan:
+        """By default, a window for each row of each update."""
+        beta = self.priority_beta if self.importance_weights else None
+        priority = Prioritization(
+            alpha=self.priority_alpha, beta=beta, anneal_rounds=self.anneal_updates / self.update_per_collect
+        )
+        return RingPlan(
+            capacity=self.replay_buffer_size,
+            warm_up=max(self.random_collect_size, self.batch_size),
+            length=length,
+            windows=windows or self.update_per_collect * self.batch_size,
+            lookback=lookback,
+            priority=priority if self.priority else None,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TDSettings(OffPolicyConfig):
+    """For algorithms that learn action values from n-step returns."""
+
+    nstep: int = setting("nstep", 1, "Rewards summed before bootstrapping.", at_least=1)
+
+    @property
+    def span(self) -> dict[str, int]:
+        """The keys that add up to the steps that one target needs."""
+        return {"nstep": self.nstep}
+
+    def overflows(self, envs: int) -> list[str]:
+        if sum(self.span.values()) <= max(self.replay_buffer_size // envs, 1):
+            return []
+        parts = " + ".join(f"policy.{key} ({steps})" for key, steps in self.span.items())
+        return [
+            f"{parts} steps in a row do not fit in policy.other.replay_buffer.replay_buffer_size "
+            f"({self.replay_buffer_size}), which {envs} envs share."
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpsilonSettings(OffPolicyConfig):
+    """For algorithms that explore by taking a random action now and then."""
+
+    eps_type: Literal["exp", "linear"] = setting("other.eps.type", "exp", "How epsilon decays with env steps.")
+    eps_start: float = setting("other.eps.start", 0.95, "The first epsilon.", at_least=0, at_most=1)
+    eps_end: float = setting("other.eps.end", 0.1, "The last epsilon.", at_least=0, at_most=1)
+    eps_decay: float = setting("other.eps.decay", 10_000, "Env steps: `exp`'s time constant, `linear`'s end.", above=0)
+
+    def epsilon(self, env_step: int) -> float:
+        if env_step < self.random_collect_size:
+            return 1.0
+        elapsed = env_step / self.eps_decay
+        left = math.exp(-elapsed) if self.eps_type == "exp" else max(1 - elapsed, 0)
+        return self.eps_end + (self.eps_start - self.eps_end) * left
+
+    def mismatches(self, task: Task) -> list[str]:
+        return needs_actions("Discrete", task) or super().mismatches(task)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ActorCriticSizes(PolicyConfig):
+    """For algorithms with an actor and separate critics of action values."""
+
+    encoder: tuple[int, ...] | None = setting(
+        "model.encoder_hidden_size_list", None, "For images: three channel counts and an output size.", at_least=1
+    )
+    actor_size: int = setting("model.actor_head_hidden_size", 64, "Width of the actor.", at_least=1)
+    actor_layers: int = setting("model.actor_head_layer_num", 1, "Hidden layers after its first.", at_least=0)
+    critic_size: int = setting("model.critic_head_hidden_size", 64, "Width of each critic.", at_least=1)
+    critic_layers: int = setting("model.critic_head_layer_num", 1, "Hidden layers after its first.", at_least=0)
+
+    @property
+    def actor_head(self) -> list[int]:
+        return [self.actor_size] * (self.actor_layers + 1)
+
+    @property
+    def critic_head(self) -> list[int]:
+        return [self.critic_size] * (self.critic_layers + 1)

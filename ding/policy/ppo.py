@@ -1,5 +1,6 @@
 """PPO (Schulman et al., 2017), on the latest rollout or on fragments from a ring."""
 
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -16,6 +17,7 @@ from ding.policy.ppo_config import OffPolicyPPOConfig, PPOConfig, PPOSettings
 from ding.rl_utils import PpoLossConfig, ppo_loss
 from ding.rl_utils.distributions import Categorical, Gaussian
 from ding.rl_utils.returns import Masks, gae
+from ding.rl_utils.sequences import sequence_priority
 from ding.utils.registry import POLICY_REGISTRY
 from ding.utils.types import Batch, Columns, ReplayPlan, Task
 
@@ -29,9 +31,10 @@ class PPOPolicy(Policy[PPOSettings]):
 
     def __init__(self, config: PPOSettings, task: Task, runtime: Runtime) -> None:
         super().__init__(config, task, runtime)
+        self.widths = [self.encoder.size, *self.layers.widths(config.encoder)]
         network = ActorCritic(
-            config.layers,
-            [self.encoder.size, *config.encoder],
+            self.layers,
+            self.widths,
             [config.actor_size] * config.actor_layers,
             [config.critic_size] * config.critic_layers,
             self.actions.size,
@@ -51,13 +54,13 @@ class PPOPolicy(Policy[PPOSettings]):
         self.loss_config = PpoLossConfig(config.clip_ratio, config.value_weight, config.entropy_weight)
         self.training_state = {"optimizer": self.optimizer}
         self.second: Any = None
+        self._priorities: Batch = {}  # of the latest draw's windows, where the replay has them
 
     def add_second_critic(self) -> None:
         """It has a trunk of its own, and stays out of `model`, so the policy loads without its reward model."""
         config = self.config
-        critic = config.layers.mlp(
-            [self.encoder.size, *config.encoder, *[config.critic_size] * config.critic_layers, 1]
-        )
+        head = self.layers.mlp([self.widths[-1], *[config.critic_size] * config.critic_layers, 1])
+        critic = self.layers.trunk(self.widths) + head + nn.Sequential(nn.Flatten(-2))
         self.second = nn.ModuleDict({"critic": critic, "scale": ValueScale()}).to(self.runtime.device)
         self.second_optimizer = FlatAdam(critic.parameters(), config.learning_rate)
         self.training_state |= {"second_critic": self.second, "second_optimizer": self.second_optimizer}
@@ -70,8 +73,8 @@ class PPOPolicy(Policy[PPOSettings]):
             return Categorical(output)
         return Gaussian(output.tanh() if self.config.bound_type == "tanh" else output, self.network.log_std)
 
-    def preference(self, obs: Tensor) -> Tensor:
-        distribution = self.distribution(self.network.actor(self.encoder(obs)))
+    def preference(self, context: Tensor) -> Tensor:
+        distribution = self.distribution(self.network.actor(context))
         return distribution.log_probs if isinstance(distribution, Categorical) else distribution.mean
 
     def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
@@ -97,13 +100,13 @@ class PPOPolicy(Policy[PPOSettings]):
             self.optimizer.learning_rate.fill_(share * self.config.learning_rate)
 
     def prepare(self, window: Batch) -> Batch:
-        config, features = self.config, self.encoder(torch.stack([window["obs"], window["next_obs"]]))
+        config = self.config
         columns = {name: window[name] for name in ("obs", "sample", "log_prob")}
-        values = self.network.critic(features)
+        values = self._values(self.network.critic, window)
         advantage, columns["target"] = self._targets(window["reward"], values, self.masks(window), self.scale)
         if self.second is not None:
             # Novelty does not end with an episode: the bonus's return runs on into the next one.
-            edge, values = window["edge"], self.second["critic"](features).squeeze(-1)
+            edge, values = window["edge"], self._values(self.second["critic"], window)
             values[1] = torch.where(edge, values[1], values[0].roll(-1, 0))
             endless = Masks(boot=torch.full_like(values[0], config.discount_factor), link=~edge)
             bonus, columns["second_target"] = self._targets(
@@ -111,6 +114,9 @@ class PPOPolicy(Policy[PPOSettings]):
             )
             advantage = advantage + bonus
         columns["advantage"] = advantage / self.scale.spread.std
+        if "weight" in window:
+            columns["weight"] = window["weight"]
+            self._priorities = {"priority": sequence_priority(columns["advantage"], torch.ones_like(advantage))}
 
         index = self.minibatches(advantage.numel(), config.updates_per_draw(advantage.numel()))
         batches = {name: column.flatten(0, 1)[index] for name, column in columns.items()}
@@ -118,6 +124,15 @@ class PPOPolicy(Policy[PPOSettings]):
             std, mean = torch.std_mean(batches["advantage"], dim=1, keepdim=True)
             batches["advantage"] = (batches["advantage"] - mean) / (std + 1e-8)
         return batches
+
+    def learn(self, window: Batch) -> Batch:
+        return super().learn(window) | self._priorities
+
+    def _values(self, critic: Callable[[Tensor], Tensor], window: Batch) -> Tensor:
+        """Its outputs for `obs` and `next_obs`, [2, time, batch]. Pixels go through in parts, to bound the memory."""
+        obs = torch.stack([window["obs"], window["next_obs"]])
+        parts = obs.flatten(0, 2).split(max(2**23 // self.encoder.size, 1))
+        return torch.cat([critic(self.encoder(part)) for part in parts]).view(obs.shape[:3])
 
     def _targets(self, reward: Tensor, outputs: Tensor, mask: Masks, scale: ValueScale) -> tuple[Tensor, Tensor]:
         """From a critic's outputs for `obs` and `next_obs`: advantages in reward units, and targets in its own."""
@@ -136,13 +151,15 @@ class PPOPolicy(Policy[PPOSettings]):
         output, value = self.network(features)
         distribution = self.distribution(output)
         log_prob, entropy = distribution.log_prob(batch["sample"]), distribution.entropy()
-        loss = ppo_loss(
-            log_prob, batch["log_prob"], batch["advantage"], value, batch["target"], entropy, self.loss_config
-        )
+        advantage, target = batch["advantage"], batch["target"]
+        if (weight := batch.get("weight")) is not None:
+            advantage, entropy = advantage * weight, entropy * weight
+            value, target = value * weight.sqrt(), target * weight.sqrt()  # their error is squared
+        loss = ppo_loss(log_prob, batch["log_prob"], advantage, value, target, entropy, self.loss_config)
         self.optimizer.step(loss.total_loss)
         metrics = {**loss._asdict(), "approx_kl": (batch["log_prob"] - log_prob).mean()}
         if self.second is not None:
-            metrics["second_value_loss"] = mse_loss(self.second["critic"](features).squeeze(-1), batch["second_target"])
+            metrics["second_value_loss"] = mse_loss(self.second["critic"](features), batch["second_target"])
             self.second_optimizer.step(metrics["second_value_loss"])
         return metrics
 

@@ -7,7 +7,7 @@ from typing import Literal
 from gymnasium.spaces import Discrete
 
 from ding.config.settings import setting
-from ding.policy.config import OffPolicyConfig, PolicyConfig
+from ding.policy.config import NO_PRIORITIES, OffPolicyConfig, PolicyConfig, encoder_setting
 from ding.utils.types import ReplayPlan, RolloutPlan, Task
 
 ActionKind = Literal["discrete", "continuous"]
@@ -19,7 +19,7 @@ class PPOSettings(PolicyConfig, ABC):
 
     action_kind: ActionKind | None = setting("action_space", None, "Checked against the env.")
     model_action_kind: ActionKind | None = setting("model.action_space", None, "Checked against the env.")
-    encoder: tuple[int, ...] = setting("model.encoder_hidden_size_list", (128, 128, 64), "Layer widths.", at_least=1)
+    encoder: tuple[int, ...] | None = encoder_setting()
     share_encoder: bool = setting("model.share_encoder", True, "One encoder for the actor and the critic.")
     actor_size: int = setting("model.actor_head_hidden_size", 64, "Width of the actor's head.", at_least=1)
     actor_layers: int = setting("model.actor_head_layer_num", 1, "Its hidden layers.", at_least=0)
@@ -70,7 +70,7 @@ class PPOConfig(PPOSettings):
     recompute_adv: bool = setting("recompute_adv", True, "Compute advantages anew for each epoch.")
     epochs: int = setting("learn.epoch_per_collect", 10, "Passes over each rollout.", at_least=1)
 
-    no_effect = (*PolicyConfig.no_effect, "learn.update_per_collect", "learn.kl_type")
+    no_effect = (*PolicyConfig.no_effect, *NO_PRIORITIES, "learn.update_per_collect", "learn.kl_type")
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return RolloutPlan(repeats=self.epochs if self.recompute_adv else 1)

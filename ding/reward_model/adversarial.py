@@ -12,7 +12,7 @@ from torch.nn.functional import softplus
 from ding.accel.flat import FlatAdam
 from ding.config.settings import setting
 from ding.data.demos import Demos
-from ding.model.layers import SpectralLinear
+from ding.model.layers import Layers, SpectralLinear
 from ding.reward_model.base import Cadence, Context
 from ding.reward_model.imitation import ImitationConfig, ImitationModel
 from ding.utils.types import Batch, Columns, Sampler
@@ -38,6 +38,7 @@ class AdversarialModel(ImitationModel[C]):
     """A subclass makes `network`s, and supplies `inputs` and `logit`. High logits mean "expert"."""
 
     SCALE_FLOOR = 0.1  # a discriminator finds its own scale
+    IMAGE_WIDTHS = (16, 16, 16, 64)
     END_FLAG = 4.0  # far from other steps, so that a smooth discriminator can still set terminations apart
 
     def __init__(self, config: C, context: Context) -> None:
@@ -64,9 +65,14 @@ class AdversarialModel(ImitationModel[C]):
         return torch.zeros_like(steps["env_reward"])
 
     def network(self, name: str, size: int) -> nn.Module:
+        """From `size` inputs, which begin with the state, to one output."""
+        images = tuple(image for image in self.features.images if image.stop <= size)
+        eyes, size = Layers(nn.LeakyReLU(), images=images).eyes(size, self.IMAGE_WIDTHS)
         linear = SpectralLinear if self.config.spectral_norm else nn.Linear
         width = self.config.hidden_size
-        return self.adopt(name, nn.Sequential(linear(size, width), nn.Tanh(), linear(width, 1)))
+        return self.adopt(
+            name, nn.Sequential(*([eyes] if images else []), linear(size, width), nn.Tanh(), linear(width, 1))
+        )
 
     def flagged(self, steps: Batch) -> Tensor:
         """The step's features, and whether it is an absorbing one."""
@@ -83,9 +89,14 @@ class AdversarialModel(ImitationModel[C]):
     def train(self, sample: Sampler) -> Batch:
         if not self._cadence.take():
             return {}
-        shape = (self.config.update_per_collect, self.config.batch_size)
-        rows = self.expert_rows(shape[0] * shape[1])
-        sides = [{name: column.index_select(0, rows) for name, column in self.expert.items()}, sample(len(rows))]
+        updates, size = self.config.update_per_collect, self.config.batch_size
+        for part in np.array_split(range(updates), self.parts(updates, size)):
+            metrics = self._train(sample, (len(part), size))
+        return metrics
+
+    def _train(self, sample: Sampler, shape: tuple[int, int]) -> Batch:
+        count = shape[0] * shape[1]
+        sides = [self.expert_steps(self.rng.integers(len(self.demos), size=count)), sample(count)]
         with torch.no_grad():
             batches = {
                 "inputs": torch.stack([self.inputs(steps).unflatten(0, shape) for steps in sides], 1),

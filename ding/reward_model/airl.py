@@ -19,7 +19,9 @@ class AIRLConfig(AdversarialConfig):
     def mismatches(self, task: Task, policy: PolicyTraits) -> list[str]:
         found = super().mismatches(task, policy)
         if not policy.has_log_prob:
-            found.append(f"type 'airl' needs action probabilities, which {policy.name!r} lacks. Use PPO, SAC or GAIL.")
+            found.append(
+                f"type 'airl' needs action probabilities of single steps, which {policy.name!r} lacks. Use gail."
+            )
         if self.state_only:
             found.append("state_only cannot be: AIRL weighs the expert's actions. For g(s), set use_action=False.")
         return found

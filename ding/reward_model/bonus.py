@@ -6,10 +6,11 @@ from typing import Literal, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ding.accel.flat import FlatAdam
 from ding.config.settings import parse_shape, setting
+from ding.model.layers import Layers
 from ding.model.moments import RunningMoments
 from ding.model.spaces import ObservationEncoder, wrong_shapes
 from ding.reward_model.base import Cadence, Context, PolicyTraits, RewardConfig, RewardModel
@@ -80,7 +81,8 @@ class BonusModel(RewardModel[C]):
         super().__init__(config, context)
         self.column = "intrinsic_reward" if config.mode == "new" else "reward"
         clip = (config.clamp_min, config.clamp_max)
-        self.encoder = self.adopt("encoder", ObservationEncoder(context.task.observation_space, config.obs_norm, clip))
+        self.encoder = self.adopt("encoder", ObservationEncoder(context.task, config.obs_norm, clip))
+        self.layers = Layers(nn.ReLU(), images=self.encoder.images)
         self.scale = self.adopt("scale", RunningMoments())
         self.build()
         self.optimizer = FlatAdam((p for p in self.model.parameters() if p.requires_grad), config.learning_rate)

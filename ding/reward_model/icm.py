@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from ding.config.settings import setting
-from ding.model.layers import Layers, init_orthogonal
+from ding.model.layers import init_orthogonal
 from ding.model.spaces import ActionCodec
 from ding.reward_model.bonus import BonusConfig, BonusModel
 from ding.rl_utils.distributions import action_error
@@ -28,10 +28,10 @@ class ICM(BonusModel[ICMConfig]):
     Config = ICMConfig
 
     def build(self) -> None:
-        layers, width = Layers(nn.ReLU()), self.config.hidden_sizes[-1]
+        layers, width = self.layers, self.config.hidden_sizes[-1]
         self.actions = self.adopt("actions", ActionCodec(self.context.task.action_space))
         # The features keep one scale, or the bonus would follow their growth rather than novelty.
-        phi = layers.mlp([self.encoder.size, *self.config.hidden_sizes])
+        phi = layers.reader([self.encoder.size, *self.config.hidden_sizes])
         init_orthogonal(phi, math.sqrt(2), keep_bias=True)
         self.phi = self.adopt("phi", phi.append(nn.LayerNorm(width, elementwise_affine=False)))
         self.inverse = self.adopt("inverse", layers.mlp([2 * width, width, self.actions.size]))

@@ -1,5 +1,6 @@
 """What the imitation models share: demonstrations, input features, and the worth of a termination."""
 
+import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,12 +11,13 @@ import torch
 from gymnasium.spaces import Discrete, flatdim
 from torch import Tensor, nn
 
-from ding.config.settings import setting
+from ding.config.settings import parse_shape, setting
 from ding.data.demos import Demos, as_steps
 from ding.model.moments import RunningMoments
-from ding.model.spaces import ActionCodec, flat_features
+from ding.model.spaces import ActionCodec, flat_features, images_in, wrong_shapes
 from ding.reward_model.base import Context, PolicyTraits, RewardConfig, RewardModel
 from ding.utils.log import logger
+from ding.utils.observations import has_images
 from ding.utils.types import Batch, Columns, Task
 
 
@@ -26,9 +28,13 @@ class ImitationConfig(RewardConfig):
     trust_pickle: bool = setting("trust_pickle", False, "Open a pickle that is more than plain data. It can run code.")
     absorbing_states: bool = setting("absorbing_states", True, "A termination goes on paying its last reward.")
     state_only: bool = setting("state_only", False, "Judge (state, next state), so that no expert actions are needed.")
-    input_size: int | None = setting("input_size", None, "Checked against the env: observation plus action width.")
+    input_size: tuple[int, ...] | None = setting(
+        "input_size", None, "Checked against the env: observation plus action width, or an image's shape.", parse_shape
+    )
     expert_model_path: Path | None = setting("expert_model_path", None, "The expert for `serial_pipeline_gail`.")
     collect_count: int = setting("collect_count", 100_000, "The steps that it records.", at_least=1)
+
+    no_effect = (*RewardConfig.no_effect, "action_size")
 
     @property
     def demos_path(self) -> Path:
@@ -40,13 +46,21 @@ class ImitationConfig(RewardConfig):
         return []
 
     def mismatches(self, task: Task, policy: PolicyTraits) -> list[str]:
+        if has_images(task.observation_space):
+            return wrong_shapes(self.input_size, None, task, "input_size")
         widths = {flatdim(task.observation_space) + width for width in action_widths(task)}
-        return wrong_width("input_size", self.input_size, widths, task)
+        return wrong_width("input_size", math.prod(self.input_size) if self.input_size else None, widths, task)
 
 
 def action_widths(task: Task) -> set[int]:
     """Configs count a Discrete action as one value, or as one-hot."""
     return {flatdim(task.action_space), *([1] if isinstance(task.action_space, Discrete) else [])}
+
+
+def refuse_images(kind: str, task: Task) -> list[str]:
+    if not has_images(task.observation_space):
+        return []
+    return [f"type {kind!r} measures distances, which mean little between the images of {task.name}. Use gail or sqil."]
 
 
 def wrong_width(key: str, given: int | None, widths: set[int], task: Task) -> list[str]:
@@ -59,6 +73,7 @@ class StepFeatures(nn.Module):
     """A step as one vector, standardised by the expert's statistics: [state, action], or [state, change of state]."""
 
     CLIP = 20.0  # an expert's range can be narrow
+    PIXEL_SCALE = 0.25
 
     def __init__(self, task: Task, state_only: bool) -> None:
         super().__init__()
@@ -66,15 +81,20 @@ class StepFeatures(nn.Module):
         self.actions = ActionCodec(task.action_space)
         self.state_size = flatdim(self.space)
         self.size = self.state_size + (self.state_size if state_only else self.actions.size)
+        self.images = images_in(self.space) + (images_in(self.space, self.state_size) if state_only else ())
         self.states, self.moves = RunningMoments(self.state_size), RunningMoments(self.size - self.state_size)
 
     def fit(self, expert: Batch, random: Batch, floor: float) -> None:
         """No scale is below `floor` times a random policy's: else a precise expert would make all else look alike."""
         for moments, part in ((self.states, self._state), (self.moves, self._move)):
-            moments.update(part(expert))
+            for start in range(0, len(expert["obs"]), rows := max(2**24 // self.size, 1)):
+                moments.update(part({name: column[start : start + rows] for name, column in expert.items()}))
             spread = part(random).flatten(0, -2).std(0)
             scale = torch.where(moments.variance < 1e-12, 2 * spread, moments.std.maximum(floor * spread))
             moments.std.copy_(torch.where(scale < 1e-6, 1.0, scale))
+        for image in self.images:  # convolutions need every pixel on one scale
+            moments, start = (self.states, 0) if image.start < self.state_size else (self.moves, self.state_size)
+            moments.std[image.start - start : image.stop - start] = self.PIXEL_SCALE
 
     def state(self, obs: Tensor) -> Tensor:
         return self.states(flat_features(obs, self.space)).clamp(-self.CLIP, self.CLIP)
@@ -134,9 +154,13 @@ class ImitationModel(RewardModel[C]):
     def score(self, steps: Batch) -> Tensor:
         return self.reward(steps) * (1 + steps["terminated"] * (self.afterlife * self._trust_in_ends))
 
-    def expert_rows(self, *shape: int) -> Tensor:
-        """Row numbers, drawn uniformly."""
-        return self.runtime.tensor(self.rng.integers(len(self.demos), size=shape))
+    def expert_steps(self, rows: np.ndarray) -> Batch:
+        index = self.runtime.tensor(rows.ravel())
+        return {name: column.index_select(0, index).unflatten(0, rows.shape) for name, column in self.expert.items()}
+
+    def parts(self, updates: int, batch_size: int) -> int:
+        """Into how many parts to cut these updates, so that the features of one part fit in memory."""
+        return min(-(-updates * batch_size * self.features.size // 2**24), updates)
 
     def _warn_of_leak(self, terminated: np.ndarray, whose: str) -> None:
         if self._may_leak and terminated.any():

@@ -1,10 +1,10 @@
 """A learned reward outside its run: as a function, and as a Gymnasium wrapper."""
 
+import copy
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Discrete
 from numpy.typing import ArrayLike
 
 from ding.accel.runtime import Runtime
@@ -13,6 +13,8 @@ from ding.reward_model.mixer import Mixer
 from ding.reward_model.saved import SavedReward, require_same_spaces
 from ding.utils.errors import InputError
 from ding.utils.files import PathLike
+from ding.utils.observations import Packer, as_records, is_nested
+from ding.utils.types import Columns
 
 
 def load_reward(path: PathLike) -> "LearnedReward":
@@ -30,9 +32,9 @@ class LearnedReward:
 
     def __call__(
         self,
-        obs: ArrayLike,
+        obs: Any,
         action: ArrayLike,
-        next_obs: ArrayLike,
+        next_obs: Any,
         terminated: ArrayLike = False,
         env_reward: ArrayLike = 0.0,
     ) -> np.ndarray:
@@ -48,13 +50,13 @@ class LearnedReward:
         self, annotate: Annotator, obs: Any, action: Any, next_obs: Any, terminated: Any, env_reward: Any, first: bool
     ) -> np.ndarray:
         observations, actions = self._task.observation_space, self._task.action_space
-        steps = {}
+        steps: Columns = {}
         given = {"obs": (obs, observations), "action": (action, actions), "next_obs": (next_obs, observations)}
         for name, (values, space) in given.items():
-            column = np.array(values, np.int64 if isinstance(space, Discrete) else np.float32)
-            if column.shape != (*np.shape(obs)[:1], *(space.shape or ())) or not column.ndim:
-                raise InputError(f"{name} has shape {column.shape}; it needs one row of shape {space.shape} a step.")
-            steps[name] = column
+            column = steps[name] = _packed(values, space)
+            shape = column.shape[1:] if space.shape is None else space.shape
+            if column.shape != (*steps["obs"].shape[:1], *shape) or not column.ndim:
+                raise InputError(f"{name} has shape {column.shape}; it needs one row of shape {shape} a step.")
         rows = len(steps["obs"])
         steps["terminated"], steps["env_reward"] = (
             np.full(rows, terminated, bool),
@@ -65,6 +67,13 @@ class LearnedReward:
         return self._mixer.rewards(self._runtime.batch(steps))["reward"][:, 0].numpy()
 
 
+def _packed(values: Any, space: gym.Space) -> np.ndarray:
+    if not is_nested(space):
+        return Packer(space).pack(values)
+    records = as_records(values)
+    return Packer(space).pack(records if records.dtype.names else tuple(records.T))
+
+
 class _RewardWrapper(gym.Wrapper):
     def __init__(self, env: gym.Env, reward: LearnedReward) -> None:
         super().__init__(env)
@@ -72,7 +81,7 @@ class _RewardWrapper(gym.Wrapper):
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         obs, info = self.env.reset(seed=seed, options=options)
-        self._obs, self._first = np.array(obs), True
+        self._obs, self._first = copy.deepcopy(obs), True
         return obs, info
 
     def step(self, action: Any) -> Any:
@@ -80,5 +89,5 @@ class _RewardWrapper(gym.Wrapper):
         (reward,) = self._reward._score(
             self._annotate, [self._obs], [action], [obs], terminated, env_reward, self._first
         )
-        self._obs, self._first = np.array(obs), False
+        self._obs, self._first = copy.deepcopy(obs), False
         return obs, float(reward), terminated, truncated, {**info, "env_reward": env_reward}

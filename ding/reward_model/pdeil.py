@@ -10,7 +10,7 @@ from ding.config.settings import setting
 from ding.data.demos import Demos
 from ding.model.mixture import GaussianMixture
 from ding.reward_model.base import Cadence, Context, PolicyTraits
-from ding.reward_model.imitation import ImitationConfig, ImitationModel
+from ding.reward_model.imitation import ImitationConfig, ImitationModel, refuse_images
 from ding.utils.registry import REWARD_MODEL_REGISTRY
 from ding.utils.types import Batch, Columns, Sampler, Task
 
@@ -26,7 +26,7 @@ class PDEILConfig(ImitationConfig):
     target_new_data_count: int = setting("target_new_data_count", 256, "Env steps between refits.", at_least=1)
 
     def mismatches(self, task: Task, policy: PolicyTraits) -> list[str]:
-        found = super().mismatches(task, policy)
+        found = super().mismatches(task, policy) + refuse_images("pdeil", task)
         if self.discrete_action and task.action_space.shape:
             found.append(f"discrete_action is True, but the env {task.name} has {task.action_space}.")
         if self.state_only:
@@ -55,8 +55,7 @@ class PDEIL(ImitationModel[PDEILConfig]):
 
     def fit(self, demos: Demos) -> None:
         super().fit(demos)
-        rows = self.runtime.tensor(self.rng.permutation(len(demos))[: self.EXPERT_ROWS])
-        expert = {name: column[rows] for name, column in self.expert.items()}
+        expert = self.expert_steps(self.rng.permutation(len(demos))[: self.EXPERT_ROWS])
         inputs, allowed = self._inputs(expert)
         self.expert_density.start(inputs, self.config.ridge, self.rng, allowed)
         self.expert_density.improve(inputs, self.config.ridge, 30, allowed)

@@ -11,7 +11,7 @@ from torch import Tensor
 from ding.config.settings import setting
 from ding.data.demos import Demos, whole_episodes
 from ding.reward_model.base import Annotator, Context, PolicyTraits
-from ding.reward_model.imitation import ImitationConfig, ImitationModel, action_widths, wrong_width
+from ding.reward_model.imitation import ImitationConfig, ImitationModel, action_widths, refuse_images, wrong_width
 from ding.utils.registry import REWARD_MODEL_REGISTRY
 from ding.utils.types import Batch, Columns, Task
 
@@ -27,6 +27,7 @@ class PWILConfig(ImitationConfig):
     def mismatches(self, task: Task, policy: PolicyTraits) -> list[str]:
         return [
             *super().mismatches(task, policy),
+            *refuse_images("pwil", task),
             *wrong_width("s_size", self.s_size, {flatdim(task.observation_space)}, task),
             *wrong_width("a_size", self.a_size, action_widths(task), task),
         ]

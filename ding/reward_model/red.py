@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -41,18 +42,21 @@ class RED(ImitationModel[REDConfig]):
     def __init__(self, config: REDConfig, context: Context) -> None:
         super().__init__(config, context)
         sizes = [self.features.size, config.hidden_size, self.OUTPUTS]
-        self.error = self.adopt("distillation", Distillation(Layers(nn.ReLU()), sizes))
+        self.error = self.adopt("distillation", Distillation(Layers(nn.ReLU(), images=self.features.images), sizes))
         self.sigma = self.keep("sigma", torch.ones(()))
         self.optimizer = FlatAdam(self.error.predictor.parameters(), config.learning_rate)
 
     def fit(self, demos: Demos) -> None:
         super().fit(demos)
         config = self.config
-        rows = self.features(self.expert)[self.runtime.tensor(self.rng.permutation(len(demos))[: config.sample_size])]
-        held_out, fitted = rows[: max(len(rows) // 10, 1)], rows[len(rows) // 10 :]
-        index = self.rng.integers(len(fitted), size=(config.update_per_collect, config.batch_size))
-        self.runtime.capture(self.update).scan({"rows": fitted[self.runtime.tensor(index)]})
+        rows = self.rng.permutation(len(demos))[: config.sample_size]
+        fitted = rows[len(rows) // 10 :]
+        index = fitted[self.rng.integers(len(fitted), size=(config.update_per_collect, config.batch_size))]
+        step = self.runtime.capture(self.update)
+        for part in np.array_split(index, self.parts(*index.shape)):
+            step.scan({"rows": self.features(self.expert_steps(part))})
         with torch.no_grad():
+            held_out = self.features(self.expert_steps(rows[: max(len(rows) // 10, 1)][:2000]))
             sharp = math.log(2) / self.error(held_out).quantile(config.quantile).clamp(min=1e-6)
             # A precise expert would make it so sharp that an untrained agent is never paid at all.
             random = self.error(self.features(self.runtime.batch(self.context.random_steps))).median()

@@ -1,9 +1,8 @@
 """Random network distillation (Burda et al., 2019): a bonus for observations that a predictor has rarely seen."""
 
-from torch import Tensor, nn
+from torch import Tensor
 
 from ding.model.distillation import Distillation
-from ding.model.layers import Layers
 from ding.reward_model.bonus import BonusConfig, BonusModel
 from ding.utils.registry import REWARD_MODEL_REGISTRY
 from ding.utils.types import Batch
@@ -17,7 +16,7 @@ class RND(BonusModel[BonusConfig]):
 
     def build(self) -> None:
         sizes = [self.encoder.size, *self.config.hidden_sizes]
-        self.distillation = self.adopt("distillation", Distillation(Layers(nn.ReLU()), sizes))
+        self.distillation = self.adopt("distillation", Distillation(self.layers, sizes))
 
     def error(self, steps: Batch) -> Tensor:
         return self.distillation(self.encoder(steps["next_obs"]))

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
 from ding.config.binder import Binder
 from ding.config.settings import REQUIRED, setting, unbind
@@ -17,9 +17,10 @@ from ding.reward_model.mixer import Mixer, Term
 from ding.utils.checkpoint import read_checkpoint, restore
 from ding.utils.errors import InputError, Problems
 from ding.utils.files import PathLike
+from ding.utils.observations import children, is_nested, leaves
 from ding.utils.registry import REWARD_MODEL_REGISTRY
 from ding.utils.state import Parts
-from ding.utils.types import Space, Task
+from ding.utils.types import Task
 
 REWARD_FOLDER = Path("reward_model", "ckpt")
 
@@ -89,24 +90,37 @@ class SavedReward:
 def require_same_spaces(task: Task, observations: Any, actions: Any, source: object) -> None:
     """The bounds of observations may differ, as they do between an env and its variants. Those of actions may not."""
     learned = task.observation_space
-    fits = (
-        observations == learned if isinstance(learned, Discrete) else getattr(observations, "shape", 0) == learned.shape
-    )
-    if not fits or actions != task.action_space:
+    if _layout(observations) != _layout(learned) or actions != task.action_space:
         raise InputError(
             f"{source} was trained on {task.name}, which observes {learned} and acts in {task.action_space}. "
             f"This env observes {observations} and acts in {actions}."
         )
 
 
-def _space_content(space: Space) -> dict[str, Any]:
+def _layout(space: Any) -> list[Any]:
+    return [(path, leaf.shape if isinstance(leaf, Box) else leaf) for path, leaf in leaves(space)]
+
+
+def _space_content(space: Any) -> dict[str, Any]:
+    if is_nested(space):
+        return {type(space).__name__: {key: _space_content(child) for key, child in children(space).items()}}
     if isinstance(space, Discrete):
         return {"n": int(space.n), "start": int(space.start)}
+    if isinstance(space, MultiDiscrete):
+        return {"nvec": space.nvec.tolist(), "start": space.start.tolist()}
+    if isinstance(space, MultiBinary):
+        return {"bits": np.array(space.n).tolist()}
     return {"low": space.low.tolist(), "high": space.high.tolist(), "dtype": str(space.dtype)}
 
 
-def _space(content: Mapping[str, Any]) -> Space:
-    if "n" in content:
-        return Discrete(**content)
+def _space(content: Mapping[str, Any]) -> Any:
+    if "Dict" in content:
+        return Dict([(key, _space(child)) for key, child in content["Dict"].items()])
+    if "Tuple" in content:
+        return Tuple(map(_space, content["Tuple"].values()))
+    if "n" in content or "nvec" in content:
+        return (Discrete if "n" in content else MultiDiscrete)(**content)
+    if "bits" in content:
+        return MultiBinary(content["bits"])
     low, high = (np.array(content[name], content["dtype"]) for name in ("low", "high"))
     return Box(low, high, dtype=low.dtype.type)

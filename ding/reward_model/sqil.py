@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from ding.data.expert_replay import ExpertMix
-from ding.data.replay import Replay
+from ding.data.replay import Replay, RingReplay
 from ding.reward_model.base import PolicyTraits
 from ding.reward_model.imitation import ImitationConfig, ImitationModel
 from ding.utils.registry import REWARD_MODEL_REGISTRY
@@ -17,7 +17,9 @@ class SQILConfig(ImitationConfig):
     def mismatches(self, task: Task, policy: PolicyTraits) -> list[str]:
         found = super().mismatches(task, policy)
         if not policy.learns_off_policy:
-            found.append(f"type 'sqil' trains on the expert's steps, which {policy.name!r} cannot. Use dqn or sac.")
+            found.append(
+                f"type 'sqil' trains on the expert's steps, which {policy.name!r} cannot. Use DQN, SAC or TD3."
+            )
         if self.state_only:
             found.append("state_only cannot be: SQIL trains on the expert's actions. Use gail, pwil or red.")
         return found
@@ -31,6 +33,7 @@ class SQIL(ImitationModel[SQILConfig]):
     portable = False
 
     def wrap(self, replay: Replay) -> Replay:
+        assert isinstance(replay, RingReplay)
         return ExpertMix(replay, self.demos, self.rng, self.runtime.tensor)
 
     def reward(self, steps: Batch) -> Tensor:

@@ -72,3 +72,7 @@ def action_error(output: Tensor, action: Tensor, discrete: bool) -> Tensor:
 def pick(values: Tensor, index: Tensor) -> Tensor:
     """`values[..., index]`, as a product: a gather's backward pass is a slow scatter."""
     return (values * (index.unsqueeze(-1) == torch.arange(values.shape[-1], device=values.device))).sum(-1)
+
+
+def weighted_mean(values: Tensor, weight: Tensor | None) -> Tensor:
+    return (values if weight is None else values * weight).mean()

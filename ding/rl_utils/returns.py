@@ -51,3 +51,15 @@ def gae(reward: Tensor, value: Tensor, next_value: Tensor, mask: Masks, gamma: f
         weight = torch.cat([weight[:-span] * weight[span:], weight[-span:]])
         span *= 2
     return advantage
+
+
+def squash(value: Tensor, slope: float = 1e-3) -> Tensor:
+    """Roughly a square root, so that one network can learn values of any size (Pohlen et al., 2018)."""
+    return value.sign() * ((value.abs() + 1).sqrt() - 1) + slope * value
+
+
+def unsquash(value: Tensor, slope: float = 1e-3) -> Tensor:
+    """Its inverse, in a form that loses no digits near 0."""
+    size = value.abs() + 1 + slope
+    root = 2 * size / (1 + (1 + 4 * slope * size).sqrt())
+    return value.sign() * (root * root - 1)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
+from gymnasium import Space
 from gymnasium.spaces import Box, Discrete
 from torch import Tensor
 
@@ -16,7 +17,7 @@ Batch = dict[str, Tensor]
 Sampler = Callable[[int], Batch]
 """Draws that many single steps, [count, ...]."""
 
-Space = Box | Discrete
+ActionSpace = Box | Discrete
 
 
 @dataclass
@@ -33,8 +34,9 @@ class Task:
 
     name: str
     observation_space: Space
-    action_space: Space
+    action_space: ActionSpace
     horizon: int | None = None  # the time limit, where the env declares one
+    hidden: tuple[int, ...] = ()  # the indices of an observation that are zeroed
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +47,15 @@ class RolloutPlan:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Prioritization:
+    """Draws follow priority ** alpha. The exponent of importance weights rises from `beta` to 1."""
+
+    alpha: float
+    beta: float | None  # None leaves all weights at 1
+    anneal_rounds: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class RingPlan:
     """A policy's request for `windows` runs of `length` steps a round, from the last `capacity` steps."""
 
@@ -52,6 +63,8 @@ class RingPlan:
     warm_up: int  # steps to collect before the first draw
     length: int
     windows: int
+    lookback: int = 0  # how many of those steps come before the one that is drawn
+    priority: Prioritization | None = None
 
 
 ReplayPlan = RolloutPlan | RingPlan

@@ -8,8 +8,11 @@ import numpy as np
 from ding.envs.manager import EnvManager
 from ding.utils.types import Columns
 
-Actor = Callable[[np.ndarray], Columns]
-"""From observations, [env, ...], to an `action` column and any extras worth storing."""
+Actor = Callable[..., Columns]
+"""From observations, [env, ...], to an `action` column and any extras worth storing.
+
+One with memory also returns `next_state`, and is then given `state` and `prev_reward`, 0 as an episode starts.
+"""
 
 
 class Episode(NamedTuple):
@@ -28,11 +31,14 @@ class Collector:
         self.finished: list[Episode] = []  # for the owner to read and to empty
         self.returns = np.zeros(self.envs.count)  # of the episodes under way
         self.lengths = np.zeros(self.envs.count, int)
+        self.memory: Columns = {}
 
     def step(self) -> Columns:
         """One step of every env, [env, ...]."""
-        decision = self._actor(self.envs.obs)
+        decision = self._actor(self.envs.obs, **self.memory)
         step = decision | self.envs.step(decision["action"])
+        if "next_state" in step:
+            self.memory = {"state": step.pop("next_state"), "prev_reward": step["env_reward"].copy()}
         self.returns += step["env_reward"]
         self.lengths += 1
         self._finish(self.envs.first)
@@ -51,6 +57,8 @@ class Collector:
         for env in mask.nonzero()[0]:
             self.finished.append(Episode(int(env), int(self.lengths[env]), float(self.returns[env])))
             self.returns[env] = self.lengths[env] = 0
+            for column in self.memory.values():
+                column[env] = 0
 
 
 def stack(steps: list[Columns]) -> Columns:

@@ -12,7 +12,7 @@ def record_steps(collector: Collector, count: int) -> Demos:
     """Exactly `count` steps. Each env's last episode is usually unfinished."""
     envs = collector.envs.count
     steps = collector.collect(-(-count // envs))
-    return _as_demos(steps, np.arange(len(steps["first"]))[:, None] < quotas(count, envs))
+    return _as_demos(collector, steps, np.arange(len(steps["first"]))[:, None] < quotas(count, envs))
 
 
 def record_episodes(collector: Collector, count: int) -> Demos:
@@ -23,15 +23,15 @@ def record_episodes(collector: Collector, count: int) -> Demos:
         rows.append(collector.step())
         ended += collector.envs.first
     steps = stack(rows)
-    return _as_demos(steps, steps["first"].cumsum(0) <= wanted)
+    return _as_demos(collector, steps, steps["first"].cumsum(0) <= wanted)
 
 
-def _as_demos(steps: Columns, keep: np.ndarray) -> Demos:
+def _as_demos(collector: Collector, steps: Columns, keep: np.ndarray) -> Demos:
     rows = {name: column.swapaxes(0, 1)[keep.T] for name, column in steps.items()}  # one env after another
     return Demos.from_arrays(
-        rows["obs"],
+        collector.envs.packer.unpack(rows["obs"]),
         rows["action"],
-        rows["next_obs"],
+        collector.envs.packer.unpack(rows["next_obs"]),
         rows["env_reward"],
         rows["terminated"],
         rows["truncated"],

@@ -1,6 +1,7 @@
-"""Small tasks that can show what a method does. Use them as `dizoo.toy:DeepSea-v0` and `dizoo.toy:TwoGoals-v0`."""
+"""Small tasks that can show what a method does. Use them as `dizoo.toy:DeepSea-v0` and so on."""
 
 import gymnasium as gym
 
+gym.register("Catch-v0", "dizoo.toy.catch:Catch")
 gym.register("DeepSea-v0", "dizoo.toy.deep_sea:DeepSea")
 gym.register("TwoGoals-v0", "dizoo.toy.two_goals:TwoGoals", max_episode_steps=25)

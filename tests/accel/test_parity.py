@@ -8,7 +8,8 @@ from ding.accel.runtime import Runtime
 from ding.data.replay import make_replay
 from ding.entry.build import collecting
 from ding.entry.experiment import bind_experiment
-from tests.helpers import built, leaves, pair, policy_cases, weights
+from ding.utils import RunError
+from tests.helpers import RECURRENT, built, leaves, pair, policy_cases, weights
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 ENVS = {False: "CartPole-v1", True: "Pendulum-v1"}
@@ -17,7 +18,7 @@ SETTINGS = {"policy.obs_norm": True}
 
 def real_steps(name, continuous):
     policy, _ = built(name, ENVS[continuous], SETTINGS)
-    with collecting(bind_experiment(pair(name, ENVS[continuous])), policy, explore=True) as collector:
+    with collecting(bind_experiment(pair(name, ENVS[continuous])), policy, training=True) as collector:
         return collector.collect(32)
 
 
@@ -37,19 +38,31 @@ def train(policy, steps, updates):
 def test_weights_and_actions_agree_with_eager_after_20_updates(name, continuous, executor):
     steps = real_steps(name, continuous)
     settings = {**SETTINGS, "policy.cuda": executor == "cuda_graph"}
-    if name == "dqn":
-        settings["policy.learn.target_update_freq"] = 7
+    settings |= {"dqn": {"policy.learn.target_update_freq": 7}, "r2d2": {"policy.learn.learning_rate": 1e-3}}.get(
+        name, {}
+    )
+    if name in ("ddpg", "discrete_sac"):  # their twins cover the plain update
+        settings |= {"policy.priority": True, "policy.priority_IS_weight": True}
     eager, captured = (
         built(name, ENVS[continuous], {**settings, "policy.executor": e})[0] for e in ("eager", executor)
     )
     start = weights(eager)
 
-    expected, found = train(eager, steps, 20), train(captured, steps, 20)
-    assert captured.executor == executor
+    expected = train(eager, steps, 20)
+    if executor == "onnx" and name in RECURRENT:  # these act on ONNX Runtime, but update eagerly
+        with pytest.raises(RunError, match="the backward pass of an LSTM does not export"):
+            train(captured, steps, 1)
+        captured, _ = built(name, ENVS[continuous], {**settings, "policy.executor": "auto"})
+        found = train(captured, steps, 20)
+        captured.runtime.clock.train_iter = 100
+    else:
+        found = train(captured, steps, 20)
+        assert captured.executor == executor
     assert (weights(eager) - start).abs().max() > 3e-3
     torch.testing.assert_close(captured.learn_mode.state_dict(), eager.learn_mode.state_dict(), atol=5e-5, rtol=1e-3)
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-3)
     expected, found = (policy.act(steps["obs"][-1], explore=True) for policy in (eager, captured))
+    assert captured._decide.executor == executor
     for key in expected:
         np.testing.assert_allclose(found[key], expected[key], atol=1e-4)
 

@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 from pathlib import Path
 
 import pytest
@@ -56,8 +57,7 @@ def test_all_problems_come_together_before_any_env_or_folder():
         ("policy.model.obs_shape", 5, "policy.model.obs_shape is 5, but the env Counter-v0"),
         ("policy.model.action_shape", 3, "policy.model.action_shape is 3, but the env Counter-v0"),
         ("env.env_id", "CartPol-v1", "env.env_id is 'CartPol-v1'.*CartPole"),
-        ("env.env_id", "Pendulum-v1", "'dqn' needs Discrete actions"),
-        ("env.env_id", "Blackjack-v1", "Blackjack-v1.*must be Box or Discrete"),
+        ("env.env_id", "Pendulum-v1", "policy.type needs Discrete actions"),
         ("env.env_kwargs.colour", "red", "Counter-v0 cannot be made.*colour"),
         ("env.wrappers", ["NoSuchWrapper"], "env.wrappers.0"),
         ("reward_model.type", "gale", "reward_model.type is 'gale'.*gail"),
@@ -70,7 +70,7 @@ def test_bad_input_is_named_and_writes_nothing(key, value, message):
 
 
 def test_an_unknown_type_lists_those_we_have():
-    with pytest.raises(InputError, match=r"policy.type is 'a3c'.*bc, dqn, ppo, ppo_offpolicy"):
+    with pytest.raises(InputError, match=r"policy.type is 'a3c'.*bc, ddpg, discrete_sac, dqn, ppo"):
         bind_experiment(pair("a3c"))
 
 
@@ -109,3 +109,12 @@ def test_shipped_configs_bind_without_a_warning_and_hold_a_budget(path, caplog):
 
 def test_the_reference_page_is_current():
     assert (ROOT / "docs" / "config.md").read_text() == render(), "Run: python -m ding.entry.reference > docs/config.md"
+
+
+@pytest.mark.parametrize("name", POLICY_REGISTRY)
+def test_a_mixin_does_not_undo_the_keys_and_defaults_of_another(name):
+    """Dataclasses let a base's inherited fields win over those that a later base declares."""
+    section = POLICY_REGISTRY[name].Config
+    for field in dataclasses.fields(section):
+        owner = next(base for base in section.__mro__ if field.name in vars(base).get("__annotations__", {}))
+        assert field is owner.__dataclass_fields__[field.name]

@@ -10,7 +10,7 @@ from tests.helpers import built, pair
 
 
 def rounds(count, size, **env_kwargs):
-    with collecting(bind_experiment(pair(**env_kwargs)), built()[0], explore=True) as collector:
+    with collecting(bind_experiment(pair(**env_kwargs)), built()[0], training=True) as collector:
         return [collector.collect(size) for _ in range(count)]
 
 

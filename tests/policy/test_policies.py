@@ -5,44 +5,38 @@ import numpy as np
 import pytest
 import torch
 
+from ding.config.settings import settings_of
 from ding.entry import serial_pipeline
-from ding.utils import InputError
-from tests.helpers import built, mean_return, pair, policy_cases, result, weights
+from ding.utils import POLICY_REGISTRY, InputError
+from tests.helpers import RECURRENT, built, fast, mean_return, pair, policy_cases, result, weights
 
 every_policy = pytest.mark.parametrize(("name", "continuous"), policy_cases(reinforcing=True))
-
-
-def fast(name):
-    rates = ["learning_rate_q", "learning_rate_policy"] if name == "sac" else ["learning_rate"]
-    return {f"policy.learn.{rate}": 0.01 for rate in rates}
 
 
 @every_policy
 @pytest.mark.parametrize("seed", [0, 1])
 def test_it_learns_a_task_that_no_fixed_action_solves(name, continuous, seed):
     """A policy that ignores the observation gets 0.5."""
-    settings = {**fast(name), **({"policy.learn.alpha": 0.02} if name == "sac" else {})}
-    policy = serial_pipeline(pair(name, "Match-v0", settings, continuous=continuous), seed, max_train_iter=250)
+    policy = serial_pipeline(pair(name, "Match-v0", fast(name), continuous=continuous), seed, max_train_iter=250)
     assert mean_return(policy, "Match-v0", 40, continuous=continuous) > 0.85
 
 
 @every_policy
 @pytest.mark.parametrize(("ending", "expected"), [("terminated", 1.0), ("truncated", 2.0)])
-def test_values_bootstrap_through_a_time_limit_only(name, continuous, ending, expected):
+def test_values_bootstrap_through_a_time_limit_only(name, continuous, ending, expected, monkeypatch):
     """One-step episodes that pay 1, with gamma 0.5 and one observation."""
-    gamma = {"dqn": "discount_factor", "sac": "learn.discount_factor"}.get(name, "collect.discount_factor")
-    extras = {
-        "dqn": {"policy.learn.target_update_freq": 10},
-        "sac": {"policy.learn.target_theta": 0.2, "policy.learn.alpha": 1e-4, "policy.learn.auto_alpha": False},
-    }.get(name, {"policy.learn.value_norm": False})
+    declared = settings_of(POLICY_REGISTRY[name].Config)
+    wanted = dict(discount_factor=0.5, target_update_freq=10, target_theta=0.2, alpha=1e-4, nstep=1)
+    wanted |= dict(value_norm=False, value_rescale=False)
+    extras = {f"policy.{declared[field].key}": value for field, value in wanted.items() if field in declared}
     blind = dict(type="TransformObservation", func=np.ones_like, observation_space=None)
-    settings = {**fast(name), **extras, f"policy.{gamma}": 0.5, "env.wrappers": [blind]}
-    config = pair(name, settings=settings, continuous=continuous, length=1, ending=ending)
-    policy, obs = serial_pipeline(config, max_train_iter=200), torch.ones(1, 2)
-    if name == "sac":
-        value = policy.critics(obs, torch.zeros(1, 1))
-    else:
-        value = policy.q(obs) if name == "dqn" else policy.network.critic(obs)
+    config = pair(
+        name, settings={**fast(name), **extras, "env.wrappers": [blind]}, continuous=continuous, length=1, ending=ending
+    )
+    learn, seen = POLICY_REGISTRY[name].learn, []
+    monkeypatch.setattr(POLICY_REGISTRY[name], "learn", lambda *args: seen.append(learn(*args)) or seen[-1])
+    policy = serial_pipeline(config, max_train_iter=300)
+    value = policy.network.critic(torch.ones(1, 2)) if name.startswith("ppo") else seen[-1]["q_value"]
     assert value.mean().item() == pytest.approx(expected, abs=0.1)
 
 
@@ -63,7 +57,7 @@ def test_single_actions_fit_the_env_and_vary_only_when_exploring(name, continuou
     for explore in (False, True):
         actions, states, _ = zip(*(policy.compute_single_action(5, explore=explore) for _ in range(40)), strict=True)
         assert all(map(space.contains, actions))
-        assert set(states) == {None}
+        assert {state is None for state in states} == {name not in RECURRENT}
         assert (len(np.unique(actions, axis=0)) > 1) == explore
     with pytest.raises(InputError, match="shape"):
         policy.compute_single_action([1, 2])

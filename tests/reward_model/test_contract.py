@@ -29,7 +29,8 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is n
 
 def test_only_the_impossible_pairs_are_refused():
     refused = {(kind, policy) for kind in MODELS for policy, box in policy_cases() if refusals(kind, policy, box)}
-    impossible = {("airl", "dqn"), ("sqil", "ppo"), ("sqil", "ppo_offpolicy")}
+    impossible = {("airl", name) for name in ("dqn", "td3", "ddpg", "r2d2", "rnn_sac")}
+    impossible |= {("sqil", "ppo"), ("sqil", "ppo_offpolicy")}
     assert refused == impossible | {(kind, "bc") for kind in MODELS}
     assert set(MODELS) | {"env", "frozen"} == set(REWARD_MODEL_REGISTRY)
 

@@ -10,6 +10,7 @@ import torch
 
 from ding.data.demos import Demos
 from ding.utils.errors import InputError
+from ding.utils.observations import as_records
 
 
 def write(demos: Demos, stream: BinaryIO, by_episode: bool) -> None:
@@ -18,12 +19,18 @@ def write(demos: Demos, stream: BinaryIO, by_episode: bool) -> None:
         columns["reward"] = demos.reward.astype(np.float32)
     episodes: list[list[dict[str, Any]]] = [[] for _ in range(demos.episode[-1] + 1)]
     for row, episode in enumerate(demos.episode):
-        # Each tensor gets memory of its own, since pickling a view writes all of its storage.
-        step = {name: torch.from_numpy(np.array(column[row], ndmin=1)) for name, column in columns.items()}
+        step = {name: _tensors(column[row]) for name, column in columns.items()}
         terminated, truncated = bool(demos.terminated[row]), bool(demos.truncated[row])
         ours = {"terminated": terminated, "truncated": truncated, "episode": int(episode)}
         episodes[episode].append({**step, "done": terminated or truncated, **ours})
     pickle.dump(episodes if by_episode else [step for steps in episodes for step in steps], stream, protocol=4)
+
+
+def _tensors(value: Any) -> Any:
+    """Each tensor gets memory of its own, since pickling a view writes all of its storage."""
+    if value.dtype.names:
+        return {name: _tensors(value[name]) for name in value.dtype.names}
+    return torch.from_numpy(np.array(value, ndmin=1))
 
 
 def from_content(content: Sequence[Any]) -> Demos:
@@ -49,14 +56,14 @@ def _from_steps(steps: Sequence[Any], episode: np.ndarray | None) -> Demos:
 
 
 def _gather(steps: Sequence[Any], name: str) -> np.ndarray:
-    values = [step.get(name) if isinstance(step, Mapping) else None for step in steps]
+    values: list[Any] = [step.get(name) if isinstance(step, Mapping) else None for step in steps]
     shape = np.shape(values[0])
     for row, value in enumerate(values):
         if value is None:
             raise InputError(f"Step {row} has no {name}.")
         if np.shape(value) != shape:
             raise InputError(f"The {name} of step {row} has shape {np.shape(value)}, unlike that of step 0.")
-    return np.array(values)
+    return as_records(values)
 
 
 def _unfold(

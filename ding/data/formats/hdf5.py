@@ -9,6 +9,7 @@ import numpy as np
 from ding.data.demos import Demos
 from ding.data.formats.episodes import from_episodes, no_actions
 from ding.utils.errors import InputError
+from ding.utils.observations import as_records
 
 _D4RL = dict(
     obs="observations",
@@ -49,7 +50,11 @@ def _minari_episode(group: Any, label: str) -> dict[str, np.ndarray]:
 
 
 def _columns(group: Any, names: dict[str, str]) -> dict[str, np.ndarray]:
-    for name in names.values():
-        if name in group and not hasattr(group[name], "shape"):
-            raise InputError(f"{group[name].name} is a Dict or Tuple of arrays, which is not supported.")
-    return {ours: group[theirs][()] for ours, theirs in names.items() if theirs in group}
+    return {ours: _column(group[theirs]) for ours, theirs in names.items() if theirs in group}
+
+
+def _column(node: Any) -> np.ndarray:
+    """A group is a Dict, or a Tuple whose parts Minari names `_index_0` and so on."""
+    if hasattr(node, "shape"):
+        return node[()]
+    return as_records({name.removeprefix("_index_"): _column(part) for name, part in node.items()})

@@ -1,0 +1,141 @@
+"""What policies with memory share: the state that they carry between steps, and the sequences that they train on."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from torch import Tensor
+
+from ding.config.settings import setting
+from ding.model.recurrent import Memory
+from ding.policy.base import Policy
+from ding.policy.config import TDSettings
+from ding.rl_utils.distributions import action_error, weighted_mean
+from ding.rl_utils.returns import Masks
+from ding.rl_utils.sequences import fold_along_time, same_episode, sequence_priority
+from ding.utils.errors import InputError
+from ding.utils.log import logger
+from ding.utils.types import Batch, Columns, ReplayPlan
+
+
+@dataclass(frozen=True, kw_only=True)
+class SequenceSettings(TDSettings, ABC):
+    """A subclass gives `burn_in` and `unroll` their keys."""
+
+    burn_in: int
+    unroll: int
+    zero_init_states: bool = setting(
+        "other.replay_buffer.zero_init_states", True, "False starts the burn-in from the state that the actor had."
+    )
+
+
+C = TypeVar("C", bound=SequenceSettings)
+
+
+class RecurrentPolicy(Policy[C]):
+    """Its state is that of `memory`, then the features of its last action.
+
+    A window is: one step for its action and reward, the burn-in, the trained steps, and n - 1 more for their targets.
+    Rows of other episodes, on either side, are masked.
+    """
+
+    learns_off_policy = True
+    _warned_of_reward = False
+
+    @property
+    @abstractmethod
+    def memory(self) -> Memory:
+        """The torso that acts."""
+
+    @abstractmethod
+    def choose(self, context: Tensor, noise: Tensor) -> Tensor:
+        """An action in the env's units."""
+
+    @property
+    def state_size(self) -> int:  # type: ignore[override]
+        return self.memory.state_size + self.actions.size
+
+    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
+        config = self.config
+        return config.ring(config.burn_in + config.unroll + config.nstep, lookback=config.burn_in + 1)
+
+    @torch.no_grad()
+    def decide(self, inputs: Batch) -> Batch:
+        state, last_action = inputs["state"].split([self.memory.state_size, self.actions.size], -1)
+        previous = torch.cat([last_action, inputs["prev_reward"][:, None]], -1)
+        context, next_state = self.memory(self.encoder(inputs["obs"])[None], previous[None], state)
+        action = self.choose(context[0], inputs["noise"])
+        stored = {} if self.config.zero_init_states or not self.memory.state_size else {"state": state.clone()}
+        return {"action": action, "next_state": torch.cat([next_state, self.actions(action)], -1), **stored}
+
+    def recall(self, state: Any, prev_action: ArrayLike | None, prev_reward: float | None) -> Columns:
+        if state is None:
+            return {}
+        if np.shape(state) != (self.state_size,):
+            raise InputError("state must be None, to start an episode, or what compute_single_action last returned.")
+        state, space = np.array(state, np.float32)[None], self.task.action_space
+        if prev_action is not None:
+            action = np.array(prev_action, np.float32).reshape(1, *(space.shape or ()))
+            state[:, self.memory.state_size :] = self.actions(self.runtime.tensor(action)).cpu().numpy()
+        if prev_reward is None and self.config.reads_reward and not self._warned_of_reward:
+            self._warned_of_reward = True
+            logger.warning("prev_reward is missing, and taken for 0, but policy.%s is set.", self.config.reads_reward)
+        return {"state": state, "prev_reward": np.full(1, 0 if prev_reward is None else prev_reward, np.float32)}
+
+    def sequences(self, window: Batch) -> Batch:
+        """From scored windows to [time, batch, ...]. The networks read `obs` and `previous` once, from end to end."""
+        config, mask = self.config, self.masks(window)
+        first = config.burn_in + 1
+        trained, present = slice(first, first + config.unroll), same_episode(mask.link, first)
+        previous = torch.cat([self.actions(window["action"]), window["env_reward"][..., None]], -1)
+        reward, discount, last = fold_along_time(
+            window["reward"][first:], Masks(mask.boot[first:], mask.link[first:]), config.discount_factor, config.nstep
+        )
+        valid = present[trained]
+        columns = {
+            "obs": torch.cat([window["obs"][1 : first + 1], window["next_obs"][first:]]),
+            "previous": previous * present[..., None],
+            "burning": present[1:first],
+            "action": window["action"][trained],
+            "reward": reward * valid,
+            "discount": discount * valid,
+            "bootstrap": last + 1,
+            "valid": valid,
+        }
+        if "state" in window:  # a burn-in that is cut short starts with its episode, from zero
+            columns["state"] = window["state"][1:2] * present[1:2, :, None]
+        return columns | ({"weight": window["weight"][trained]} if "weight" in window else {})
+
+    def sequence_batches(self, window: Batch) -> Batch:
+        """In minibatches, [K, time, batch, ...]. A mean times `share` is the mean over valid steps."""
+        shape = (-1, self.config.batch_size)
+        batches = {name: column.unflatten(1, shape).transpose(0, 1) for name, column in self.sequences(window).items()}
+        share = batches["share"] = batches["valid"] / batches["valid"].float().mean((1, 2), keepdim=True)
+        return batches | {"weight": share * batches["weight"] if "weight" in batches else share}
+
+    def unroll(self, memory: Memory, features: Tensor, batch: Batch, stored: bool = True) -> Tensor:
+        """Its outputs from the first trained step on. The burn-in has no gradient."""
+        burn_in, previous = self.config.burn_in, batch["previous"]
+        zeros = features.new_zeros(features.shape[1], memory.state_size)
+        state = batch["state"][0] if stored and "state" in batch else zeros
+        if burn_in and memory.state_size:
+            with torch.no_grad():
+                _, state = memory(features[:burn_in], previous[:burn_in], state, batch["burning"])
+        return memory(features[burn_in:], previous[burn_in:], state)[0]
+
+    @staticmethod
+    def bootstrapped(outputs: Tensor, batch: Batch) -> Tensor:
+        """For each trained step, the output of `unroll` that its target rests on."""
+        return outputs.detach().gather(0, batch["bootstrap"][..., None].expand(-1, -1, outputs.shape[-1]))
+
+    def priorities(self, error: Tensor, batch: Batch) -> Batch:
+        return {"priority": sequence_priority(error.detach(), batch["valid"])} if self.config.priority else {}
+
+    def cloning_loss(self, window: Batch) -> Tensor:
+        batch = self.sequences(window | {"reward": window["env_reward"]})
+        context = self.unroll(self.memory, self.encoder(batch["obs"]), batch)[: self.config.unroll]
+        error = action_error(self.preference(context), self.actions(batch["action"]), self.actions.discrete)
+        return weighted_mean(error, batch["valid"] / batch["valid"].float().mean())
