@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+import gymnasium as gym
+
 CARTPOLE = "dizoo/classic_control/cartpole/config"
 PENDULUM_DEMOS = "imitation/pendulum_0_final.npz"
 CHEETAH_DEMOS = "cs285/expert_data_HalfCheetah-v4.pkl"
@@ -56,10 +58,20 @@ def needing_memory(name: str, env_id: str, target: float, hidden: tuple[int, ...
     }
 
 
+def stock(family: str, name: str, env_id: str, target: float | None = None, **options: Any) -> Claim:
+    return Claim(f"dizoo/{family}/config/{name}_config.py", env_id, target, **{"seeds": 3, **options})
+
+
+def flat_grid(env: gym.Env) -> gym.Env:
+    from minigrid.wrappers import ImgObsWrapper
+
+    return gym.wrappers.FlattenObservation(ImgObsWrapper(env))
+
+
 MINIGRID = Claim(
     "configs/minigrid_ppo_rnd.py",
     "minigrid:MiniGrid-KeyCorridorS3R2-v0",
-    wrapper="minigrid.wrappers:ImgObsWrapper",
+    wrapper="benchmarks.claims:flat_grid",
     seeds=3,
     episodes=50,
 )
@@ -99,6 +111,16 @@ CLAIMS = {
     **needing_memory("pendulum_novel_rnn_sac", "Pendulum-v1", -250, (2,)),
     "cartpole_novel_r2d2": Claim(
         "configs/cartpole_novel_r2d2.py", "CartPole-v1", 400, hidden=(1, 3), may_miss=1, episodes=30
+    ),
+    "stock_acrobot_dqn": stock("classic_control/acrobot", "acrobot_dqn", "Acrobot-v1", -100),
+    "stock_lunarlander_ppo": stock("box2d/lunarlander", "lunarlander_ppo", "LunarLander-v3", 200),
+    "stock_mtcar_ppo": stock("classic_control/mountain_car", "mtcar_ppo", "MountainCar-v0", seeds=1),
+    "stock_bipedalwalker_ppo": stock(
+        "box2d/bipedalwalker", "bipedalwalker_ppo", "BipedalWalker-v3", seeds=1, episodes=10
+    ),
+    "stock_hopper_ppo": stock("mujoco", "hopper_ppo", "Hopper-v5", seeds=1, episodes=10),
+    "stock_minigrid_ppo": stock(
+        "minigrid", "minigrid_ppo", "minigrid:MiniGrid-DoorKey-5x5-v0", seeds=1, wrapper="benchmarks.claims:flat_grid"
     ),
     "catch_dqn": Claim("configs/catch_dqn.py", "dizoo.toy:Catch-v0", 0.9, seeds=3),
     "catch_gail": Claim("configs/catch_dqn_gail.py", "dizoo.toy:Catch-v0", 0.9, demos="catch", seeds=3),

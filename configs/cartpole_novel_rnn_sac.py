@@ -6,11 +6,19 @@ main_config = dict(
     env=dict(env_id="CartPole-v1", hide_obs=[1, 3], collector_env_num=8, evaluator_env_num=10, n_evaluator_episode=10),
     policy=dict(
         obs_norm=True,
-        nstep=3,
+        nstep=8,
         model=dict(max_seq_len=12, policy_model=dict(lstm_cell_size=32), q_model=dict(lstm_cell_size=32)),
-        learn=dict(update_per_collect=1, batch_size=32, learning_rate=1e-3, target_theta=0.02, discount_factor=0.98),
+        learn=dict(
+            update_per_collect=1,
+            batch_size=32,
+            learning_rate=1e-3,
+            target_theta=0.02,
+            discount_factor=0.99,
+            target_entropy=0.35,
+            grad_clip_value=10,
+        ),
         collect=dict(n_sample=8),
-        eval=dict(evaluator=dict(eval_freq=500)),
+        eval=dict(evaluator=dict(eval_freq=1500)),
         other=dict(replay_buffer=dict(replay_burn_in=8)),
     ),
 )

@@ -4,8 +4,8 @@ main_config = dict(
     exp_name="runs/minigrid_ppo_rnd",
     max_env_step=512_000,
     env=dict(
-        env_id="minigrid:MiniGrid-KeyCorridorS3R2-v0",
-        wrappers=["minigrid.wrappers:ImgObsWrapper"],
+        env_id="MiniGrid-KeyCorridorS3R2-v0",
+        flat_obs=False,
         collector_env_num=16,
         evaluator_env_num=5,
         n_evaluator_episode=5,
@@ -20,4 +20,4 @@ main_config = dict(
     ),
     reward_model=dict(type="rnd", intrinsic_reward_weight=0.05),
 )
-create_config = dict(env=dict(type="gymnasium"), policy=dict(type="ppo"))
+create_config = dict(env=dict(type="minigrid"), policy=dict(type="ppo"))

@@ -6,11 +6,11 @@ main_config = dict(
     env=dict(env_id="Pendulum-v1", hide_obs=[2], collector_env_num=8, evaluator_env_num=20, n_evaluator_episode=20),
     policy=dict(
         nstep=3,
-        model=dict(max_seq_len=12, policy_model=dict(lstm_cell_size=32), q_model=dict(lstm_cell_size=32)),
-        learn=dict(update_per_collect=1, batch_size=32, learning_rate=3e-3, target_theta=0.03, discount_factor=0.95),
+        model=dict(max_seq_len=10, policy_model=dict(lstm_cell_size=32), q_model=dict(lstm_cell_size=32)),
+        learn=dict(update_per_collect=2, batch_size=32, learning_rate=3e-3, target_theta=0.03, discount_factor=0.95),
         collect=dict(n_sample=8),
-        eval=dict(evaluator=dict(eval_freq=500)),
-        other=dict(replay_buffer=dict(replay_burn_in=8)),
+        eval=dict(evaluator=dict(eval_freq=1000)),
+        other=dict(replay_buffer=dict(replay_burn_in=6)),
     ),
 )
 create_config = dict(env=dict(type="gymnasium"), policy=dict(type="rnn_sac"))

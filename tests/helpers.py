@@ -118,9 +118,10 @@ def mean_return(policy, env_id, episodes=10, **env_kwargs):
 
 def fast(name):
     """Settings for learning a toy task in a few hundred updates."""
-    rates = ["learning_rate_actor", "learning_rate_critic"] if name in ("td3", "ddpg") else ["learning_rate"]
+    if name in ("td3", "ddpg"):  # a quick actor would saturate before the critic knew anything
+        return {"policy.learn.learning_rate_critic": 0.01, "policy.collect.noise_sigma": 0.7}
     soft = {"policy.learn.alpha": 0.02, "policy.learn.auto_alpha": False} if "sac" in name else {}
-    return {f"policy.learn.{rate}": 0.01 if len(rates) == 1 else 0.003 for rate in rates} | soft
+    return {"policy.learn.learning_rate": 0.01} | soft
 
 
 def at_random(_, env):

@@ -31,7 +31,7 @@ class FlatOptimizer(ABC):
         max_value: float | None = None,
         weight_decay: float = 0.0,
     ) -> None:
-        self.parameters = list(parameters)
+        self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
         self.flat = flatten(self.parameters)
         self.max_norm, self.max_value, self.weight_decay = max_norm, max_value, weight_decay
         self.learning_rate = self.flat.new_full((), learning_rate)
@@ -99,13 +99,16 @@ class Target(Generic[M]):
     """A lagging copy of the network that `optimizer` trains."""
 
     def __init__(self, network: M, optimizer: FlatOptimizer) -> None:
-        self.network = copy.deepcopy(network).requires_grad_(False)
-        self._flat = flatten(list(self.network.parameters()))
+        self.network = copy.deepcopy(network)
+        self._flat = flatten([parameter for parameter in self.network.parameters() if parameter.requires_grad])
+        self._statistics = list(zip(self.network.requires_grad_(False).buffers(), network.buffers(), strict=True))
         self._source = optimizer.flat
 
     def follow(self, rate: float | Tensor) -> None:
         """Move that share of the way to the trained network: 0 stays, 1 copies."""
         self._flat.lerp_(self._source, rate)
+        for ours, theirs in self._statistics:  # such as batch norm's, in a user's model
+            ours.copy_(theirs)
 
     def state_dict(self) -> dict[str, Tensor]:
         return self.network.state_dict()

@@ -14,6 +14,7 @@ from ding.accel.trace import CaptureError, StepFunction, record
 from ding.utils.errors import RunError, describe
 from ding.utils.log import logger
 from ding.utils.seeding import stream
+from ding.utils.timer import Timer
 from ding.utils.types import Batch, Clock, Columns
 
 Executor = Literal["auto", "eager", "onnx", "cuda_graph"]
@@ -32,6 +33,7 @@ class Runtime:
     device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     executor: Executor = "eager"
     clock: Clock = field(default_factory=Clock)
+    timer: Timer = field(default_factory=Timer)
 
     def rng(self, name: str) -> np.random.Generator:
         """Noise is drawn on the host, so that it is the same on every device and executor."""

@@ -1,5 +1,22 @@
 """Reading config pairs, and binding them to the dataclasses that define every key."""
 
-from ding.config.files import read_config
+from typing import Any
 
-__all__ = ["read_config"]
+from easydict import EasyDict
+
+from ding.config.files import Tree, read_config
+
+__all__ = ["compile_config", "read_config"]
+
+
+def compile_config(
+    cfg: Tree, *_: Any, seed: int = 0, create_cfg: Tree | None = None, save_cfg: bool = False, **options: Any
+) -> EasyDict:
+    """A checked copy of the main config `cfg`, with every default, the types of `create_cfg`, and `seed`.
+
+    With `save_cfg`, it is also written to `save_path` in the `exp_name` folder, unless that file exists.
+    DI-engine's other arguments have no effect.
+    """
+    from ding.entry.experiment import compiled  # the keys are declared above this layer
+
+    return compiled(cfg, create_cfg, seed, options.get("save_path", "total_config.py") if save_cfg else None)

@@ -5,7 +5,7 @@ from difflib import SequenceMatcher
 from typing import Any, TypeVar
 
 from ding.config.files import Tree
-from ding.config.settings import REQUIRED, Section, settings_of
+from ding.config.settings import REQUIRED, OpenSection, Section, settings_of
 from ding.utils.errors import Problems
 from ding.utils.log import logger
 
@@ -28,6 +28,8 @@ class Binder:
         if owner:
             self._owners[dotted] = owner
         values, whole = {}, True
+        if issubclass(section, OpenSection):
+            values["raw"] = self.take(prefix, {})
         for name, declared in settings_of(section).items():
             key = dotted + declared.key
             value = self.take(key, _ABSENT)

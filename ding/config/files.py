@@ -78,6 +78,12 @@ def copy_tree(value: Any) -> Any:
     return value
 
 
+def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Tree:
+    """A copy of `base` with the values of `over`, at every depth."""
+    both = [key for key in over if isinstance(base.get(key), dict) and isinstance(over[key], dict)]
+    return copy_tree({**base, **over, **{key: merged(base[key], over[key]) for key in both}})
+
+
 def set_key(tree: Tree, key: str, value: Any) -> None:
     """Set a dotted key, making sections as needed. A number picks an item of a list."""
     node: Any = tree

@@ -35,6 +35,13 @@ class Section:
         return []
 
 
+@dataclass(frozen=True, kw_only=True)
+class OpenSection(Section):
+    """The settings of a user's own class, which is handed every key of the section, known to us or not."""
+
+    raw: Tree = dataclasses.field(default_factory=dict)
+
+
 @dataclass(frozen=True)
 class Setting:
     """One key, relative to its section."""
@@ -89,12 +96,13 @@ def settings_of(section: type[Section]) -> dict[str, Setting]:
     return {
         field.name: dataclasses.replace(field.metadata["setting"], kind=kinds[field.name])
         for field in dataclasses.fields(section)
+        if field.metadata
     }
 
 
 def unbind(section: Section) -> Tree:
     """The section as a config would write it, in plain values."""
-    tree: Tree = {}
+    tree: Tree = plain(section.raw) if isinstance(section, OpenSection) else {}
     for name, declared in settings_of(type(section)).items():
         set_key(tree, declared.key, plain(getattr(section, name)))
     return tree

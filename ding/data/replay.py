@@ -77,7 +77,7 @@ class StoredSteps(ABC):
     def _capacity(self) -> int:
         """In steps. A replay always holds at least one round."""
 
-    def _windows(self, starts: np.ndarray, length: int, lookback: int = 0) -> Batch:
+    def windows(self, starts: np.ndarray, length: int, lookback: int = 0) -> Batch:
         """A window that runs past the newest step goes on from the oldest: real steps, unlinked by `edge`."""
         assert self._buffer is not None
         index = (starts + self._envs * np.arange(-lookback, length - lookback)[:, None]) % len(self)
@@ -108,7 +108,7 @@ class RingReplay(StoredSteps):
 
     def draws(self) -> Iterator[Batch]:
         plan = self.plan
-        yield self._windows(self._rng.integers(len(self), size=plan.windows), plan.length, plan.lookback)
+        yield self.windows(self._rng.integers(len(self), size=plan.windows), plan.length, plan.lookback)
 
     def _capacity(self) -> int:
         return self.plan.capacity
@@ -150,7 +150,7 @@ class PrioritizedReplay(RingReplay):
             "id": slots + (self.added - 1 - slots) // self._slots * self._slots,
         }
         self._rounds += 1
-        window = self._windows(slots, plan.length, plan.lookback)
+        window = self.windows(slots, plan.length, plan.lookback)
         yield window | {name: self._to_tensor(np.tile(column, (plan.length, 1))) for name, column in extras.items()}
 
     def update_priorities(self, window: Batch, metrics: Batch) -> None:
@@ -171,7 +171,7 @@ class RolloutReplay(StoredSteps):
         self._plan = plan
 
     def draws(self) -> Iterator[Batch]:
-        rollout = self._windows(np.arange(self._envs), len(self) // self._envs)
+        rollout = self.windows(np.arange(self._envs), len(self) // self._envs)
         for _ in range(self._plan.repeats):
             yield dict(rollout)
 

@@ -1,18 +1,30 @@
 """The functions that users call. Each takes a (main_config, create_config) pair, or the path of a config file."""
 
-from ding.entry.applications import collect_demo_data, collect_episodic_demo_data, eval
-from ding.entry.imitation import serial_pipeline_bc, serial_pipeline_gail
-from ding.entry.training import (
-    serial_pipeline,
-    serial_pipeline_onpolicy,
-    serial_pipeline_reward_model,
-    serial_pipeline_reward_model_offpolicy,
-    serial_pipeline_reward_model_onpolicy,
-)
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ding.entry.applications import (
+        collect_demo_data,
+        collect_episodic_demo_data,
+        episode_to_transitions,
+        episode_to_transitions_filter,
+        eval,
+    )
+    from ding.entry.imitation import serial_pipeline_bc, serial_pipeline_gail
+    from ding.entry.training import (
+        serial_pipeline,
+        serial_pipeline_onpolicy,
+        serial_pipeline_reward_model,
+        serial_pipeline_reward_model_offpolicy,
+        serial_pipeline_reward_model_onpolicy,
+    )
 
 __all__ = [
     "collect_demo_data",
     "collect_episodic_demo_data",
+    "episode_to_transitions",
+    "episode_to_transitions_filter",
     "eval",
     "serial_pipeline",
     "serial_pipeline_bc",
@@ -22,3 +34,11 @@ __all__ = [
     "serial_pipeline_reward_model_offpolicy",
     "serial_pipeline_reward_model_onpolicy",
 ]
+
+
+def __getattr__(name: str) -> Any:
+    """The functions are imported on first use, so that `ding --help` does not wait for torch."""
+    for part in ("training", "applications", "imitation") if name in __all__ else ():
+        if hasattr(module := importlib.import_module(f"ding.entry.{part}"), name):
+            return getattr(module, name)
+    raise AttributeError(f"ding.entry has no {name!r}. It has: {', '.join(__all__)}.")

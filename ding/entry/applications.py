@@ -1,21 +1,26 @@
 """The entries that use a trained policy: to evaluate it, and to record it."""
 
+import math
+import pickle
 from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ding.config.files import ConfigInput
+from ding.compat.steps import fold_steps
+from ding.compat.weights import load_weights
+from ding.config.files import ConfigInput, as_source
 from ding.data.demos import Demos, summary
-from ding.data.formats import save_demos
-from ding.entry.build import build_learners, collecting, evaluating, load_weights
+from ding.data.formats import di_engine, load_demos, save_demos
+from ding.entry.build import build_learners, collecting, evaluating
 from ding.entry.experiment import Experiment, bind_experiment
-from ding.entry.training import refuse_own_parts
 from ding.policy.base import Policy
 from ding.utils.checkpoint import read_checkpoint
 from ding.utils.errors import InputError
-from ding.utils.files import PathLike, require_writable
+from ding.utils.files import PathLike, atomic_write, require_writable
 from ding.utils.log import logger
 from ding.worker.collector import Collector
 from ding.worker.recorder import record_episodes, record_steps
@@ -32,11 +37,15 @@ def eval(
     load_path: PathLike | None = None,
     replay_path: PathLike | None = None,
 ) -> float:
-    """The greedy policy's mean env return over `env.n_evaluator_episode` episodes, with seeds from `seed` up."""
+    """The greedy policy's mean env return over `env.n_evaluator_episode` episodes, with seeds from `seed` up.
+
+    With `replay_path`, or `env.replay_path`, each episode is also written there as a video.
+    """
     experiment, policy = _trained(input_cfg, seed, env_setting, model, state_dict, load_path)
     if replay_path is not None:
-        logger.warning("replay_path has no effect: no video is recorded.")
-    with evaluating(experiment, policy) as evaluate:
+        experiment = replace(experiment, env=replace(experiment.env, replay_path=Path(replay_path).expanduser()))
+    _note_config(experiment, "eval_config.py")
+    with evaluating(experiment, policy, film=experiment.env.replay_path is not None) as evaluate:
         returns = evaluate()
     logger.info("Mean return %.1f (std %.1f) over %d episodes.", np.mean(returns), np.std(returns), len(returns))
     return float(np.mean(returns))
@@ -72,14 +81,42 @@ def collect_episodic_demo_data(
     _record(*trained, record_episodes, collect_count, expert_data_path)
 
 
+def episode_to_transitions(data_path: PathLike, expert_data_path: PathLike, nstep: int) -> None:
+    """Rewrite recorded episodes as one list of steps, each with the next `nstep` rewards."""
+    episode_to_transitions_filter(data_path, expert_data_path, nstep, -math.inf)
+
+
+def episode_to_transitions_filter(
+    data_path: PathLike, expert_data_path: PathLike, nstep: int, min_episode_return: float
+) -> None:
+    """The same, for the episodes whose return is at least `min_episode_return`."""
+    demos = load_demos(data_path)
+    if not isinstance(nstep, int) or nstep < 1:
+        raise InputError(f"nstep must be a whole number from 1 up, not {nstep!r}.")
+    if demos.reward is None:
+        raise InputError(f"{data_path} holds no rewards.")
+    returns, episodes = np.bincount(demos.episode, demos.reward), di_engine.as_episodes(demos)
+    kept = [steps for steps, total in zip(episodes, returns, strict=True) if total >= min_episode_return]
+    if not kept:
+        raise InputError(f"No episode of {data_path} reaches {min_episode_return}: the best has {returns.max():g}.")
+    steps = [step for steps in kept for step in (steps if nstep == 1 else fold_steps(steps, nstep, gamma=0.99))]
+    with atomic_write(Path(expert_data_path).expanduser()) as stream:
+        pickle.dump(steps, stream, protocol=4)
+
+
+def _note_config(experiment: Experiment, name: str) -> None:
+    with suppress(OSError), atomic_write(experiment.run.exp_name / name) as stream:  # a read-only folder is no failure
+        stream.write(as_source(*experiment.as_pair()).encode())
+
+
 def _trained(
     config: ConfigInput, seed: int, env_setting: Any, model: Any, state: StateDict | None, path: PathLike | None
 ) -> tuple[Experiment, Policy]:
-    refuse_own_parts(env_setting, model)
-    experiment = bind_experiment(config, with_reward_model=False)
+    experiment = bind_experiment(config, env_setting, model, with_reward_model=False)
     source: object = "state_dict"
+    run = experiment.run
     if state is None:
-        source = path = path or experiment.run.learner_load_path or experiment.run.load_path
+        source = path = path or run.learner_load_path or run.state_dict_path or run.load_path
         if path is None:
             raise InputError(
                 "There is no policy to use: give a checkpoint's path or a state_dict, or policy.load_path."
@@ -103,5 +140,6 @@ def _record(
     require_writable(file)
     with collecting(experiment, policy, training=False) as collector:
         demos = record(collector, int(count))
-    save_demos(demos, file, by_episode=record is record_episodes)
+    save_demos(demos, file, by_episode=record is record_episodes, as_hdf5=experiment.run.data_type == "hdf5")
+    _note_config(experiment, "collect_demo_data_config.py")
     logger.info("Wrote %s: %s.", file, summary(demos))

@@ -1,36 +1,40 @@
 """The one place where concrete parts are put together."""
 
+import copy
 import dataclasses
 import numbers
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import torch
 from gymnasium.vector.utils import batch_space
 
 from ding.accel.cpu import tuned_cpu
 from ding.accel.runtime import Runtime
-from ding.config.settings import unbind
+from ding.compat.model import adapt
+from ding.compat.weights import load_weights
 from ding.data.demos import Demos
 from ding.data.expert_replay import expert_replay
 from ding.data.fit import load_for_task
 from ding.data.replay import make_replay
 from ding.entry.build_rewards import build_mixer, load_reward_inputs, reward_mismatches
 from ding.entry.experiment import Experiment
+from ding.envs.config import Role
 from ding.envs.manager import EnvManager
 from ding.pipeline import loop
 from ding.pipeline.folder import RunFolder
 from ding.pipeline.monitor import Monitor
 from ding.policy.base import Policy
 from ding.policy.bc import BCConfig
+from ding.policy.ppo import PPOPolicy
 from ding.policy.warm_start import clone
 from ding.reward_model import diagnostics
 from ding.reward_model.imitation import ImitationModel
 from ding.reward_model.mixer import Mixer
-from ding.utils.checkpoint import read_checkpoint, restore
+from ding.utils.checkpoint import read_checkpoint
 from ding.utils.errors import InputError, Problems
 from ding.utils.files import require_writable
 from ding.utils.log import logger
@@ -97,7 +101,9 @@ def build_learners(experiment: Experiment, seed: int) -> tuple[Policy, Mixer]:
 
     seed_globals(runtime.seed)
     with tuned_cpu(0), torch.enable_grad():  # the number of threads changes an orthogonal initialisation's last bits
-        policy = POLICY_REGISTRY[experiment.create.policy_type](experiment.policy, task, runtime)
+        kind = str(experiment.create.policy_type)
+        own = None if experiment.model is None else adapt(experiment.model, kind, task, runtime.device)
+        policy = POLICY_REGISTRY[kind](experiment.policy, task, runtime, own)
         random_steps = _random_steps(experiment, policy) if experiment.rewards else {}
         return policy, build_mixer(experiment, policy, reward_inputs, random_steps)
 
@@ -106,7 +112,10 @@ def _set_first_weights(experiment: Experiment, policy: Policy, mixer: Mixer) -> 
     config, checkpoint = experiment.policy, experiment.run.start_from
     if checkpoint is not None:
         state = read_checkpoint(checkpoint)
-        load_weights(policy, state, checkpoint, for_training="last_iter" in state)
+        load_weights(policy, state, checkpoint, for_training=True)
+    if isinstance(policy, PPOPolicy) and (path := policy.config.reference_path) and policy.config.kl_beta:
+        policy.reference = type(policy)(policy.config, policy.task, policy.runtime, copy.deepcopy(policy.own))
+        load_weights(policy.reference, read_checkpoint(path), path)
     if config.clone_updates:
         models = [term.model for term in mixer.terms if not term.frozen]
         loaded = [model.demos for model in models if isinstance(model, ImitationModel) and not model.config.state_only]
@@ -125,15 +134,6 @@ def _clone(policy: Policy, demos: Demos) -> float:
     return clone(policy, (window for _ in range(config.clone_updates) for window in expert.draws()))
 
 
-def load_weights(policy: Policy, state: Mapping[str, Any], source: object, for_training: bool = False) -> None:
-    """Refuses weights that were trained under settings that change a network's output, but not its shapes."""
-    saved, ours = state.get("main_config", {}).get("policy", {}).get("model", {}), unbind(policy.config)["model"]
-    for key in ("activation", "bound_type"):
-        if key in saved and key in ours and saved[key] != ours[key]:
-            raise InputError(f"{source} was trained with policy.model.{key}={saved[key]!r}, not {ours[key]!r}.")
-    restore(policy.learn_mode if for_training else policy.collect_mode, state, source)
-
-
 def _demos_to_clone(policy: Policy, path: Path | None, key: str) -> Demos:
     if path is None:
         raise InputError(f"{key} is missing. It is the file of demonstrations to clone.")
@@ -145,7 +145,7 @@ def _random_steps(experiment: Experiment, policy: Policy) -> Columns:
     seed = int(policy.runtime.rng("random steps").integers(2**31, 2**32))
     actions = batch_space(policy.task.action_space, 2)
     actions.seed(seed)
-    with EnvManager.start(experiment.env, experiment.create.manager, 2, evaluation_seeds(seed, 2)) as envs:
+    with EnvManager.start(experiment.env, experiment.create.manager, 2, evaluation_seeds(seed, 2), "train") as envs:
         return Collector(envs, lambda _: {"action": actions.sample()}).collect(diagnostics.ROWS // 2)
 
 
@@ -168,19 +168,18 @@ def collecting(
     seed, count = policy.runtime.seed, experiment.env.collector_env_num
     offset = int(policy.runtime.rng("envs").integers(2**30, 2**31))
     seeds = evaluation_seeds(offset, count) if dynamic_seed else lambda env, _: seed + env
-    with (
-        EnvManager.start(experiment.env, experiment.create.manager, count, seeds, training) as envs,
-        _tuned_for(policy),
-    ):
-        yield Collector(envs, partial(policy.act, explore=training or policy.stochastic))
+    role: Role = "train" if training else "record"
+    with EnvManager.start(experiment.env, experiment.create.manager, count, seeds, role) as envs, _tuned_for(policy):
+        yield Collector(envs, partial(policy.act, explore=training or policy.stochastic), policy.runtime.timer)
 
 
 @contextmanager
-def evaluating(experiment: Experiment, policy: Policy) -> Iterator[Callable[[], list[float]]]:
+def evaluating(experiment: Experiment, policy: Policy, film: bool = False) -> Iterator[Callable[[], list[float]]]:
+    """Episodes that are filmed are played one after another, so that none is filmed and not counted."""
     config = experiment.env
-    count = min(config.evaluator_env_num, config.n_evaluator_episode)
-    seeds = evaluation_seeds(policy.runtime.seed, count)
-    with EnvManager.start(config, experiment.create.manager, count, seeds) as envs, _tuned_for(policy):
+    count = 1 if film else min(config.evaluator_env_num, config.n_evaluator_episode)
+    seeds, manager = evaluation_seeds(policy.runtime.seed, count), "base" if film else experiment.create.manager
+    with EnvManager.start(config, manager, count, seeds, "film" if film else "evaluate") as envs, _tuned_for(policy):
         collector = Collector(envs, partial(policy.act, explore=False))
         yield partial(evaluate, collector, config.n_evaluator_episode, config.max_eval_steps)
 

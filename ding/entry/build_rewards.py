@@ -2,7 +2,9 @@
 
 import dataclasses
 from collections import Counter
+from typing import Any
 
+from ding.compat.reward import UserReward, UserRewardConfig
 from ding.data.demos import Demos
 from ding.data.fit import load_for_task
 from ding.entry.experiment import Experiment, RewardEntry
@@ -72,7 +74,10 @@ def build_mixer(experiment: Experiment, policy: Policy, inputs: RewardInputs, ra
             terms += source.terms(dataclasses.replace(shared, name=name), config.weight)
             continue
         context = dataclasses.replace(shared, name=name, demo_rows=len(source or ()), log_prob=policy.log_prob)
-        model = REWARD_MODEL_REGISTRY[kind](config, context)
+        found = REWARD_MODEL_REGISTRY[kind]
+        model: Any = (
+            UserReward(found, config, context) if isinstance(config, UserRewardConfig) else found(config, context)
+        )
         if source is not None:
             model.fit(source)
         terms.append(Term(kind, model, config.weight))

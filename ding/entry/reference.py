@@ -36,7 +36,7 @@ def render() -> str:
         ("Reward model", "reward_model.", REWARD_MODEL_REGISTRY),
     ):
         for name, part in sorted(registry.items()):
-            if part.__module__.startswith("ding."):
+            if part.__module__.startswith("ding.") and not name.startswith("mb"):
                 section, shared = getattr(part, "Config", part), EnvConfig if registry is ENV_REGISTRY else Section
                 parts.append(_section(f"{title} `{name}`", section, prefix, inspect.getdoc(part), shared))
     return "\n".join(parts)

@@ -82,8 +82,7 @@ def prepare(
     demos_exist: bool = True,
 ) -> Experiment:
     """Bind the config. Of its limits and the caller's, the smaller win."""
-    refuse_own_parts(env_setting, model)
-    experiment = bind_experiment(config, demos_exist=demos_exist)
+    experiment = bind_experiment(config, env_setting, model, demos_exist=demos_exist)
     given = {"max_train_iter": max_train_iter, "max_env_step": max_env_step}
     for name, limit in given.items():
         if limit is not None and not (isinstance(limit, numbers.Real) and limit >= 0):
@@ -98,10 +97,3 @@ def require_reward_model(experiment: Experiment) -> Experiment:
     if not experiment.rewards:
         raise InputError("reward_model is missing from the config. To train on the env's reward, use serial_pipeline.")
     return experiment
-
-
-def refuse_own_parts(env_setting: Any, model: Any) -> None:
-    if env_setting is not None:
-        raise InputError("env_setting is not supported. Register the env with Gymnasium, and use env type 'gymnasium'.")
-    if model is not None:
-        raise InputError("model= is not supported. Describe the network under policy.model.")

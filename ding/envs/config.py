@@ -2,22 +2,24 @@
 
 import math
 import numbers
-import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from ding.config.settings import Section, setting
-from ding.envs.wrappers import HideObservation
+from ding.envs.registered import install_hint
+from ding.envs.video import Video
+from ding.envs.wrappers import HideObservation, named_wrapper, unit_actions
 from ding.utils.errors import InputError, describe
 from ding.utils.observations import unsupported
 from ding.utils.types import Task
+
+Role = Literal["train", "record", "evaluate", "film"]
 
 
 def _any_number(value: Any) -> float:
@@ -46,10 +48,11 @@ class EnvConfig(Section, ABC):
         parse=lambda value: tuple(value) if isinstance(value, list | tuple) else (value,),
     )
     hide_obs: tuple[int, ...] = setting("hide_obs", (), "Indices of the observation to zero.", at_least=0)
+    replay_path: Path | None = setting("replay_path", None, "A folder for `eval`'s videos. Training records none.")
     shared_memory: bool = setting("manager.shared_memory", True, "Subprocess envs send observations by shared memory.")
 
     no_effect = (
-        "replay_path",
+        "exp_name",
         *(f"manager.{key}" for key in ("reset_inplace", "max_retry", "step_timeout", "reset_timeout")),
     )
     fixed = {"manager.auto_reset": True}  # noqa: RUF012
@@ -59,28 +62,33 @@ class EnvConfig(Section, ABC):
     def name(self) -> str:
         """What messages call this env."""
 
+    @property
+    def wants_obs_norm(self) -> bool:
+        """Whether the policy should standardise observations, whatever its own key says."""
+        return False
+
     @abstractmethod
-    def make_unwrapped(self) -> gym.Env:
-        """One env, before `act_scale` and `wrappers`."""
+    def make_unwrapped(self, role: Role, index: int) -> gym.Env:
+        """One env, before `act_scale` and `wrappers`. Only one for training may have its rewards or ends changed."""
 
-    def for_training(self, env: gym.Env) -> gym.Env:
-        """The wrappers that only envs that collect training data get."""
-        return env
+    def filmed(self, env: gym.Env, folder: Path) -> gym.Env:
+        return Video(env, folder)
 
-    def make(self, training: bool = False) -> gym.Env:
-        env = self.for_training(self.make_unwrapped()) if training else self.make_unwrapped()
-        if self.act_scale and isinstance(env.action_space, Box):
-            one = np.ones(env.action_space.shape, env.action_space.dtype)
-            env = gym.wrappers.RescaleAction(env, -one, one)
+    def make(self, role: Role = "evaluate", index: int = 0) -> gym.Env:
+        env = self.make_unwrapped(role, index)
+        if role == "film" and self.replay_path is not None:
+            env = self.filmed(env, self.replay_path)
+        if self.act_scale:
+            env = unit_actions(env)
         for entry in self.wrappers:
-            env = _wrapper(entry)(env)
+            env = named_wrapper(entry)(env)
         return HideObservation(env, self.hide_obs) if self.hide_obs else env
 
     def problems(self) -> list[str]:
         found = []
         for index, entry in enumerate(self.wrappers):
             try:
-                _wrapper(entry)
+                named_wrapper(entry)
             except (ImportError, AttributeError, TypeError, ValueError) as error:
                 found.append(f"wrappers.{index} is {entry!r}, which is no wrapper: {describe(error)}")
         return found
@@ -90,7 +98,7 @@ class EnvConfig(Section, ABC):
         try:
             env = self.make()
         except Exception as error:  # the user's env or arguments can raise anything
-            raise InputError(f"The env {self.name} cannot be made: {describe(error)}") from error
+            raise InputError(f"The env {self.name} cannot be made: {describe(error)}{install_hint(error)}") from error
         observations, actions, spec = env.observation_space, env.action_space, env.spec
         env.close()
         for path, leaf in unsupported(observations):
@@ -105,11 +113,3 @@ class EnvConfig(Section, ABC):
         if isinstance(actions, Box) and not np.issubdtype(actions.dtype, np.floating):
             raise InputError(f"The env {self.name} acts in {actions}. A Box of actions must hold floats.")
         return Task(self.name, observations, actions, spec.max_episode_steps if spec else None, self.hide_obs)
-
-
-def _wrapper(entry: Any) -> Callable[[gym.Env], gym.Env]:
-    arguments = dict(entry) if isinstance(entry, Mapping) else {"type": entry}
-    wrapper = arguments.pop("type", None)
-    if isinstance(wrapper, str):
-        wrapper = getattr(gym.wrappers, wrapper) if wrapper.isidentifier() else pkgutil.resolve_name(wrapper)
-    return partial(wrapper, **arguments)

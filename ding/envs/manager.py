@@ -15,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
 
-from ding.envs.config import EnvConfig
+from ding.envs.config import EnvConfig, Role
 from ding.utils.errors import RunError
 from ding.utils.observations import Packer, as_records, plain_arrays
 from ding.utils.types import Columns
@@ -23,6 +23,9 @@ from ding.utils.types import Columns
 ManagerType = Literal["base", "subprocess"]
 EpisodeSeeds = Callable[[int, int], int]
 """The seed of an episode, from its env's index and the number of episodes that this env has started."""
+
+Reports = dict[str, list[Any]]
+"""The values that envs gave in `info["episode_info"]` as episodes ended."""
 
 
 class EnvManager:
@@ -35,13 +38,14 @@ class EnvManager:
         self.packer = Packer(envs.single_observation_space)
         self._episodes = np.zeros(self.count, int)
         self.obs = np.empty(0)
+        self.reports: Reports = {}  # for the owner to read and to empty
         self.first = np.ones(self.count, bool)
 
     @classmethod
     def start(
-        cls, config: EnvConfig, kind: ManagerType, count: int, seeds: EpisodeSeeds, training: bool = False
+        cls, config: EnvConfig, kind: ManagerType, count: int, seeds: EpisodeSeeds, role: Role = "evaluate"
     ) -> Self:
-        makers = [partial(_Labelled, config, training, index, os.getpid()) for index in range(count)]
+        makers = [partial(_Labelled, config, role, index, os.getpid()) for index in range(count)]
         # With autoreset off, every episode gets a seed of its own choosing, and can be played again.
         options: dict[str, Any] = {"copy": False, "autoreset_mode": AutoresetMode.DISABLED}
         if kind == "subprocess":
@@ -70,6 +74,9 @@ class EnvManager:
         }
         self.obs, self.first = step["next_obs"], terminated | truncated
         if self.first.any():
+            for (report,) in filter(None, info.get("report", ())):
+                for name, value in report.items():
+                    self.reports.setdefault(name, []).append(value)
             if self._resets_itself:
                 step["next_obs"] = self.obs.copy()
                 step["next_obs"][self.first] = self._packed(as_records(list(info["final_obs"][self.first])))
@@ -127,8 +134,8 @@ class EnvManager:
 class _Labelled(gym.Wrapper):
     """One of a manager's envs. Its errors say which, in a form that survives the trip from a worker process."""
 
-    def __init__(self, config: EnvConfig, training: bool, index: int, manager_pid: int) -> None:
-        super().__init__(config.make(training))
+    def __init__(self, config: EnvConfig, role: Role, index: int, manager_pid: int) -> None:
+        super().__init__(config.make(role, index))
         self._label = f"The env {config.name} (index {index})"
         self._in_worker = os.getpid() != manager_pid
 
@@ -143,7 +150,8 @@ class _Labelled(gym.Wrapper):
 
     def step(self, action: Any) -> Any:
         try:
-            return *self.env.step(action)[:4], {}  # nothing reads `info`, and merging it is slow
+            *result, info = self.env.step(action)
+            return *result, {"report": (info["episode_info"],)} if "episode_info" in info else {}  # merging is slow
         except Exception as error:
             raise self._failure() from error
 

@@ -1,6 +1,5 @@
 """The env types: any Gymnasium id, and DI-engine's names for some of them."""
 
-import importlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,63 +7,193 @@ import gymnasium as gym
 import numpy as np
 
 from ding.config.settings import REQUIRED, setting
-from ding.envs.config import EnvConfig
+from ding.envs import registered
+from ding.envs.config import EnvConfig, Role
+from ding.envs.wrappers import DelayReward, atari_frames, atari_training
 from ding.utils.errors import describe
+from ding.utils.log import logger
 from ding.utils.registry import ENV_REGISTRY
+
+_FIXED_ID = (*EnvConfig.no_effect, "env_id")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RegisteredEnv(EnvConfig):
+    """What the types share. Each sets `name`, its Gymnasium id."""
+
+    env_kwargs: dict[str, Any] = setting("env_kwargs", {}, "Arguments for `gymnasium.make`.")
+
+    def make_unwrapped(self, role: Role, index: int, **arguments: Any) -> gym.Env:
+        return registered.make(self.name, **{**arguments, **self.env_kwargs})
 
 
 @ENV_REGISTRY.register("gymnasium")
 @dataclass(frozen=True, kw_only=True)
-class GymnasiumConfig(EnvConfig):
+class GymnasiumConfig(RegisteredEnv):
     """Any env that `gymnasium.make` knows."""
 
     env_id: str = setting("env_id", REQUIRED, "A registered Gymnasium id, or `module:Id` to import a module first.")
-    env_kwargs: dict[str, Any] = setting("env_kwargs", {}, "Arguments for `gymnasium.make`.")
 
     @property
     def name(self) -> str:
         return self.env_id
 
-    def make_unwrapped(self) -> gym.Env:
-        return gym.make(self.env_id, **{"disable_env_checker": True, **self.env_kwargs})
-
     def problems(self) -> list[str]:
-        module, _, env_id = self.env_id.rpartition(":")
+        current, arguments = registered.successor(self.env_id)
+        if current != self.env_id:
+            logger.warning(
+                "Gymnasium has retired %s: using %s%s.", self.env_id, current, f" with {arguments}" * bool(arguments)
+            )
+        env_id = current.rpartition(":")[2]
         try:
-            if module:
-                importlib.import_module(module)
+            registered.import_family(current)
             if not any(known.startswith(f"{env_id}-v") for known in gym.registry):  # no version means the newest
                 gym.spec(env_id)
         except (ImportError, gym.error.Error) as error:
-            return [f"env_id is {self.env_id!r}, which cannot be found: {describe(error)}", *super().problems()]
+            cause = describe(error) + registered.install_hint(error)
+            return [f"env_id is {self.env_id!r}, which cannot be found: {cause}", *super().problems()]
         return super().problems()
 
 
 @ENV_REGISTRY.register("cartpole")
 @dataclass(frozen=True, kw_only=True)
-class CartPoleConfig(EnvConfig):
+class CartPoleConfig(RegisteredEnv):
     """CartPole-v0: CartPole with episodes of at most 200 steps."""
 
-    name = "CartPole-v0"
-    no_effect = (*EnvConfig.no_effect, "env_id")
-
-    def make_unwrapped(self) -> gym.Env:
-        return gym.make("CartPole-v1", max_episode_steps=200, disable_env_checker=True)
+    name, no_effect = "CartPole-v0", _FIXED_ID
 
 
+@ENV_REGISTRY.register("acrobot")
+@dataclass(frozen=True, kw_only=True)
+class AcrobotConfig(RegisteredEnv):
+    """Acrobot-v1."""
+
+    name, no_effect = "Acrobot-v1", _FIXED_ID
+
+
+@ENV_REGISTRY.register("mountain_car")
+@dataclass(frozen=True, kw_only=True)
+class MountainCarConfig(RegisteredEnv):
+    """MountainCar-v0."""
+
+    name, no_effect = "MountainCar-v0", _FIXED_ID
+
+
+@ENV_REGISTRY.register("mbpendulum")
 @ENV_REGISTRY.register("pendulum")
 @dataclass(frozen=True, kw_only=True)
-class PendulumConfig(EnvConfig):
+class PendulumConfig(RegisteredEnv):
     """Pendulum-v1."""
 
     continuous: bool = setting("continuous", True, "False gives 11 evenly spaced torques.")
 
-    name = "Pendulum-v1"
-    no_effect = (*EnvConfig.no_effect, "env_id")
+    name, no_effect = "Pendulum-v1", _FIXED_ID
 
-    def make_unwrapped(self) -> gym.Env:
-        env = gym.make("Pendulum-v1", disable_env_checker=True)
+    def make_unwrapped(self, role: Role, index: int, **arguments: Any) -> gym.Env:
+        env = super().make_unwrapped(role, index)
         if self.continuous:
             return env
         torques = np.linspace([-2], [2], 11, dtype=np.float32)
         return gym.wrappers.TransformAction(env, lambda index: torques[index], gym.spaces.Discrete(11))
+
+
+@ENV_REGISTRY.register("lunarlander")
+@dataclass(frozen=True, kw_only=True)
+class LunarLanderConfig(GymnasiumConfig):
+    """Needs the `box2d` extra."""
+
+    env_id: str = setting("env_id", "LunarLander-v3", "Or `LunarLanderContinuous-v3`.")
+
+
+@ENV_REGISTRY.register("bipedalwalker")
+@dataclass(frozen=True, kw_only=True)
+class BipedalWalkerConfig(RegisteredEnv):
+    """BipedalWalker-v3. Needs the `box2d` extra."""
+
+    rew_clip: bool = setting("rew_clip", False, "In training, no reward is below -10.")
+
+    name, no_effect = "BipedalWalker-v3", _FIXED_ID
+
+    def make_unwrapped(self, role: Role, index: int, **arguments: Any) -> gym.Env:
+        env = super().make_unwrapped(role, index)
+        return gym.wrappers.ClipReward(env, min_reward=-10) if self.rew_clip and role == "train" else env
+
+
+@ENV_REGISTRY.register("carracing")
+@dataclass(frozen=True, kw_only=True)
+class CarRacingConfig(GymnasiumConfig):
+    """Needs the `box2d` extra."""
+
+    env_id: str = setting("env_id", "CarRacing-v3", "Its Gymnasium id.")
+    continuous: bool = setting("continuous", False, "Steer, gas and brake, in place of five actions.")
+
+    def make_unwrapped(self, role: Role, index: int, **arguments: Any) -> gym.Env:
+        return super().make_unwrapped(role, index, continuous=self.continuous)
+
+
+@ENV_REGISTRY.register("mbmujoco")
+@ENV_REGISTRY.register("mujoco")
+@dataclass(frozen=True, kw_only=True)
+class MujocoConfig(GymnasiumConfig):
+    """Needs the `mujoco` extra."""
+
+    norm_obs: bool = setting("norm_obs.use_norm", False, "The same as `policy.obs_norm`.")
+    norm_reward: bool = setting(
+        "norm_reward.use_norm", False, "In training, divide rewards by the return's running std."
+    )
+    delay_reward_step: int = setting("delay_reward_step", 0, "In training, pay once in so many steps.", at_least=0)
+
+    no_effect = (*EnvConfig.no_effect, "action_clip", "env_wrapper")
+
+    @property
+    def wants_obs_norm(self) -> bool:
+        return self.norm_obs
+
+    def make_unwrapped(self, role: Role, index: int, **arguments: Any) -> gym.Env:
+        env = super().make_unwrapped(role, index)
+        if role == "train" and self.norm_reward:
+            env = gym.wrappers.NormalizeReward(env)
+        return DelayReward(env, self.delay_reward_step) if role == "train" and self.delay_reward_step > 1 else env
+
+
+@ENV_REGISTRY.register("minigrid")
+@dataclass(frozen=True, kw_only=True)
+class MiniGridConfig(GymnasiumConfig):
+    """Needs the `minigrid` extra."""
+
+    max_step: int | None = setting("max_step", None, "The time limit. None is the task's own.", at_least=1)
+    flat_obs: bool = setting(
+        "flat_obs", True, "The grid and the mission's letters as a vector. False is the grid alone."
+    )
+    full_obs: bool = setting("full_obs", False, "The whole grid, in place of the agent's view.")
+    onehot_obs: bool = setting("onehot_obs", False, "Each cell's kind, colour and state one-hot.")
+    move_bonus: bool = setting("move_bonus", False, "In training, a bonus for rarely tried moves.")
+
+    def make_unwrapped(self, role: Role, index: int, **arguments: Any) -> gym.Env:
+        from minigrid import wrappers
+
+        env = super().make_unwrapped(role, index, **({"max_steps": self.max_step} if self.max_step else {}))
+        steps = [
+            (self.full_obs, wrappers.FullyObsWrapper),
+            (self.onehot_obs, wrappers.OneHotPartialObsWrapper),
+            (self.move_bonus and role == "train", wrappers.ActionBonus),
+            (True, wrappers.FlatObsWrapper if self.flat_obs else wrappers.ImgObsWrapper),
+        ]
+        for wanted, wrapper in steps:
+            env = wrapper(env) if wanted else env
+        return env if self.flat_obs else gym.wrappers.FlattenObservation(env)  # its values are labels, not pixels
+
+
+@ENV_REGISTRY.register("atari")
+@dataclass(frozen=True, kw_only=True)
+class AtariConfig(GymnasiumConfig):
+    """Grey 84 by 84 frames, 4 a step. In training, a lost life ends an episode, and rewards are signs.
+
+    Needs the `atari` extra.
+    """
+
+    frame_stack: int = setting("frame_stack", 4, "Frames in an observation.", at_least=1)
+
+    def make_unwrapped(self, role: Role, index: int, **arguments: Any) -> gym.Env:
+        env = atari_frames(super().make_unwrapped(role, index, frameskip=1), self.frame_stack)
+        return atari_training(env) if role == "train" else env

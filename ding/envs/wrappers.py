@@ -1,6 +1,8 @@
 """Gymnasium wrappers of our own."""
 
-from collections.abc import Sequence
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -58,3 +60,49 @@ class EpisodicLife(gym.Wrapper):
             self._paused, terminated = (obs, info), True
         self._lives = info["lives"]
         return obs, reward, terminated, truncated, info
+
+
+class DelayReward(gym.Wrapper):
+    """Pays the rewards of so many steps together, and what is left when an episode ends."""
+
+    def __init__(self, env: gym.Env, steps: int) -> None:
+        super().__init__(env)
+        self._steps = steps
+        self._owed: list[float] = []
+
+    def step(self, action: Any) -> Any:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        self._owed.append(float(reward))
+        if len(self._owed) < self._steps and not (terminated or truncated):
+            return obs, 0.0, terminated, truncated, info
+        paid, self._owed = sum(self._owed), []
+        return obs, paid, terminated, truncated, info
+
+
+def atari_frames(env: gym.Env, frame_stack: int) -> gym.Env:
+    """Up to 30 no-ops at the start, 4 frames a step, grey, 84 by 84, and stacked (Mnih et al., 2015)."""
+    fires = env.unwrapped.get_action_meanings()[1] == "FIRE"  # type: ignore[attr-defined]
+    env = gym.wrappers.AtariPreprocessing(env)
+    return gym.wrappers.FrameStackObservation(FireToStart(env) if fires else env, frame_stack)
+
+
+def atari_training(env: gym.Env) -> gym.Env:
+    """A lost life ends the episode, and a reward is only its sign."""
+    return gym.wrappers.TransformReward(EpisodicLife(env), lambda reward: np.sign(float(reward)))
+
+
+def unit_actions(env: gym.Env) -> gym.Env:
+    """Makes a Box of actions [-1, 1]."""
+    if not isinstance(env.action_space, Box):
+        return env
+    one = np.ones(env.action_space.shape, env.action_space.dtype)
+    return gym.wrappers.RescaleAction(env, -one, one)
+
+
+def named_wrapper(entry: Any) -> Callable[[gym.Env], gym.Env]:
+    """From a callable, a `module:Name`, a name in `gymnasium.wrappers`, or `dict(type=one of those, **arguments)`."""
+    arguments = dict(entry) if isinstance(entry, Mapping) else {"type": entry}
+    wrapper = arguments.pop("type", None)
+    if isinstance(wrapper, str):
+        wrapper = getattr(gym.wrappers, wrapper) if wrapper.isidentifier() else pkgutil.resolve_name(wrapper)
+    return partial(wrapper, **arguments)

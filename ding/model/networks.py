@@ -69,9 +69,13 @@ class ActorCritic(nn.Module):
 class Actor(nn.Module):
     """`torso` reads features, and the module is then called on what that gives."""
 
-    def __init__(self, layers: Layers, torso: nn.Module, sizes: Sequence[int], outputs: int) -> None:
+    def __init__(
+        self, layers: Layers, torso: nn.Module, sizes: Sequence[int], outputs: int, squash: bool = False
+    ) -> None:
         super().__init__()
         self.torso, self.head = torso, layers.mlp([*sizes, outputs])
+        if squash:
+            self.head.append(nn.Tanh())
 
     def forward(self, context: Tensor) -> Tensor:
         return self.head(context)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Literal
 
 from ding.config.settings import Section, setting
 
@@ -28,6 +29,8 @@ class RunConfig(Section):
     )
     load_path: Path | None = setting("policy.load_path", None, "The checkpoint to evaluate or record.", _optional_path)
     learner_load_path: Path | None = setting("policy.learn.learner.load_path", None, "The same.", _optional_path)
+    state_dict_path: Path | None = setting("policy.collect.state_dict_path", None, "The same.", _optional_path)
+    data_type: Literal["naive", "hdf5"] = setting("policy.collect.data_type", "naive", "`hdf5` records HDF5.")
     save_path: Path | None = setting("policy.collect.save_path", None, "Where demonstrations go.", _optional_path)
 
     no_effect = ("seed",)

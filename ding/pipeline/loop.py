@@ -9,16 +9,22 @@ from ding.worker.sources import Source
 
 def train(source: Source, replay: Replay, policy: Policy, reward_model: Mixer, monitor: Monitor) -> None:
     """Store what happened, and derive all else when it is drawn: raw steps, then rewards, targets and updates."""
+    lap = policy.runtime.timer.lap
     while monitor.should_continue():
         steps = source.collect()
         policy.observe(steps)
         replay.add(reward_model.observe(steps))
+        lap("store")
         if not replay.ready:
             continue
         monitor.record("reward_model", reward_model.train(replay.sample))
+        lap("score")
         for window in replay.draws():
+            lap("draw")
             window = reward_model.score(window)
+            lap("score")
             metrics = policy.learn(window)
+            lap("update")
             replay.update_priorities(window, metrics)
             monitor.record("learner", metrics)
             monitor.record_rewards(window)

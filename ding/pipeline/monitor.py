@@ -8,11 +8,11 @@ from contextlib import ExitStack, suppress
 from typing import Self
 
 import numpy as np
-from tensorboardX import SummaryWriter
 
 from ding.pipeline.config import RunConfig
 from ding.pipeline.folder import RunFolder
 from ding.pipeline.progress import Progress
+from ding.pipeline.records import Records
 from ding.policy.base import Policy
 from ding.utils.errors import RunError
 from ding.utils.log import log_to_file, logger
@@ -36,7 +36,7 @@ class Monitor:
         self._config, self._folder, self._policy, self._source = config, folder, policy, source
         self._evaluate, self._stop_value, self._diagnose = evaluate, stop_value, diagnose
         self._window: Batch = {}
-        self._clock = policy.runtime.clock
+        self._clock, self._lap = policy.runtime.clock, policy.runtime.timer.lap
         self._metrics: dict[str, Batch] = {}  # the latest of each group, left on the device until they are logged
         self._returns: list[float] = []
         self._best, self.solved = -math.inf, False
@@ -46,10 +46,11 @@ class Monitor:
     def __enter__(self) -> Self:
         with ExitStack() as stack:
             stack.enter_context(log_to_file(self._folder.path / "log" / "run.txt"))
-            self._writer = stack.enter_context(SummaryWriter(str(self._folder.path / "log" / "serial")))
+            self._records = stack.enter_context(Records(self._folder.path / "log", self._clock))
             self._progress = stack.enter_context(Progress(self._config, self._clock))
             self._resources = stack.pop_all()
         logger.info("Training on %s, in %s.", self._policy.task.name, self._folder.path)
+        self._lap("start")
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
@@ -80,44 +81,49 @@ class Monitor:
         if clock.train_iter >= self._next_save:
             self._save()
         self._progress.tick()
+        self._lap("log")
         return not self.solved and clock.env_step < config.max_env_step and clock.train_iter < config.max_train_iter
 
     def _log(self) -> None:
         self._next_log = self._clock.train_iter + self._config.log_freq
         for group, metrics in self._metrics.items():
-            for name, values in metrics.items():
-                if not math.isfinite(mean := values.mean().item()):
+            means = {name: values.mean().item() for name, values in metrics.items()}
+            for name, mean in means.items():
+                if not math.isfinite(mean):
                     raise RunError(f"{group}/{name} is {mean} after {self._clock.train_iter} updates.")
-                self._write(f"{group}/{name}", mean)
+            self._records.write(group, {f"{name}_avg": v for name, v in means.items()} if group == "learner" else means)
         self._metrics.clear()
         if episodes := self._source.finished:
-            self._write("collector_step/reward_mean", np.mean([episode.env_return for episode in episodes]))
-            self._write("collector_step/episode_length", np.mean([episode.length for episode in episodes]))
+            scalars = _spread([episode.env_return for episode in episodes]) | {"episode_count": len(episodes)}
+            scalars["episode_length"] = sum(episode.length for episode in episodes) / len(episodes)
+            for name, values in self._source.reports.items():
+                with suppress(TypeError, ValueError):  # an env may report text
+                    scalars[name] = float(np.mean(values))
+            self._records.write("collector", scalars)
             episodes.clear()
+            self._source.reports.clear()
 
     def _run_evaluation(self) -> None:
         """Always on the env's reward, whatever the policy trains on."""
         clock = self._clock
+        self._lap("log")
         self._next_evaluation, self._evaluated_at = clock.train_iter + self._config.eval_freq, copy.copy(clock)
         self._returns = self._evaluate()
         mean = float(np.mean(self._returns))
-        self._write("evaluator_step/reward_mean", mean)
-        self._writer.add_scalar("evaluator_iter/reward_mean", mean, clock.train_iter)
+        self._records.write("evaluator", _spread(self._returns))
+        self._records.write("buffer", {"pushed_in": clock.env_step})
         self._progress.evaluated(mean)
         if self._diagnose is not None and self._window:
-            for name, value in self._diagnose(self._window).items():
-                self._write(f"reward_model/{name}", value)
+            self._records.write("reward_model", self._diagnose(self._window))
         self.solved = mean >= self._stop_value and clock.train_iter > 0
         if mean >= self._best:
             self._best = mean
             self._folder.save("ckpt_best")
+        self._lap("evaluate")
 
     def _save(self) -> None:
         self._next_save = self._clock.train_iter + self._config.save_freq
         self._folder.save(f"iteration_{self._clock.train_iter}")
-
-    def _write(self, tag: str, value: float | np.floating) -> None:
-        self._writer.add_scalar(tag, value, self._clock.env_step or self._clock.train_iter)  # cloning takes no steps
 
     def _finish(self) -> None:
         self._log()
@@ -142,3 +148,8 @@ class Monitor:
             }
         )
         logger.info("Finished with a mean return of %.1f. The results are in %s.", mean, self._folder.path)
+
+
+def _spread(returns: list[float]) -> dict[str, float]:
+    values = np.array(returns)
+    return {f"reward_{name}": float(getattr(values, name)()) for name in ("mean", "std", "min", "max")}

@@ -1,8 +1,9 @@
-"""What every policy shares. An algorithm supplies `noise`, `decide`, `prepare` and `update`."""
+"""What every policy shares. An algorithm supplies `build`, `noise`, `decide`, `prepare` and `update`."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, Generic, TypeVar
+from functools import cached_property
+from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -25,6 +26,13 @@ from ding.utils.types import Batch, Columns, ReplayPlan, Task
 C = TypeVar("C", bound=PolicyConfig)
 
 
+class OwnModel(NamedTuple):
+    """A user's module, and the networks that stand in for a policy's by calling it."""
+
+    module: nn.Module
+    networks: Mapping[str, nn.Module]
+
+
 class Policy(ABC, Generic[C]):
     """A trained or training agent. Users call `compute_single_action` and the three `*_mode` properties."""
 
@@ -43,8 +51,9 @@ class Policy(ABC, Generic[C]):
     actor_optimizer: FlatOptimizer
     """The one that trains the weights that `cloning_loss` reads."""
 
-    def __init__(self, config: C, task: Task, runtime: Runtime) -> None:
-        self.config, self.task, self.runtime = config, task, runtime
+    def __init__(self, config: C, task: Task, runtime: Runtime, own: OwnModel | None = None) -> None:
+        self.config, self.task, self.runtime, self.own = config, task, runtime, own
+        self.batch_size = config.batch_size
         self.encoder = ObservationEncoder(task, config.obs_norm).to(runtime.device)
         self.layers = Layers(config.activation, config.norm_type == "LN", self.encoder.images)
         self.actions = ActionCodec(task.action_space).to(runtime.device)
@@ -53,11 +62,16 @@ class Policy(ABC, Generic[C]):
         self.rng = runtime.rng("policy")
         self._packer = Packer(task.observation_space)
         self._decide, self._update = runtime.capture(self.decide), runtime.capture(self.update)
+        self.build()
+
+    @abstractmethod
+    def build(self) -> None:
+        """Make the networks and their optimisers."""
 
     def adopt(self, name: str, module: Any) -> Any:
-        """Move a module to the device, and make it part of `model`."""
-        self.model[name] = module.to(self.runtime.device)
-        return module
+        """Move a module to the device, and make it part of `model`. A user's own network of that name replaces it."""
+        self.model[name] = (self.own.networks.get(name, module) if self.own else module).to(self.runtime.device)
+        return self.model[name]
 
     @abstractmethod
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
@@ -112,6 +126,10 @@ class Policy(ABC, Generic[C]):
         """Make the updates that a scored window is worth, and return their metrics, [K]."""
         with torch.no_grad():
             batches = self.prepare(window)
+        self.runtime.timer.lap("draw")
+        return self.apply(batches)
+
+    def apply(self, batches: Batch) -> Batch:
         with torch.enable_grad():
             metrics = self.run_updates(batches)
         self.runtime.clock.train_iter += len(next(iter(batches.values())))
@@ -140,7 +158,7 @@ class Policy(ABC, Generic[C]):
         )
         if "weight" in window:
             rows["weight"] = window["weight"][0]
-        return {name: column.unflatten(0, (-1, self.config.batch_size)) for name, column in rows.items()}
+        return {name: column.unflatten(0, (-1, self.batch_size)) for name, column in rows.items()}
 
     def priorities(self, error: Tensor, batch: Batch) -> Batch:
         """For `update` to return, from the TD errors of a batch whose draw had priorities."""
@@ -157,7 +175,7 @@ class Policy(ABC, Generic[C]):
 
     def minibatches(self, rows: int, updates: int) -> Tensor:
         """Row numbers, [updates, batch]. Each pass is a fresh shuffle, less the rows that do not fill a batch."""
-        size = min(self.config.batch_size, rows)
+        size = min(self.batch_size, rows)
         per_pass = rows // size
         passes = [self.rng.permutation(rows)[: per_pass * size] for _ in range(-(-updates // per_pass))]
         return self.runtime.tensor(np.concatenate(passes).reshape(-1, size)[:updates])
@@ -190,17 +208,23 @@ class Policy(ABC, Generic[C]):
         """A user's values, as the `memory` of one env."""
         return {}
 
-    @property
-    def collect_mode(self) -> Parts:
-        """`state_dict()` and `load_state_dict()` for all that acting needs, the normaliser included."""
-        return Parts({"model": self.model})
+    def parts(self, training: bool) -> Parts:
+        """All that acting needs, the normaliser included; for training, the target networks and optimisers too."""
+        parts: dict[str, Stateful] = {"model": self.model}
+        if self.own is not None:  # "model" is then what the user's module itself saves and loads
+            others = {name: part for name, part in self.model.items() if name not in self.own.networks}
+            parts = {"model": self.own.module, "statistics": nn.ModuleDict(others)}
+        return Parts(parts | self.training_state if training else parts)
 
-    eval_mode = collect_mode
+    @cached_property
+    def _modes(self) -> Any:
+        from ding.compat.modes import modes_of
 
-    @property
-    def learn_mode(self) -> Parts:
-        """The same, with target networks and optimisers."""
-        return Parts({"model": self.model, **self.training_state})
+        return modes_of(self)
+
+    collect_mode = property(lambda self: self._modes.collect, doc="DI-engine's view of the exploring policy.")
+    eval_mode = property(lambda self: self._modes.eval, doc="DI-engine's view of the greedy policy.")
+    learn_mode = property(lambda self: self._modes.learn, doc="DI-engine's view of the learner.")
 
     def _inputs(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Batch:
         noise = self.noise(len(obs)) if explore else np.zeros((len(obs), self.actions.size))

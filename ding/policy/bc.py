@@ -10,7 +10,6 @@ from gymnasium.spaces import Discrete
 from torch import Tensor
 
 from ding.accel.flat import FlatAdam, FlatSGD
-from ding.accel.runtime import Runtime
 from ding.config.settings import setting
 from ding.model.networks import QNetwork
 from ding.policy.base import Policy
@@ -25,6 +24,8 @@ class BCConfig(QNetworkSettings):
     data_path: Path | None = setting("collect.data_path", None, "The demonstrations, unless the entry is given them.")
     continuous: bool | None = setting("continuous", None, "Checked against the env.")
     loss_type: Literal["mse_loss", "l1_loss"] = setting("loss_type", "mse_loss", "For continuous actions.")
+    actor_size: int | None = setting("model.actor_head_hidden_size", None, "One width for all layers.", at_least=1)
+    actor_layers: int = setting("model.actor_head_layer_num", 1, "With it: hidden layers after the first.", at_least=0)
     epochs: int = setting("learn.train_epoch", 100, "Passes over the demonstrations.", at_least=1)
     batch_size: int = setting("learn.batch_size", 32, "Steps in one update.", at_least=1)
     optimizer: Literal["Adam", "SGD"] = setting("learn.optimizer", "Adam", "The optimiser.")
@@ -37,8 +38,15 @@ class BCConfig(QNetworkSettings):
     decay_epoch: int = setting("learn.decay_epoch", 30, "Epochs between cuts of the rate.", at_least=1)
     decay_rate: float = setting("learn.decay_rate", 0.1, "What each cut multiplies it by.", at_least=0)
 
-    no_effect = (*PolicyConfig.no_effect, *NO_PRIORITIES, "learn.update_per_collect", "other.eps", "model.action_space")
-    fixed = {**PolicyConfig.fixed, "learn.tanh_mask": False}  # noqa: RUF012
+    no_effect = (
+        *PolicyConfig.no_effect,
+        *NO_PRIORITIES,
+        "learn.update_per_collect",
+        "learn.tanh_mask",
+        "other.eps",
+        "other.replay_buffer",
+        "model.action_space",
+    )
 
     def split(self, rows: int) -> tuple[int, int]:
         """How many rows are trained on (the last tenth is held out), and the updates in one epoch."""
@@ -66,12 +74,15 @@ class BCPolicy(Policy[BCConfig]):
     Config = BCConfig
     stochastic = False
 
-    def __init__(self, config: BCConfig, task: Task, runtime: Runtime) -> None:
-        super().__init__(config, task, runtime)
+    def build(self) -> None:
+        config = self.config
         encoder = [self.encoder.size, *self.layers.widths(config.encoder)]
+        head = config.head(encoder)
+        if config.actor_size is not None:
+            encoder, head = [self.encoder.size, config.actor_size], [config.actor_size] * config.actor_layers
         dueling = config.dueling and self.actions.discrete
-        network = QNetwork(self.layers, encoder, config.head(encoder), self.actions.size, dueling)
-        self.network = self.adopt("network", network)
+        network = QNetwork(self.layers, encoder, head, self.actions.size, dueling)
+        self.network = network = self.adopt("network", network)
         rate, decay = config.learning_rate, config.weight_decay
         self.optimizer = self.actor_optimizer = (
             FlatAdam(network.parameters(), rate, weight_decay=decay)

@@ -80,11 +80,16 @@ class PolicyConfig(Section):
     clone_path: Path | None = setting("warm_start.data_path", None, "Its demonstrations. None is the reward model's.")
 
     no_effect = (
-        *("cfg_type", "collect.unroll_len", "collect.model_path"),
-        *("collect.collector.collect_print_freq", "collect.collector_env_num", "eval.evaluator.render"),
+        *("cfg_type", "collect.unroll_len", "collect.model_path", "collect.env_num", "eval.env_num", "multi_gpu"),
+        *(
+            "collect.collector.collect_print_freq",
+            "collect.collector_env_num",
+            "eval.evaluator.render",
+            "learn.resume_training",
+        ),
         *(f"other.replay_buffer.{key}" for key in ("priority", "priority_IS_weight", "max_use", "max_staleness")),
     )
-    fixed = {"multi_gpu": False, "learn.resume_training": False, "collect.data_type": "naive"}  # noqa: RUF012
+    fixed = {"multi_agent": False}  # noqa: RUF012
 
     @property
     def reads_reward(self) -> str | None:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from ding.accel.flat import FlatAdam, Target
-from ding.accel.runtime import Runtime
 from ding.config.settings import setting
 from ding.model.networks import QNetwork
 from ding.policy.base import Policy
@@ -15,7 +14,7 @@ from ding.policy.config import EpsilonSettings, QNetworkSettings, TDSettings
 from ding.rl_utils.distributions import pick, weighted_mean
 from ding.rl_utils.returns import td_target
 from ding.utils.registry import POLICY_REGISTRY
-from ding.utils.types import Batch, ReplayPlan, Task
+from ding.utils.types import Batch, ReplayPlan
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,8 +25,7 @@ class DQNConfig(QNetworkSettings, EpsilonSettings, TDSettings):
     max_grad_norm: float | None = setting("learn.grad_clip_value", None, "The gradient's largest norm.", above=0)
     target_update_freq: int = setting("learn.target_update_freq", 100, "Updates between target copies.", at_least=1)
 
-    no_effect = (*TDSettings.no_effect, "learn.target_theta")
-    fixed = {**TDSettings.fixed, "noisy_net": False, "model.noise": False}  # noqa: RUF012
+    no_effect = (*TDSettings.no_effect, "learn.target_theta", "noisy_net", "model.noise")
 
 
 @POLICY_REGISTRY.register("dqn")
@@ -38,8 +36,8 @@ class DQNPolicy(Policy[DQNConfig]):
     stochastic = False
     learns_off_policy = True
 
-    def __init__(self, config: DQNConfig, task: Task, runtime: Runtime) -> None:
-        super().__init__(config, task, runtime)
+    def build(self) -> None:
+        config = self.config
         encoder = [self.encoder.size, *self.layers.widths(config.encoder)]
         network = QNetwork(self.layers, encoder, config.head(encoder), self.actions.size, config.dueling)
         self.q = self.adopt("q", network)

@@ -9,17 +9,16 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from ding.accel.flat import FlatAdam
-from ding.accel.runtime import Runtime
 from ding.model.moments import ValueScale
 from ding.model.networks import ActorCritic
 from ding.policy.base import Policy
 from ding.policy.ppo_config import OffPolicyPPOConfig, PPOConfig, PPOSettings
 from ding.rl_utils import PpoLossConfig, ppo_loss
-from ding.rl_utils.distributions import Categorical, Gaussian
+from ding.rl_utils.distributions import Categorical, Gaussian, kl_estimate
 from ding.rl_utils.returns import Masks, gae
 from ding.rl_utils.sequences import sequence_priority
 from ding.utils.registry import POLICY_REGISTRY
-from ding.utils.types import Batch, Columns, ReplayPlan, Task
+from ding.utils.types import Batch, Columns, ReplayPlan
 
 
 @POLICY_REGISTRY.register("ppo")
@@ -29,21 +28,21 @@ class PPOPolicy(Policy[PPOSettings]):
     Config: ClassVar[type[PPOSettings]] = PPOConfig
     has_log_prob = has_second_critic = True
 
-    def __init__(self, config: PPOSettings, task: Task, runtime: Runtime) -> None:
-        super().__init__(config, task, runtime)
+    def build(self) -> None:
+        config, free_sigma = self.config, self.config.sigma_type == "independent" and self.own is None
         self.widths = [self.encoder.size, *self.layers.widths(config.encoder)]
         network = ActorCritic(
             self.layers,
             self.widths,
             [config.actor_size] * config.actor_layers,
             [config.critic_size] * config.critic_layers,
-            self.actions.size,
+            self.actions.size * (1 if self.actions.discrete or free_sigma else 2),
             share_encoder=config.share_encoder,
             orthogonal=config.orthogonal,
         )
-        if not self.actions.discrete:
+        if not self.actions.discrete and free_sigma:
             network.log_std = nn.Parameter(torch.full((self.actions.size,), -0.5 if config.orthogonal else 0.0))
-        self.network = self.adopt("network", network)
+        self.network = network = self.adopt("network", network)
         self.scale = self.adopt("scale", ValueScale())
         self.optimizer = self.actor_optimizer = FlatAdam(
             network.parameters(),
@@ -54,6 +53,7 @@ class PPOPolicy(Policy[PPOSettings]):
         self.loss_config = PpoLossConfig(config.clip_ratio, config.value_weight, config.entropy_weight)
         self.training_state = {"optimizer": self.optimizer}
         self.second: Any = None
+        self.reference: PPOPolicy | None = None  # where `kl_beta` is set
         self._priorities: Batch = {}  # of the latest draw's windows, where the replay has them
 
     def add_second_critic(self) -> None:
@@ -71,7 +71,8 @@ class PPOPolicy(Policy[PPOSettings]):
     def distribution(self, output: Tensor) -> Categorical | Gaussian:
         if self.actions.discrete:
             return Categorical(output)
-        return Gaussian(output.tanh() if self.config.bound_type == "tanh" else output, self.network.log_std)
+        mean, log_std = output.chunk(2, -1) if output.shape[-1] > self.actions.size else (output, self.network.log_std)
+        return Gaussian(mean.tanh() if self.config.bound_type == "tanh" and self.own is None else mean, log_std)
 
     def preference(self, context: Tensor) -> Tensor:
         distribution = self.distribution(self.network.actor(context))
@@ -102,11 +103,11 @@ class PPOPolicy(Policy[PPOSettings]):
     def prepare(self, window: Batch) -> Batch:
         config = self.config
         columns = {name: window[name] for name in ("obs", "sample", "log_prob")}
-        values = self._values(self.network.critic, window)
+        values = self.values(self.network.critic, window)
         advantage, columns["target"] = self._targets(window["reward"], values, self.masks(window), self.scale)
         if self.second is not None:
             # Novelty does not end with an episode: the bonus's return runs on into the next one.
-            edge, values = window["edge"], self._values(self.second["critic"], window)
+            edge, values = window["edge"], self.values(self.second["critic"], window)
             values[1] = torch.where(edge, values[1], values[0].roll(-1, 0))
             endless = Masks(boot=torch.full_like(values[0], config.discount_factor), link=~edge)
             bonus, columns["second_target"] = self._targets(
@@ -114,6 +115,9 @@ class PPOPolicy(Policy[PPOSettings]):
             )
             advantage = advantage + bonus
         columns["advantage"] = advantage / self.scale.spread.std
+        if (reference := self.reference) is not None:
+            output = reference.network.actor(reference.encoder(window["obs"]))
+            columns["reference_log_prob"] = reference.distribution(output).log_prob(window["sample"])
         if "weight" in window:
             columns["weight"] = window["weight"]
             self._priorities = {"priority": sequence_priority(columns["advantage"], torch.ones_like(advantage))}
@@ -128,7 +132,7 @@ class PPOPolicy(Policy[PPOSettings]):
     def learn(self, window: Batch) -> Batch:
         return super().learn(window) | self._priorities
 
-    def _values(self, critic: Callable[[Tensor], Tensor], window: Batch) -> Tensor:
+    def values(self, critic: Callable[[Tensor], Tensor], window: Batch) -> Tensor:
         """Its outputs for `obs` and `next_obs`, [2, time, batch]. Pixels go through in parts, to bound the memory."""
         obs = torch.stack([window["obs"], window["next_obs"]])
         parts = obs.flatten(0, 2).split(max(2**23 // self.encoder.size, 1))
@@ -156,8 +160,11 @@ class PPOPolicy(Policy[PPOSettings]):
             advantage, entropy = advantage * weight, entropy * weight
             value, target = value * weight.sqrt(), target * weight.sqrt()  # their error is squared
         loss = ppo_loss(log_prob, batch["log_prob"], advantage, value, target, entropy, self.loss_config)
-        self.optimizer.step(loss.total_loss)
         metrics = {**loss._asdict(), "approx_kl": (batch["log_prob"] - log_prob).mean()}
+        if self.reference is not None:
+            metrics["kl_div"] = kl_estimate(log_prob, batch["reference_log_prob"], self.config.kl_type).mean()
+            metrics["total_loss"] = loss.total_loss + self.config.kl_beta * metrics["kl_div"]
+        self.optimizer.step(metrics["total_loss"])
         if self.second is not None:
             metrics["second_value_loss"] = mse_loss(self.second["critic"](features), batch["second_target"])
             self.second_optimizer.step(metrics["second_value_loss"])

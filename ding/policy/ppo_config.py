@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Literal
 
 from gymnasium.spaces import Discrete
@@ -26,6 +27,12 @@ class PPOSettings(PolicyConfig, ABC):
     critic_size: int = setting("model.critic_head_hidden_size", 64, "Width of the critic's head.", at_least=1)
     critic_layers: int = setting("model.critic_head_layer_num", 1, "Its hidden layers.", at_least=0)
     bound_type: Literal["tanh"] | None = setting("model.bound_type", None, "Squash the mean of continuous actions.")
+    sigma_type: Literal["independent", "conditioned"] = setting(
+        "model.sigma_type", "independent", "The spread of continuous actions: free weights, or an output of the actor."
+    )
+    kl_beta: float = setting("learn.kl_beta", 0.0, "Weight of the KL divergence from a reference policy.", at_least=0)
+    kl_type: Literal["k1", "k2", "k3"] = setting("learn.kl_type", "k1", "Its estimator (Schulman, 2020).")
+    reference_path: Path | None = setting("learn.pretrained_model_path", None, "That policy's checkpoint.")
     learning_rate: float = setting("learn.learning_rate", 3e-4, "Adam's step size.", at_least=0)
     value_weight: float = setting("learn.value_weight", 0.5, "Weight of the value's squared error.", at_least=0)
     entropy_weight: float = setting("learn.entropy_weight", 0.0, "Weight of the entropy bonus.", at_least=0)
@@ -43,10 +50,9 @@ class PPOSettings(PolicyConfig, ABC):
     discount_factor: float = setting("collect.discount_factor", 0.99, "Gamma.", at_least=0, at_most=1)
     gae_lambda: float = setting("collect.gae_lambda", 0.95, "GAE's lambda.", at_least=0, at_most=1)
 
-    fixed = {  # noqa: RUF012
-        **PolicyConfig.fixed,
-        **{"model.sigma_type": "independent", "learn.kl_beta": 0, "learn.pretrained_model_path": None},
-    }
+    def problems(self) -> list[str]:
+        lacks_reference = self.kl_beta and self.reference_path is None
+        return ["learn.kl_beta needs learn.pretrained_model_path, the policy to stay near."] if lacks_reference else []
 
     @abstractmethod
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan: ...
@@ -70,7 +76,7 @@ class PPOConfig(PPOSettings):
     recompute_adv: bool = setting("recompute_adv", True, "Compute advantages anew for each epoch.")
     epochs: int = setting("learn.epoch_per_collect", 10, "Passes over each rollout.", at_least=1)
 
-    no_effect = (*PolicyConfig.no_effect, *NO_PRIORITIES, "learn.update_per_collect", "learn.kl_type")
+    no_effect = (*PolicyConfig.no_effect, *NO_PRIORITIES, "learn.update_per_collect", "other.replay_buffer")
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return RolloutPlan(repeats=self.epochs if self.recompute_adv else 1)
@@ -89,9 +95,8 @@ class OffPolicyPPOConfig(PPOSettings, OffPolicyConfig):
 
     no_effect = (
         *PolicyConfig.no_effect,
-        *("recompute_adv", "nstep", "learn.epoch_per_collect", "learn.nstep", "learn.nstep_return", "learn.kl_type"),
+        *("recompute_adv", "nstep", "learn.epoch_per_collect", "learn.nstep", "learn.nstep_return", "nstep_return"),
     )
-    fixed = {**PPOSettings.fixed, "nstep_return": False}  # noqa: RUF012
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         if on_policy:

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 from ding.accel.flat import FlatAdam, Target
-from ding.accel.runtime import Runtime
 from ding.config.settings import setting
 from ding.model.layers import Layers
 from ding.model.networks import QNetwork
@@ -17,7 +16,7 @@ from ding.policy.recurrent import RecurrentPolicy, SequenceSettings
 from ding.rl_utils.distributions import pick, weighted_mean
 from ding.rl_utils.returns import squash, td_target, unsquash
 from ding.utils.registry import POLICY_REGISTRY
-from ding.utils.types import Batch, Task
+from ding.utils.types import Batch
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,9 +43,8 @@ class R2D2Config(SequenceSettings, QNetworkSettings, EpsilonSettings):
 
     no_effect = (
         *SequenceSettings.no_effect,
-        *("model.lstm_type", "learn.target_update_freq", "collect.traj_len_inf", "collect.env_num", "eval.env_num"),
+        *("model.lstm_type", "learn.target_update_freq", "collect.traj_len_inf", "model.noise"),
     )
-    fixed = {**SequenceSettings.fixed, "model.noise": False}  # noqa: RUF012
 
     @property
     def span(self) -> dict[str, int]:
@@ -63,8 +61,8 @@ class R2D2Policy(RecurrentPolicy[R2D2Config]):
     Config = R2D2Config
     stochastic = False
 
-    def __init__(self, config: R2D2Config, task: Task, runtime: Runtime) -> None:
-        super().__init__(config, task, runtime)
+    def build(self) -> None:
+        config = self.config
         encoder, actions = [self.encoder.size, *self.layers.widths(config.encoder)], self.actions.size
         reads, shortcut = range(actions * config.prev_action), config.res_link
         torso = Memory(self.layers, encoder, encoder[-1], reads, "add" if shortcut else None)

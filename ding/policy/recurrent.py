@@ -62,13 +62,18 @@ class RecurrentPolicy(Policy[C]):
         config = self.config
         return config.ring(config.burn_in + config.unroll + config.nstep, lookback=config.burn_in + 1)
 
-    @torch.no_grad()
-    def decide(self, inputs: Batch) -> Batch:
+    def step(self, inputs: Batch) -> tuple[Tensor, Tensor]:
+        """The context for one choice, and the memory's state after it."""
         state, last_action = inputs["state"].split([self.memory.state_size, self.actions.size], -1)
         previous = torch.cat([last_action, inputs["prev_reward"][:, None]], -1)
         context, next_state = self.memory(self.encoder(inputs["obs"])[None], previous[None], state)
-        action = self.choose(context[0], inputs["noise"])
-        stored = {} if self.config.zero_init_states or not self.memory.state_size else {"state": state.clone()}
+        return context[0], next_state
+
+    @torch.no_grad()
+    def decide(self, inputs: Batch) -> Batch:
+        context, next_state = self.step(inputs)
+        action, size = self.choose(context, inputs["noise"]), self.memory.state_size
+        stored = {} if self.config.zero_init_states or not size else {"state": inputs["state"][:, :size].clone()}
         return {"action": action, "next_state": torch.cat([next_state, self.actions(action)], -1), **stored}
 
     def recall(self, state: Any, prev_action: ArrayLike | None, prev_reward: float | None) -> Columns:
@@ -111,7 +116,7 @@ class RecurrentPolicy(Policy[C]):
 
     def sequence_batches(self, window: Batch) -> Batch:
         """In minibatches, [K, time, batch, ...]. A mean times `share` is the mean over valid steps."""
-        shape = (-1, self.config.batch_size)
+        shape = (-1, self.batch_size)
         batches = {name: column.unflatten(1, shape).transpose(0, 1) for name, column in self.sequences(window).items()}
         share = batches["share"] = batches["valid"] / batches["valid"].float().mean((1, 2), keepdim=True)
         return batches | {"weight": share * batches["weight"] if "weight" in batches else share}

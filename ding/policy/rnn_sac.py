@@ -5,7 +5,6 @@ from dataclasses import dataclass
 import torch
 from gymnasium.spaces import Discrete
 
-from ding.accel.runtime import Runtime
 from ding.config.settings import setting
 from ding.model.recurrent import Memory
 from ding.policy.config import needs_actions
@@ -70,9 +69,8 @@ class RecurrentSACPolicy(SoftActorCritic[RecurrentSACConfig], RecurrentPolicy[Re
 
     Config = RecurrentSACConfig
 
-    def __init__(self, config: RecurrentSACConfig, task: Task, runtime: Runtime) -> None:
-        super().__init__(config, task, runtime)
-        self.build(self._torso("policy"), self._torso("q"))
+    def build(self) -> None:
+        self.assemble(self._torso("policy"), self._torso("q"))
 
     def _torso(self, name: str) -> tuple[Memory, list[int]]:
         lstm, cells, embedding, head, prev_action, prev_reward = (

@@ -6,7 +6,6 @@ from typing import ClassVar
 import torch
 from torch import Tensor
 
-from ding.accel.runtime import Runtime
 from ding.policy.config import ActorCriticSizes, needs_actions
 from ding.policy.soft import Contexts, SoftActorCritic, SoftSettings
 from ding.rl_utils.distributions import SquashedGaussian
@@ -37,10 +36,10 @@ class SACPolicy(SoftActorCritic[SACConfig]):
     Config: ClassVar[type[SoftSettings]] = SACConfig
     has_log_prob = True
 
-    def __init__(self, config: SACConfig, task: Task, runtime: Runtime) -> None:
-        super().__init__(config, task, runtime)
+    def build(self) -> None:
+        config = self.config
         (actor, size), (critic, _) = (self.layers.eyes(self.encoder.size, config.encoder) for _ in range(2))
-        self.build((actor, [size, *config.actor_head]), (critic, [size, *config.critic_head]))
+        self.assemble((actor, [size, *config.actor_head]), (critic, [size, *config.critic_head]))
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return self.config.ring(self.config.nstep)

@@ -60,11 +60,11 @@ C = TypeVar("C", bound=SoftSettings)
 
 
 class SoftActorCritic(Policy[C]):
-    """A subclass calls `build`, and supplies `contexts`."""
+    """A subclass calls `assemble`, and supplies `contexts`."""
 
     learns_off_policy = True
 
-    def build(self, actor: tuple[nn.Module, list[int]], critic: tuple[nn.Module, list[int]]) -> None:
+    def assemble(self, actor: tuple[nn.Module, list[int]], critic: tuple[nn.Module, list[int]]) -> None:
         """Each is a torso, and the widths from its output to a head's last hidden layer."""
         config, actions, discrete = self.config, self.actions.size, self.actions.discrete
         self.actor = self.adopt("actor", (Actor if discrete else GaussianActor)(self.layers, *actor, actions))

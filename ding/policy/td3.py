@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from ding.accel.flat import FlatAdam, Target
-from ding.accel.runtime import Runtime
 from ding.config.settings import setting
 from ding.model.networks import Actor, Critics
 from ding.policy.base import Policy
@@ -58,11 +57,11 @@ class TD3Policy(Policy[TD3Config]):
     stochastic = False
     learns_off_policy = True
 
-    def __init__(self, config: TD3Config, task: Task, runtime: Runtime) -> None:
-        super().__init__(config, task, runtime)
+    def build(self) -> None:
+        config = self.config
         layers, actions = self.layers, self.actions.size
         (actor, size), (critic, _) = (layers.eyes(self.encoder.size, config.encoder) for _ in range(2))
-        self.actor = self.adopt("actor", Actor(layers, actor, [size, *config.actor_head], actions))
+        self.actor = self.adopt("actor", Actor(layers, actor, [size, *config.actor_head], actions, squash=True))
         critics = Critics(layers, critic, [size, *config.critic_head], actions, discrete=False, twin=config.twin_critic)
         self.critics = self.adopt("critics", critics)
         self.actor_optimizer = FlatAdam(self.actor.parameters(), config.learning_rate_actor)
@@ -75,7 +74,7 @@ class TD3Policy(Policy[TD3Config]):
             "optimizer_actor": self.actor_optimizer,
             "optimizer_critic": self.critic_optimizer,
         }
-        self._update_actor = runtime.capture(self.update_actor)
+        self._update_actor = self.runtime.capture(self.update_actor)
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return self.config.ring(self.config.nstep)
@@ -84,7 +83,7 @@ class TD3Policy(Policy[TD3Config]):
         return self.actor.torso(self.encoder(obs))
 
     def preference(self, context: Tensor) -> Tensor:
-        return self.actor(context).tanh()
+        return self.actor(context)
 
     def noise(self, count: int) -> np.ndarray:
         return self.rng.normal(0, self.config.noise_sigma, (count, self.actions.size))
@@ -120,7 +119,7 @@ class TD3Policy(Policy[TD3Config]):
         actor, critics = self.target_actor.network, self.target.network
         with torch.no_grad():
             features = self.encoder(batch["next_obs"])
-            next_action = (actor(actor.torso(features)).tanh() + batch["smoothing"]).clamp(-1, 1)
+            next_action = (actor(actor.torso(features)) + batch["smoothing"]).clamp(-1, 1)
             next_value = critics(critics.torso(features), next_action).amin(0)
             target = td_target(batch["reward"], batch["discount"], next_value)
         values = self.critics(self.critics.torso(self.encoder(batch["obs"])), self.actions(batch["action"]))

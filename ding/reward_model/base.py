@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
 from torch import Tensor, nn
@@ -66,6 +67,7 @@ class RewardModel(ABC, Generic[C]):
     Config: ClassVar[type[RewardConfig]] = RewardConfig
     column = "reward"  # the column of a window that its scores are added to
     portable = True  # whether it can score steps outside its own run
+    capturable = True  # whether `score` keeps to tensor ops
 
     def __init__(self, config: C, context: Context) -> None:
         self.config, self.context, self.runtime = config, context, context.runtime
@@ -97,6 +99,9 @@ class RewardModel(ABC, Generic[C]):
     def train(self, sample: Sampler) -> Batch:
         """Once a round: learn from the agent's steps, and return metrics."""
         return {}
+
+    def save_own(self, folder: Path, name: str) -> None:
+        """Write what the run's saved reward cannot hold."""
 
     @abstractmethod
     def score(self, steps: Batch) -> Tensor:

@@ -22,7 +22,7 @@ class BonusConfig(RewardConfig):
     mode: Literal["add", "assign", "new"] = setting(
         "intrinsic_reward_type", "add", "Add the bonus to the env's reward, replace that, or give it a PPO critic."
     )
-    bonus_weight: float = setting("intrinsic_reward_weight", 0.01, "Weight of the scaled bonus.", at_least=0)
+    bonus_weight: float | None = setting("intrinsic_reward_weight", 0.01, "Weight of the scaled bonus.", at_least=0)
     scale_env_reward: bool = setting("extrinsic_reward_norm", True, "Divide the env's reward by the next key.")
     env_reward_max: float = setting("extrinsic_reward_norm_max", 1.0, "The env's largest reward.", above=0)
     hidden_sizes: tuple[int, ...] = setting(
@@ -121,4 +121,5 @@ class BonusModel(RewardModel[C]):
         return self._update.scan({name: steps[name].unflatten(0, shape) for name in ("obs", "action", "next_obs")})
 
     def score(self, steps: Batch) -> Tensor:
-        return self.error(steps) * (self.config.bonus_weight / self.scale.std)
+        weight = type(self.config).bonus_weight if self.config.bonus_weight is None else self.config.bonus_weight
+        return self.error(steps) * (weight / self.scale.std)

@@ -17,7 +17,7 @@ from ding.utils.types import Batch
 
 @dataclass(frozen=True, kw_only=True)
 class ICMConfig(BonusConfig):
-    bonus_weight: float = setting("intrinsic_reward_weight", 0.003, "Weight of the scaled bonus.", at_least=0)
+    bonus_weight: float | None = setting("intrinsic_reward_weight", 0.003, "Weight of the scaled bonus.", at_least=0)
     reverse_scale: float = setting("reverse_scale", 1.0, "Multiplies the inverse loss's weight of 0.8.", at_least=0)
 
 

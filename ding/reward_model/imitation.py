@@ -41,7 +41,7 @@ class ImitationConfig(RewardConfig):
         return self.expert_data_path or (self.data_path or Path()) / "expert_data.pkl"
 
     def problems(self) -> list[str]:
-        if self.expert_data_path is None and self.data_path is None:
+        if self.expert_data_path is None and self.data_path is None and self.expert_model_path is None:
             return ["expert_data_path is missing. It is the file of demonstrations to imitate."]
         return []
 

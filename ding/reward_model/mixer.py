@@ -33,7 +33,8 @@ class Mixer:
         self.learned = [term for term in terms if not isinstance(term.model, EnvReward)]
         self._training = [term for term in self.learned if not term.frozen]
         self._annotate = self.annotator()
-        self._score = runtime.capture(self.rewards) if self.learned else self.rewards
+        captured = self.learned and all(term.model.capturable for term in terms)
+        self._score = runtime.capture(self.rewards) if captured else self.rewards
 
     def annotator(self) -> Annotator:
         """Returns the steps that it is given, with the columns that the models add."""

@@ -30,6 +30,8 @@ class REDConfig(ImitationConfig):
         "quantile", 0.95, "Calibration pays this share of held-out expert steps 0.5 or more.", above=0, at_most=1
     )
 
+    no_effect = (*ImitationConfig.no_effect, "target_new_data_count")
+
 
 @REWARD_MODEL_REGISTRY.register("red")
 class RED(ImitationModel[REDConfig]):

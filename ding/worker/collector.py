@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ding.envs.manager import EnvManager
+from ding.utils.timer import Timer
 from ding.utils.types import Columns
 
 Actor = Callable[..., Columns]
@@ -22,8 +23,8 @@ class Episode(NamedTuple):
 
 
 class Collector:
-    def __init__(self, envs: EnvManager, actor: Actor) -> None:
-        self.envs, self._actor = envs, actor
+    def __init__(self, envs: EnvManager, actor: Actor, timer: Timer | None = None) -> None:
+        self.envs, self._actor, self._lap = envs, actor, (timer or Timer()).lap
         self.reset()
 
     def reset(self) -> None:
@@ -36,12 +37,14 @@ class Collector:
     def step(self) -> Columns:
         """One step of every env, [env, ...]."""
         decision = self._actor(self.envs.obs, **self.memory)
+        self._lap("act")
         step = decision | self.envs.step(decision["action"])
         if "next_state" in step:
             self.memory = {"state": step.pop("next_state"), "prev_reward": step["env_reward"].copy()}
         self.returns += step["env_reward"]
         self.lengths += 1
         self._finish(self.envs.first)
+        self._lap("env")
         return step
 
     def collect(self, length: int) -> Columns:

@@ -45,11 +45,13 @@ def _read(file: Path, trust_pickle: bool) -> tuple[str, Demos]:
     return table.read(file)
 
 
-def save_demos(demos: Demos, path: PathLike, by_episode: bool = False) -> None:
+def save_demos(demos: Demos, path: PathLike, by_episode: bool = False, as_hdf5: bool = False) -> None:
     """`by_episode` makes a `.pkl` a list of episodes, as DI-engine's episodic collector does."""
     file = Path(path).expanduser()
     with atomic_write(file) as stream:
-        if file.suffix.lower() == ".pkl":
+        if as_hdf5 or file.suffix.lower() in (".h5", ".hdf5"):
+            hdf5.write(demos, stream)
+        elif file.suffix.lower() == ".pkl":
             di_engine.write(demos, stream, by_episode)
         else:
             npz.write(demos, stream)

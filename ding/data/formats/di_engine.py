@@ -14,6 +14,11 @@ from ding.utils.observations import as_records
 
 
 def write(demos: Demos, stream: BinaryIO, by_episode: bool) -> None:
+    episodes = as_episodes(demos)
+    pickle.dump(episodes if by_episode else [step for steps in episodes for step in steps], stream, protocol=4)
+
+
+def as_episodes(demos: Demos) -> list[list[dict[str, Any]]]:
     columns = {"obs": demos.obs, "next_obs": demos.next_obs, "action": demos.action}
     if demos.reward is not None:
         columns["reward"] = demos.reward.astype(np.float32)
@@ -23,7 +28,7 @@ def write(demos: Demos, stream: BinaryIO, by_episode: bool) -> None:
         terminated, truncated = bool(demos.terminated[row]), bool(demos.truncated[row])
         ours = {"terminated": terminated, "truncated": truncated, "episode": int(episode)}
         episodes[episode].append({**step, "done": terminated or truncated, **ours})
-    pickle.dump(episodes if by_episode else [step for steps in episodes for step in steps], stream, protocol=4)
+    return episodes
 
 
 def _tensors(value: Any) -> Any:
@@ -44,12 +49,13 @@ def _from_steps(steps: Sequence[Any], episode: np.ndarray | None) -> Demos:
     obs, action, next_obs, done = (_gather(steps, name) for name in ("obs", "action", "next_obs", "done"))
     reward = _gather(steps, "reward") if "reward" in steps[0] else None
     done = done.reshape(len(steps)).astype(bool)
+    ours = {name: _gather(steps, name) for name in ("terminated", "truncated", "episode") if name in steps[0]}
     if reward is not None and reward[0].size > 1:
         next_obs, done = _unfold(obs, next_obs, done, _gather(steps, "value_gamma").reshape(len(steps)))
+        ours |= {name: ours[name] & done for name in ours.keys() - {"episode"}}
         reward = reward[:, 0]
     if action.dtype.kind in "iu" and action.shape[1:] == (1,):
         action = action[:, 0]
-    ours = {name: _gather(steps, name) for name in ("terminated", "truncated", "episode") if name in steps[0]}
     if "episode" not in ours:
         ours["episode"] = _chain(obs, next_obs, done) if episode is None else episode
     return Demos.from_arrays(obs, action, next_obs, reward, **{"terminated": done, **ours})

@@ -1,16 +1,20 @@
-"""HDF5 files: Minari's groups of episodes, and D4RL's flat columns."""
+"""HDF5 files: Minari's groups of episodes, and the flat columns of D4RL and of DI-engine."""
 
+import io
 import re
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 import numpy as np
 
 from ding.data.demos import Demos
 from ding.data.formats.episodes import from_episodes, no_actions
 from ding.utils.errors import InputError
+from ding.utils.files import require_known_version
 from ding.utils.observations import as_records
 
+FORMAT_VERSION = 1
+_OURS = ("obs", "action", "next_obs", "reward", "terminated", "truncated", "episode")
 _D4RL = dict(
     obs="observations",
     action="actions",
@@ -24,12 +28,29 @@ _MINARI = dict(
 )
 
 
-def read(file: Path) -> tuple[str, Demos]:
+def _h5py() -> Any:
     try:
         import h5py
     except ImportError:
-        raise InputError("It is HDF5, which needs h5py: install ding-rl with its 'hdf5' extra.") from None
-    with h5py.File(file, "r") as root:
+        raise InputError("HDF5 needs h5py: install ding-rl with its 'hdf5' extra.") from None
+    return h5py
+
+
+def write(demos: Demos, stream: BinaryIO) -> None:
+    """DI-engine's columns, and ours beside them."""
+    content = io.BytesIO()
+    with _h5py().File(content, "w") as root:
+        root.attrs["format_version"], root["done"] = FORMAT_VERSION, demos.terminated | demos.truncated
+        root.update({name: column for name in _OURS if (column := getattr(demos, name)) is not None})
+    stream.write(content.getbuffer())
+
+
+def read(file: Path) -> tuple[str, Demos]:
+    with _h5py().File(file, "r") as root:
+        if "obs" in root:
+            require_known_version(int(root.attrs.get("format_version", 1)), FORMAT_VERSION, "It")
+            columns = _columns(root, {"terminated": "done"}) | _columns(root, {name: name for name in _OURS})
+            return "DI-engine HDF5", Demos.from_arrays(**{"action": no_actions(len(columns["obs"])), **columns})
         if "observations" in root:
             columns = _columns(root, _D4RL)
             return "D4RL", Demos.from_arrays(**{"action": no_actions(len(columns["obs"])), **columns})

@@ -1,3 +1,7 @@
-"""The module that configs list in `import_names` for env type `cartpole`."""
+"""The env type `cartpole`, at DI-engine's import path."""
 
-import ding.envs  # noqa: F401  (registers it)
+from ding.envs.ding_wrapper import PresetEnv
+
+
+class CartPoleEnv(PresetEnv):
+    kind = "cartpole"

@@ -1,3 +1,7 @@
-"""The module that configs list in `import_names` for env type `pendulum`."""
+"""The env type `pendulum`, at DI-engine's import path."""
 
-import ding.envs  # noqa: F401  (registers it)
+from ding.envs.ding_wrapper import PresetEnv
+
+
+class PendulumEnv(PresetEnv):
+    kind = "pendulum"

@@ -1,0 +1,1 @@
+"""Adapters for what DI-engine's users bring: their envs, models, reward models, checkpoints and scripts."""

@@ -1,0 +1,86 @@
+"""A user's `BaseRewardModel`, as one of the loop's reward models."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from easydict import EasyDict
+from torch import Tensor
+
+from ding.compat.steps import as_numpy, to_steps
+from ding.config.files import merged
+from ding.config.settings import OpenSection
+from ding.reward_model.base import Cadence, Context, RewardConfig, RewardModel
+from ding.reward_model.protocol import BaseRewardModel
+from ding.utils.errors import RunError
+from ding.utils.types import Batch, Columns, Sampler
+
+_READ = ("obs", "action", "env_reward", "next_obs", "terminated", "truncated")
+
+
+@dataclass(frozen=True, kw_only=True)
+class UserRewardConfig(RewardConfig, OpenSection):
+    no_effect = ()  # the user's model may read any key
+
+
+class _Scalars:
+    """Stands in for a TensorBoard writer. Scalars join the run's own, and all else is dropped."""
+
+    def __init__(self) -> None:
+        self.latest: Batch = {}
+
+    def add_scalar(self, tag: str, scalar_value: Any, *_: Any, **__: Any) -> None:
+        self.latest[tag.removeprefix("reward_model/")] = torch.as_tensor(scalar_value).detach().float()
+
+    def __getattr__(self, name: str) -> Callable[..., None]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return _ignore
+
+
+def _ignore(*_: Any, **__: Any) -> None:
+    pass
+
+
+class UserReward(RewardModel[UserRewardConfig]):
+    """`estimate` is given single steps, before any n-step sum or advantage is made of them."""
+
+    portable = capturable = False
+
+    def __init__(self, kind: type[BaseRewardModel], config: UserRewardConfig, context: Context) -> None:
+        super().__init__(config, context)
+        settings = EasyDict(merged(kind.default_config(), config.raw))
+        self._scalars, self._trainings = _Scalars(), 0
+        self._cadence = Cadence(settings.get("target_new_data_count", 1))
+        self._clear_every = settings.get("clear_buffer_per_iters", 1)
+        self.inner = kind(settings, device=context.runtime.device.type, tb_logger=self._scalars)
+
+    def observe(self, steps: Columns) -> None:
+        self._cadence.add(steps)
+        self.inner.collect_data(to_steps({name: steps[name] for name in _READ}, self.context.task))
+
+    def train(self, sample: Sampler) -> Batch:
+        if not self._cadence.take():
+            return {}
+        self.inner.train()
+        self._trainings += 1
+        if self._trainings % self._clear_every == 0:
+            self.inner.clear_data()
+        return dict(self._scalars.latest)
+
+    def score(self, steps: Batch) -> Tensor:
+        shape = steps["env_reward"].shape
+        columns = {name: as_numpy(steps[name] if len(shape) == 2 else steps[name][:, None]) for name in _READ}
+        given = to_steps(columns, self.context.task)
+        scored = self.inner.estimate(given)
+        if not isinstance(scored, list | tuple) or len(scored) != len(given):
+            raise RunError(f"{type(self.inner).__name__}.estimate must return a list as long as the one it is given.")
+        rewards = torch.tensor([as_numpy(step["reward"]).item() for step in scored], dtype=torch.float32)
+        if not rewards.isfinite().all():
+            raise RunError(f"{type(self.inner).__name__}.estimate gave a NaN or infinite reward.")
+        return rewards.view(-1, shape[0]).T.reshape(shape).to(self.runtime.device)
+
+    def save_own(self, folder: Path, name: str) -> None:
+        self.inner.save(str(folder), name)

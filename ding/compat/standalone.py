@@ -1,0 +1,133 @@
+"""Our reward models behind DI-engine's interface, for a training loop of the user's own."""
+
+import importlib
+import itertools
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from easydict import EasyDict
+from gymnasium.spaces import Box, Discrete
+
+from ding.accel.runtime import Runtime
+from ding.compat.steps import as_numpy, to_columns
+from ding.config.binder import Binder
+from ding.config.files import copy_tree, merged
+from ding.data.fit import fit_to_task
+from ding.data.formats import load_demos
+from ding.reward_model.base import Context, RewardConfig
+from ding.reward_model.env import EnvReward
+from ding.reward_model.imitation import ImitationConfig
+from ding.reward_model.mixer import Mixer, Term
+from ding.reward_model.protocol import BaseRewardModel, Step
+from ding.utils.errors import InputError, Problems
+from ding.utils.registry import REWARD_MODEL_REGISTRY
+from ding.utils.state import Parts
+from ding.utils.types import Batch, Columns, Task
+
+_STANDALONE = ("gail", "pwil", "red", "pdeil", "rnd", "icm")
+
+
+def create(cfg: Mapping[str, Any], device: str, tb_logger: Any) -> BaseRewardModel:
+    for name in cfg.get("import_names", ()):
+        importlib.import_module(name)
+    kind = REWARD_MODEL_REGISTRY.find(cfg.get("type"), "reward_model.type")
+    if issubclass(kind, BaseRewardModel):
+        return kind(EasyDict(merged(kind.default_config(), cfg)), device=device, tb_logger=tb_logger)
+    if cfg["type"] not in _STANDALONE:
+        raise InputError(
+            f"reward_model.type {cfg['type']!r} runs only in a pipeline. Choose from: {', '.join(_STANDALONE)}."
+        )
+    return Standalone(cfg, device, tb_logger)
+
+
+class Standalone(BaseRewardModel):
+    """There is no env to ask, so its spaces and scales come from the first steps that it is given."""
+
+    def __init__(self, cfg: Mapping[str, Any], device: str, tb_logger: Any) -> None:
+        self._kind, self._writer, self._trainings = cfg["type"], tb_logger, itertools.count()
+        binder = Binder(
+            {"reward_model": {key: copy_tree(value) for key, value in cfg.items() if key != "type"}},
+            problems := Problems(),
+        )
+        self._config: Any = binder.bind(REWARD_MODEL_REGISTRY[self._kind].Config, "reward_model", repr(self._kind))
+        binder.finish()
+        problems.raise_any()
+        self._runtime = Runtime(torch.initial_seed() % 2**63, torch.device(device))
+        self._rng = self._runtime.rng("steps")
+        config = self._config
+        self._demos = (
+            load_demos(config.demos_path, trust_pickle=config.trust_pickle)
+            if isinstance(config, ImitationConfig)
+            else None
+        )
+        self._mixer: Mixer | None = None
+        self._waiting_state: Mapping[str, Any] = {}
+        self._collected: list[Columns] = []
+
+    def _columns(self, data: list[Step]) -> tuple[Mixer, Columns]:
+        """The steps as one env's, [time, 1, ...]."""
+        if self._mixer is None:
+            self._task = self._task_of(data)
+        steps = {name: column[:, None] for name, column in to_columns(data, self._task).items()}
+        if self._mixer is None:
+            # A caller's loop bootstraps as it sees fit, so no reward is added for an absorbing state.
+            twice = {name: np.concatenate([column, column]) for name, column in steps.items()}  # one step has no spread
+            context = Context(self._task, self._runtime, 0.99, True, self._kind, len(self._demos or ()), twice)
+            model = REWARD_MODEL_REGISTRY[self._kind](self._config, context)
+            if self._demos is not None:
+                model.fit(fit_to_task(self._demos, self._task, str(self._config.demos_path)))
+            terms = [
+                Term(self._kind, model, 1.0),
+                Term("env", EnvReward(RewardConfig(), context), self._config.env_weight),
+            ]
+            self._mixer = Mixer(terms, self._runtime)
+            self._parts = Parts({"model": model.model, **model.training_state})
+            self.load_state_dict(self._waiting_state)
+        return self._mixer, steps
+
+    def _task_of(self, data: list[Step]) -> Task:
+        obs, actions = as_numpy(data[0]["obs"]), np.array([as_numpy(step["action"]) for step in data])
+        observations = Box(0, 255, obs.shape, np.uint8) if obs.dtype == np.uint8 else Box(-np.inf, np.inf, obs.shape)
+        if actions.dtype.kind == "f":
+            return Task("of these steps", observations, Box(-np.inf, np.inf, actions.shape[1:]))
+        stated = np.max(getattr(self._config, "action_shape", None) or getattr(self._config, "a_size", None) or 2)
+        seen = max(actions.max(), self._demos.action.max() if self._demos else 0) + 1
+        return Task("of these steps", observations, Discrete(int(max(stated, seen))))
+
+    def collect_data(self, data: list[Step]) -> None:
+        mixer, steps = self._columns(data)
+        self._collected.append(mixer.observe(steps))
+
+    def train(self) -> None:
+        if self._mixer is None or not self._collected:
+            return
+        rows = {name: np.concatenate([steps[name][:, 0] for steps in self._collected]) for name in self._collected[0]}
+
+        def sample(count: int) -> Batch:
+            index = self._rng.integers(len(rows["obs"]), size=count)
+            return self._runtime.batch({name: column[index] for name, column in rows.items()})
+
+        metrics, number = self._mixer.train(sample), next(self._trainings)
+        for name, values in metrics.items() if self._writer is not None else ():
+            self._writer.add_scalar(f"reward_model/{name}", values.mean().item(), number)
+
+    def estimate(self, data: list[Step]) -> list[Step]:
+        """To PWIL, the steps are in time order, and start an episode."""
+        mixer, steps = self._columns(data)
+        scores = mixer.rewards(self._runtime.batch(mixer.annotator()(steps)))
+        return [
+            {**step, **{name: column[row].cpu() for name, column in scores.items()}} for row, step in enumerate(data)
+        ]
+
+    def clear_data(self) -> None:
+        self._collected.clear()
+
+    def state_dict(self) -> dict[str, Any]:
+        return dict(self._waiting_state) if self._mixer is None else self._parts.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._waiting_state = state
+        if state and self._mixer is not None:
+            self._parts.load_state_dict(state)

@@ -1,0 +1,80 @@
+"""Converts between our columns and DI-engine's lists of one dict a step."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils._pytree import tree_map
+
+from ding.reward_model.protocol import Step
+from ding.utils.observations import Packer, as_records
+from ding.utils.types import Columns, Task
+
+
+def as_numpy(value: Any) -> Any:
+    """Of a tensor, an array or a number, or of dicts and tuples of those."""
+    value = dict(value) if isinstance(value, Mapping) else value
+    if isinstance(value, dict | tuple):
+        return tree_map(as_numpy, value)
+    return value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else np.asarray(value)
+
+
+def pack_all(observations: Sequence[Any], task: Task) -> np.ndarray:
+    space = task.observation_space
+    records = as_records([as_numpy(obs) for obs in observations])
+    if space.shape is not None:
+        return Packer(space).pack(records.reshape(len(records), *space.shape))
+    return Packer(space).pack(records if records.dtype.names else tuple(records.T))
+
+
+def to_columns(steps: Sequence[Step], task: Task) -> Columns:
+    """[step, ...]. Of a reward that holds n steps, it is the first."""
+    space = task.action_space
+    actions = np.array([as_numpy(step["action"]) for step in steps], np.float32 if space.shape else np.int64)
+    done = np.array([bool(step.get("done", False)) for step in steps])
+    truncated = np.array([bool(step.get("truncated", False)) for step in steps])
+    return {
+        "obs": pack_all([step["obs"] for step in steps], task),
+        "action": actions.reshape(len(steps), *(space.shape or ())),
+        "env_reward": np.array([as_numpy(step.get("reward", 0)).flat[0] for step in steps], np.float32),
+        "next_obs": pack_all([step.get("next_obs", step["obs"]) for step in steps], task),
+        "terminated": done & ~truncated,
+        "truncated": truncated,
+        "first": np.append(True, done[:-1]),
+    }
+
+
+def to_steps(columns: Columns, task: Task) -> list[Step]:
+    """From [time, env, ...], one env after another. The tensors are on the CPU, and the caller's to change."""
+    rows = {name: column.swapaxes(0, 1).reshape(-1, *column.shape[2:]).copy() for name, column in columns.items()}
+    unpack = Packer(task.observation_space).unpack
+    fields = {
+        "obs": _tensors(unpack(rows["obs"])),
+        "next_obs": _tensors(unpack(rows["next_obs"])),
+        "action": _tensors(rows["action"]),
+        "reward": _tensors(rows["env_reward"]),
+        "done": (rows["terminated"] | rows["truncated"]).tolist(),
+    }
+    return [dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=True)]
+
+
+def _tensors(column: np.ndarray) -> Sequence[Any]:
+    if names := column.dtype.names:
+        parts = zip(*(_tensors(column[name].copy()) for name in names), strict=True)
+        return [dict(zip(names, row, strict=True)) for row in parts]
+    return torch.from_numpy(column if column.ndim > 1 else column[:, None]).unbind()
+
+
+def fold_steps(steps: Sequence[Step], nstep: int, gamma: float) -> list[Step]:
+    """Each step with the next `nstep` rewards of its episode, padded with zeros, and their `value_gamma`."""
+    folded = []
+    for start, step in enumerate(steps):
+        ahead = steps[start : start + nstep]
+        ahead = ahead[: next((i + 1 for i, other in enumerate(ahead) if other["done"]), nstep)]
+        reward = torch.tensor([as_numpy(other["reward"]).item() for other in ahead] + [0.0] * (nstep - len(ahead)))
+        ending: Step = {
+            name: ahead[-1][name] for name in ("next_obs", "done", "truncated", "terminated") if name in ahead[-1]
+        }
+        folded.append({**step, **ending, "reward": reward, "value_gamma": gamma ** len(ahead)})
+    return folded

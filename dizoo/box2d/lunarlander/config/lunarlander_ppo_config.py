@@ -1,0 +1,25 @@
+"""PPO on LunarLander. Needs the `box2d` extra."""
+
+from easydict import EasyDict
+
+lunarlander_ppo_config = main_config = EasyDict(
+    exp_name="lunarlander_ppo_seed0",
+    max_env_step=1_000_000,
+    env=dict(
+        env_id="LunarLander-v3", collector_env_num=16, evaluator_env_num=10, n_evaluator_episode=30, stop_value=240
+    ),
+    policy=dict(
+        cuda=False,
+        obs_norm=True,
+        recompute_adv=False,
+        model=dict(encoder_hidden_size_list=[64], share_encoder=False, activation="tanh"),
+        learn=dict(epoch_per_collect=8, batch_size=128, learning_rate=1e-3, entropy_weight=0.01),
+        collect=dict(n_sample=2048, discount_factor=0.995, gae_lambda=0.97),
+        eval=dict(evaluator=dict(eval_freq=5120)),
+    ),
+)
+lunarlander_ppo_create_config = create_config = EasyDict(
+    env=dict(type="lunarlander", import_names=["dizoo.box2d.lunarlander.envs.lunarlander_env"]),
+    env_manager=dict(type="base"),
+    policy=dict(type="ppo"),
+)

@@ -1,0 +1,3 @@
+from dizoo.mujoco.envs.mujoco_env import MujocoEnv
+
+__all__ = ["MujocoEnv"]

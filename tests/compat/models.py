@@ -1,0 +1,82 @@
+"""Models that are written against DI-engine's contracts alone."""
+
+import torch
+from torch import nn
+
+
+def mlp(inputs, outputs):
+    return nn.Sequential(nn.Linear(inputs, 32), nn.ReLU(), nn.Linear(32, outputs))
+
+
+class Plain(nn.Module):
+    def __init__(self, obs, actions, continuous=False, extra=None):
+        super().__init__()
+        self.layers, self.key = mlp(obs, actions), "action" if continuous else "logit"
+        self.layers.insert(1, extra or nn.Identity())
+        self.frozen = nn.Parameter(torch.ones(()), requires_grad=False)
+
+    def forward(self, obs):
+        return {self.key: self.layers(obs) * self.frozen}
+
+
+class ActorCritic(nn.Module):
+    def __init__(self, obs, actions, continuous):
+        super().__init__()
+        self.actor, self.critic = mlp(obs, actions), mlp(obs, 1)
+        self.log_sigma = nn.Parameter(torch.zeros(1, actions)) if continuous else None
+
+    def forward(self, obs, mode):
+        logit = self.actor(obs)
+        if self.log_sigma is not None:
+            logit = {"mu": logit, "sigma": self.log_sigma.exp() + torch.zeros_like(logit)}
+        outputs = {"logit": logit, "value": self.critic(obs).squeeze(1)}
+        return {"compute_actor": {"logit": logit}, "compute_critic": {"value": outputs["value"]}}.get(mode, outputs)
+
+
+class QActorCritic(nn.Module):
+    """The actor and the critics share their first layer."""
+
+    def __init__(self, obs, actions, kind):
+        super().__init__()
+        self.kind, encoder = kind, nn.Linear(obs, 8)
+        self.actor = nn.Sequential(encoder, mlp(8, actions * (2 if kind == "sac" else 1)))
+        heads = [
+            mlp(8, actions) if kind == "discrete_sac" else mlp(8 + actions, 1) for _ in range(1 + (kind != "ddpg"))
+        ]
+        self.critic = nn.ModuleList([encoder, *heads])
+
+    def forward(self, inputs, mode):
+        if mode == "compute_actor":
+            output = self.actor(inputs)
+            if self.kind == "sac":
+                mean, log_sigma = output.chunk(2, 1)
+                return {"logit": [mean, log_sigma.clamp(-5, 2).exp()]}
+            return {"logit": output} if self.kind == "discrete_sac" else {"action": output.tanh()}
+        encoder, *heads = self.critic
+        pair = (
+            encoder(inputs) if self.kind == "discrete_sac" else torch.cat([encoder(inputs["obs"]), inputs["action"]], 1)
+        )
+        values = [head(pair).squeeze(1) for head in heads]
+        return {"q_value": values if len(values) > 1 else values[0]}
+
+
+class Recurrent(nn.Module):
+    def __init__(self, obs, actions):
+        super().__init__()
+        self.lstm, self.head = nn.LSTM(obs, 16), nn.Linear(16, actions)
+
+    def forward(self, inputs, inference=False, saved_state_timesteps=None):
+        obs, blank = inputs["obs"], dict(h=torch.zeros(1, 1, 16), c=torch.zeros(1, 1, 16))
+        state = tuple(torch.cat([(row or blank)[key] for row in inputs["prev_state"]], 1) for key in "hc")
+        output, (h, c) = self.lstm(obs[None] if inference else obs, state)
+        next_state = [dict(h=one, c=other) for one, other in zip(h.split(1, 1), c.split(1, 1), strict=True)]
+        return {"logit": self.head(output[0] if inference else output), "next_state": next_state}
+
+
+def model_for(name, obs, actions, continuous):
+    torch.manual_seed(0)
+    if name in ("dqn", "bc"):
+        return Plain(obs, actions, continuous)
+    if name == "r2d2":
+        return Recurrent(obs, actions)
+    return ActorCritic(obs, actions, continuous) if name.startswith("ppo") else QActorCritic(obs, actions, name)
