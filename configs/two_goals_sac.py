@@ -5,17 +5,18 @@ python -m ding.entry -c configs/two_goals_sac.py --set reward_model.type=red --s
 
 main_config = dict(
     exp_name="runs/two_goals_sac",
-    max_env_step=5000,
+    max_env_step=16_000,
     env=dict(env_id="dizoo.toy:TwoGoals-v0", collector_env_num=8),
     policy=dict(
-        random_collect_size=1000,
+        random_collect_size=4000,
         learn=dict(
-            update_per_collect=8,
+            update_per_collect=4,
             batch_size=128,
             learning_rate_q=1e-3,
             learning_rate_policy=1e-3,
-            learning_rate_alpha=1e-3,
-            target_theta=0.01,
+            learning_rate_alpha=3e-4,
+            alpha=0.3,
+            target_theta=0.02,
             discount_factor=0.95,
         ),
         collect=dict(n_sample=8),

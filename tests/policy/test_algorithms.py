@@ -57,7 +57,9 @@ def test_sac_matches_a_hand_worked_update(target_entropy, alpha_rises):
     policy, _ = built("sac", settings={"policy.learn.target_entropy": target_entropy}, continuous=True)
     make_constant(policy.actor.mean, [0.0])
     make_constant(policy.actor.log_std, [0.0])
-    for critic, value in zip([*policy.critics, *policy.target.network], [3.0, 5.0, 20.0, 10.0], strict=True):
+    for critic, value in zip(
+        [*policy.critics.heads, *policy.target.network.heads], [3.0, 5.0, 20.0, 10.0], strict=True
+    ):
         make_constant(critic[-1], [value])
     zero = torch.zeros(1, 1)
     metrics = policy.update(transition(action=zero, noise=zero, next_noise=zero))
@@ -67,7 +69,46 @@ def test_sac_matches_a_hand_worked_update(target_entropy, alpha_rises):
     assert metrics["critic_loss"].item() == pytest.approx(((3 - target) ** 2 + (5 - target) ** 2) / 2)
     assert metrics["policy_loss"].item() == pytest.approx(0.2 * log_prob - 3)
     assert (policy.temperature["log_alpha"].exp() > 0.2) == alpha_rises
-    assert policy.target.network[0][-1].bias.item() == pytest.approx(0.995 * 20 + 0.005 * 3, abs=1e-4)
+    assert policy.target.network.heads[0][-1].bias.item() == pytest.approx(0.995 * 20 + 0.005 * 3, abs=1e-4)
+
+
+def test_discrete_sac_takes_exact_expectations():
+    """The policy is (1/4, 3/4), and each action's value is the lower critic's."""
+    policy, _ = built("discrete_sac")
+    make_constant(policy.actor.head[-1], [0.0, math.log(3)])
+    values = [[3.0, 9.0], [5.0, 7.0], [20.0, 4.0], [8.0, 12.0]]
+    for critic, value in zip([*policy.critics.heads, *policy.target.network.heads], values, strict=True):
+        make_constant(critic[-1], value)
+    metrics = policy.update(transition(action=torch.tensor([0])))
+
+    entropy = -0.25 * math.log(0.25) - 0.75 * math.log(0.75)
+    target = 1 + 0.5 * (0.25 * 8 + 0.75 * 4 + 0.2 * entropy)
+    assert metrics["critic_loss"].item() == pytest.approx(((3 - target) ** 2 + (5 - target) ** 2) / 2)
+    assert metrics["policy_loss"].item() == pytest.approx(-(0.25 * 3 + 0.75 * 7 + 0.2 * entropy))
+
+
+def test_td3_bootstraps_from_the_lower_target_and_clips_its_smoothing():
+    policy, _ = built("td3", settings={"policy.learn.noise_sigma": 5.0}, continuous=True)
+    for critic, value in zip(
+        [*policy.critics.heads, *policy.target.network.heads], [3.0, 5.0, 20.0, 10.0], strict=True
+    ):
+        make_constant(critic[-1], [value])
+    metrics = policy.update(transition(action=torch.zeros(1, 1), smoothing=torch.zeros(1, 1)))
+    assert metrics["critic_loss"].item() == pytest.approx(((3 - 6) ** 2 + (5 - 6) ** 2) / 2)
+
+    flags, numbers = torch.zeros(1, 64, dtype=torch.bool), torch.zeros(1, 64, 2)
+    window = dict(obs=numbers, next_obs=numbers, action=numbers, reward=numbers[..., 0])
+    smoothing = policy.prepare(window | dict(terminated=flags, truncated=flags, edge=~flags))["smoothing"]
+    assert (smoothing.min(), smoothing.max()) == (-0.5, 0.5)
+
+
+@pytest.mark.parametrize(("name", "actor_steps"), [("td3", 6), ("ddpg", 12)])
+def test_the_actor_is_delayed_in_td3_alone(name, actor_steps):
+    policy = serial_pipeline(
+        pair(name, settings={"policy.learn.update_per_collect": 3}, continuous=True), max_train_iter=12
+    )
+    for optimizer, steps in ((policy.critic_optimizer, 12), (policy.actor_optimizer, actor_steps)):
+        assert optimizer.weight.item() == pytest.approx(sum(0.9**step for step in range(steps)))
 
 
 @pytest.mark.parametrize("recompute", [False, True])
