@@ -5,10 +5,10 @@ python -m ding.entry -c configs/pendulum_sac_gail.py --set reward_model.expert_d
 
 main_config = dict(
     exp_name="runs/pendulum_sac_gail",
-    max_env_step=20_000,
+    max_env_step=10_000,
     env=dict(env_id="Pendulum-v1", collector_env_num=8, evaluator_env_num=10, n_evaluator_episode=100),
     policy=dict(
-        random_collect_size=1000,
+        random_collect_size=2000,  # these stay in the replay, so that the discriminator never forgets poor steps
         learn=dict(
             update_per_collect=8,
             batch_size=128,
