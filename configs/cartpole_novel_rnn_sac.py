@@ -2,7 +2,7 @@
 
 main_config = dict(
     exp_name="runs/cartpole_novel_rnn_sac",
-    max_env_step=60_000,
+    max_env_step=70_000,
     env=dict(env_id="CartPole-v1", hide_obs=[1, 3], collector_env_num=8, evaluator_env_num=10, n_evaluator_episode=10),
     policy=dict(
         obs_norm=True,
@@ -12,6 +12,7 @@ main_config = dict(
             update_per_collect=1,
             batch_size=32,
             learning_rate=1e-3,
+            lr_decay_updates=8000,
             target_theta=0.02,
             discount_factor=0.99,
             target_entropy=0.35,

@@ -1,6 +1,9 @@
 """Envs whose right answers can be worked out by hand."""
 
 import os
+import signal
+import time
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -192,3 +195,33 @@ class Views(Match):
 
 gym.register("Recall-v0", Recall)
 gym.register("Views-v0", Views)
+
+
+class Fragile(Line):
+    """`Line`, except that `fault` strikes once in all, at step `fault_at` of the life of the first env to get there."""
+
+    def __init__(self, fault, fault_at, **options):
+        super().__init__(**options)
+        self.fault, self.fault_at, self.life = fault, fault_at, 0
+
+    def step(self, action):
+        self.life += 1
+        if self.life == self.fault_at and self.is_first():
+            if self.fault == "raise":
+                raise KeyError("the gearbox broke")
+            if self.fault == "exit":
+                os._exit(7)
+            if self.fault == "hang":
+                time.sleep(600)
+            signal.raise_signal(signal.Signals[self.fault])
+        return super().step(action)
+
+    def is_first(self):
+        try:
+            Path("struck").touch(exist_ok=False)
+        except FileExistsError:
+            return False
+        return True
+
+
+gym.register("Fragile-v0", Fragile, max_episode_steps=12)

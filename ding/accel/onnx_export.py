@@ -22,7 +22,8 @@ def export(trace: Trace) -> bytes:
 
     def pure(*arguments: Tensor) -> tuple[Tensor, ...]:
         copies = [tensor.clone() if index in trace.written else tensor for index, tensor in enumerate(arguments)]
-        return *trace.module(*copies), *(copies[index] for index in trace.written)
+        # Each output needs a value of its own: one that is an input, or another output, would never be written.
+        return *(output.clone() for output in trace.module(*copies)), *(copies[index] for index in trace.written)
 
     examples = tuple(tensor.clone() for tensor in trace.arguments)
     table = {op: form for op, form in (dict(core_aten_decompositions()) | _FAST_FORMS).items() if op not in _ONNX_FORMS}

@@ -1,6 +1,6 @@
 """A run's device, clock and random streams, and the choice of executor for its steps."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -13,7 +13,7 @@ from ding.accel.runners import CudaGraphRunner, EagerRunner, Runner
 from ding.accel.trace import CaptureError, StepFunction, record
 from ding.utils.errors import RunError, describe
 from ding.utils.log import logger
-from ding.utils.seeding import stream
+from ding.utils.seeding import global_states, set_global_states, stream
 from ding.utils.timer import Timer
 from ding.utils.types import Batch, Clock, Columns
 
@@ -34,10 +34,11 @@ class Runtime:
     executor: Executor = "eager"
     clock: Clock = field(default_factory=Clock)
     timer: Timer = field(default_factory=Timer)
+    _streams: dict[str, np.random.Generator] = field(default_factory=dict)
 
     def rng(self, name: str) -> np.random.Generator:
         """Noise is drawn on the host, so that it is the same on every device and executor."""
-        return stream(self.seed, name)
+        return self._streams.setdefault(name, stream(self.seed, name))
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -47,6 +48,22 @@ class Runtime:
 
     def capture(self, function: StepFunction) -> "Step":
         return Step(function, self)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {
+            "clock": dict(vars(self.clock)),
+            "seconds": dict(self.timer.seconds),
+            "streams": {name: rng.bit_generator.state for name, rng in self._streams.items()},
+            "globals": global_states(),
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        vars(self.clock).update(state["clock"])
+        for phase, seconds in state["seconds"].items():
+            self.timer.seconds[phase] += seconds
+        for name, position in state["streams"].items():
+            self.rng(name).bit_generator.state = position
+        set_global_states(state["globals"])
 
 
 class Step:

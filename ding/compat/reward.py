@@ -1,10 +1,13 @@
 """A user's `BaseRewardModel`, as one of the loop's reward models."""
 
-from collections.abc import Callable
+import io
+import pickle
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from easydict import EasyDict
 from torch import Tensor
@@ -14,7 +17,9 @@ from ding.config.files import merged
 from ding.config.settings import OpenSection
 from ding.reward_model.base import Cadence, Context, RewardConfig, RewardModel
 from ding.reward_model.protocol import BaseRewardModel
-from ding.utils.errors import RunError
+from ding.utils.errors import RunError, describe
+from ding.utils.log import logger
+from ding.utils.state import Fields
 from ding.utils.types import Batch, Columns, Sampler
 
 _READ = ("obs", "action", "env_reward", "next_obs", "terminated", "truncated")
@@ -44,6 +49,26 @@ def _ignore(*_: Any, **__: Any) -> None:
     pass
 
 
+class _OwnState:
+    """The user's `state_dict`, as bytes of its own: one that `weights_only` refuses must not spoil a checkpoint."""
+
+    def __init__(self, model: BaseRewardModel) -> None:
+        self._model = model
+
+    def state_dict(self) -> dict[str, Any]:
+        torch.save(self._model.state_dict(), stream := io.BytesIO())
+        return {"file": np.frombuffer(stream.getbuffer(), np.uint8)}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        try:
+            content = torch.load(io.BytesIO(state["file"].tobytes()), weights_only=True)
+        except pickle.UnpicklingError as error:
+            name = type(self._model).__name__
+            logger.warning("%s starts anew: its state is more than plain data (%s).", name, describe(error)[:120])
+        else:
+            self._model.load_state_dict(content)
+
+
 class UserReward(RewardModel[UserRewardConfig]):
     """`estimate` is given single steps, before any n-step sum or advantage is made of them."""
 
@@ -56,6 +81,7 @@ class UserReward(RewardModel[UserRewardConfig]):
         self._cadence = Cadence(settings.get("target_new_data_count", 1))
         self._clear_every = settings.get("clear_buffer_per_iters", 1)
         self.inner = kind(settings, device=context.runtime.device.type, tb_logger=self._scalars)
+        self.running = {"cadence": self._cadence, "count": Fields(self, "_trainings"), "own": _OwnState(self.inner)}
 
     def observe(self, steps: Columns) -> None:
         self._cadence.add(steps)

@@ -13,6 +13,7 @@ import yaml
 from easydict import EasyDict
 from gymnasium import Space
 
+from ding.utils.checkpoint import read_checkpoint
 from ding.utils.errors import InputError, describe
 from ding.utils.files import PathLike, existing_file
 
@@ -40,22 +41,31 @@ _YamlLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"None$")
 
 
 def read_config(path: PathLike) -> tuple[EasyDict, EasyDict]:
-    """The `main_config` and `create_config` of a `.py`, `.yaml` or `.json` file. A `.py` file is run."""
+    """The `main_config` and `create_config` of a `.py`, `.yaml` or `.json` file. A `.py` file is run.
+
+    Of a checkpoint, they are the config that it was trained with, and it is that config's `policy.load_path`.
+    """
     file = existing_file(path)
-    suffix = file.suffix.lower()
-    if suffix not in (".py", ".yaml", ".yml", ".json"):
+    suffix = ".pth" if file.name.endswith((".pth", ".pth.tar")) else file.suffix.lower()
+    if suffix not in (".py", ".yaml", ".yml", ".json", ".pth"):
         raise InputError(f"{file} is not a config file: its name must end in .py, .yaml or .json.")
     try:
         if suffix == ".py":
             content = runpy.run_path(str(file))
+        elif suffix == ".pth":
+            content = read_checkpoint(file)
         else:
             content = json.loads(file.read_bytes()) if suffix == ".json" else yaml.load(file.read_bytes(), _YamlLoader)
+    except InputError:
+        raise
     except Exception as error:  # a Python config can raise anything
         raise InputError(f"{file} cannot be read: {describe(error)}") from error
     missing = [name for name in _NAMES if not (isinstance(content, dict) and isinstance(content.get(name), Mapping))]
     if missing:
         raise InputError(f"{file} must define {' and '.join(missing)}, each a dict.")
     main, create = (EasyDict(copy_tree(content[name])) for name in _NAMES)
+    if suffix == ".pth":
+        main.policy.load_path, main.policy.learn.learner.load_path = str(file), str(file)
     return main, create
 
 
@@ -82,6 +92,23 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Tree:
     """A copy of `base` with the values of `over`, at every depth."""
     both = [key for key in over if isinstance(base.get(key), dict) and isinstance(over[key], dict)]
     return copy_tree({**base, **over, **{key: merged(base[key], over[key]) for key in both}})
+
+
+def dotted(tree: Any, prefix: str = "") -> Tree:
+    """Each value of nested dicts, and lists of dicts, by its dotted key."""
+    if isinstance(tree, list) and tree and all(isinstance(item, Mapping) and "type" in item for item in tree):
+        tree = dict(enumerate(tree))
+    if not isinstance(tree, Mapping):
+        return {prefix: tree}
+    parts = (dotted(value, f"{prefix}.{name}" if prefix else str(name)) for name, value in tree.items())
+    return {key: value for part in parts for key, value in part.items()}
+
+
+def changed_keys(old: Tree, new: Tree) -> dict[str, tuple[Any, Any]]:
+    """The old and the new value of each dotted key that differs. A key that only one has counts if it is a type."""
+    before, after = dotted(old), dotted(new)
+    keys = [key for key in before | after if (key in before and key in after) or key.endswith(".type")]
+    return {key: (before.get(key), after.get(key)) for key in keys if before.get(key) != after.get(key)}
 
 
 def set_key(tree: Tree, key: str, value: Any) -> None:

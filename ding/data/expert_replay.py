@@ -1,7 +1,8 @@
 """Draws windows of demonstrations, alone or mixed into a replay's draws."""
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -50,3 +51,9 @@ class ExpertMix:
 
     def update_priorities(self, window: Batch, metrics: Batch) -> None:
         self._replay.update_priorities(window, metrics)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._replay.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._replay.load_state_dict(state)

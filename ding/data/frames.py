@@ -32,3 +32,15 @@ class FramePool:
         batch = references.shape[:-1]
         values = np.frombuffer(bytearray().join(references.flat), self._dtype).reshape(*batch, *self._shape)
         return np.ascontiguousarray(np.moveaxis(values, len(batch), -1)) if self._axis else values
+
+
+def numbered(references: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """For a file: the distinct frames, [frame, byte], and each reference as the number of one."""
+    numbers: dict[bytes, int] = {}
+    index = np.array([numbers.setdefault(frame, len(numbers)) for frame in references.flat])
+    return np.frombuffer(bytearray().join(numbers), np.uint8).reshape(len(numbers), -1), index.reshape(references.shape)
+
+
+def referenced(frames: np.ndarray, index: np.ndarray) -> np.ndarray:
+    """The inverse of `numbered`."""
+    return np.array([frame.tobytes() for frame in frames], object)[index]

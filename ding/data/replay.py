@@ -1,22 +1,23 @@
 """Keeps the raw steps of a run, and draws windows of them. It never holds a reward other than the env's."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from typing import Protocol
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Protocol
 
 import numpy as np
 from torch import Tensor
 
 from ding.data.buffer import Buffer
-from ding.data.frames import FramePool
+from ding.data.frames import FramePool, numbered, referenced
 from ding.data.sum_tree import SumTree
 from ding.utils.errors import RunError
+from ding.utils.state import Stateful
 from ding.utils.types import Batch, Columns, ReplayPlan, RingPlan, RolloutPlan
 
 ToTensor = Callable[[np.ndarray], Tensor]
 
 
-class Replay(Protocol):
+class Replay(Stateful, Protocol):
     @property
     def ready(self) -> bool:
         """Whether there is enough to train on."""
@@ -50,19 +51,40 @@ class StoredSteps(ABC):
 
     def add(self, steps: Columns) -> None:
         length, self._envs = steps["obs"].shape[:2]
+        if steps["first"].any():
+            steps = self._with_cuts_marked(steps)
         if self._pixels:
             self._frames = self._frames or FramePool(steps["obs"][0, 0])
             obs, next_obs = self._frames.share(steps["obs"], steps["next_obs"])
             steps = steps | {"obs": obs, "next_obs": next_obs}
         if self._buffer is None:
-            try:
-                self._buffer = Buffer.from_data(steps, max(length, self._capacity() // self._envs))
-            except MemoryError as error:
-                raise RunError(f"policy.other.replay_buffer.replay_buffer_size is too large: {error}") from None
-            self._flat = {name: array.reshape(-1, *array.shape[2:]) for name, array in self._buffer._arrays.items()}
+            self._allocate(steps, max(length, self._capacity() // self._envs))
         else:
             self._buffer.store(steps)
         self.added += length * self._envs
+
+    def _with_cuts_marked(self, steps: Columns) -> Columns:
+        """An episode that was lost with its env has no last step. The one before the next start counts as truncated."""
+        first, truncated = steps["first"], steps["truncated"].copy()
+        truncated[:-1] |= first[1:] & ~steps["terminated"][:-1]
+        if self._buffer is not None:
+            stored, newest = self._buffer._arrays, self._buffer._idx - 1
+            stored["truncated"][newest] |= first[0] & ~stored["terminated"][newest]
+        return steps | {"truncated": truncated}
+
+    def _allocate(self, steps: Columns, rows: int) -> Buffer:
+        try:
+            self._buffer = Buffer.from_data(steps, rows)
+        except MemoryError as error:
+            raise RunError(f"policy.other.replay_buffer.replay_buffer_size is too large: {error}") from None
+        self._flat = {name: array.reshape(-1, *array.shape[2:]) for name, array in self._buffer._arrays.items()}
+        return self._buffer
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:  # noqa: B027
+        """A rollout is replaced before it is drawn from again, so only a ring has state."""
 
     def sample(self, count: int) -> Batch:
         return self._gather(self._rng.integers(len(self), size=count))
@@ -113,6 +135,31 @@ class RingReplay(StoredSteps):
     def _capacity(self) -> int:
         return self.plan.capacity
 
+    def state_dict(self) -> dict[str, Any]:
+        if self._buffer is None:
+            return {"added": 0}
+        columns = {name: array[: self._buffer.size()] for name, array in self._buffer._arrays.items()}
+        state = {"added": self.added, "rows": self._buffer.capacity, "columns": columns}
+        if self._frames is None:
+            return state
+        state["example"] = self._frames.join(columns["obs"][0, :1])
+        state["frames"], (columns["obs"], columns["next_obs"]) = numbered(
+            np.stack([columns["obs"], columns["next_obs"]])
+        )
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if not state["added"]:
+            return
+        columns = dict(state["columns"])
+        if self._pixels:
+            self._frames = FramePool(state["example"][0])
+            columns["obs"], columns["next_obs"] = referenced(
+                state["frames"], np.stack([columns["obs"], columns["next_obs"]])
+            )
+        self.added, self._envs = state["added"], columns["first"].shape[1]
+        self._allocate(columns, state["rows"])._idx = self.added // self._envs % state["rows"]
+
 
 class PrioritizedReplay(RingReplay):
     """Draws steps by their priority (Schaul et al., 2016). A window has that of the step that it was drawn for.
@@ -131,10 +178,22 @@ class PrioritizedReplay(RingReplay):
     def add(self, steps: Columns) -> None:
         before = self.added
         super().add(steps)
-        if not before:
-            self._slots = len(self._flat["first"])
-            self._tree = SumTree(self._slots)
         self._tree.set(np.arange(before, self.added) % self._slots, self._highest**self._settings.alpha)
+
+    def _allocate(self, steps: Columns, rows: int) -> Buffer:
+        self._slots = rows * self._envs
+        self._tree = SumTree(self._slots)
+        return super()._allocate(steps, rows)
+
+    def state_dict(self) -> dict[str, Any]:
+        weights = self._tree.weights[: len(self)] if self.added else None
+        return super().state_dict() | {"weights": weights, "highest": self._highest, "rounds": self._rounds}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        self._highest, self._rounds = state["highest"], state["rounds"]
+        if self.added:
+            self._tree.set(np.arange(len(self)), state["weights"])
 
     @property
     def beta(self) -> float:

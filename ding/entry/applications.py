@@ -29,7 +29,7 @@ StateDict = Mapping[str, Any]
 
 
 def eval(
-    input_cfg: ConfigInput,
+    input_cfg: ConfigInput | None = None,
     seed: int = 0,
     env_setting: Any = None,
     model: Any = None,
@@ -40,7 +40,10 @@ def eval(
     """The greedy policy's mean env return over `env.n_evaluator_episode` episodes, with seeds from `seed` up.
 
     With `replay_path`, or `env.replay_path`, each episode is also written there as a video.
+    Without `input_cfg`, the config is the one in the checkpoint.
     """
+    if (input_cfg := input_cfg or load_path) is None:
+        raise InputError("There is nothing to evaluate: give a config, or a checkpoint's load_path.")
     experiment, policy = _trained(input_cfg, seed, env_setting, model, state_dict, load_path)
     if replay_path is not None:
         experiment = replace(experiment, env=replace(experiment.env, replay_path=Path(replay_path).expanduser()))

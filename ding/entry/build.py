@@ -25,7 +25,8 @@ from ding.entry.experiment import Experiment
 from ding.envs.config import Role
 from ding.envs.manager import EnvManager
 from ding.pipeline import loop
-from ding.pipeline.folder import RunFolder
+from ding.pipeline.checkpoints import periodic
+from ding.pipeline.job import Job
 from ding.pipeline.monitor import Monitor
 from ding.policy.base import Policy
 from ding.policy.bc import BCConfig
@@ -74,11 +75,19 @@ def run_training(experiment: Experiment, seed: int, on_policy: bool, dynamic_see
         else:
             collector = stack.enter_context(collecting(experiment, policy, training=True, dynamic_seed=dynamic_seed))
             source = EnvSource(collector, round_length, runtime.clock)
-        evaluator = stack.enter_context(evaluating(experiment, policy))
-        diagnose = diagnostics.Diagnostics(mixer) if mixer.learned else None
-        folder = RunFolder(run.exp_name, experiment.as_pair(), policy, mixer)
-        with Monitor(run, folder, policy, source, evaluator, experiment.env.stop_value, diagnose) as monitor:
-            loop.train(source, replay, policy, mixer, monitor)
+        job = Job(
+            config=run,
+            pair=experiment.as_pair(),
+            source=source,
+            replay=replay,
+            policy=policy,
+            reward_model=mixer,
+            evaluate=stack.enter_context(evaluating(experiment, policy)),
+            stop_value=experiment.env.stop_value,
+            diagnostics=diagnostics.Diagnostics(mixer) if mixer.learned else None,
+        )
+        with Monitor(job) as monitor:
+            loop.train(job, monitor)
     return Outcome(policy, monitor.solved)
 
 
@@ -109,13 +118,14 @@ def build_learners(experiment: Experiment, seed: int) -> tuple[Policy, Mixer]:
 
 
 def _set_first_weights(experiment: Experiment, policy: Policy, mixer: Mixer) -> None:
-    config, checkpoint = experiment.policy, experiment.run.start_from
-    if checkpoint is not None:
-        state = read_checkpoint(checkpoint)
-        load_weights(policy, state, checkpoint, for_training=True)
+    config, run = experiment.policy, experiment.run
     if isinstance(policy, PPOPolicy) and (path := policy.config.reference_path) and policy.config.kl_beta:
         policy.reference = type(policy)(policy.config, policy.task, policy.runtime, copy.deepcopy(policy.own))
         load_weights(policy.reference, read_checkpoint(path), path)
+    if run.resume and periodic(run.exp_name):
+        return
+    if run.start_from is not None:
+        load_weights(policy, read_checkpoint(run.start_from), run.start_from, for_training=True)
     if config.clone_updates:
         models = [term.model for term in mixer.terms if not term.frozen]
         loaded = [model.demos for model in models if isinstance(model, ImitationModel) and not model.config.state_only]

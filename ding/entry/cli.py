@@ -25,7 +25,7 @@ class _Count(click.ParamType):
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.option("-c", "--config", metavar="FILE", help="A .py, .yaml or .json config.")
+@click.option("-c", "--config", metavar="FILE", help="A .py, .yaml or .json config, or a checkpoint for its own.")
 @click.option("-e", "--env", metavar="NAME", help="With -p, in place of -c: the stock config for this env.")
 @click.option("-p", "--policy", metavar="NAME", help="And this policy.")
 @click.option("-m", "--mode", type=click.Choice(MODES), default="serial", show_default=True)
@@ -35,6 +35,7 @@ class _Count(click.ParamType):
 @click.option("--env-step", type=_Count(), help="Stop after this many env steps, or the config's if fewer.")
 @click.option("--exp-name", metavar="FOLDER", help="Where the run is written.")
 @click.option("--load-path", metavar="FILE", help="The checkpoint to evaluate, to record, or to start training from.")
+@click.option("--resume", is_flag=True, help="Go on from the newest checkpoint in the run's folder, if it has one.")
 @click.option("--replay-path", metavar="FOLDER", help="With -m eval: where videos go.")
 @click.option("--expert-config", metavar="FILE", help="With -m serial_gail: the expert's config. Else it is asked for.")
 @click.option("--count", type=_Count(), help="With -m collect: steps to record.")

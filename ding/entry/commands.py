@@ -30,6 +30,7 @@ class Command:
     env_step: int | None
     exp_name: str | None
     load_path: str | None
+    resume: bool
     replay_path: str | None
     expert_config: str | None
     count: int | None
@@ -53,9 +54,10 @@ class Command:
             self._train(self._pair())
 
     def _pair(self) -> NamedPair:
-        if self.config is None and not (self.env and self.policy):
+        stock = _stock_config(f"{self.env}_{self.policy}") if self.env and self.policy and not self.config else None
+        if not (file := self.config or stock or self.load_path):
             raise InputError("Give a config with -c FILE, or name a stock one with -e ENV -p POLICY.")
-        pair = load_pair(self.config or _stock_config(f"{self.env}_{self.policy}"))
+        pair = load_pair(file)
         for override in self.overrides:
             key, equals, text = override.partition("=")
             if not equals or not key.strip():
@@ -69,6 +71,8 @@ class Command:
     def _train(self, pair: NamedPair) -> None:
         if self.load_path:
             set_key(pair[0], "policy.learn.learner.hook.load_ckpt_before_run", self.load_path)
+        if self.resume:
+            set_key(pair[0], "policy.learn.resume_training", True)
         parent = pair[0].get("exp_name") or f"{Path(pair.source).stem}_result"
         expert = self._expert(pair)
         for seed in self.seeds:

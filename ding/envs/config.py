@@ -5,7 +5,7 @@ import numbers
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import gymnasium as gym
 import numpy as np
@@ -50,11 +50,15 @@ class EnvConfig(Section, ABC):
     hide_obs: tuple[int, ...] = setting("hide_obs", (), "Indices of the observation to zero.", at_least=0)
     replay_path: Path | None = setting("replay_path", None, "A folder for `eval`'s videos. Training records none.")
     shared_memory: bool = setting("manager.shared_memory", True, "Subprocess envs send observations by shared memory.")
-
-    no_effect = (
-        "exp_name",
-        *(f"manager.{key}" for key in ("reset_inplace", "max_retry", "step_timeout", "reset_timeout")),
+    max_retry: int = setting("manager.max_retry", 0, "How often each env may fail and be started again.", at_least=0)
+    step_timeout: float | None = setting(
+        "manager.step_timeout", None, "Seconds after which a subprocess env's step has failed.", above=0
     )
+    reset_timeout: float | None = setting(
+        "manager.reset_timeout", None, "The same for a reset. None is the step's.", above=0
+    )
+
+    no_effect: ClassVar[tuple[str, ...]] = ("exp_name", "manager.reset_inplace")
     fixed = {"manager.auto_reset": True}  # noqa: RUF012
 
     @property

@@ -1,22 +1,17 @@
 """Steps several envs at once, and hands back true transitions whatever the vector env does at an episode's end."""
 
 import math
-import os
-import random
-import traceback
-import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from functools import partial
-from multiprocessing.connection import wait
 from typing import Any, Literal, Self
 
-import gymnasium as gym
 import numpy as np
-from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv, VectorEnv
+from gymnasium.vector import AutoresetMode, VectorEnv
 
 from ding.envs.config import EnvConfig, Role
+from ding.envs.vector import EnvFailure, LocalEnvs, WorkerEnvs
 from ding.utils.errors import RunError
+from ding.utils.log import logger
 from ding.utils.observations import Packer, as_records, plain_arrays
 from ding.utils.types import Columns
 
@@ -29,40 +24,37 @@ Reports = dict[str, list[Any]]
 
 
 class EnvManager:
-    """Owns a Gymnasium vector env. `obs` is what to act on next."""
+    """Owns a Gymnasium vector env. `obs` is what to act on next.
 
-    def __init__(self, envs: VectorEnv, name: str, seeds: EpisodeSeeds) -> None:
-        self.name, self.count = name, envs.num_envs
-        self._envs, self._seeds = envs, seeds
-        self._resets_itself = envs.metadata["autoreset_mode"] == AutoresetMode.SAME_STEP
-        self.packer = Packer(envs.single_observation_space)
-        self._episodes = np.zeros(self.count, int)
-        self.obs = np.empty(0)
+    `obs`, `first` and `episodes` say where the envs stand. A step that fails leaves them as they were.
+    """
+
+    def __init__(self, make: Callable[[], VectorEnv], name: str, seeds: EpisodeSeeds, retries: int = 0) -> None:
+        self._make, self._seeds, self._envs = make, seeds, make()
+        self.name, self.count = name, self._envs.num_envs
+        self._resets_itself = self._envs.metadata["autoreset_mode"] == AutoresetMode.SAME_STEP
+        self._retries = np.full(self.count, retries)
+        self.packer = Packer(self._envs.single_observation_space)
+        self.obs, self.first, self.episodes = np.empty(0), np.ones(self.count, bool), np.zeros(self.count, int)
         self.reports: Reports = {}  # for the owner to read and to empty
-        self.first = np.ones(self.count, bool)
 
     @classmethod
     def start(
         cls, config: EnvConfig, kind: ManagerType, count: int, seeds: EpisodeSeeds, role: Role = "evaluate"
     ) -> Self:
-        makers = [partial(_Labelled, config, role, index, os.getpid()) for index in range(count)]
-        # With autoreset off, every episode gets a seed of its own choosing, and can be played again.
-        options: dict[str, Any] = {"copy": False, "autoreset_mode": AutoresetMode.DISABLED}
-        if kind == "subprocess":
-            return cls(AsyncVectorEnv(makers, shared_memory=config.shared_memory, **options), config.name, seeds)
-        return cls(SyncVectorEnv(makers, **options), config.name, seeds)
+        vector = WorkerEnvs if kind == "subprocess" else LocalEnvs
+        return cls(partial(vector, config, role, count), config.name, seeds, config.max_retry)
 
     def reset(self) -> None:
         """Start every env on its first episode."""
-        self._episodes[:] = 0
+        self.episodes = np.zeros(self.count, int)
         self.restart(np.ones(self.count, bool))
 
     def step(self, action: np.ndarray) -> Columns:
         """One transition for each env. Its `next_obs` is the true last observation where an episode ended."""
-        try:
-            raw_obs, reward, terminated, truncated, info = self._envs.step(action)
-        except (EOFError, ConnectionError) as error:
-            raise self._worker_death() from error
+        if action.dtype.kind == "f" and not math.isfinite(action.sum()):
+            raise RunError(f"The policy chose a NaN or infinite action for the env {self.name}.")
+        raw_obs, reward, terminated, truncated, info = self._envs.step(action)
         step = {
             "obs": self.obs,
             "action": action,
@@ -72,29 +64,50 @@ class EnvManager:
             "truncated": truncated,
             "first": self.first,
         }
-        self.obs, self.first = step["next_obs"], terminated | truncated
-        if self.first.any():
+        self._require_finite(step["env_reward"], "reward")
+        obs, ended = step["next_obs"], terminated | truncated
+        if ended.any():
             for (report,) in filter(None, info.get("report", ())):
                 for name, value in report.items():
                     self.reports.setdefault(name, []).append(value)
             if self._resets_itself:
-                step["next_obs"] = self.obs.copy()
-                step["next_obs"][self.first] = self._packed(as_records(list(info["final_obs"][self.first])))
+                step["next_obs"] = obs.copy()
+                step["next_obs"][ended] = self._packed(as_records(list(info["final_obs"][ended])))
             else:
-                self.restart(self.first)
-        self._require_finite(step["env_reward"], "reward")
+                obs = self._begin(ended, self.episodes)
+            self.episodes = self.episodes + ended
+        self.obs, self.first = obs, ended
         return step
 
     def restart(self, mask: np.ndarray) -> None:
         """Start these envs on their next episode."""
-        self.first = self.first | mask
-        seeds: Any = [self._seeds(i, int(self._episodes[i])) if mask[i] else None for i in range(self.count)]
-        self._episodes += mask
-        try:
-            raw_obs, _ = self._envs.reset(seed=seeds, options=None if mask.all() else {"reset_mask": mask})
-        except (EOFError, ConnectionError) as error:
-            raise self._worker_death() from error
-        self.obs = self._packed(raw_obs)
+        obs = self._begin(mask, self.episodes)
+        if not mask.all():
+            obs[~mask] = self.obs[~mask]
+        self.obs, self.first, self.episodes = obs, self.first | mask, self.episodes + mask
+
+    def repeat(self, actions: Sequence[Sequence[Any]], returns: np.ndarray) -> np.ndarray:
+        """Bring fresh envs to where they stand, by each episode's seed and actions. Returns which did not get there."""
+        starts = self._begin(np.ones(self.count, bool), self.episodes - 1)
+        lost = np.ones(self.count, bool)
+        for env, outcome in enumerate(self._envs.call("repeat", actions)):  # type: ignore[attr-defined]
+            if outcome is not None:
+                obs = starts[env] if outcome[0] is None else self.packer.pack_one(outcome[0])[0]
+                lost[env] = not np.array_equal(obs, self.obs[env]) or outcome[1] != returns[env]
+        return lost
+
+    def reopen(self, failure: EnvFailure) -> None:
+        """Replace the envs by fresh ones, or raise the failure if its env has used up its retries."""
+        if not self._retries[failure.index]:
+            raise failure
+        self._retries[failure.index] -= 1
+        logger.warning("%s\nIt is started again, as env.manager.max_retry allows.", failure)
+        self._envs.close(terminate=True)
+        self._envs = self._make()
+
+    def _begin(self, mask: np.ndarray, episodes: np.ndarray) -> np.ndarray:
+        seeds: Any = [self._seeds(i, int(episodes[i])) if mask[i] else None for i in range(self.count)]
+        return self._packed(self._envs.reset(seed=seeds, options=None if mask.all() else {"reset_mask": mask})[0])
 
     def _packed(self, raw_obs: Any) -> np.ndarray:
         packed = self.packer.pack(raw_obs)
@@ -107,53 +120,8 @@ class EnvManager:
             index = np.argwhere(~np.isfinite(values))[0, 0]
             raise RunError(f"The env {self.name} (index {index}) gave a NaN or infinite {what}: {values[index]}.")
 
-    def _worker_death(self) -> RunError:
-        assert isinstance(self._envs, AsyncVectorEnv)
-        wait([process.sentinel for process in self._envs.processes], timeout=5)
-        for index, process in enumerate(self._envs.processes):
-            process.join(0.05)
-            if process.exitcode is not None:
-                return RunError(f"The env {self.name} (index {index}) exited with code {process.exitcode}.")
-        return RunError(f"A process of the env {self.name} stopped answering.")
-
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        if error_type is None or not isinstance(self._envs, AsyncVectorEnv):
-            self._envs.close()
-            return
-        for process in self._envs.processes:  # a polite close would wait for answers that may never come
-            process.kill()
-            process.join()
-        with warnings.catch_warnings(action="ignore"), suppress(Exception):
-            self._envs.close(terminate=True)
-        self._envs.closed = True
-
-
-class _Labelled(gym.Wrapper):
-    """One of a manager's envs. Its errors say which, in a form that survives the trip from a worker process."""
-
-    def __init__(self, config: EnvConfig, role: Role, index: int, manager_pid: int) -> None:
-        super().__init__(config.make(role, index))
-        self._label = f"The env {config.name} (index {index})"
-        self._in_worker = os.getpid() != manager_pid
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        if self._in_worker and seed is not None:  # forked workers all inherit one generator state
-            random.seed(seed)
-            np.random.seed(seed % 2**32)
-        try:
-            return self.env.reset(seed=seed)
-        except Exception as error:
-            raise self._failure() from error
-
-    def step(self, action: Any) -> Any:
-        try:
-            *result, info = self.env.step(action)
-            return *result, {"report": (info["episode_info"],)} if "episode_info" in info else {}  # merging is slow
-        except Exception as error:
-            raise self._failure() from error
-
-    def _failure(self) -> RunError:
-        return RunError(f"{self._label} raised an error:\n{traceback.format_exc().rstrip()}")
+        self._envs.close(terminate=error_type is not None)

@@ -5,57 +5,57 @@ import json
 import pickle
 import subprocess
 import time
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+import filelock
+
 from ding.config.files import Tree, as_source
-from ding.policy.base import Policy
-from ding.reward_model.mixer import Mixer
-from ding.reward_model.saved import REWARD_FOLDER, reward_content
-from ding.utils.checkpoint import save_checkpoint
-from ding.utils.files import atomic_write
+from ding.utils.errors import InputError
+from ding.utils.files import atomic_write, remove_drafts
 
 RESULT_VERSION = 1
 _LEFT_BY_OTHER_ENTRIES = ("eval_config.py", "collect_demo_data_config.py", "expert_data.pkl", "video")
 
 
-class RunFolder:
-    """Made anew for each run: an earlier run's files are never written over."""
+@contextmanager
+def claimed(wanted: Path, resume: bool) -> Iterator[Path]:
+    """The run's folder, locked against other runs. Without `resume`, it is one that no run has used."""
+    folder = wanted if resume else _unused(wanted)
+    if folder.exists() and not folder.is_dir():
+        raise InputError(f"exp_name is {folder}, which is a file.")
+    (folder / "log").mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder / "log" / "run.lock")
+    try:
+        lock.acquire(timeout=2)  # the workers of a run that was killed may take a moment to follow it
+    except filelock.Timeout:
+        raise InputError(f"{folder} is in use by another run. Stop that one, or choose another exp_name.") from None
+    try:
+        remove_drafts(folder)
+        yield folder
+    finally:
+        lock.release()
 
-    def __init__(self, wanted: Path, pair: tuple[Tree, Tree], policy: Policy, reward_model: Mixer) -> None:
-        self.path = _claim(wanted)
-        self._pair, self._policy, self._reward_model = pair, policy, reward_model
-        for name in ("total_config.py", "formatted_total_config.py"):
-            (self.path / name).write_text(as_source(*pair), encoding="utf-8")
-        _note_git_state(self.path)
 
-    def save(self, name: str) -> None:
-        clock = self._policy.runtime.clock
-        content = {
-            **self._policy.parts(training=True).state_dict(),
-            "reward_model": self._reward_model.state_dict(),
-            "last_iter": clock.train_iter,
-            "last_step": clock.env_step,
-            "seed": self._policy.runtime.seed,
-            "main_config": self._pair[0],
-            "create_config": self._pair[1],
-        }
-        save_checkpoint(self.path / "ckpt" / f"{name}.pth.tar", content)
-        self.save_reward("ckpt_best" if name == "ckpt_best" else "ckpt_last")
+def write_settings(folder: Path, pair: tuple[Tree, Tree]) -> None:
+    for name in ("total_config.py", "formatted_total_config.py"):
+        with atomic_write(folder / name) as stream:
+            stream.write(as_source(*pair).encode())
+    _note_git_state(folder)
 
-    def save_reward(self, name: str) -> None:
-        if content := reward_content(self._reward_model):
-            save_checkpoint(self.path / REWARD_FOLDER / f"{name}.pth.tar", content)
-        for term in self._reward_model.learned:
-            term.model.save_own(self.path, name.removeprefix("ckpt_"))
 
-    def write_result(self, result: dict[str, Any]) -> None:
-        result = {"format_version": RESULT_VERSION, **result}
-        with atomic_write(self.path / "result.json") as stream:
-            stream.write(json.dumps(result, indent=2).encode() + b"\n")
-        with atomic_write(self.path / "result.pkl") as stream:
-            pickle.dump(result, stream)
+def write_json(path: Path, content: dict[str, Any]) -> dict[str, Any]:
+    content = {"format_version": RESULT_VERSION, **content}
+    with atomic_write(path) as stream:
+        stream.write(json.dumps(content, indent=2).encode() + b"\n")
+    return content
+
+
+def write_result(folder: Path, result: dict[str, Any]) -> None:
+    with atomic_write(folder / "result.pkl") as stream:
+        pickle.dump(write_json(folder / "result.json", result), stream)
 
 
 def _note_git_state(folder: Path) -> None:
@@ -68,7 +68,7 @@ def _note_git_state(folder: Path) -> None:
             (folder / name).write_bytes(done.stdout)
 
 
-def _claim(wanted: Path) -> Path:
+def _unused(wanted: Path) -> Path:
     """`wanted` if it holds no run, else the same name with the time. Making `log` is what claims a folder."""
     stamped = f"{wanted.resolve()}{time.strftime('_%y%m%d_%H%M%S')}"
     candidates = itertools.chain([wanted, Path(stamped)], (Path(f"{stamped}_{n}") for n in itertools.count(2)))

@@ -1,14 +1,12 @@
 """The one training loop. Runs differ by the objects that are handed in."""
 
-from ding.data.replay import Replay
+from ding.pipeline.job import Job
 from ding.pipeline.monitor import Monitor
-from ding.policy.base import Policy
-from ding.reward_model.mixer import Mixer
-from ding.worker.sources import Source
 
 
-def train(source: Source, replay: Replay, policy: Policy, reward_model: Mixer, monitor: Monitor) -> None:
+def train(job: Job, monitor: Monitor) -> None:
     """Store what happened, and derive all else when it is drawn: raw steps, then rewards, targets and updates."""
+    source, replay, policy, reward_model = job.source, job.replay, job.policy, job.reward_model
     lap = policy.runtime.timer.lap
     while monitor.should_continue():
         steps = source.collect()

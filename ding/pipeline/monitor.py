@@ -1,155 +1,195 @@
 """Between rounds: evaluate, log, save, and decide whether to go on."""
 
-import copy
 import math
 import time
-from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
-from ding.pipeline.config import RunConfig
-from ding.pipeline.folder import RunFolder
+from ding.pipeline.checkpoints import Checkpoints
+from ding.pipeline.folder import claimed, write_json, write_result, write_settings
+from ding.pipeline.job import Job
 from ding.pipeline.progress import Progress
-from ding.pipeline.records import Records
-from ding.policy.base import Policy
-from ding.utils.errors import RunError
+from ding.pipeline.records import Records, spread
+from ding.pipeline.signals import Signals
+from ding.utils.errors import RunError, describe
 from ding.utils.log import log_to_file, logger
-from ding.utils.types import Batch, Clock
-from ding.worker.sources import Source
+from ding.utils.state import Fields
+from ding.utils.types import Batch
+
+_SAVE_UPDATES, _SAVE_SHARE = 10_000, 0.01
 
 
 class Monitor:
-    """Use as a context manager around the loop: leaving it writes the last checkpoint and the result."""
+    """Use as a context manager around the loop. Entering it resumes the run, and leaving it saves the run."""
 
-    def __init__(
-        self,
-        config: RunConfig,
-        folder: RunFolder,
-        policy: Policy,
-        source: Source,
-        evaluate: Callable[[], list[float]],
-        stop_value: float,
-        diagnose: Callable[[Batch], dict[str, float]] | None,
-    ) -> None:
-        self._config, self._folder, self._policy, self._source = config, folder, policy, source
-        self._evaluate, self._stop_value, self._diagnose = evaluate, stop_value, diagnose
+    def __init__(self, job: Job) -> None:
+        self._job, self._config, self._runtime = job, job.config, job.policy.runtime
+        self._clock, self._lap = self._runtime.clock, self._runtime.timer.lap
         self._window: Batch = {}
-        self._clock, self._lap = policy.runtime.clock, policy.runtime.timer.lap
-        self._metrics: dict[str, Batch] = {}  # the latest of each group, left on the device until they are logged
-        self._returns: list[float] = []
-        self._best, self.solved = -math.inf, False
-        self._evaluated_at: Clock | None = None
-        self._next_evaluation, self._next_log, self._next_save = 0, config.log_freq, 0
+        self._evaluations: list[dict[str, Any]] = []
+        self._returns: list[float] = []  # of the latest evaluation
+        self._next_evaluation, self._next_log, self._executor = 0, job.config.log_freq, "eager"
+        self._state = Fields(self, "_evaluations", "_returns", "_next_evaluation", "_next_log", "_executor")
+        self._best, self._resumed_from, self.solved = -math.inf, 0, False
+        self._saved_at: int | None = None  # in updates
+        self._save_ended, self._save_took = time.monotonic(), 0.0
+        self._unsaved, self._between_rounds = True, True
 
     def __enter__(self) -> Self:
+        job, config = self._job, self._config
         with ExitStack() as stack:
-            stack.enter_context(log_to_file(self._folder.path / "log" / "run.txt"))
-            self._records = stack.enter_context(Records(self._folder.path / "log", self._clock))
-            self._progress = stack.enter_context(Progress(self._config, self._clock))
+            self.folder = stack.enter_context(claimed(config.exp_name, config.resume))
+            stack.enter_context(log_to_file(self.folder / "log" / "run.txt"))
+            self._checkpoints = Checkpoints(self.folder, job)
+            if config.resume:
+                self._resume()
+            write_settings(self.folder, job.pair)
+            self._signals = stack.enter_context(Signals())
+            self._records = stack.enter_context(Records(self.folder / "log", self._clock))
+            self._progress = stack.enter_context(Progress(config, self._clock))
             self._resources = stack.pop_all()
-        logger.info("Training on %s, in %s.", self._policy.task.name, self._folder.path)
+        logger.info("Training on %s, in %s.", job.policy.task.name, self.folder)
         self._lap("start")
         return self
 
-    def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        with self._resources:
-            if error_type is None:
+    def __exit__(self, *failure: Any) -> None:
+        try:
+            if failure[0] is None:
                 self._finish()
-            elif self._clock.train_iter > 0:
-                with suppress(RunError, OSError):  # the error on its way out matters more
-                    self._save()
-                    logger.info("Saved the policy after %d updates, in %s.", self._clock.train_iter, self._folder.path)
+            else:
+                self._rescue()
+        except OSError as error:
+            raise RunError(f"The results cannot be written in {self.folder} ({describe(error)}).") from error
+        finally:
+            self._resources.__exit__(*failure)
 
     def record(self, group: str, metrics: Batch) -> None:
-        if metrics:
-            self._metrics[group] = metrics
+        self._records.hold(group, metrics)
 
     def record_rewards(self, window: Batch) -> None:
         learned = {} if window["reward"] is window["env_reward"] else {"learned": window["reward"]}
         intrinsic = {"intrinsic": window["intrinsic_reward"]} if "intrinsic_reward" in window else {}
         self.record("reward", {"env": window["env_reward"], **learned, **intrinsic})
-        self._window = window
+        self._window, self._executor = window, self._job.policy.executor
 
     def should_continue(self) -> bool:
         config, clock = self._config, self._clock
+        self._between_rounds = True
+        self._signals.raise_any()
         if clock.train_iter >= self._next_log:
             self._log()
         if clock.train_iter >= self._next_evaluation:
-            self._run_evaluation()
-        if clock.train_iter >= self._next_save:
+            self._evaluate()
+            self._next_evaluation = clock.train_iter + config.eval_freq
+        if self.solved or clock.env_step >= config.max_env_step or clock.train_iter >= config.max_train_iter:
+            last = self._evaluations[-1]
+            if (last["env_step"], last["train_iter"]) != (clock.env_step, clock.train_iter):
+                self._evaluate()
+            return False
+        if self._save_is_due():
             self._save()
         self._progress.tick()
         self._lap("log")
-        return not self.solved and clock.env_step < config.max_env_step and clock.train_iter < config.max_train_iter
+        self._unsaved, self._between_rounds = True, False
+        return True
+
+    def _resume(self) -> None:
+        self._best = self._checkpoints.best_value()
+        if (state := self._checkpoints.resume()) is not None:
+            self._state.load_state_dict(state)
+            self._resumed_from = self._saved_at = self._clock.train_iter
+            self._unsaved = False
+            self._judge()
+        for name in ("result.json", "result.pkl"):  # they would say that the run has ended
+            (self.folder / name).unlink(missing_ok=True)
 
     def _log(self) -> None:
         self._next_log = self._clock.train_iter + self._config.log_freq
-        for group, metrics in self._metrics.items():
-            means = {name: values.mean().item() for name, values in metrics.items()}
-            for name, mean in means.items():
-                if not math.isfinite(mean):
-                    raise RunError(f"{group}/{name} is {mean} after {self._clock.train_iter} updates.")
-            self._records.write(group, {f"{name}_avg": v for name, v in means.items()} if group == "learner" else means)
-        self._metrics.clear()
-        if episodes := self._source.finished:
-            scalars = _spread([episode.env_return for episode in episodes]) | {"episode_count": len(episodes)}
-            scalars["episode_length"] = sum(episode.length for episode in episodes) / len(episodes)
-            for name, values in self._source.reports.items():
-                with suppress(TypeError, ValueError):  # an env may report text
-                    scalars[name] = float(np.mean(values))
-            self._records.write("collector", scalars)
-            episodes.clear()
-            self._source.reports.clear()
+        self._records.write_held()
+        self._records.write_episodes(self._job.source)
 
-    def _run_evaluation(self) -> None:
+    def _evaluate(self) -> None:
         """Always on the env's reward, whatever the policy trains on."""
-        clock = self._clock
+        job, clock = self._job, self._clock
+        self._records.require_finite()
         self._lap("log")
-        self._next_evaluation, self._evaluated_at = clock.train_iter + self._config.eval_freq, copy.copy(clock)
-        self._returns = self._evaluate()
-        mean = float(np.mean(self._returns))
-        self._records.write("evaluator", _spread(self._returns))
+        with self._signals.promptly():
+            self._returns = job.evaluate()
+        mean, self._unsaved = float(np.mean(self._returns)), True
+        diagnosis = job.diagnostics(self._window) if job.diagnostics and self._window else {}
+        seconds = sum(self._runtime.timer.seconds.values())
+        self._evaluations.append({**vars(clock), "seconds": seconds, "return": mean, **diagnosis})
+        self._records.write("evaluator", spread(self._returns))
         self._records.write("buffer", {"pushed_in": clock.env_step})
+        self._records.write("reward_model", diagnosis)
         self._progress.evaluated(mean)
-        if self._diagnose is not None and self._window:
-            self._records.write("reward_model", self._diagnose(self._window))
-        self.solved = mean >= self._stop_value and clock.train_iter > 0
-        if mean >= self._best:
-            self._best = mean
-            self._folder.save("ckpt_best")
+        self._judge()
         self._lap("evaluate")
+        if mean >= self._best:
+            self._checkpoints.save_policy("ckpt_best", eval_value=mean)
+            self._best = mean
+        self._write_history()
+        self._lap("save")
+
+    def _judge(self) -> None:
+        last = self._evaluations[-1] if self._evaluations else {"train_iter": 0}
+        self.solved = last["train_iter"] > 0 and last["return"] >= self._job.stop_value
+
+    def _save_is_due(self) -> bool:
+        config, waited = self._config, time.monotonic() - self._save_ended
+        if self._saved_at is None or waited >= config.save_seconds:
+            return True
+        if config.save_freq is not None:
+            return self._clock.train_iter >= self._saved_at + config.save_freq
+        return self._clock.train_iter >= self._saved_at + _SAVE_UPDATES and self._save_took <= _SAVE_SHARE * waited
 
     def _save(self) -> None:
-        self._next_save = self._clock.train_iter + self._config.save_freq
-        self._folder.save(f"iteration_{self._clock.train_iter}")
+        self._records.require_finite()
+        if self._unsaved:
+            self._lap("log")
+            started = time.monotonic()
+            self._checkpoints.save(self._state.state_dict())
+            self._saved_at, self._save_ended, self._unsaved = self._clock.train_iter, time.monotonic(), False
+            self._save_took = self._save_ended - started
+            self._lap("save")
+
+    def _rescue(self) -> None:
+        """Save what can be saved of a run that is cut off. A loss that is not finite is the cause to report."""
+        self._records.require_finite()
+        with suppress(RunError, OSError):  # the error on its way out matters more
+            if self._between_rounds or self._job.source.waiting:
+                self._save()
+                logger.info("Saved the run after %d updates, in %s. --resume goes on.", self._saved_at, self.folder)
+            elif self._clock.train_iter != self._saved_at:
+                self._checkpoints.save_policy("ckpt_failed")
+                logger.info("Saved the policy as it was at the failure, in %s.", self.folder)
+
+    def _write_history(self) -> None:
+        runtime, diagnostics = self._runtime, self._job.diagnostics
+        run = {"seed": runtime.seed, "main_config": self._job.pair[0], "create_config": self._job.pair[1]}
+        measured = {"evaluations": self._evaluations, "seconds": runtime.timer.seconds}
+        write_json(self.folder / "history.json", run | measured | (diagnostics.summary() if diagnostics else {}))
 
     def _finish(self) -> None:
+        clock = self._clock
         self._log()
         if self._config.save_at_end:
             self._save()
         else:
-            self._folder.save_reward("ckpt_last")
-        if self._clock.env_step and not self._clock.train_iter:
+            self._checkpoints.save_reward("ckpt_last")
+        if clock.env_step and not clock.train_iter:
             logger.warning("The budget ended before the first update: see policy.random_collect_size.")
-        if self._evaluated_at != self._clock:
-            self._run_evaluation()
         mean = float(np.mean(self._returns))
-        self._folder.write_result(
-            {
-                "stop": self.solved,
-                "env_step": self._clock.env_step,
-                "train_iter": self._clock.train_iter,
-                "eval_value": mean,
-                "eval_value_raw": self._returns,
-                "finish_time": time.ctime(),
-                "executor": self._policy.executor,
-            }
-        )
-        logger.info("Finished with a mean return of %.1f. The results are in %s.", mean, self._folder.path)
-
-
-def _spread(returns: list[float]) -> dict[str, float]:
-    values = np.array(returns)
-    return {f"reward_{name}": float(getattr(values, name)()) for name in ("mean", "std", "min", "max")}
+        result = {
+            "stop": self.solved,
+            **vars(clock),
+            "eval_value": mean,
+            "eval_value_raw": self._returns,
+            "finish_time": time.ctime(),
+            "executor": self._executor,
+            "resumed_from": self._resumed_from,
+        }
+        write_result(self.folder, result)
+        logger.info("Finished with a mean return of %.4g. The results are in %s.", mean, self.folder)

@@ -16,6 +16,7 @@ class Progress:
     def __init__(self, config: RunConfig, clock: Clock) -> None:
         self._config, self._clock = config, clock
         self._started = self._shown = time.monotonic()
+        self._first_step, self._first_share = clock.env_step, self._share_done() or 0.0  # of a resumed run
         self._latest_return = float("nan")
         self._bar = None
         if sys.stderr.isatty():
@@ -54,11 +55,11 @@ class Progress:
         facts = [
             f"{clock.env_step:,} steps",
             f"{clock.train_iter:,} updates",
-            f"{clock.env_step / max(elapsed, 1e-3):,.0f} steps/s",
-            f"return {self._latest_return:.1f}",
+            f"{(clock.env_step - self._first_step) / max(elapsed, 1e-3):,.0f} steps/s",
+            f"return {self._latest_return:.4g}",
         ]
-        if done:
-            facts.append("{}:{:02} left".format(*divmod(round(elapsed * (1 - done) / done), 60)))
+        if done is not None and done > self._first_share:
+            facts.append("{}:{:02} left".format(*divmod(round(elapsed * (1 - done) / (done - self._first_share)), 60)))
         if self._bar is None:
             logger.info(" | ".join(facts))
         else:

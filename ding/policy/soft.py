@@ -33,6 +33,9 @@ class SoftSettings(TDSettings):
     learning_rate_q: float | None = setting("learn.learning_rate_q", None, "For the critics.", at_least=0)
     learning_rate_policy: float | None = setting("learn.learning_rate_policy", None, "For the actor.", at_least=0)
     learning_rate_alpha: float | None = setting("learn.learning_rate_alpha", None, "For the temperature.", at_least=0)
+    decay_updates: int | None = setting(
+        "learn.lr_decay_updates", None, "Updates over which all three fall linearly, to a twentieth.", at_least=1
+    )
     max_grad_norm: float | None = setting("learn.grad_clip_value", None, "Each gradient's largest norm.", above=0)
     target_theta: float = setting("learn.target_theta", 0.005, "The target critics' soft rate.", above=0, at_most=1)
     discount_factor: float = setting("learn.discount_factor", 0.99, "Gamma.", at_least=0, at_most=1)
@@ -72,10 +75,13 @@ class SoftActorCritic(Policy[C]):
         self.temperature = nn.ParameterDict({"log_alpha": torch.tensor(math.log(config.alpha))}).to(self.runtime.device)
         default_entropy = 0.7 * math.log(actions) if discrete else -actions
         self.target_entropy = default_entropy if config.target_entropy is None else config.target_entropy
+        self._first_rates: dict[FlatAdam, float] = {}
 
         def adam(module: nn.Module, rate: float | None) -> FlatAdam:
             rate = config.learning_rate if rate is None else rate
-            return FlatAdam(module.parameters(), rate, max_norm=config.max_grad_norm)
+            optimizer = FlatAdam(module.parameters(), rate, max_norm=config.max_grad_norm)
+            self._first_rates[optimizer] = rate
+            return optimizer
 
         self.actor_optimizer = adam(self.actor, config.learning_rate_policy)
         self.critic_optimizer = adam(self.critics, config.learning_rate_q)
@@ -111,6 +117,12 @@ class SoftActorCritic(Policy[C]):
         shape = batches["reward"].shape
         noise, next_noise = self.runtime.tensor(self.noise(2 * shape.numel())).view(2, *shape, -1)
         return batches | {"noise": noise, "next_noise": next_noise}
+
+    def run_updates(self, batches: Batch) -> Batch:
+        if (span := self.config.decay_updates) is not None:
+            for optimizer, rate in self._first_rates.items():
+                optimizer.learning_rate.fill_(rate * max(1 - self.runtime.clock.train_iter / span, 0.05))
+        return super().run_updates(batches)
 
     def expectations(
         self, critics: nn.Module, critic_context: Tensor, actor_context: Tensor, noise: Tensor | None

@@ -46,7 +46,7 @@ class AdversarialModel(ImitationModel[C]):
         self.build()
         self.optimizer = FlatAdam(self.model.parameters(), config.learning_rate)
         self.training_state = {"optimizer": self.optimizer}
-        self._cadence = Cadence(config.target_new_data_count)
+        self._cadence = self.running["cadence"] = Cadence(config.target_new_data_count)
         self._update = self.runtime.capture(self.update)
 
     @abstractmethod

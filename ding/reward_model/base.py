@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ding.accel.runtime import Runtime
 from ding.config.settings import Section, setting
 from ding.data.replay import Replay
-from ding.utils.state import Stateful
+from ding.utils.state import Fields, Stateful
 from ding.utils.types import Batch, Columns, Sampler, Task
 
 Annotator = Callable[[Columns], Columns]
@@ -74,6 +74,7 @@ class RewardModel(ABC, Generic[C]):
         self.rng = context.runtime.rng(f"reward_model.{context.name}")
         self.model = nn.ModuleDict()  # all that scoring needs
         self.training_state: dict[str, Stateful] = {}  # and all that training needs besides
+        self.running: dict[str, Stateful] = {}  # counters and the like, which only a resumed run needs
 
     def adopt(self, name: str, module: Any) -> Any:
         """Move a module to the device, and make it part of `model`."""
@@ -85,8 +86,11 @@ class RewardModel(ABC, Generic[C]):
         self.model.register_buffer(name, tensor := tensor.to(self.runtime.device))
         return tensor
 
-    def annotator(self) -> Annotator:
-        """A fresh follower of one set of envs, for scores that depend on an episode's history."""
+    def annotator(self, of_run: bool = False) -> Annotator:
+        """A fresh follower of one set of envs, for scores that depend on an episode's history.
+
+        That of the run's own envs puts its state in `running`.
+        """
         return lambda steps: {}
 
     def wrap(self, replay: Replay) -> Replay:
@@ -108,10 +112,11 @@ class RewardModel(ABC, Generic[C]):
         """Captured. A reward for each step. It changes nothing, and a step scores the same alone or in any batch."""
 
 
-class Cadence:
+class Cadence(Fields):
     """Lets a model train once for every so many new steps."""
 
     def __init__(self, every: int) -> None:
+        super().__init__(self, "_waiting")
         self._every, self._waiting = every, 0
 
     def add(self, steps: Columns) -> None:

@@ -14,6 +14,7 @@ from ding.model.layers import Layers
 from ding.model.moments import RunningMoments
 from ding.model.spaces import ObservationEncoder, wrong_shapes
 from ding.reward_model.base import Cadence, Context, PolicyTraits, RewardConfig, RewardModel
+from ding.utils.state import Fields
 from ding.utils.types import Batch, Columns, Sampler, Task
 
 
@@ -88,6 +89,7 @@ class BonusModel(RewardModel[C]):
         self.optimizer = FlatAdam((p for p in self.model.parameters() if p.requires_grad), config.learning_rate)
         self.training_state = {"optimizer": self.optimizer}
         self._returns, self._cadence = RunningReturn(context.gamma), Cadence(config.target_new_data_count)
+        self.running = {"cadence": self._cadence, "returns": Fields(self._returns, "_total")}
         self._update, self._errors = self.runtime.capture(self.update), self.runtime.capture(self.errors)
 
     @abstractmethod

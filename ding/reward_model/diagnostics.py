@@ -20,12 +20,16 @@ class Diagnostics:
     def __init__(self, mixer: Mixer) -> None:
         self._terms = mixer.learned
         self._fixed: dict[str, dict[str, Batch]] = {}
+        self._scores: dict[str, dict[str, list[float]]] = {}
+        self._expert_return: float | None = None
         self._warned: set[str] = set()
         self._once_could: set[str] = set()
         for term in self._terms:
             self._fixed[term.name] = {"random": _annotated(term, term.model.context.random_steps, expert=False)}
             if isinstance(term.model, ImitationModel) and not term.frozen:
                 demos = term.model.demos
+                if demos.reward is not None and len(demos.episode_returns):
+                    self._expert_return = float(demos.episode_returns.mean())
                 step_number = np.arange(len(demos)) - np.searchsorted(demos.episode, demos.episode)
                 rows = np.flatnonzero(step_number < (term.model.context.task.horizon or len(demos)))[:ROWS]
                 steps = {name: column[rows, None] for name, column in as_steps(demos).items()}
@@ -47,8 +51,14 @@ class Diagnostics:
             if "expert" in scores:
                 found["expert_over_random"] = chance_of_higher(scores["expert"], scores["random"])
                 self._check(term.name, found)
+            shown = scores | {"env": agent["env_reward"].cpu().numpy()}
+            self._scores[term.name] = {group: _thinned(values) for group, values in shown.items()}
             report |= {f"{term.name}/{name}": float(value) for name, value in found.items()}
         return report
+
+    def summary(self) -> dict[str, object]:
+        """For a report: some of the latest scores of each model, with the env's reward for the agent's steps."""
+        return {"expert_return": self._expert_return, "scores": self._scores}
 
     def _check(self, name: str, found: dict[str, float]) -> None:
         expert, random = found["expert_mean"], found["random_mean"]
@@ -63,6 +73,10 @@ class Diagnostics:
                 if name in self._once_could
                 else "Check the demonstrations, and their units.",
             )
+
+
+def _thinned(values: np.ndarray) -> list[float]:
+    return [float(f"{value:.4g}") for value in values[:: len(values) // 200 + 1]]
 
 
 def _annotated(term: Term, steps: Columns, expert: bool) -> Batch:

@@ -1,7 +1,8 @@
 """Weighs the env's reward and any number of models. It is all that the training loop sees of them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -9,7 +10,7 @@ from ding.accel.runtime import Runtime
 from ding.data.replay import Replay
 from ding.reward_model.base import Annotator, RewardModel
 from ding.reward_model.env import EnvReward
-from ding.utils.state import Parts
+from ding.utils.state import Parts, as_arrays, as_tensors
 from ding.utils.types import Batch, Columns, Sampler
 
 
@@ -26,19 +27,23 @@ class Term:
     def name(self) -> str:
         return self.model.context.name
 
+    @property
+    def parts(self) -> Parts:
+        return Parts({"model": self.model.model, **self.model.training_state})
+
 
 class Mixer:
     def __init__(self, terms: Sequence[Term], runtime: Runtime) -> None:
         self.terms = terms
         self.learned = [term for term in terms if not isinstance(term.model, EnvReward)]
         self._training = [term for term in self.learned if not term.frozen]
-        self._annotate = self.annotator()
+        self._annotate = self.annotator(of_run=True)
         captured = self.learned and all(term.model.capturable for term in terms)
         self._score = runtime.capture(self.rewards) if captured else self.rewards
 
-    def annotator(self) -> Annotator:
+    def annotator(self, of_run: bool = False) -> Annotator:
         """Returns the steps that it is given, with the columns that the models add."""
-        annotators = [term.model.annotator() for term in self.learned]
+        annotators = [term.model.annotator(of_run) for term in self.learned]
         return lambda steps: steps | {name: column for add in annotators for name, column in add(steps).items()}
 
     def wrap(self, replay: Replay) -> Replay:
@@ -71,4 +76,16 @@ class Mixer:
         return totals
 
     def state_dict(self) -> dict[str, dict]:
-        return {t.name: Parts({"model": t.model.model, **t.model.training_state}).state_dict() for t in self.learned}
+        return {
+            term.name: {
+                **term.parts.state_dict(),
+                "running": as_tensors({name: part.state_dict() for name, part in term.model.running.items()}),
+            }
+            for term in self.learned
+        }
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        for term in self.learned:
+            term.parts.load_state_dict(state[term.name])
+            for name, part in term.model.running.items():
+                part.load_state_dict(as_arrays(state[term.name]["running"][name]))

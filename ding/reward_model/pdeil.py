@@ -12,6 +12,7 @@ from ding.model.mixture import GaussianMixture
 from ding.reward_model.base import Cadence, Context, PolicyTraits
 from ding.reward_model.imitation import ImitationConfig, ImitationModel, refuse_images
 from ding.utils.registry import REWARD_MODEL_REGISTRY
+from ding.utils.state import Fields
 from ding.utils.types import Batch, Columns, Sampler, Task
 
 
@@ -52,6 +53,7 @@ class PDEIL(ImitationModel[PDEILConfig]):
         self.agent_density = self.adopt("agent", GaussianMixture(config.components, states))
         self.log_scale = self.keep("log_scale", torch.zeros(()))
         self._cadence, self._refits = Cadence(config.target_new_data_count), 0
+        self.running = {"cadence": self._cadence, "refits": Fields(self, "_refits")}
 
     def fit(self, demos: Demos) -> None:
         super().fit(demos)

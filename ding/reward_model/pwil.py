@@ -13,6 +13,7 @@ from ding.data.demos import Demos, whole_episodes
 from ding.reward_model.base import Annotator, Context, PolicyTraits
 from ding.reward_model.imitation import ImitationConfig, ImitationModel, action_widths, refuse_images, wrong_width
 from ding.utils.registry import REWARD_MODEL_REGISTRY
+from ding.utils.state import Fields
 from ding.utils.types import Batch, Columns, Task
 
 
@@ -57,8 +58,10 @@ class PWIL(ImitationModel[PWILConfig]):
             horizon = round(np.mean(whole if len(whole) else lengths))
         self.horizon.fill_(horizon)
 
-    def annotator(self) -> Annotator:
+    def annotator(self, of_run: bool = False) -> Annotator:
         transport = GreedyTransport(self.points.cpu().numpy(), int(self.horizon))
+        if of_run:
+            self.running["transport"] = Fields(transport, "_mass")
 
         def annotate(steps: Columns) -> Columns:
             batch = self.runtime.batch(steps, ("obs", "action", "next_obs"))

@@ -1,12 +1,13 @@
 """Checkpoint files: plain tensors and values, which open with `weights_only=True`."""
 
+import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from ding.utils.errors import InputError, RunError, describe
+from ding.utils.errors import DamagedFile, InputError, RunError, describe
 from ding.utils.files import PathLike, atomic_write, existing_file, require_known_version
 from ding.utils.state import Parts, is_finite
 
@@ -16,19 +17,32 @@ FORMAT_VERSION = 1
 def save_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
     if not is_finite(content):
         raise RunError(f"The weights are no longer finite, so {path} was not written. Try a lower learning rate.")
-    with atomic_write(path) as stream:
-        torch.save({"format_version": FORMAT_VERSION, **content}, stream)
+    write_tensors(path, content)
+
+
+def write_tensors(path: Path, content: Mapping[str, Any]) -> None:
+    try:
+        with atomic_write(path) as stream:
+            torch.save({"format_version": FORMAT_VERSION, **content}, stream)
+    except (OSError, RuntimeError) as error:  # torch's writer hides the OSError behind one of its own
+        cause = describe(error.__context__ if isinstance(error.__context__, OSError) else error)
+        raise RunError(f"{path} cannot be written ({cause}). The checkpoints before it are whole.") from error
 
 
 def read_checkpoint(path: PathLike, holding: str = "model", kind: str = "policy") -> dict[str, Any]:
     file = existing_file(path)
     try:
+        if zipfile.is_zipfile(file):
+            with zipfile.ZipFile(file) as archive:  # torch writes checksums, but does not read them
+                if (altered := archive.testzip()) is not None:
+                    raise zipfile.BadZipFile(f"{altered} fails its checksum")
         content = torch.load(file, map_location="cpu", weights_only=True)
     except Exception as error:  # zip and pickle raise a dozen kinds on a file that was cut or altered
-        raise InputError(f"{file} is damaged, cut short or no checkpoint ({describe(error)[:120]}).") from error
+        raise DamagedFile(f"{file} is damaged, cut short or no checkpoint ({describe(error)[:120]}).") from error
+    if isinstance(content, dict):
+        require_known_version(content.get("format_version", 1), FORMAT_VERSION, file)  # a saved state_dict has none
     if not isinstance(content, dict) or holding not in content:
-        raise InputError(f"{file} holds no {kind}.")
-    require_known_version(content.get("format_version", 1), FORMAT_VERSION, file)  # a saved state_dict has none
+        raise DamagedFile(f"{file} holds no {kind}.")
     return content
 
 

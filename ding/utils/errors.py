@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A config, file or argument is wrong. Raised before anything is written, with one problem a line."""
 
 
+class DamagedFile(InputError):
+    """A file was cut short or altered."""
+
+
 class RunError(RuntimeError):
     """A run that had started cannot go on."""
 

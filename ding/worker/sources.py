@@ -1,6 +1,8 @@
 """Where the steps of a training round come from."""
 
-from typing import Protocol
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import Any
 
 from ding.data.demos import Demos, as_steps
 from ding.envs.manager import Reports
@@ -8,15 +10,28 @@ from ding.utils.types import Clock, Columns
 from ding.worker.collector import Collector, Episode
 
 
-class Source(Protocol):
-    finished: list[Episode]  # for the monitor to read and to empty
-    reports: Reports  # the same
+class Source(ABC):
+    def __init__(self) -> None:
+        self.finished: list[Episode] = []  # for the monitor to read and to empty
+        self.reports: Reports = {}  # the same
 
+    @abstractmethod
     def collect(self) -> Columns:
         """One round, [time, env, ...]."""
 
+    @property
+    def waiting(self) -> bool:
+        """Whether it stands at a call to its envs. If that call fails, the run can still be saved whole."""
+        return False
 
-class EnvSource:
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:  # noqa: B027
+        """The inverse of `state_dict`."""
+
+
+class EnvSource(Source):
     """Fresh steps, which count as env steps."""
 
     def __init__(self, collector: Collector, round_length: int, clock: Clock) -> None:
@@ -29,14 +44,23 @@ class EnvSource:
         self._clock.env_step += steps["first"].size
         return steps
 
+    @property
+    def waiting(self) -> bool:
+        return bool(self._collector.decision)
 
-class DemoSource:
+    def state_dict(self) -> dict[str, Any]:
+        return self._collector.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._collector.load_state_dict(state)
+
+
+class DemoSource(Source):
     """All the demonstrations, every round."""
 
     def __init__(self, demos: Demos) -> None:
+        super().__init__()
         self._steps = {name: column[:, None] for name, column in as_steps(demos).items()}
-        self.finished: list[Episode] = []
-        self.reports: Reports = {}
 
     def collect(self) -> Columns:
         return self._steps

@@ -119,3 +119,14 @@ def test_cpu_settings_are_put_back():
         assert torch.get_num_threads() == 1
     assert (torch.get_num_threads(), bool(tiny * 2 > 0)) == (2, True)
     torch.set_num_threads(1)
+
+
+def test_an_export_returns_an_input_unchanged_and_one_result_twice():
+    def step(batch):
+        double = 2 * batch["x"]
+        return {"same": batch["x"], "double": double, "again": double}
+
+    captured = Runtime(executor="onnx").capture(step)
+    for value in (1.0, 3.0):
+        results = captured({"x": torch.full((2,), value)})
+        assert [result.tolist() for result in results.values()] == [[value] * 2, [2 * value] * 2, [2 * value] * 2]

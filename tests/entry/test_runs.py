@@ -20,7 +20,7 @@ from tests.helpers import ROOT, built, leaves, pair, play, result, toward, weigh
 
 
 def checkpoints():
-    return sorted(path.name.removesuffix(".pth.tar") for path in Path("run/ckpt").iterdir())
+    return sorted(path.name.removesuffix(".pth.tar") for path in Path("run/ckpt").glob("*.tar"))
 
 
 def test_a_run_leaves_its_result_config_and_checkpoints():
@@ -29,7 +29,7 @@ def test_a_run_leaves_its_result_config_and_checkpoints():
     assert found == pickle.loads(Path("run/result.pkl").read_bytes())
     assert found.pop("finish_time")
     expected = dict(stop=False, env_step=96, train_iter=9, eval_value=3, eval_value_raw=[3, 3], executor="eager")
-    assert found == {"format_version": 1, **expected}
+    assert found == {"format_version": 1, "resumed_from": 0, **expected}
     assert checkpoints() == ["ckpt_best", "iteration_0", "iteration_6", "iteration_9"]
     last = torch.load("run/ckpt/iteration_9.pth.tar", weights_only=True)
     assert (last["format_version"], last["last_iter"], last["last_step"]) == (1, 9, 96)

@@ -26,7 +26,9 @@ def start(kind="base", env_id="Counter-v0", count=2, **env_kwargs):
 @pytest.mark.parametrize("source", [*AutoresetMode, "base", "subprocess"])
 def test_ten_three_step_episodes_are_thirty_true_transitions(source):
     if isinstance(source, AutoresetMode):
-        envs = EnvManager(SyncVectorEnv([Counter] * 2, autoreset_mode=source), "Counter", evaluation_seeds(0, 2))
+        envs = EnvManager(
+            lambda: SyncVectorEnv([Counter] * 2, autoreset_mode=source), "Counter", evaluation_seeds(0, 2)
+        )
     else:
         envs = start(source)
     with envs:
@@ -45,7 +47,7 @@ def test_ten_three_step_episodes_are_thirty_true_transitions(source):
 @pytest.mark.parametrize("mode", AutoresetMode)
 def test_only_the_env_that_ended_is_reset(mode):
     envs = SyncVectorEnv([lambda: Counter(3), lambda: Counter(5)], autoreset_mode=mode)
-    steps = Collector(EnvManager(envs, "Counter", evaluation_seeds(0, 2)), idle).collect(7)
+    steps = Collector(EnvManager(lambda: envs, "Counter", evaluation_seeds(0, 2)), idle).collect(7)
     assert steps["next_obs"][..., 1].T.tolist() == [[1, 2, 3, 1, 2, 3, 1], [1, 2, 3, 4, 5, 1, 2]]
 
 
@@ -59,7 +61,6 @@ def test_only_the_env_that_ended_is_reset(mode):
         ("subprocess", "exit", "exited with code 7"),
     ],
 )
-@pytest.mark.filterwarnings("ignore:.*ERROR")
 def test_a_failing_env_is_named_and_leaves_no_workers(kind, fault, message):
     with pytest.raises(RunError, match=rf"Counter-v0 \(index \d\).*{message}"), start(kind, fault=fault) as envs:
         Collector(envs, idle).collect(9)

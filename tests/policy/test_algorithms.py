@@ -136,3 +136,11 @@ def test_the_entry_chooses_off_policy_ppos_replay(entry, sees_old_steps, monkeyp
     monkeypatch.setattr(policy_class, "learn", lambda self, window: windows.append(window) or learn(self, window))
     entry(pair("ppo_offpolicy", length=1000), max_env_step=32 * 5)
     assert (windows[-1]["obs"][..., 1].min() < 16 * 4) == sees_old_steps
+
+
+@pytest.mark.parametrize(("updates", "share"), [(4, 1), (8, 0.6), (40, 0.05)])
+def test_sacs_step_sizes_fall_linearly(updates, share):
+    settings = {"policy.learn.lr_decay_updates": 10, "policy.learn.learning_rate_q": 0.01}
+    policy = serial_pipeline(pair("sac", settings=settings, continuous=True), max_train_iter=updates)
+    assert policy.critic_optimizer.learning_rate.item() == pytest.approx(0.01 * share)
+    assert policy.actor_optimizer.learning_rate.item() == pytest.approx(3e-4 * share)

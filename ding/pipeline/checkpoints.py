@@ -1,0 +1,137 @@
+"""A run's checkpoints: saving them, pruning them, and going on from the newest whole one.
+
+`iteration_N.pth.tar` holds all but the replay and the envs. Those are in a companion file, which is written first.
+"""
+
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ding.config.files import changed_keys
+from ding.pipeline.job import Job
+from ding.reward_model.saved import REWARD_FOLDER, reward_content
+from ding.utils.checkpoint import read_checkpoint, save_checkpoint, write_tensors
+from ding.utils.errors import DamagedFile, InputError, RunError, describe
+from ding.utils.log import logger
+from ding.utils.state import as_arrays, as_tensors, is_finite
+
+_SHAPING = re.compile(
+    r"seed|(env|policy|collector|reward_model(\.\d+)?)\.type|env\.(env_id|collector_env_num|act_scale)"
+    r"|policy\.(obs_norm|priority|model\.(?!obs_shape|action_shape|gradient_checkpointing).*)"
+    r"|policy\.(collect\.collector\.workers|other\.replay_buffer\.(replay_buffer_size|zero_init_states))"
+)
+"""Keys that decide what is stored, or what it means. A change to another is refused only if a tensor does not fit."""
+
+
+def periodic(folder: Path) -> dict[int, Path]:
+    """By their number of updates, the newest first."""
+    found = (re.fullmatch(r"iteration_(\d+)\.pth\.tar", path.name) for path in folder.glob("ckpt/iteration_*"))
+    return dict(sorted(((int(match[1]), folder / "ckpt" / match[0]) for match in found if match), reverse=True))
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, job: Job) -> None:
+        self._folder, self._job, self._runtime = folder, job, job.policy.runtime
+
+    def save_policy(self, name: str, **extras: Any) -> None:
+        """A checkpoint to use, not to resume from."""
+        save_checkpoint(self._folder / "ckpt" / f"{name}.pth.tar", self._content() | extras)
+        self.save_reward("ckpt_best" if name == "ckpt_best" else "ckpt_last")
+
+    def save_reward(self, name: str) -> None:
+        if content := reward_content(self._job.reward_model):
+            save_checkpoint(self._folder / REWARD_FOLDER / f"{name}.pth.tar", content)
+        for term in self._job.reward_model.learned:
+            term.model.save_own(self._folder, name.removeprefix("ckpt_"))
+
+    def save(self, monitor_state: Mapping[str, Any]) -> None:
+        job, clock, content = self._job, self._runtime.clock, self._content()
+        if not is_finite(content):
+            raise RunError(f"The weights are no longer finite after {clock.train_iter} updates, so none were saved.")
+        companion = self._folder / "ckpt" / f"replay_{clock.train_iter}_{clock.env_step}.pt"
+        write_tensors(companion, as_tensors({"replay": job.replay.state_dict(), "source": job.source.state_dict()}))
+        content["resume"] = {"companion": companion.name, "runtime": self._runtime.state_dict(), **monitor_state}
+        write_tensors(self._folder / "ckpt" / f"iteration_{clock.train_iter}.pth.tar", content)
+        self.save_reward("ckpt_last")
+        self._prune(companion)
+
+    def resume(self) -> dict[str, Any] | None:
+        """Load the newest whole checkpoint, and return the monitor's state. None if the folder has no checkpoint."""
+        paths = list(periodic(self._folder).values())
+        for path in paths:
+            try:
+                content, stored = _read_whole(path)
+            except DamagedFile as error:
+                logger.warning("%s", error)
+                continue
+            self._load(path, content, stored)
+            logger.info("Resumed from %s, after %d env steps.", path, self._runtime.clock.env_step)
+            return content["resume"]
+        if paths:
+            raise InputError(f"No checkpoint in {paths[0].parent} is whole. To start again, choose another exp_name.")
+        return None
+
+    def best_value(self) -> float:
+        """That of `ckpt_best`, which may be newer than the checkpoint that is resumed from."""
+        with suppress(InputError):
+            return read_checkpoint(self._folder / "ckpt" / "ckpt_best.pth.tar").get("eval_value", -math.inf)
+        return -math.inf
+
+    def _content(self) -> dict[str, Any]:
+        job, clock = self._job, self._runtime.clock
+        return {
+            **job.policy.parts(training=True).state_dict(copy=False),
+            "reward_model": job.reward_model.state_dict(),
+            "last_iter": clock.train_iter,
+            "last_step": clock.env_step,
+            "seed": self._runtime.seed,
+            "main_config": job.pair[0],
+            "create_config": job.pair[1],
+        }
+
+    def _load(self, path: Path, content: Mapping[str, Any], stored: Mapping[str, Any]) -> None:
+        job = self._job
+        changes = changed_keys(
+            {**content["main_config"], "seed": content["seed"]}, {**job.pair[0], "seed": self._runtime.seed}
+        ) | changed_keys(content["create_config"], job.pair[1])
+        changes = {
+            key: change for key, change in changes.items() if key not in ("exp_name", "policy.learn.resume_training")
+        }
+        told = {key: f"{key} was {old!r:.60}, and is now {new!r:.60}" for key, (old, new) in changes.items()}
+        if refused := [change for key, change in told.items() if _SHAPING.fullmatch(key)]:
+            raise InputError("\n".join(f"{path} cannot be resumed: {change}." for change in refused))
+        try:
+            job.policy.parts(training=True).load_state_dict(content)
+            job.reward_model.load_state_dict(content["reward_model"])
+            job.replay.load_state_dict(stored["replay"])
+            job.source.load_state_dict(stored["source"])
+        except (KeyError, ValueError) as error:
+            cause = str(error) if isinstance(error, InputError) else f"it is another kind of run ({describe(error)})"
+            raise InputError(". ".join([f"{path} cannot be resumed: {cause}", *told.values()]) + ".") from error
+        self._runtime.load_state_dict(content["resume"]["runtime"])  # last, since envs may draw from global generators
+        for change in told.values():
+            logger.info("%s.", change)
+
+    def _prune(self, companion: Path) -> None:
+        """One that is newer than this run's place was passed over as damaged. It is left, and not counted."""
+        now, keep = self._runtime.clock.train_iter, self._job.config.keep
+        for path in [path for updates, path in periodic(self._folder).items() if updates <= now][keep:] if keep else ():
+            path.unlink()
+        others = {f"replay_{updates}" for updates in periodic(self._folder) if updates != now}
+        for path in companion.parent.glob("replay_[0-9]*_[0-9]*.pt"):
+            if path != companion and path.name.rpartition("_")[0] not in others:
+                path.unlink()
+
+
+def _read_whole(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    content = read_checkpoint(path, holding="resume", kind="run to resume")
+    companion = path.with_name(Path(content["resume"]["companion"]).name)
+    if not companion.is_file():
+        raise DamagedFile(f"{path} has lost its companion, {companion.name}.")
+    try:
+        return content, as_arrays(read_checkpoint(companion, holding="replay", kind="replay"))
+    except DamagedFile as error:
+        raise DamagedFile(f"{error} It is the companion of {path.name}.") from error

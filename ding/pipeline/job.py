@@ -1,0 +1,44 @@
+"""What a run is made of."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Protocol
+
+from ding.accel.runtime import Runtime
+from ding.config.files import Tree
+from ding.data.replay import Replay
+from ding.pipeline.config import RunConfig
+from ding.reward_model.diagnostics import Diagnostics
+from ding.reward_model.mixer import Mixer
+from ding.utils.state import Parts
+from ding.utils.types import Batch, Columns, Task
+from ding.worker.sources import Source
+
+
+class Learner(Protocol):
+    """What the loop asks of a policy, be it an agent's or a language model's."""
+
+    runtime: Runtime
+    task: Task
+
+    @property
+    def executor(self) -> str: ...
+
+    def observe(self, steps: Columns) -> None: ...
+
+    def learn(self, window: Batch) -> Batch: ...
+
+    def parts(self, training: bool) -> Parts: ...
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    config: RunConfig
+    pair: tuple[Tree, Tree]  # every setting, in plain values
+    source: Source
+    replay: Replay
+    policy: Learner
+    reward_model: Mixer
+    evaluate: Callable[[], list[float]]
+    stop_value: float
+    diagnostics: Diagnostics | None = None
