@@ -11,10 +11,12 @@ from ding.config.files import copy_tree, set_key
 from ding.data import Demos
 from ding.entry.build import build_learners
 from ding.entry.experiment import bind_experiment
+from ding.policy import Policy
 from ding.utils import POLICY_REGISTRY
 from ding.utils.types import Task
 
 ROOT = Path(__file__).parents[1]
+AGENTS = {name: policy for name, policy in POLICY_REGISTRY.items() if issubclass(policy, Policy)}
 
 SMALL = {
     "dqn": {"policy.model.encoder_hidden_size_list": [32]},
@@ -67,7 +69,7 @@ def policy_cases(reinforcing=False):
     box = gym.spaces.Box(-1, 1, (1,))
     return [
         (name, continuous)
-        for name, policy in POLICY_REGISTRY.items()
+        for name, policy in AGENTS.items()
         for continuous in (False, True)
         if not (reinforcing and name == "bc")
         and not policy.Config().mismatches(Task("any", box, box if continuous else gym.spaces.Discrete(2)))

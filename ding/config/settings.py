@@ -55,7 +55,7 @@ class Setting:
 
     def convert(self, value: Any) -> Any:
         """`value` as the field's type. Raises ValueError with the words that follow the key in a message."""
-        if value is None and type(None) in get_args(self.kind):
+        if value is None and (type(None) in get_args(self.kind) or self.default is None):
             return None
         if self.parse is not None:
             return self.parse(value)
@@ -156,5 +156,12 @@ def _describe(kind: Any) -> str:
         return " or ".join(map(repr, options))
     if origin is tuple:
         return "a list of whole numbers" if options[0] is int else "a list"
-    names = {int: "a whole number", float: "a number", bool: "True or False", str: "text", Path: "a path"}
+    names: dict[Any, str] = {
+        int: "a whole number",
+        float: "a number",
+        bool: "True or False",
+        str: "text",
+        Path: "a path",
+    }
+    names |= {Any: "see the meaning", Callable: "a function"}
     return {**names, dict: "a dict", type(None): "None", nn.Module: "a module or its name"}[origin or kind]

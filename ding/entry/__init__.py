@@ -12,6 +12,7 @@ if TYPE_CHECKING:
         eval,
     )
     from ding.entry.imitation import serial_pipeline_bc, serial_pipeline_gail
+    from ding.entry.language import serial_pipeline_llm
     from ding.entry.training import (
         serial_pipeline,
         serial_pipeline_onpolicy,
@@ -29,6 +30,7 @@ __all__ = [
     "serial_pipeline",
     "serial_pipeline_bc",
     "serial_pipeline_gail",
+    "serial_pipeline_llm",
     "serial_pipeline_onpolicy",
     "serial_pipeline_reward_model",
     "serial_pipeline_reward_model_offpolicy",
@@ -38,7 +40,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The functions are imported on first use, so that `ding --help` does not wait for torch."""
-    for part in ("training", "applications", "imitation") if name in __all__ else ():
+    for part in ("training", "applications", "imitation", "language") if name in __all__ else ():
         if hasattr(module := importlib.import_module(f"ding.entry.{part}"), name):
             return getattr(module, name)
     raise AttributeError(f"ding.entry has no {name!r}. It has: {', '.join(__all__)}.")

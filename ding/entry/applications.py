@@ -12,11 +12,12 @@ import numpy as np
 
 from ding.compat.steps import fold_steps
 from ding.compat.weights import load_weights
-from ding.config.files import ConfigInput, as_source
+from ding.config.files import ConfigInput, as_source, load_pair
 from ding.data.demos import Demos, summary
 from ding.data.formats import di_engine, load_demos, save_demos
+from ding.entry import language
 from ding.entry.build import build_learners, collecting, evaluating
-from ding.entry.experiment import Experiment, bind_experiment
+from ding.entry.experiment import Experiment, bind_experiment, is_language_model
 from ding.policy.base import Policy
 from ding.utils.checkpoint import read_checkpoint
 from ding.utils.errors import InputError
@@ -44,7 +45,9 @@ def eval(
     """
     if (input_cfg := input_cfg or load_path) is None:
         raise InputError("There is nothing to evaluate: give a config, or a checkpoint's load_path.")
-    experiment, policy = _trained(input_cfg, seed, env_setting, model, state_dict, load_path)
+    if is_language_model((pair := load_pair(input_cfg))[1]):
+        return float(np.mean(language.trained(pair, state_dict, load_path)[1].evaluate()))
+    experiment, policy = _trained(pair, seed, env_setting, model, state_dict, load_path)
     if replay_path is not None:
         experiment = replace(experiment, env=replace(experiment.env, replay_path=Path(replay_path).expanduser()))
     _note_config(experiment, "eval_config.py")

@@ -93,9 +93,7 @@ def run_training(experiment: Experiment, seed: int, on_policy: bool, dynamic_see
 
 def build_learners(experiment: Experiment, seed: int) -> tuple[Policy, Mixer]:
     """Raises one `InputError` for all that disagrees with the env or the machine."""
-    if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**63:
-        raise InputError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
-    problems = Problems(experiment.source)
+    seed, problems = checked_seed(seed), Problems(experiment.source)
     with problems.caught():
         task = experiment.env.probe()
     problems.raise_any()
@@ -104,7 +102,7 @@ def build_learners(experiment: Experiment, seed: int) -> tuple[Policy, Mixer]:
     for problem in (*experiment.policy.mismatches(task), *overflows, *reward_mismatches(experiment, task)):
         problems.add(problem)
     with problems.caught():
-        runtime = _runtime(experiment, int(seed))
+        runtime = _runtime(experiment, seed)
     reward_inputs = load_reward_inputs(experiment, task, problems)
     problems.raise_any()
 
@@ -159,15 +157,25 @@ def _random_steps(experiment: Experiment, policy: Policy) -> Columns:
         return Collector(envs, lambda _: {"action": actions.sample()}).collect(diagnostics.ROWS // 2)
 
 
-def _runtime(experiment: Experiment, seed: int) -> Runtime:
-    config = experiment.policy
-    on_gpu = config.cuda and torch.cuda.is_available()
-    if config.cuda and not on_gpu:
+def checked_seed(seed: int) -> int:
+    if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**63:
+        raise InputError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
+    return int(seed)
+
+
+def device_for(cuda: bool) -> torch.device:
+    if cuda and not torch.cuda.is_available():
         logger.warning("policy.cuda is True, but there is no GPU: using the CPU.")
+    return torch.device("cuda" if cuda and torch.cuda.is_available() else "cpu")
+
+
+def _runtime(experiment: Experiment, seed: int) -> Runtime:
+    config, device = experiment.policy, device_for(experiment.policy.cuda)
+    on_gpu = device.type == "cuda"
     if config.executor == ("onnx" if on_gpu else "cuda_graph"):
         needs = "runs on the CPU: set policy.cuda=False" if on_gpu else "needs a GPU, and policy.cuda=True"
         raise InputError(f"policy.executor is {config.executor!r}, which {needs}.")
-    return Runtime(seed, torch.device("cuda" if on_gpu else "cpu"), config.executor)
+    return Runtime(seed, device, config.executor)
 
 
 @contextmanager

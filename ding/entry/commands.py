@@ -9,8 +9,8 @@ import click
 
 from ding import entry
 from ding.config.files import NamedPair, load_pair, parse_value, set_key
-from ding.entry import experiment  # noqa: F401  (fills the registries)
-from ding.policy.base import Policy
+from ding.entry.experiment import is_language_model
+from ding.pipeline.job import Learner
 from ding.utils.errors import InputError
 from ding.utils.files import atomic_write
 from ding.utils.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY
@@ -79,7 +79,10 @@ class Command:
             if len(self.seeds) > 1:
                 pair[0]["exp_name"] = f"{parent}/seed{seed}"
             limits = {"max_train_iter": self.train_iter, "max_env_step": self.env_step}
-            if expert is not None:
+            policy: Learner
+            if is_language_model(pair[1]):
+                policy = entry.serial_pipeline_llm(pair, seed, None, None, self.train_iter, self.env_step)
+            elif expert is not None:
                 policy = entry.serial_pipeline_gail(pair, expert, seed, None, self.train_iter, self.env_step)
             else:
                 pipeline = "serial_pipeline" + self.mode.removeprefix("serial").removesuffix("_gail")
@@ -102,7 +105,7 @@ class Command:
             None if Path(section.get("expert_data_path") or folder / "expert_data.pkl").expanduser().exists() else pair
         )
 
-    def _show_profile(self, policy: Policy, seed: int) -> None:
+    def _show_profile(self, policy: Learner, seed: int) -> None:
         if self.profile is not None:
             click.echo(table := policy.runtime.timer.table())
         if self.profile:

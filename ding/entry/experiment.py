@@ -1,6 +1,8 @@
 """Turns a config pair into checked settings. Nothing is started or written here."""
 
 import importlib
+import numbers
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
@@ -15,6 +17,7 @@ from ding.config.files import ConfigInput, Tree, as_source, load_pair, merged
 from ding.config.settings import Section, setting, unbind
 from ding.envs.config import EnvConfig
 from ding.envs.manager import ManagerType
+from ding.llm.policy import GRPOPolicy
 from ding.pipeline.config import RunConfig
 from ding.policy.config import PolicyConfig
 from ding.reward_model.base import RewardConfig
@@ -80,6 +83,23 @@ class Experiment:
         return main, unbind(self.create)
 
 
+def is_language_model(create: Tree) -> bool:
+    kind = create["policy"].get("type") if isinstance(create.get("policy"), Mapping) else None
+    return isinstance(kind, str) and issubclass(POLICY_REGISTRY.get(kind, object), GRPOPolicy)
+
+
+def within(run: RunConfig, max_train_iter: float | None, max_env_step: float | None) -> RunConfig:
+    """Of the config's limits and the caller's, the smaller win."""
+    given = {"max_train_iter": max_train_iter, "max_env_step": max_env_step}
+    for name, limit in given.items():
+        if limit is not None and not (isinstance(limit, numbers.Real) and limit >= 0):
+            raise InputError(f"{name} must be a number that is not negative, not {limit!r}.")
+    limits: dict[str, Any] = {
+        name: int(min(limit, getattr(run, name))) for name, limit in given.items() if limit is not None
+    }
+    return replace(run, **limits)
+
+
 def bind_experiment(
     config: ConfigInput,
     env_setting: Any = None,
@@ -91,6 +111,8 @@ def bind_experiment(
     """Raises one `InputError` that lists everything wrong with the config."""
     main, create_tree = pair = load_pair(config)
     problems = Problems(pair.source)
+    if is_language_model(create_tree):
+        raise InputError("policy.type is a language model's, which this entry cannot use. See serial_pipeline_llm.")
 
     create_binder = Binder(create_tree, problems)
     create = create_binder.bind(CreateConfig, owner="the create config")
@@ -103,12 +125,10 @@ def bind_experiment(
         if binder.take(key) not in (None, create_binder.take(key)):
             problems.add(f"{key} is {binder.take(key)!r} in the main config, but the create config's is what counts.")
     env = _bind_env(binder, problems, create_binder.take("env.type"), env_setting)
-    policy = _bind_part(binder, problems, "policy", POLICY_REGISTRY, create_binder.take("policy.type"))
+    policy = bind_part(binder, problems, "policy", POLICY_REGISTRY, create_binder.take("policy.type"))
     if model is not None and policy is not None:
         binder.take("policy.model")  # its other keys may be the user's
-    rewards = (
-        _bind_rewards(binder, problems, main, create_binder.take("reward_model.type")) if with_reward_model else []
-    )
+    rewards = bind_rewards(binder, problems, main, create_binder.take("reward_model.type")) if with_reward_model else []
     binder.take("reward_model" if not with_reward_model else "reward_model.type")
 
     for index, (key, _, bound) in enumerate(rewards):
@@ -126,7 +146,7 @@ def bind_experiment(
     return Experiment(problems.source, create, run, env, policy, tuple(rewards), model)
 
 
-def _bind_part(binder: Binder, problems: Problems, key: str, registry: Registry, kind: object) -> Any:
+def bind_part(binder: Binder, problems: Problems, key: str, registry: Registry, kind: object) -> Any:
     with problems.caught():
         found = registry.find(kind, f"{key}.type")
         if registry is ENV_REGISTRY and not issubclass(found, EnvConfig):
@@ -147,7 +167,7 @@ def _bind_part(binder: Binder, problems: Problems, key: str, registry: Registry,
 
 def _bind_env(binder: Binder, problems: Problems, kind: object, env_setting: Any) -> Any:
     if env_setting is None:
-        return _bind_part(binder, problems, "env", ENV_REGISTRY, kind)
+        return bind_part(binder, problems, "env", ENV_REGISTRY, kind)
     bound = binder.bind(UserEnvConfig, "env", "env_setting")
     try:
         maker, *lists = env_setting
@@ -162,7 +182,7 @@ def _bind_env(binder: Binder, problems: Problems, kind: object, env_setting: Any
     )
 
 
-def _bind_rewards(binder: Binder, problems: Problems, main: Tree, create_kind: Any) -> list[RewardEntry]:
+def bind_rewards(binder: Binder, problems: Problems, main: Tree, create_kind: Any) -> list[RewardEntry]:
     section = main.get("reward_model", {})
     if not (section or create_kind):
         binder.take("reward_model")
@@ -174,7 +194,7 @@ def _bind_rewards(binder: Binder, problems: Problems, main: Tree, create_kind: A
         # DI-engine's GAIL configs name no type, since their pipeline has only the one.
         implied = "gail" if isinstance(section, dict) and section.keys() & {"expert_model_path", "data_path"} else None
         kind = binder.take(f"{key}.type") or create_kind or implied
-        if bound := _bind_part(binder, problems, key, REWARD_MODEL_REGISTRY, kind):
+        if bound := bind_part(binder, problems, key, REWARD_MODEL_REGISTRY, kind):
             rewards.append(RewardEntry(key, str(kind), bound))
     if create_kind and rewards and len(rewards) == len(keys) and all(entry.kind != create_kind for entry in rewards):
         kinds = " and ".join(repr(entry.kind) for entry in rewards)

@@ -6,6 +6,7 @@ from typing import Any
 from ding.config.settings import REQUIRED, Section, plain, settings_of
 from ding.entry.experiment import CreateConfig
 from ding.envs.config import EnvConfig
+from ding.llm.collector import PromptsConfig
 from ding.pipeline.config import RunConfig
 from ding.utils.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY
 
@@ -29,6 +30,7 @@ def render() -> str:
         _section("The create config", CreateConfig),
         _section("The run", RunConfig),
         _section("Every env", EnvConfig, "env."),
+        _section("Prompts", PromptsConfig, "env.", inspect.getdoc(PromptsConfig)),
     ]
     for title, prefix, registry in (
         ("Env", "env.", ENV_REGISTRY),

@@ -1,12 +1,11 @@
 """The entries that train. They are one pipeline, and differ only in what they ask of the config."""
 
 import dataclasses
-import numbers
 from typing import Any
 
 from ding.config.files import ConfigInput
 from ding.entry.build import run_training
-from ding.entry.experiment import Experiment, bind_experiment
+from ding.entry.experiment import Experiment, bind_experiment, within
 from ding.policy.base import Policy
 from ding.utils.errors import InputError
 
@@ -81,16 +80,8 @@ def prepare(
     max_env_step: float | None,
     demos_exist: bool = True,
 ) -> Experiment:
-    """Bind the config. Of its limits and the caller's, the smaller win."""
     experiment = bind_experiment(config, env_setting, model, demos_exist=demos_exist)
-    given = {"max_train_iter": max_train_iter, "max_env_step": max_env_step}
-    for name, limit in given.items():
-        if limit is not None and not (isinstance(limit, numbers.Real) and limit >= 0):
-            raise InputError(f"{name} must be a number that is not negative, not {limit!r}.")
-    limits: dict[str, Any] = {
-        name: int(min(limit, getattr(experiment.run, name))) for name, limit in given.items() if limit is not None
-    }
-    return dataclasses.replace(experiment, run=dataclasses.replace(experiment.run, **limits))
+    return dataclasses.replace(experiment, run=within(experiment.run, max_train_iter, max_env_step))
 
 
 def require_reward_model(experiment: Experiment) -> Experiment:

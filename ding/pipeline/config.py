@@ -6,7 +6,7 @@ from typing import Literal
 
 from ding.config.settings import Section, setting
 
-_HOOK = "policy.learn.learner.hook"
+HOOK = "policy.learn.learner.hook"
 
 
 def _optional_path(value: object) -> Path | None:
@@ -21,19 +21,19 @@ class RunConfig(Section):
     max_env_step: int = setting("max_env_step", 10**10, "The budget in env steps.", at_least=0)
     max_train_iter: int = setting("max_train_iter", 10**10, "The budget in updates.", at_least=0)
     eval_freq: int = setting("policy.eval.evaluator.eval_freq", 1000, "Updates between evaluations.", at_least=1)
-    log_freq: int = setting(f"{_HOOK}.log_show_after_iter", 100, "Updates between TensorBoard points.", at_least=1)
+    log_freq: int = setting(f"{HOOK}.log_show_after_iter", 100, "Updates between TensorBoard points.", at_least=1)
     save_freq: int | None = setting(
-        f"{_HOOK}.save_ckpt_after_iter",
+        f"{HOOK}.save_ckpt_after_iter",
         None,
         "Updates between checkpoints. None is 10,000, or more where saving would take over 1% of the time.",
         at_least=1,
     )
-    save_seconds: float = setting(f"{_HOOK}.save_ckpt_after_seconds", 600.0, "And the most time between them.", above=0)
-    keep: int = setting(f"{_HOOK}.keep_ckpt", 3, "How many `iteration_N` checkpoints stay. 0 is all.", at_least=0)
+    save_seconds: float = setting(f"{HOOK}.save_ckpt_after_seconds", 600.0, "And the most time between them.", above=0)
+    keep: int = setting(f"{HOOK}.keep_ckpt", 3, "How many `iteration_N` checkpoints stay. 0 is all.", at_least=0)
     resume: bool = setting("policy.learn.resume_training", False, "Go on from the folder's newest checkpoint, if any.")
-    save_at_end: bool = setting(f"{_HOOK}.save_ckpt_after_run", True, "Save a checkpoint when the run ends.")
+    save_at_end: bool = setting(f"{HOOK}.save_ckpt_after_run", True, "Save a checkpoint when the run ends.")
     start_from: Path | None = setting(
-        f"{_HOOK}.load_ckpt_before_run", None, "A checkpoint whose policy starts this run.", _optional_path
+        f"{HOOK}.load_ckpt_before_run", None, "A checkpoint whose policy starts this run.", _optional_path
     )
     load_path: Path | None = setting("policy.load_path", None, "The checkpoint to evaluate or record.", _optional_path)
     learner_load_path: Path | None = setting("policy.learn.learner.load_path", None, "The same.", _optional_path)

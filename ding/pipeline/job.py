@@ -8,7 +8,6 @@ from ding.accel.runtime import Runtime
 from ding.config.files import Tree
 from ding.data.replay import Replay
 from ding.pipeline.config import RunConfig
-from ding.reward_model.diagnostics import Diagnostics
 from ding.reward_model.mixer import Mixer
 from ding.utils.state import Parts
 from ding.utils.types import Batch, Columns, Task
@@ -29,6 +28,14 @@ class Learner(Protocol):
     def learn(self, window: Batch) -> Batch: ...
 
     def parts(self, training: bool) -> Parts: ...
+
+
+class Diagnostics(Protocol):
+    def __call__(self, window: Batch) -> dict[str, float]:
+        """Scalars to log after an evaluation. `window` is the latest that was trained on, or empty."""
+
+    def summary(self) -> dict[str, object]:
+        """Plain values, for `history.json`."""
 
 
 @dataclass(frozen=True, kw_only=True)

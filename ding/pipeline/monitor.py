@@ -19,6 +19,7 @@ from ding.utils.state import Fields
 from ding.utils.types import Batch
 
 _SAVE_UPDATES, _SAVE_SHARE = 10_000, 0.01
+_REWARD_TAGS = {"env": "env_reward", "learned": "reward", "intrinsic": "intrinsic_reward"}
 
 
 class Monitor:
@@ -69,9 +70,10 @@ class Monitor:
         self._records.hold(group, metrics)
 
     def record_rewards(self, window: Batch) -> None:
-        learned = {} if window["reward"] is window["env_reward"] else {"learned": window["reward"]}
-        intrinsic = {"intrinsic": window["intrinsic_reward"]} if "intrinsic_reward" in window else {}
-        self.record("reward", {"env": window["env_reward"], **learned, **intrinsic})
+        rewards = {tag: window[name] for tag, name in _REWARD_TAGS.items() if name in window}
+        if rewards["learned"] is rewards.get("env"):
+            del rewards["learned"]
+        self.record("reward", rewards)
         self._window, self._executor = window, self._job.policy.executor
 
     def should_continue(self) -> bool:
@@ -118,7 +120,7 @@ class Monitor:
         with self._signals.promptly():
             self._returns = job.evaluate()
         mean, self._unsaved = float(np.mean(self._returns)), True
-        diagnosis = job.diagnostics(self._window) if job.diagnostics and self._window else {}
+        diagnosis = job.diagnostics(self._window) if job.diagnostics else {}
         seconds = sum(self._runtime.timer.seconds.values())
         self._evaluations.append({**vars(clock), "seconds": seconds, "return": mean, **diagnosis})
         self._records.write("evaluator", spread(self._returns))

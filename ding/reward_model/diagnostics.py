@@ -37,7 +37,8 @@ class Diagnostics:
 
     @torch.no_grad()
     def __call__(self, window: Batch) -> dict[str, float]:
-        """`window` is the latest one that the policy trained on."""
+        if not window:
+            return {}
         own = ~window["expert"] if "expert" in window else torch.ones_like(window["terminated"])
         agent = {name: column[own][:ROWS] for name, column in window.items()}
         report: dict[str, float] = {}

@@ -18,6 +18,16 @@ def existing_file(path: PathLike) -> Path:
     return file
 
 
+def decoded(content: bytes) -> str:
+    """Text as editors and spreadsheets save it."""
+    if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
+        return content.decode("utf-16", errors="replace")
+    try:
+        return content.decode("utf-8-sig")
+    except UnicodeDecodeError:
+        return content.decode("cp1252", errors="replace")
+
+
 def require_writable(path: Path) -> None:
     """Fail now, before the work is done, if `path` cannot be made later."""
     folder = next(parent for parent in path.absolute().parents if parent.exists())

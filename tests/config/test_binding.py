@@ -10,7 +10,7 @@ from ding.entry import serial_pipeline
 from ding.entry.experiment import bind_experiment
 from ding.entry.reference import render
 from ding.utils import POLICY_REGISTRY, InputError
-from tests.helpers import ROOT, pair
+from tests.helpers import AGENTS, ROOT, pair
 from tests.toy_envs import Counter
 
 
@@ -87,7 +87,7 @@ def test_the_callers_config_is_not_changed():
     assert config == before
 
 
-@pytest.mark.parametrize("name", POLICY_REGISTRY)
+@pytest.mark.parametrize("name", AGENTS)
 def test_the_saved_config_binds_to_the_same_settings(name):
     settings = {"policy.model.activation": nn.LeakyReLU(0.3), "max_env_step": 1e3, "env.stop_value": float("inf")}
     experiment = bind_experiment(pair(name, settings=settings))
@@ -111,7 +111,7 @@ def test_the_reference_page_is_current():
     assert (ROOT / "docs" / "config.md").read_text() == render(), "Run: python -m ding.entry.reference > docs/config.md"
 
 
-@pytest.mark.parametrize("name", POLICY_REGISTRY)
+@pytest.mark.parametrize("name", AGENTS)
 def test_a_mixin_does_not_undo_the_keys_and_defaults_of_another(name):
     """Dataclasses let a base's inherited fields win over those that a later base declares."""
     section = POLICY_REGISTRY[name].Config

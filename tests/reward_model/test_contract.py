@@ -7,12 +7,14 @@ import torch
 
 from ding.accel.runtime import Runtime
 from ding.entry import serial_pipeline_reward_model_offpolicy, serial_pipeline_reward_model_onpolicy
+from ding.llm.verifiers import VerifierConfig
 from ding.utils import POLICY_REGISTRY, REWARD_MODEL_REGISTRY, InputError
 from tests.helpers import built, leaves, pair, policy_cases, result, weights
 from tests.reward_model.helpers import (
     BONUSES,
     IMITATORS,
     fed,
+    kinds_of,
     mixer_for,
     random_steps,
     record_expert,
@@ -32,7 +34,7 @@ def test_only_the_impossible_pairs_are_refused():
     impossible = {("airl", name) for name in ("dqn", "td3", "ddpg", "r2d2", "rnn_sac")}
     impossible |= {("sqil", "ppo"), ("sqil", "ppo_offpolicy")}
     assert refused == impossible | {(kind, "bc") for kind in MODELS}
-    assert set(MODELS) | {"env", "frozen"} == set(REWARD_MODEL_REGISTRY)
+    assert {*MODELS, *kinds_of(VerifierConfig), "env", "frozen"} == set(REWARD_MODEL_REGISTRY)
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import numpy as np
 from ding.data.demos import Demos
 from ding.data.formats.episodes import no_actions
 from ding.utils.errors import InputError
+from ding.utils.files import decoded
 from ding.utils.log import logger
 
 _VECTORS = {
@@ -33,7 +34,7 @@ Row = tuple[int, list[str]]  # with its line number
 
 
 def read(file: Path) -> tuple[str, Demos]:
-    header, rows = _parse(_decode(file.read_bytes()))
+    header, rows = _parse(decoded(file.read_bytes()))
     if not rows:
         raise InputError("It has a header, but no steps.")
     positions = _positions(header)
@@ -67,15 +68,6 @@ def read(file: Path) -> tuple[str, Demos]:
     if "episode" in positions:
         columns["episode"] = _episodes([row[positions["episode"][0]] for _, row in rows])
     return "CSV", Demos.from_arrays(**columns)
-
-
-def _decode(content: bytes) -> str:
-    if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return content.decode("utf-16")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("latin-1")  # only titles and labels can be other than ASCII
 
 
 def _key(title: str) -> str:

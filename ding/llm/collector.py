@@ -1,0 +1,185 @@
+"""Prompts in the place of an env: groups of sampled completions to train on, and greedy ones to evaluate."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ding.accel.runtime import Runtime
+from ding.config.settings import REQUIRED, Section, setting
+from ding.llm.config import GRPOConfig
+from ding.llm.model import LanguageModel
+from ding.llm.policy import SCORE, GRPOPolicy, scored_rewards
+from ding.llm.prompts import Row, read_prompts
+from ding.reward_model.mixer import Mixer
+from ding.utils.errors import InputError, RunError, describe
+from ding.utils.log import logger
+from ding.utils.seeding import stream
+from ding.utils.types import Batch, Columns
+from ding.worker.sources import Source
+
+
+@dataclass(frozen=True, kw_only=True)
+class PromptsConfig(Section):
+    """For the policy types `grpo` and `drgrpo`, which need no `env.type`."""
+
+    prompts: Any = setting(
+        "prompts", REQUIRED, "A JSONL or CSV file, an iterable, or a function that returns one.", lambda value: value
+    )
+    eval_prompts: Any = setting("eval_prompts", None, "The same, held out. None takes some of `prompts`.", lambda v: v)
+    held_out: int = setting("n_evaluator_episode", 64, "How many it takes, up to a fifth of them.", at_least=1)
+    chat: bool = setting("chat", False, "Make each plain-text prompt a user's message in the model's chat template.")
+    max_prompt_length: int = setting("max_prompt_length", 512, "In tokens. A longer prompt is an error.", at_least=1)
+    stop_value: float = setting("stop_value", 1e10, "Training stops once the held-out mean reward reaches this.")
+
+    def read(self) -> tuple[list[Row], list[Row]]:
+        """The rows to train on, and those held out. The split is the same for every seed."""
+        rows = read_prompts(self.prompts, "env.prompts")
+        if self.eval_prompts is not None:
+            held = read_prompts(self.eval_prompts, "env.eval_prompts")
+        else:
+            chosen = np.random.default_rng(0).permutation(len(rows))[: min(self.held_out, max(len(rows) // 5, 1))]
+            held = [rows[index] for index in sorted(chosen)]
+        texts = {str(row.prompt) for row in held}
+        unseen = [row for row in rows if str(row.prompt) not in texts]
+        if len(unseen) < len(rows) and (self.eval_prompts is not None or not unseen):
+            logger.warning("%d prompts are both trained on and evaluated.", len(rows) - len(unseen))
+            return rows, held
+        return unseen, held
+
+
+class Encoded(NamedTuple):
+    row: Row
+    ids: list[int]
+
+
+def encode(rows: Sequence[Row], model: LanguageModel, config: PromptsConfig, budget: int) -> list[Encoded]:
+    encoded = []
+    for row in rows:
+        as_chat = config.chat and isinstance(row.prompt, str)
+        try:
+            ids = model.encode([{"role": "user", "content": row.prompt}] if as_chat else row.prompt)
+        except Exception as error:  # a chat template may raise anything
+            raise InputError(f"{row.place} cannot be encoded for {model.name}: {describe(error)[:300]}") from error
+        if len(ids) > config.max_prompt_length:
+            raise InputError(
+                f"{row.place} has {len(ids)} tokens, over env.max_prompt_length={config.max_prompt_length}."
+            )
+        if model.context and len(ids) + budget > model.context:
+            raise InputError(
+                f"{row.place} has {len(ids)} tokens. With policy.collect.max_completion_length={budget}, "
+                f"that is over the {model.context} positions of {model.name}."
+            )
+        encoded.append(Encoded(row, ids))
+    return encoded
+
+
+def complete(model: LanguageModel, prompts: Sequence[Encoded], rng: np.random.Generator | None) -> Columns:
+    """One completion of each, [row, ...]. `row` and `completion`, the text, hold objects."""
+    prompt_ids, found, texts = model.complete([prompt.ids for prompt in prompts], rng)
+    if not found.logps.isfinite().all():
+        raise RunError(f"The logits of {model.name} are not finite. Try a lower learning rate.")
+    tensors = {
+        "prompt_ids": prompt_ids,
+        "completion_ids": found.ids,
+        "completion_mask": found.mask,
+        "logps": found.logps,
+    }
+    objects: dict[str, list[Any]] = {"row": [prompt.row for prompt in prompts], "completion": texts}
+    return {name: tensor.cpu().numpy() for name, tensor in tensors.items()} | {
+        name: np.fromiter(values, object) for name, values in objects.items()
+    }
+
+
+def _numbers(steps: Columns, runtime: Runtime) -> Batch:
+    return runtime.batch(steps, [name for name, column in steps.items() if column.dtype != object])
+
+
+class PromptSource(Source):
+    """A completion is one env step. Each pass over the prompts has its own order, so its state is the clock."""
+
+    def __init__(self, prompts: Sequence[Encoded], model: LanguageModel, config: GRPOConfig, runtime: Runtime) -> None:
+        super().__init__()
+        self._prompts, self._model, self._config, self._runtime = prompts, model, config, runtime
+        self._rng = runtime.rng("sampling")
+
+    def collect(self) -> Columns:
+        runtime, size, count = self._runtime, self._config.num_generations, len(self._prompts)
+        places = [divmod(runtime.clock.env_step // size + i, count) for i in range(self._config.n_prompts)]
+        orders = {epoch: stream(runtime.seed, f"prompts {epoch}").permutation(count) for epoch in dict(places)}
+        chosen = [self._prompts[orders[epoch][place]] for epoch, place in places for _ in range(size)]
+        steps = complete(self._model, chosen, self._rng)
+        runtime.clock.env_step += len(chosen)
+        runtime.timer.lap("act")
+        return steps
+
+
+class LatestGroups:
+    """The replay: one round, drawn once."""
+
+    ready = True
+
+    def __init__(self, runtime: Runtime) -> None:
+        self._runtime = runtime
+        self.steps: Columns = {}
+
+    def add(self, steps: Columns) -> None:
+        self.steps = steps
+
+    def sample(self, count: int) -> Batch:
+        rows = self._runtime.rng("replay").integers(len(self.steps["row"]), size=count)
+        return _numbers({name: column[rows] for name, column in self.steps.items()}, self._runtime)
+
+    def draws(self) -> Iterator[Batch]:
+        yield _numbers(self.steps, self._runtime)
+
+    def update_priorities(self, window: Batch, metrics: Batch) -> None:
+        """It has none."""
+
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """A round is replaced before it is drawn from again."""
+
+
+class HeldOut:
+    """Evaluates greedily, and keeps what the model said, for the logs."""
+
+    SHOWN, KEPT = 3, 100
+
+    def __init__(self, prompts: Sequence[Encoded], policy: GRPOPolicy, mixer: Mixer) -> None:
+        size = policy.config.n_prompts * policy.config.num_generations  # as many at once as a round samples
+        self._batches = [prompts[start : start + size] for start in range(0, len(prompts), size)]
+        self._model, self._mixer, self._runtime = policy.language_model, mixer, policy.runtime
+        self._means: dict[str, float] = {}
+        self._samples: list[dict[str, Any]] = []
+
+    def evaluate(self) -> list[float]:
+        """The reward of each prompt that a function could score."""
+        parts = [self._mixer.annotator()(complete(self._model, batch, None)) for batch in self._batches]
+        names = [name for name in parts[0] if name.startswith(SCORE) or name in ("row", "completion")]
+        steps = {name: np.concatenate([part[name] for part in parts]) for name in names}
+        rewards = scored_rewards(self._mixer.score(_numbers(steps, self._runtime))).cpu().numpy()
+        if np.isnan(rewards).all():
+            raise RunError("No reward function gave a score for any held-out prompt.")
+        scores = {
+            name.removeprefix(SCORE): column[~np.isnan(column)]
+            for name, column in steps.items()
+            if name.startswith(SCORE)
+        }
+        self._means = {f"{name}/held_out_mean": float(column.mean()) for name, column in scores.items() if len(column)}
+        self._samples = [
+            {"prompt": row.prompt, "completion": text, "reward": None if np.isnan(reward) else float(reward)}
+            for row, text, reward in zip(steps["row"][: self.KEPT], steps["completion"], rewards, strict=False)
+        ]
+        for sample in self._samples[: self.SHOWN]:
+            logger.info("%.200r -> %.200r: %s", *sample.values())
+        return rewards[~np.isnan(rewards)].tolist()
+
+    def __call__(self, window: Batch) -> dict[str, float]:
+        return self._means
+
+    def summary(self) -> dict[str, object]:
+        return {"samples": self._samples}

@@ -1,0 +1,159 @@
+"""A causal LM with its tokenizer: loading, adapters, precision and export. The only user of transformers and peft."""
+
+import copy
+import importlib
+import shutil
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from ding.llm.causal import Completions, sample
+from ding.llm.config import GRPOConfig
+from ding.utils.errors import InputError, describe
+
+Prompt = str | list[dict[str, Any]]
+"""Plain text, or chat messages."""
+
+
+def _library(name: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise InputError(f"Language models need {name} ({describe(error)}): pip install 'ding-rl[llm]'.") from error
+
+
+def _pretrained(kind: str, name: str | None, **options: Any) -> Any:
+    if not name:
+        raise InputError("policy.model.name is missing. It is a causal LM's name on the hub, or its folder.")
+    loader, folder = getattr(_library("transformers"), kind), Path(name).expanduser()
+    if not sys.stderr.isatty():
+        _library("transformers").logging.disable_progress_bar()
+    try:
+        return loader.from_pretrained(str(folder) if folder.is_dir() else name, trust_remote_code=False, **options)
+    except Exception as error:  # the hub's client and each model's loader have kinds of their own
+        raise InputError(f"policy.model.name is {name!r}, which cannot be loaded: {describe(error)[:400]}") from error
+
+
+class LanguageModel:
+    """Its state is the weights that are trained: with LoRA, the adapters alone."""
+
+    def __init__(self, config: GRPOConfig, device: torch.device, network: Any = None, tokenizer: Any = None) -> None:
+        self._config, self.device = config, device
+        self.name = config.name or getattr(network, "name_or_path", None) or type(network).__name__
+        fast_half = device.type == "cuda" and torch.cuda.is_bf16_supported()
+        self._half = config.precision == "bfloat16" or (config.precision == "auto" and fast_half)
+        if tokenizer is None:
+            tokenizer = _pretrained("AutoTokenizer", config.name or getattr(network, "name_or_path", None))
+        if network is None:
+            dtype = torch.bfloat16 if self._half and config.lora_rank else torch.float32
+            network = _pretrained("AutoModelForCausalLM", config.name, dtype=dtype)
+        self.tokenizer, self.end_ids = tokenizer, self._end_ids(network, tokenizer)
+        self.pad_id: int = next(i for i in (tokenizer.pad_token_id, *self.end_ids, 0) if i is not None)
+        self.vocabulary: int = network.get_input_embeddings().num_embeddings
+        self.context: int | None = getattr(network.config, "max_position_embeddings", None)
+
+        self.network = (self._adapted(network) if config.lora_rank else network).to(device).eval()
+        self.trained = {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
+        for weight in self.trained.values():
+            weight.data = weight.data.float()  # a step of 1e-6 is below bfloat16's resolution
+        self._has_adapters = hasattr(self.network, "disable_adapter")
+        needs_copy = config.beta and not self._has_adapters
+        self._frozen = copy.deepcopy(self.network).requires_grad_(False) if needs_copy else None
+        if device.type == "cuda" if config.gradient_checkpointing is None else config.gradient_checkpointing:
+            _recompute_layers(self.network)
+
+    def encode(self, prompt: Prompt) -> list[int]:
+        if isinstance(prompt, str):
+            return self.tokenizer(prompt)["input_ids"]
+        return self.tokenizer.apply_chat_template(prompt, add_generation_prompt=True, return_dict=True)["input_ids"]
+
+    def keep_padding_apart(self, encoded: Sequence[Sequence[int]]) -> None:
+        """Leading pads are masked, so the pad must be an id that no prompt starts with."""
+        starts = {ids[0] for ids in encoded if ids}
+        self.pad_id = next(i for i in (self.pad_id, *range(self.vocabulary)) if i not in starts)
+
+    def complete(
+        self, encoded: Sequence[Sequence[int]], rng: np.random.Generator | None
+    ) -> tuple[Tensor, Completions, list[str]]:
+        """The padded prompts, and their completions, also as text without the end token. Greedy without `rng`."""
+        width = max(1, *map(len, encoded))
+        prompts = torch.tensor([[self.pad_id] * (width - len(ids)) + list(ids) for ids in encoded], device=self.device)
+        with self.precision():
+            found = sample(self.network, prompts, self._config, self.pad_id, self.end_ids, rng)
+        rows = zip(found.ids.tolist(), found.mask.sum(1).tolist(), strict=True)
+        said = [[token for token in ids[:length] if token not in self.end_ids] for ids, length in rows]
+        return prompts, found, [self.tokenizer.decode(ids, skip_special_tokens=True) for ids in said]
+
+    def precision(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, torch.bfloat16) if self._half else nullcontext()
+
+    @contextmanager
+    def reference(self) -> Iterator[Any]:
+        """The model as it was before training. With adapters it needs no copy."""
+        with torch.no_grad(), self.network.disable_adapter() if self._has_adapters else nullcontext():
+            yield self.network if self._has_adapters else self._frozen
+
+    def export(self, folder: Path) -> None:
+        """With any adapters merged in. Each file is written beside `folder`, and then moved in."""
+        draft = folder.with_name(f".{folder.name}.draft")
+        shutil.rmtree(draft, ignore_errors=True)
+        try:
+            (copy.deepcopy(self.network).merge_and_unload() if self._has_adapters else self.network).save_pretrained(
+                draft
+            )
+            self.tokenizer.save_pretrained(draft)
+            folder.mkdir(exist_ok=True)
+            for file in draft.iterdir():
+                file.replace(folder / file.name)
+        finally:
+            shutil.rmtree(draft, ignore_errors=True)
+
+    def state_dict(self) -> dict[str, Tensor]:
+        return {name: weight.detach() for name, weight in self.trained.items()}
+
+    def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
+        for name, weight in self.state_dict().items():
+            weight.copy_(state[name])
+
+    def _end_ids(self, network: Any, tokenizer: Any) -> tuple[int, ...]:
+        shipped = getattr(network.generation_config, "eos_token_id", None)
+        ids = [tokenizer.eos_token_id, *(shipped if isinstance(shipped, list) else [shipped])]
+        for text in self._config.stop_tokens:
+            if len(tokens := tokenizer(text, add_special_tokens=False)["input_ids"]) != 1:
+                raise InputError(f"policy.collect.stop_tokens holds {text!r}, which is {len(tokens)} tokens, not one.")
+            ids += tokens
+        return tuple(dict.fromkeys(i for i in ids if i is not None))
+
+    def _adapted(self, network: Any) -> Any:
+        peft, config = _library("peft"), self._config
+        adapters = peft.LoraConfig(
+            r=config.lora_rank,
+            lora_alpha=config.lora_alpha or 2 * config.lora_rank,
+            target_modules=list(config.lora_targets) or "all-linear",
+        )
+        try:
+            return peft.get_peft_model(network, adapters)
+        except ValueError as error:
+            raise InputError(f"policy.model.lora does not fit {self.name}: {describe(error)}") from error
+
+
+def _recompute_layers(network: Any) -> None:
+    """The library's own switch works only in training mode, which would turn dropout on."""
+    network.recomputes_layers = True
+    for layer in network.modules():
+        if isinstance(layer, _library("transformers.modeling_layers").GradientCheckpointingLayer):
+            layer.forward = partial(_recomputed, type(layer).forward, layer)
+
+
+def _recomputed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+    if not torch.is_grad_enabled():
+        return forward(*args, **kwargs)
+    return checkpoint(partial(forward, **kwargs), *args, use_reentrant=False)

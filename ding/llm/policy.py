@@ -1,0 +1,150 @@
+"""The learner of GRPO and its variants, which differ only in the functions that their config names."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, ClassVar
+
+import torch
+from gymnasium import spaces
+from torch import Tensor
+
+from ding.accel.runtime import Runtime
+from ding.llm.advantages import is_tied
+from ding.llm.causal import token_logps
+from ding.llm.config import DrGRPOConfig, GRPOConfig
+from ding.llm.function_registry import get_advantage_estimator, get_policy_loss_fn
+from ding.llm.loss import Example, averaged_over, grpo_loss, used_width
+from ding.llm.model import LanguageModel, Prompt
+from ding.utils.errors import RunError
+from ding.utils.files import PathLike
+from ding.utils.registry import POLICY_REGISTRY
+from ding.utils.state import Parts
+from ding.utils.types import Batch, Columns, Task
+
+SCORE = "score/"
+"""Starts the name of each reward function's column, which is NaN where it gave None."""
+
+
+def scored_rewards(window: Batch) -> Tensor:
+    """The weighted sum of the scores, or NaN where no function gave one."""
+    scores = torch.stack([column for name, column in window.items() if name.startswith(SCORE)])
+    return window["reward"].masked_fill(scores.isnan().all(0), torch.nan)
+
+
+@POLICY_REGISTRY.register("grpo")
+class GRPOPolicy:
+    """Group-relative policy optimisation of a causal language model."""
+
+    Config: ClassVar[type[GRPOConfig]] = GRPOConfig
+    executor = "eager"
+
+    def __init__(self, config: GRPOConfig, language_model: LanguageModel, runtime: Runtime) -> None:
+        self.config, self.runtime, self.language_model = config, runtime, language_model
+        self.model, self.tokenizer = language_model.network, language_model.tokenizer
+        tokens = spaces.Discrete(language_model.vocabulary)
+        self.task = Task(language_model.name, spaces.Sequence(tokens), tokens)
+        self._estimate, self._loss = (
+            get_advantage_estimator(config.advantage_estimator),
+            get_policy_loss_fn(config.policy_loss_fn),
+        )
+        self._weights = list(language_model.trained.values())
+        rate = (1e-4 if config.lora_rank else 1e-6) if config.learning_rate is None else config.learning_rate
+        self._optimizer = torch.optim.AdamW(self._weights, rate, weight_decay=config.weight_decay, fused=True)
+
+    def generate(self, prompts: Sequence[Prompt]) -> list[str]:
+        """The greedy completion of each prompt, be it plain text or a list of chat messages."""
+        encoded = [self.language_model.encode(prompt) for prompt in prompts]
+        self.language_model.keep_padding_apart(encoded)
+        return self.language_model.complete(encoded, None)[2]
+
+    def export(self, folder: PathLike) -> None:
+        """Write the model and its tokenizer for `from_pretrained`."""
+        self.language_model.export(Path(folder).expanduser().absolute())
+
+    def observe(self, steps: Columns) -> None:
+        """There are no statistics to keep."""
+
+    def learn(self, window: Batch) -> Batch:
+        """`num_iterations` updates on one round's groups, [row, ...]."""
+        rewards, mask = scored_rewards(window), window["completion_mask"]
+        groups = rewards.view(-1, self.config.num_generations)
+        advantages = (
+            torch.as_tensor(self._estimate(rewards, groups.shape[1])).to(rewards).view_as(rewards).nan_to_num(0)
+        )
+        examples = self.micro_batches(window, advantages)
+        updates = [self.update(examples, mask) for _ in range(self.config.num_iterations)]
+        self.runtime.clock.train_iter += len(updates)
+        unscored = groups.isnan().all(1)
+        return {name: torch.stack([metrics[name] for metrics in updates]) for name in updates[0]} | {
+            "reward": rewards.nanmean().nan_to_num(0),
+            "completion_length": mask.sum(1).float(),
+            "tied_groups": (is_tied(groups) & ~unscored).sum().float(),
+            "unscored_groups": unscored.sum().float(),
+        }
+
+    def micro_batches(self, window: Batch, advantages: Tensor) -> list[Example]:
+        config, language_model = self.config, self.language_model
+        rows = torch.arange(len(advantages), device=advantages.device)
+        if self._loss is grpo_loss and not config.beta:  # then a row without an advantage has no gradient
+            rows = rows[advantages != 0]
+        examples = []
+        for part in rows.split(config.micro_batch_size) if len(rows) else ():
+            prompts, ids, mask, old = (
+                window[name][part] for name in ("prompt_ids", "completion_ids", "completion_mask", "logps")
+            )
+            reference = None
+            if config.beta:
+                reference, width = torch.zeros_like(old), used_width(mask)
+                with language_model.reference() as model, language_model.precision():
+                    reference[:, :width] = token_logps(
+                        model, prompts, ids[:, :width], language_model.pad_id, config.temperature
+                    )
+            examples.append(Example(prompts, ids, mask, advantages[part], reference, old))
+        return examples
+
+    def update(self, examples: Sequence[Example], mask: Tensor) -> Batch:
+        """One step on the loss of the whole round, whose mask is `mask`, however it is cut into `examples`."""
+        config, language_model, mode = self.config, self.language_model, self.config.loss_agg_mode
+        end_id = next(iter(language_model.end_ids), None)
+        metrics = {name: torch.zeros((), device=mask.device) for name in ("total_loss", "kl", "clipped")}
+        for example in examples:
+            with torch.enable_grad(), language_model.precision():
+                loss, aux = self._loss(self.model, example, config, language_model.pad_id, end_id)
+                loss = loss * averaged_over(example.completion_mask, mode) / averaged_over(mask, mode)
+            loss.backward()
+            metrics["total_loss"] += loss.detach()
+            for name, value in aux.items():
+                mean = torch.as_tensor(value).detach().float().mean()
+                metrics[name] = metrics.get(name, 0) + mean * example.completion_mask.sum() / mask.sum()
+        for weight in self._weights:
+            if weight.grad is None:  # as where every group is tied: Adam's moments still move
+                weight.grad = torch.zeros_like(weight)
+        metrics["grad_norm"] = torch.nn.utils.clip_grad_norm_(self._weights, config.max_grad_norm)
+        if not metrics["grad_norm"].isfinite():
+            raise RunError(f"The loss's gradient is not finite after {self.runtime.clock.train_iter} updates.")
+        self._optimizer.step()
+        self._optimizer.zero_grad()
+        return metrics
+
+    def parts(self, training: bool) -> Parts:
+        return Parts({"model": self.language_model, **({"optimizer": _Moments(self._optimizer)} if training else {})})
+
+
+@POLICY_REGISTRY.register("drgrpo")
+class DrGRPOPolicy(GRPOPolicy):
+    """The same learner, with Dr. GRPO's choice of functions."""
+
+    Config = DrGRPOConfig
+
+
+class _Moments:
+    """An optimiser's state without its settings, which are the config's to give. It is empty before the first step."""
+
+    def __init__(self, optimizer: torch.optim.Optimizer) -> None:
+        self._optimizer = optimizer
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"moments": list(self._optimizer.state_dict()["state"].items())}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._optimizer.load_state_dict(self._optimizer.state_dict() | {"state": dict(state["moments"])})

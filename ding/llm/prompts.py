@@ -1,0 +1,141 @@
+"""Rows of prompts, from JSONL, CSV or a Python iterable."""
+
+import csv
+import io
+import itertools
+import json
+import os
+import pkgutil
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sized
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ding.llm.model import Prompt
+from ding.utils.errors import InputError, describe
+from ding.utils.files import decoded, existing_file
+from ding.utils.log import logger
+
+MOST_ROWS = 200_000
+"""That are taken from an iterable without a length, which may have no end."""
+
+_PROMPT_KEYS = ("prompt", "messages")
+Placed = Iterator[tuple[str, Any]]
+
+
+class Row(NamedTuple):
+    place: str  # for messages
+    prompt: Prompt
+    columns: dict[str, Any]
+
+
+def read_prompts(given: Any, key: str) -> list[Row]:
+    """`given` is the value of the config's `key`: a file, an iterable, or a function that returns one."""
+    if isinstance(given, str) and re.fullmatch(r"[\w.]+:\w+", given) and not Path(given).exists():
+        try:
+            given = pkgutil.resolve_name(given)
+        except (ImportError, AttributeError, ValueError) as error:
+            raise InputError(f"{key} is {given!r}, which cannot be imported: {describe(error)}") from error
+    if isinstance(given, str | os.PathLike):
+        source: object = existing_file(given)
+        placed = _from_file(existing_file(given))
+    else:
+        source, placed = key, _from_python(given, key)
+    if not (rows := [_row(place, content) for place, content in placed]):
+        raise InputError(f"{source} holds no prompts.")
+    return rows
+
+
+def column_name(title: str) -> str:
+    """A CSV header's title, as a reward function's argument."""
+    return re.sub(r"\W+", "_", title.strip().lower())
+
+
+def _row(place: str, content: Any) -> Row:
+    columns = dict(content) if isinstance(content, Mapping) else {"prompt": content}
+    key = next((name for wanted in _PROMPT_KEYS for name in columns if str(name).lower() == wanted), None)
+    if key is None:
+        raise InputError(f"{place} has no 'prompt' or 'messages'. It has: {', '.join(map(str, columns))}.")
+    prompt = columns.pop(key)
+    if taken := [name for name in columns if name in ("prompts", "completions") or not isinstance(name, str)]:
+        raise InputError(f"{place} has a column {taken[0]!r}, which cannot be passed to a reward function by name.")
+    if isinstance(prompt, str) and prompt.strip():
+        return Row(place, prompt, columns)
+    if isinstance(prompt, list | tuple) and prompt and all(map(_is_message, prompt)):
+        return Row(place, [dict(message) for message in prompt], columns)
+    raise InputError(f"{place}: a prompt is some text, or messages with a role and a content, not {prompt!r:.80}.")
+
+
+def _is_message(item: Any) -> bool:
+    return isinstance(item, Mapping) and all(isinstance(item.get(name), str) for name in ("role", "content"))
+
+
+def _from_python(given: Any, key: str) -> Placed:
+    items = given() if callable(given) and not isinstance(given, Iterable) else given
+    if not isinstance(items, Iterable) or isinstance(items, Mapping | str):
+        raise InputError(f"{key} must be a file, or an iterable of prompts or of rows, not {items!r:.80}.")
+    rows = list(items if isinstance(items, Sized) else itertools.islice(items, MOST_ROWS))
+    if len(rows) == MOST_ROWS and not isinstance(items, Sized):
+        logger.warning("Only the first %d rows of %s are used. For more, give a list or a file.", MOST_ROWS, key)
+    return ((f"{key}, item {index}", item) for index, item in enumerate(rows))
+
+
+def _from_file(file: Path) -> Placed:
+    text = re.sub(r"\r\n?", "\n", decoded(file.read_bytes()))
+    if file.suffix.lower() not in (".jsonl", ".json", ".ndjson") and not text.lstrip().startswith("{"):
+        return _from_table(text, file)
+    return _from_json(text, file)
+
+
+def _from_json(text: str, file: Path) -> Placed:
+    """One value a line, or one list of them all."""
+    whole = file.suffix.lower() == ".json" and text.lstrip().startswith("[")
+    for number, line in enumerate([text] if whole else text.split("\n"), 1):
+        try:
+            values = json.loads(line) if whole else [json.loads(line)] if line.strip() else []
+        except json.JSONDecodeError as error:
+            raise InputError(f"{file}, line {number + error.lineno - 1} is not JSON: {error.msg}.") from None
+        for index, value in enumerate(values):
+            yield f"{file}, item {index}" if whole else f"{file}, line {number}", value
+
+
+def _from_table(text: str, file: Path) -> Placed:
+    lines = text.split("\n")
+    start, delimiter, header = _header(lines, file)
+    reader = csv.reader(io.StringIO("\n".join(lines[start + 1 :])), delimiter=delimiter, strict=True)
+    rows: dict[int, dict[str, str | None]] = {}
+    line, width = start + 2, max(index for index, name in enumerate(header) if name) + 1
+    try:
+        for cells in reader:
+            if any(cell.strip() for cell in cells):
+                if len(cells) < width or any(cell.strip() for cell in cells[len(header) :]):
+                    raise csv.Error(f"it has {len(cells)} cells, but the header has {width}")
+                pairs = ((name, cell) for name, cell in zip(header, cells, strict=False) if name)
+                rows[line] = {name: cell if name in _PROMPT_KEYS else cell.strip() or None for name, cell in pairs}
+            line = start + 2 + reader.line_num
+    except csv.Error as error:
+        raise InputError(f"{file}, line {line}: {error}.") from None
+
+    for name in set(header) - {"", *_PROMPT_KEYS} if delimiter != "," else ():  # these may have decimal commas
+        if all(re.fullmatch(r"[-+]?\d+(,\d+)?", row[name] or "0") for row in rows.values()):
+            for row in rows.values():
+                row[name] = (cell := row[name]) and cell.replace(",", ".")
+    for line, row in rows.items():
+        place = f"{file}, line {line}"
+        try:
+            yield place, row if "prompt" in row else row | {"messages": json.loads(row["messages"] or "")}
+        except json.JSONDecodeError as error:
+            raise InputError(f"{place}: messages is not JSON: {error.msg}.") from None
+
+
+def _header(lines: list[str], file: Path) -> tuple[int, str, list[str]]:
+    """Its line's index, the delimiter, and the names. Title lines are passed over."""
+    for start, line in enumerate(lines[:50]):
+        for delimiter in ",;\t":
+            titles = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
+            names = [column_name(title) for title in titles]
+            if set(names) & set(_PROMPT_KEYS):
+                if twice := [name for name in names if name and names.count(name) > 1]:
+                    raise InputError(f"{file}, line {start + 1} names the column {twice[0]!r} twice.")
+                return start, delimiter, names
+    raise InputError(f"{file} is neither JSONL, nor a CSV whose header has a column 'prompt'.")

@@ -1,0 +1,72 @@
+from pathlib import Path
+
+import pytest
+
+from ding.accel.runtime import Runtime
+from ding.llm.prompts import Row, read_prompts
+from ding.reward_model.base import Context
+from ding.utils import REWARD_MODEL_REGISTRY, InputError
+
+ROWS = [("Half of 5, café?", {"answer": "2.5"}), ('Say "7"\nnow', {"answer": "7"})]
+CSV = 'prompt,answer\n"Half of 5, café?",2.5\n"Say ""7""\nnow",7\n'
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("clean.csv", CSV.encode()),
+        ("windows é.CSV", CSV.replace("\n", "\r\n").encode("utf-8-sig")),
+        ("ansi.csv", CSV.encode("cp1252")),
+        ("sheet.csv", 'My prompts;\n;\nAnswer;PROMPT\n2,5;Half of 5, café?\n;\n\n7;"Say ""7""\nnow"\n'.encode()),
+        ("tabs.txt", 'Prompt\tanswer\nHalf of 5, café?\t2.5\n"Say ""7""\nnow"\t7'.encode("utf-16")),
+        (
+            "rows.jsonl",
+            '\ufeff{"prompt": "Half of 5, café?", "answer": "2.5"}\r\n\r\n'
+            '{"Prompt": "Say \\"7\\"\\nnow", "answer": "7"}'.encode(),
+        ),
+    ],
+)
+def test_files_as_people_write_them(name, content):
+    Path(name).write_bytes(content)
+    assert [(row.prompt, row.columns) for row in read_prompts(Path(name), "env.prompts")] == ROWS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("a.jsonl", '{"prompt": "x"}\n\n{"prompt": "y"', "a.jsonl, line 3 is not JSON"),
+        ("a.jsonl", '{"prompt": "x"}\n{"question": "y"}', "line 2 has no 'prompt' or 'messages'. It has: question"),
+        ("a.jsonl", '{"prompt": 4}', "line 1: a prompt is some text"),
+        ("a.jsonl", '{"messages": [{"role": "user"}]}', "line 1: a prompt is some text, or messages"),
+        ("a.jsonl", "\n", "a.jsonl holds no prompts"),
+        ("a.csv", CSV + "one, two,3\n", "a.csv, line 5: it has 3 cells, but the header has 2"),
+        ("a.csv", CSV + '"never closed,3\nx,4', "a.csv, line 5"),
+        ("a.csv", CSV + ",3\n", "line 5: a prompt is some text"),
+        ("a.csv", "question,answer\nx,1", "a column 'prompt'"),
+    ],
+)
+def test_a_malformed_row_names_its_line(name, content, message):
+    Path(name).write_text(content, encoding="utf-8")
+    with pytest.raises(InputError, match=message):
+        read_prompts(name, "env.prompts")
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings", "answer", "scores"),
+    [
+        ("exact_match", {}, "Paris", {" Paris\n": 1, "paris": 0, "Paris.": 0}),
+        ("exact_match", {"ignore_case": True}, "Paris", {"PARIS": 1}),
+        ("exact_match", {}, None, {"None": None}),
+        ("numeric", {}, "1,200", {"3 + 4 = 1,200.": 1, "1200.0": 1, "1200, or 5": 0, "-1200": 0, "5-1200": 1, "": 0}),
+        ("numeric", {"position": "first"}, -0.5, {"-.5 or 2": 1, "x = -0.50": 1, "0.5": 0}),
+        ("numeric", {"tolerance": 0.1}, "2,5", {"2.55": 1, "25": 0}),
+        ("numeric", {}, 0, {"0": 1}),
+        ("regex", {"pattern": r"\d+"}, None, {"is 4.": 1, "four": 0}),
+        ("regex", {"pattern": r"\d+", "whole": True}, None, {"is 4": 0, " 4 ": 1}),
+        ("length", {"target": 3, "scale": 2}, None, {"abc": 0, "a": -1, "abcd": -0.5}),
+    ],
+)
+def test_built_in_rewards(kind, settings, answer, scores):
+    model = REWARD_MODEL_REGISTRY[kind]
+    verifier = model(model.Config(**settings), Context(None, Runtime(), 1))
+    assert verifier.judge([Row("", "", {"Answer": answer})] * len(scores), list(scores)) == list(scores.values())
