@@ -2,7 +2,7 @@
 
 main_config = dict(
     exp_name="runs/cartpole_novel_rnn_sac",
-    max_env_step=70_000,
+    max_env_step=96_000,
     env=dict(env_id="CartPole-v1", hide_obs=[1, 3], collector_env_num=8, evaluator_env_num=10, n_evaluator_episode=10),
     policy=dict(
         obs_norm=True,
@@ -11,8 +11,9 @@ main_config = dict(
         learn=dict(
             update_per_collect=1,
             batch_size=32,
-            learning_rate=1e-3,
-            lr_decay_updates=8000,
+            learning_rate=2e-3,
+            alpha=0.01,
+            lr_decay_updates=12_000,
             target_theta=0.02,
             discount_factor=0.99,
             target_entropy=0.35,
@@ -22,5 +23,6 @@ main_config = dict(
         eval=dict(evaluator=dict(eval_freq=1500)),
         other=dict(replay_buffer=dict(replay_burn_in=8)),
     ),
+    reward_model=dict(type="env", weight=0.05),  # an LSTM learns much sooner where values are near 1
 )
 create_config = dict(env=dict(type="gymnasium"), policy=dict(type="rnn_sac"))

@@ -2,7 +2,7 @@
 
 main_config = dict(
     exp_name="runs/halfcheetah_sac_gail",
-    max_env_step=100_000,
+    max_env_step=60_000,
     env=dict(env_id="HalfCheetah-v5", collector_env_num=4, evaluator_env_num=2, n_evaluator_episode=2),
     policy=dict(
         random_collect_size=2000,

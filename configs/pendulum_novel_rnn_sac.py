@@ -2,7 +2,7 @@
 
 main_config = dict(
     exp_name="runs/pendulum_novel_rnn_sac",
-    max_env_step=56_000,
+    max_env_step=40_000,
     env=dict(env_id="Pendulum-v1", hide_obs=[2], collector_env_num=8, evaluator_env_num=20, n_evaluator_episode=20),
     policy=dict(
         nstep=3,
@@ -11,7 +11,8 @@ main_config = dict(
             update_per_collect=2,
             batch_size=32,
             learning_rate=3e-3,
-            lr_decay_updates=13_000,
+            alpha=0.02,
+            lr_decay_updates=10_000,
             target_theta=0.03,
             discount_factor=0.95,
         ),
@@ -19,5 +20,6 @@ main_config = dict(
         eval=dict(evaluator=dict(eval_freq=2000)),
         other=dict(replay_buffer=dict(replay_burn_in=6)),
     ),
+    reward_model=dict(type="env", weight=0.05),  # an LSTM learns much sooner where values are near 1
 )
 create_config = dict(env=dict(type="gymnasium"), policy=dict(type="rnn_sac"))

@@ -200,9 +200,9 @@ gym.register("Views-v0", Views)
 class Fragile(Line):
     """`Line`, except that `fault` strikes once in all, at step `fault_at` of the life of the first env to get there."""
 
-    def __init__(self, fault, fault_at, **options):
+    def __init__(self, fault, fault_at, mark="struck", **options):
         super().__init__(**options)
-        self.fault, self.fault_at, self.life = fault, fault_at, 0
+        self.fault, self.fault_at, self.life, self.mark = fault, fault_at, 0, Path(mark)
 
     def step(self, action):
         self.life += 1
@@ -218,7 +218,7 @@ class Fragile(Line):
 
     def is_first(self):
         try:
-            Path("struck").touch(exist_ok=False)
+            self.mark.touch(exist_ok=False)
         except FileExistsError:
             return False
         return True

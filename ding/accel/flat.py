@@ -8,6 +8,8 @@ from typing import Any, Generic, TypeVar
 import torch
 from torch import Tensor, nn
 
+from ding.utils import ranks
+
 M = TypeVar("M", bound=nn.Module)
 
 
@@ -38,9 +40,9 @@ class FlatOptimizer(ABC):
         self.total = torch.zeros_like(self.flat)  # the decayed sum of gradients
 
     def step(self, loss: Tensor) -> None:
-        """Descend `loss` in this optimiser's parameters, and in no others."""
+        """Descend `loss` in this optimiser's parameters, and in no others. Several learners average their gradients."""
         parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
-        gradient = torch.cat([part.reshape(-1) for part in parts])
+        gradient = ranks.average(torch.cat([part.reshape(-1) for part in parts]))
         if self.max_norm is not None:
             gradient = gradient * (self.max_norm / (gradient.dot(gradient).sqrt() + 1e-6)).clamp(max=1.0)
         if self.max_value is not None:

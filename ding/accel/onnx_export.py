@@ -27,7 +27,7 @@ def export(trace: Trace) -> bytes:
 
     examples = tuple(tensor.clone() for tensor in trace.arguments)
     table = {op: form for op, form in (dict(core_aten_decompositions()) | _FAST_FORMS).items() if op not in _ONNX_FORMS}
-    with _quiet(), torch.no_grad():
+    with quiet(), torch.no_grad():
         module = make_fx(torch.func.functionalize(pure), decomposition_table=table)(*examples)
         program = torch.onnx.export(
             module.eval(), examples, dynamo=True, custom_translation_table=_ONNX_FORMS, optimize=False, verbose=False
@@ -68,7 +68,7 @@ _ONNX_FORMS: dict[Any, Callable[..., Any]] = {aten.threshold_backward.default: _
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """The exporter talks of its own deprecations and of torchvision, which is no concern of our users."""
     previous = logging.root.manager.disable
     logging.disable(logging.WARNING)

@@ -34,11 +34,12 @@ class Runtime:
     executor: Executor = "eager"
     clock: Clock = field(default_factory=Clock)
     timer: Timer = field(default_factory=Timer)
+    shard: str = ""  # sets apart the streams of a run's other processes
     _streams: dict[str, np.random.Generator] = field(default_factory=dict)
 
     def rng(self, name: str) -> np.random.Generator:
         """Noise is drawn on the host, so that it is the same on every device and executor."""
-        return self._streams.setdefault(name, stream(self.seed, name))
+        return self._streams.setdefault(name, stream(self.seed, name + self.shard))
 
     def tensor(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(array).to(self.device)
@@ -62,6 +63,8 @@ class Runtime:
         for phase, seconds in state["seconds"].items():
             self.timer.seconds[phase] += seconds
         for name, position in state["streams"].items():
+            if self.shard:  # the state is rank 0's. This one goes on from a place that it has not drawn from.
+                position = stream(self.seed, f"{name}{self.shard} {self.clock.env_step}").bit_generator.state
             self.rng(name).bit_generator.state = position
         set_global_states(state["globals"])
 

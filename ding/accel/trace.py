@@ -79,6 +79,8 @@ class _Recorder(TorchDispatchMode):
             raise CaptureError(f"it depends on a tensor's values in Python or in a shape ({op})")
         if torch.Tag.nondeterministic_seeded in op.tags:
             raise CaptureError(f"it draws random numbers ({op}); noise must be an input")
+        if op.namespace == "c10d":
+            raise CaptureError("it averages gradients across processes")
         if op is aten.lift_fresh.default:  # a literal, such as torch.tensor(1.0)
             op = aten.clone.default
 

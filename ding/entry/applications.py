@@ -1,4 +1,4 @@
-"""The entries that use a trained policy: to evaluate it, and to record it."""
+"""The entries that use a trained policy: to evaluate it, to record it, and to export it."""
 
 import math
 import pickle
@@ -12,7 +12,7 @@ import numpy as np
 
 from ding.compat.steps import fold_steps
 from ding.compat.weights import load_weights
-from ding.config.files import ConfigInput, as_source, load_pair
+from ding.config.files import ConfigInput, NamedPair, as_source, load_pair
 from ding.data.demos import Demos, summary
 from ding.data.formats import di_engine, load_demos, save_demos
 from ding.entry import language
@@ -85,6 +85,18 @@ def collect_episodic_demo_data(
     """As `collect_demo_data`, but `collect_count` counts whole episodes."""
     trained = _trained(input_cfg, seed, env_setting, model, state_dict, state_dict_path)
     _record(*trained, record_episodes, collect_count, expert_data_path)
+
+
+def export(pair: NamedPair, load_path: PathLike | None, output: Path) -> None:
+    """For `-m export`: an ONNX file, or a language model's folder."""
+    require_writable(output)
+    if is_language_model(pair[1]):
+        language.trained(pair, None, load_path)[0].export(output)
+    elif output.is_dir():
+        raise InputError(f"{output} is a folder. Give the name of the .onnx file to write.")
+    else:
+        _trained(pair, 0, None, None, None, load_path)[1].export(output)
+    logger.info("Wrote %s.", output)
 
 
 def episode_to_transitions(data_path: PathLike, expert_data_path: PathLike, nstep: int) -> None:

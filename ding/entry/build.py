@@ -7,8 +7,9 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import gymnasium as gym
 import torch
 from gymnasium.vector.utils import batch_space
 
@@ -23,11 +24,10 @@ from ding.data.replay import make_replay
 from ding.entry.build_rewards import build_mixer, load_reward_inputs, reward_mismatches
 from ding.entry.experiment import Experiment
 from ding.envs.config import Role
-from ding.envs.manager import EnvManager
+from ding.envs.manager import EnvManager, ManagerType
 from ding.pipeline import loop
 from ding.pipeline.checkpoints import periodic
 from ding.pipeline.job import Job
-from ding.pipeline.monitor import Monitor
 from ding.policy.base import Policy
 from ding.policy.bc import BCConfig
 from ding.policy.ppo import PPOPolicy
@@ -35,15 +35,18 @@ from ding.policy.warm_start import clone
 from ding.reward_model import diagnostics
 from ding.reward_model.imitation import ImitationModel
 from ding.reward_model.mixer import Mixer
+from ding.utils import ranks
 from ding.utils.checkpoint import read_checkpoint
+from ding.utils.cluster import ray_session
 from ding.utils.errors import InputError, Problems
 from ding.utils.files import require_writable
 from ding.utils.log import logger
 from ding.utils.registry import POLICY_REGISTRY
-from ding.utils.seeding import seed_globals
+from ding.utils.seeding import seed_globals, stream
 from ding.utils.types import Columns, RingPlan
 from ding.worker.collector import Collector
-from ding.worker.evaluator import evaluate, evaluation_seeds
+from ding.worker.evaluator import evaluate, evaluation_seeds, quotas
+from ding.worker.remote import RemoteSource
 from ding.worker.sources import DemoSource, EnvSource, Source
 
 
@@ -53,6 +56,11 @@ class Outcome(NamedTuple):
 
 
 def run_training(experiment: Experiment, seed: int, on_policy: bool, dynamic_seed: bool = True) -> Outcome:
+    with ranks.joined(experiment.run.multi_gpu, experiment.policy.cuda):
+        return _train(experiment, seed, on_policy, dynamic_seed)
+
+
+def _train(experiment: Experiment, seed: int, on_policy: bool, dynamic_seed: bool) -> Outcome:
     """Build everything that can be refused, and only then start envs and make the folder."""
     policy, mixer = build_learners(experiment, seed)
     runtime, run, config = policy.runtime, experiment.run, experiment.policy
@@ -72,6 +80,12 @@ def run_training(experiment: Experiment, seed: int, on_policy: bool, dynamic_see
             demos = _demos_to_clone(policy, config.data_path, "policy.collect.data_path")
             updates = config.epochs * config.split(len(demos))[1]
             source, run = DemoSource(demos), dataclasses.replace(run, max_train_iter=min(run.max_train_iter, updates))
+        elif experiment.create.collector == "ray":
+            count = min(run.workers or 4, experiment.env.collector_env_num)
+            specs = {name: gym.registry[name] for name in [experiment.env.name] if name in gym.registry}
+            station = partial(_station, experiment, runtime.seed, runtime.shard, count, dynamic_seed, specs)
+            ray = stack.enter_context(ray_session(run.ray_address))
+            source = stack.enter_context(RemoteSource(ray, station, count, policy, round_length))
         else:
             collector = stack.enter_context(collecting(experiment, policy, training=True, dynamic_seed=dynamic_seed))
             source = EnvSource(collector, round_length, runtime.clock)
@@ -86,12 +100,12 @@ def run_training(experiment: Experiment, seed: int, on_policy: bool, dynamic_see
             stop_value=experiment.env.stop_value,
             diagnostics=diagnostics.Diagnostics(mixer) if mixer.learned else None,
         )
-        with Monitor(job) as monitor:
+        with loop.monitor_for(job) as monitor:
             loop.train(job, monitor)
     return Outcome(policy, monitor.solved)
 
 
-def build_learners(experiment: Experiment, seed: int) -> tuple[Policy, Mixer]:
+def build_learners(experiment: Experiment, seed: int, shard: str = "") -> tuple[Policy, Mixer]:
     """Raises one `InputError` for all that disagrees with the env or the machine."""
     seed, problems = checked_seed(seed), Problems(experiment.source)
     with problems.caught():
@@ -102,7 +116,7 @@ def build_learners(experiment: Experiment, seed: int) -> tuple[Policy, Mixer]:
     for problem in (*experiment.policy.mismatches(task), *overflows, *reward_mismatches(experiment, task)):
         problems.add(problem)
     with problems.caught():
-        runtime = _runtime(experiment, seed)
+        runtime = _runtime(experiment, seed, shard or ranks.place.shard)
     reward_inputs = load_reward_inputs(experiment, task, problems)
     problems.raise_any()
 
@@ -150,10 +164,10 @@ def _demos_to_clone(policy: Policy, path: Path | None, key: str) -> Demos:
 
 def _random_steps(experiment: Experiment, policy: Policy) -> Columns:
     """A uniformly random policy's, for comparison. They are neither trained on nor counted."""
-    seed = int(policy.runtime.rng("random steps").integers(2**31, 2**32))
+    seed = int(stream(policy.runtime.seed, "random steps").integers(2**31, 2**32))
     actions = batch_space(policy.task.action_space, 2)
     actions.seed(seed)
-    with EnvManager.start(experiment.env, experiment.create.manager, 2, evaluation_seeds(seed, 2), "train") as envs:
+    with EnvManager.start(experiment.env, _plain(experiment), 2, evaluation_seeds(seed, 2), "train") as envs:
         return Collector(envs, lambda _: {"action": actions.sample()}).collect(diagnostics.ROWS // 2)
 
 
@@ -169,26 +183,48 @@ def device_for(cuda: bool) -> torch.device:
     return torch.device("cuda" if cuda and torch.cuda.is_available() else "cpu")
 
 
-def _runtime(experiment: Experiment, seed: int) -> Runtime:
+def _runtime(experiment: Experiment, seed: int, shard: str) -> Runtime:
     config, device = experiment.policy, device_for(experiment.policy.cuda)
     on_gpu = device.type == "cuda"
     if config.executor == ("onnx" if on_gpu else "cuda_graph"):
         needs = "runs on the CPU: set policy.cuda=False" if on_gpu else "needs a GPU, and policy.cuda=True"
         raise InputError(f"policy.executor is {config.executor!r}, which {needs}.")
-    return Runtime(seed, device, config.executor)
+    return Runtime(seed, device, config.executor, shard=shard)
 
 
 @contextmanager
 def collecting(
-    experiment: Experiment, policy: Policy, training: bool, dynamic_seed: bool = True
+    experiment: Experiment, policy: Policy, training: bool, dynamic_seed: bool = True, first_env: int = 0
 ) -> Iterator[Collector]:
     """With `dynamic_seed`, each episode has its own seed, far from those of evaluation. Else env i has seed + i."""
     seed, count = policy.runtime.seed, experiment.env.collector_env_num
     offset = int(policy.runtime.rng("envs").integers(2**30, 2**31))
-    seeds = evaluation_seeds(offset, count) if dynamic_seed else lambda env, _: seed + env
+    seeds = evaluation_seeds(offset, count) if dynamic_seed else lambda env, _: seed + first_env + env
     role: Role = "train" if training else "record"
     with EnvManager.start(experiment.env, experiment.create.manager, count, seeds, role) as envs, _tuned_for(policy):
         yield Collector(envs, partial(policy.act, explore=training or policy.stochastic), policy.runtime.timer)
+
+
+@contextmanager
+def _station(
+    experiment: Experiment,
+    seed: int,
+    shard: str,
+    workers: int,
+    dynamic_seed: bool,
+    specs: dict[str, Any],
+    index: int,
+    generation: int,
+) -> Iterator[tuple[Policy, Collector]]:
+    """In a Ray collector's process. `specs` bring along an env that was registered in the learner's."""
+    gym.registry.update(specs)
+    shares = quotas(experiment.env.collector_env_num, workers)
+    env = dataclasses.replace(experiment.env, collector_env_num=shares[index])
+    acting = dataclasses.replace(experiment.policy, cuda=False, executor="eager")
+    experiment = dataclasses.replace(experiment, env=env, policy=acting, rewards=())
+    policy, _ = build_learners(experiment, seed, f"{shard} of collector {index}.{generation}")
+    with collecting(experiment, policy, True, dynamic_seed, first_env=sum(shares[:index])) as collector:
+        yield policy, collector
 
 
 @contextmanager
@@ -196,10 +232,15 @@ def evaluating(experiment: Experiment, policy: Policy, film: bool = False) -> It
     """Episodes that are filmed are played one after another, so that none is filmed and not counted."""
     config = experiment.env
     count = 1 if film else min(config.evaluator_env_num, config.n_evaluator_episode)
-    seeds, manager = evaluation_seeds(policy.runtime.seed, count), "base" if film else experiment.create.manager
+    seeds, manager = evaluation_seeds(policy.runtime.seed, count), "base" if film else _plain(experiment)
     with EnvManager.start(config, manager, count, seeds, "film" if film else "evaluate") as envs, _tuned_for(policy):
         collector = Collector(envs, partial(policy.act, explore=False))
         yield partial(evaluate, collector, config.n_evaluator_episode, config.max_eval_steps)
+
+
+def _plain(experiment: Experiment) -> ManagerType:
+    """Only collection may use another library's envs."""
+    return "subprocess" if experiment.create.manager == "subprocess" else "base"
 
 
 @contextmanager

@@ -9,7 +9,7 @@ import click
 
 from ding import __version__
 
-MODES = ("serial", "serial_onpolicy", "serial_reward_model", "serial_gail", "eval", "collect")
+MODES = ("serial", "serial_onpolicy", "serial_reward_model", "serial_gail", "eval", "collect", "export", "report")
 
 
 class _Count(click.ParamType):
@@ -25,12 +25,16 @@ class _Count(click.ParamType):
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.argument("run_dirs", nargs=-1, metavar="[RUN_DIR]...")
 @click.option("-c", "--config", metavar="FILE", help="A .py, .yaml or .json config, or a checkpoint for its own.")
 @click.option("-e", "--env", metavar="NAME", help="With -p, in place of -c: the stock config for this env.")
 @click.option("-p", "--policy", metavar="NAME", help="And this policy.")
 @click.option("-m", "--mode", type=click.Choice(MODES), default="serial", show_default=True)
 @click.option("-s", "--seed", "seeds", type=_Count(), multiple=True, default=[0], help="Repeat it to train several.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Set a dotted key of the main config.")
+@click.option("--sweep", "sweeps", multiple=True, metavar="KEY=A,B,C", help="Train with each value. Repeatable.")
+@click.option("--jobs", type=click.IntRange(1), help="Runs at a time, of several. By default, one a core.")
+@click.option("--ray", is_flag=False, flag_value="", metavar="[ADDRESS]", help="Run them as Ray tasks, here or there.")
 @click.option("--train-iter", type=_Count(), help="Stop after this many updates, or the config's if fewer.")
 @click.option("--env-step", type=_Count(), help="Stop after this many env steps, or the config's if fewer.")
 @click.option("--exp-name", metavar="FOLDER", help="Where the run is written.")
@@ -40,24 +44,32 @@ class _Count(click.ParamType):
 @click.option("--expert-config", metavar="FILE", help="With -m serial_gail: the expert's config. Else it is asked for.")
 @click.option("--count", type=_Count(), help="With -m collect: steps to record.")
 @click.option("--episodes", type=_Count(), help="With -m collect: whole episodes to record.")
-@click.option("--output", metavar="FILE", help="With -m collect: the .npz, .pkl or .hdf5 to write.")
+@click.option("--output", metavar="PATH", help="What -m collect, export or report writes.")
 @click.option(
     "--profile", is_flag=False, flag_value="", metavar="[FOLDER]", help="Print the time by phase, and keep it there."
 )
 @click.option("-q", "--query-registry", "query", is_flag=False, flag_value="", metavar="[KIND]", help="List the types.")
 @click.version_option(__version__, "-v", "--version", prog_name="ding")
-def main(**options: Any) -> None:
-    """Train, evaluate or record the policy that a config describes.
+def main(run_dirs: tuple[str, ...], **options: Any) -> None:
+    """Train, evaluate, record or export the policy that a config describes, or report on the runs in RUN_DIRs.
 
     Exit status: 0 done, 1 a failed run, 2 bad input, 130 interrupted.
     """
     if "" not in sys.path:
         sys.path.append("")  # the `ding` script finds modules in the current folder, as `python -m` does
-    from ding.entry.commands import Command
     from ding.utils.errors import InputError, RunError
 
     try:
-        Command(**options).run()
+        if run_dirs or options["mode"] == "report":
+            if not (run_dirs and options["mode"] == "report"):
+                raise InputError("-m report goes with the folders of runs, and nothing else does.")
+            from ding.report import write_report
+
+            write_report(run_dirs, options["output"])
+        else:
+            from ding.entry.commands import Command
+
+            Command(**options).run()
     except (InputError, RunError) as error:
         click.echo(f"error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)

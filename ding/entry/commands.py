@@ -1,21 +1,31 @@
 """What the command line's flags ask for."""
 
 import importlib.resources
+import itertools
+import re
 import sys
-from dataclasses import dataclass
+import zlib
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import click
 
 from ding import entry
-from ding.config.files import NamedPair, load_pair, parse_value, set_key
-from ding.entry.experiment import is_language_model
+from ding.config.files import NamedPair, Tree, load_pair, parse_value, set_key
+from ding.entry.applications import export
+from ding.entry.experiment import bind_experiment, is_language_model, within
+from ding.entry.grid import Cell, run_grid
+from ding.entry.language import bind_language
 from ding.pipeline.job import Learner
-from ding.utils.errors import InputError
+from ding.utils.errors import InputError, Problems
 from ding.utils.files import atomic_write
+from ding.utils.log import quietly
 from ding.utils.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY
 
 _REGISTRIES = {"env": ENV_REGISTRY, "policy": POLICY_REGISTRY, "reward_model": REWARD_MODEL_REGISTRY}
+_CREATE_KEYS = ("env.type", "env_manager.type", "policy.type", "collector.type")
 
 
 @dataclass(frozen=True)
@@ -26,6 +36,9 @@ class Command:
     mode: str
     seeds: tuple[int, ...]
     overrides: tuple[str, ...]
+    sweeps: tuple[str, ...]
+    jobs: int | None
+    ray: str | None
     train_iter: int | None
     env_step: int | None
     exp_name: str | None
@@ -42,6 +55,12 @@ class Command:
     def run(self) -> None:
         if self.query is not None:
             _list_types(self.query)
+        elif (self.sweeps or self.ray is not None) and not self.mode.startswith("serial"):
+            raise InputError(f"--sweep and --ray go with training, not with -m {self.mode}.")
+        elif self.mode == "export":
+            if self.output is None:
+                raise InputError("-m export needs --output: the .onnx file, or a language model's folder.")
+            export(self._pair(), self.load_path, Path(self.output).expanduser())
         elif self.mode == "collect":
             self._collect(self._pair())
         elif (self.count, self.episodes, self.output) != (None, None, None):
@@ -51,7 +70,7 @@ class Command:
             for seed in self.seeds:
                 click.echo(entry.eval(pair, seed, load_path=self.load_path, replay_path=self.replay_path))
         else:
-            self._train(self._pair())
+            self._train()
 
     def _pair(self) -> NamedPair:
         stock = _stock_config(f"{self.env}_{self.policy}") if self.env and self.policy and not self.config else None
@@ -63,54 +82,83 @@ class Command:
             if not equals or not key.strip():
                 raise InputError(f"--set takes KEY=VALUE, not {override!r}.")
             # A path stays text even where it looks like a number.
-            set_key(pair[0], key.strip(), text if key.endswith(("_path", "exp_name")) else parse_value(text))
+            key, value = key.strip(), text if key.endswith(("_path", "exp_name")) else parse_value(text)
+            is_type = key in _CREATE_KEYS or (key == "reward_model.type" and "reward_model" in pair[1])
+            set_key(pair[is_type], key, value)
+            if key == "reward_model.type":  # it may stand in both
+                set_key(pair[0], key, value)
         if self.exp_name:
             pair[0]["exp_name"] = self.exp_name
-        return pair
-
-    def _train(self, pair: NamedPair) -> None:
-        if self.load_path:
-            set_key(pair[0], "policy.learn.learner.hook.load_ckpt_before_run", self.load_path)
         if self.resume:
             set_key(pair[0], "policy.learn.resume_training", True)
-        parent = pair[0].get("exp_name") or f"{Path(pair.source).stem}_result"
-        expert = self._expert(pair)
-        for seed in self.seeds:
-            if len(self.seeds) > 1:
-                pair[0]["exp_name"] = f"{parent}/seed{seed}"
-            limits = {"max_train_iter": self.train_iter, "max_env_step": self.env_step}
-            policy: Learner
-            if is_language_model(pair[1]):
-                policy = entry.serial_pipeline_llm(pair, seed, None, None, self.train_iter, self.env_step)
-            elif expert is not None:
-                policy = entry.serial_pipeline_gail(pair, expert, seed, None, self.train_iter, self.env_step)
-            else:
-                pipeline = "serial_pipeline" + self.mode.removeprefix("serial").removesuffix("_gail")
-                policy = getattr(entry, pipeline)(pair, seed, **limits)
-            self._show_profile(policy, seed)
+        if self.load_path and self.mode.startswith("serial"):
+            set_key(pair[0], "policy.learn.learner.hook.load_ckpt_before_run", self.load_path)
+        return pair
 
-    def _expert(self, pair: NamedPair) -> NamedPair | None:
-        """The config of an expert to record first. By default it is this run's own."""
-        if self.expert_config is not None:
-            return load_pair(self.expert_config)
-        section = pair[0].get("reward_model")
-        if self.mode == "serial_gail":
+    def _train(self) -> None:
+        pair, (seed, *others) = self._pair(), dict.fromkeys(self.seeds)
+        if self.mode == "serial_gail" and self.expert_config is None:
             click.echo("The expert's config file, or nothing for this run's own: ", nl=False, err=True)
-            answer = sys.stdin.readline().strip()
-            return load_pair(answer) if answer else pair
-        if not isinstance(section, dict) or not section.get("expert_model_path"):
-            return None
-        folder = Path(section.get("data_path") or pair[0].get("exp_name", ".")).expanduser()
-        return (
-            None if Path(section.get("expert_data_path") or folder / "expert_data.pkl").expanduser().exists() else pair
-        )
+            replace(self, expert_config=sys.stdin.readline().strip())._train()
+        elif others or self.sweeps or self.ray is not None:
+            run_grid(self._cells(pair), self.jobs, self.ray)
+        else:
+            self._train_one(pair, seed)
 
-    def _show_profile(self, policy: Learner, seed: int) -> None:
+    def _train_one(self, pair: NamedPair, seed: int) -> None:
+        policy: Learner
+        if is_language_model(pair[1]):
+            policy = entry.serial_pipeline_llm(pair, seed, None, None, self.train_iter, self.env_step)
+        elif (expert := self._expert(pair)) is not None:
+            policy = entry.serial_pipeline_gail(pair, expert, seed, None, self.train_iter, self.env_step)
+        else:
+            pipeline = getattr(entry, "serial_pipeline" + self.mode.removeprefix("serial"))
+            policy = pipeline(pair, seed, max_train_iter=self.train_iter, max_env_step=self.env_step)
         if self.profile is not None:
             click.echo(table := policy.runtime.timer.table())
         if self.profile:
             with atomic_write(Path(self.profile).expanduser() / f"profile_seed{seed}.txt") as stream:
                 stream.write(f"{table}\n".encode())
+
+    def _cells(self, pair: NamedPair) -> list[Cell]:
+        """Every run's config is checked before any starts."""
+        parent = pair[0].get("exp_name") or f"{Path(pair.source).stem}_result"
+        if not isinstance(parent, str | Path):
+            raise InputError(f"exp_name must be a path, not {parent!r}.")
+        cells: list[Cell] = []
+        problems = Problems()
+        for point in itertools.product(*map(_choices, self.sweeps)):
+            for seed in dict.fromkeys(self.seeds):
+                name = "/".join([*map(_folder_name, point), f"seed{seed}"])
+                folder, profile = Path(parent, name).expanduser(), self.profile and str(Path(self.profile, name).parent)
+                one = replace(
+                    self, overrides=self.overrides + point, exp_name=str(folder), profile=profile, resume=True
+                )
+                one = replace(one, seeds=(seed,), sweeps=(), ray=None)
+                with problems.caught(), quietly() if cells else nullcontext():
+                    cells.append(Cell(name, folder, one._settings(), one.run))
+        problems.raise_any()
+        return cells
+
+    def _settings(self) -> tuple[Tree, Tree]:
+        pair = self._pair()
+        bound: Any = (
+            bind_language(pair)
+            if is_language_model(pair[1])
+            else bind_experiment(pair, demos_exist=self._expert(pair) is None)
+        )
+        return replace(bound, run=within(bound.run, self.train_iter, self.env_step)).as_pair()
+
+    def _expert(self, pair: NamedPair) -> NamedPair | None:
+        """The config of an expert to record first. By default it is this run's own."""
+        if self.expert_config is not None:
+            return load_pair(self.expert_config) if self.expert_config else pair
+        section = pair[0].get("reward_model")
+        if not isinstance(section, dict) or not section.get("expert_model_path"):
+            return None
+        folder = Path(section.get("data_path") or pair[0].get("exp_name", ".")).expanduser()
+        recorded = Path(section.get("expert_data_path") or folder / "expert_data.pkl").expanduser().exists()
+        return None if recorded else pair
 
     def _collect(self, pair: NamedPair) -> None:
         if (self.count is None) == (self.episodes is None) or len(self.seeds) > 1:
@@ -119,6 +167,24 @@ class Command:
         collect(
             pair, self.seeds[0], self.count or self.episodes or 0, self.output or "", state_dict_path=self.load_path
         )
+
+
+def _choices(sweep: str) -> list[str]:
+    """`key=a,b` as `key=a` and `key=b`. A comma inside brackets parts nothing."""
+    key, equals, text = sweep.partition("=")
+    values, depth = [""], 0
+    for letter in text:
+        depth += (letter in "[({") - (letter in "])}")
+        values[-1:] = [values[-1], ""] if letter == "," and not depth else [values[-1] + letter]
+    if not (key.strip() and equals and all(map(str.strip, values))):
+        raise InputError(f"--sweep takes KEY=A,B,C, not {sweep!r}.")
+    return list(dict.fromkeys(f"{key.strip()}={value.strip()}" for value in values))
+
+
+def _folder_name(choice: str) -> str:
+    """Safe on any file system. A checksum keeps apart those that had to be changed."""
+    safe = re.sub(r"[^\w.,=+-]+", "_", choice)[:100]
+    return safe if safe == choice and not safe.endswith(".") else f"{safe}{zlib.crc32(choice.encode()):08x}"
 
 
 def _stock_config(name: str) -> Path:

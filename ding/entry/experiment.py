@@ -34,7 +34,9 @@ _IMPORTS = "Modules to import first, which register types."
 class CreateConfig(Section):
     env_type: str | None = setting("env.type", None, "An env type. Required.")
     env_imports: tuple[str, ...] = setting("env.import_names", (), _IMPORTS)
-    manager: ManagerType = setting("env_manager.type", "base", "Envs in this process, or in one process each.")
+    manager: ManagerType = setting(
+        "env_manager.type", "base", "Envs in this process, one process each, Gymnasium's own arrays, or EnvPool."
+    )
     policy_type: str | None = setting("policy.type", None, "A policy type. Required.")
     policy_imports: tuple[str, ...] = setting("policy.import_names", (), _IMPORTS)
     reward_type: str | None = setting("reward_model.type", None, "A reward model type, here or in the main config.")
@@ -42,7 +44,9 @@ class CreateConfig(Section):
     replay: Literal["advanced", "naive", "deque"] = setting(
         "replay_buffer.type", "advanced", "Names of the one replay."
     )
-    collector: Literal["sample", "episode"] = setting("collector.type", "sample", "Names of the one collector.")
+    collector: Literal["sample", "episode", "ray"] = setting(
+        "collector.type", "sample", "`ray` runs the one collector in Ray actors. The others are its names."
+    )
 
     no_effect = ("replay_buffer.import_names",)
 

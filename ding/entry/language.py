@@ -23,9 +23,9 @@ from ding.pipeline import loop
 from ding.pipeline.checkpoints import periodic
 from ding.pipeline.config import HOOK, RunConfig
 from ding.pipeline.job import Job
-from ding.pipeline.monitor import Monitor
 from ding.reward_model.base import Context
 from ding.reward_model.mixer import Mixer, Term
+from ding.utils import ranks
 from ding.utils.checkpoint import read_checkpoint, restore
 from ding.utils.errors import InputError, Problems
 from ding.utils.files import PathLike, require_writable
@@ -70,15 +70,21 @@ def serial_pipeline_llm(
 
     `model` and `tokenizer` stand in for those of `policy.model.name`. The model is trained in place.
     """
-    experiment = _bound(load_pair(input_cfg))
+    experiment = bind_language(load_pair(input_cfg))
     run = within(experiment.run, max_train_iter, max_env_step)
+    with ranks.joined(run.multi_gpu, experiment.policy.cuda):
+        return _train(dataclasses.replace(experiment, run=run), seed, model, tokenizer)
+
+
+def _train(experiment: LanguageExperiment, seed: int, model: Any, tokenizer: Any) -> GRPOPolicy:
+    run = experiment.run
     require_writable(run.exp_name)
     policy, mixer, prompts, held_out = _built(experiment, seed, model, tokenizer)
     if run.start_from is not None and not (run.resume and periodic(run.exp_name)):
         restore(policy.parts(training=False), read_checkpoint(run.start_from), run.start_from)
     job = Job(
         config=run,
-        pair=dataclasses.replace(experiment, run=run).as_pair(),
+        pair=experiment.as_pair(),
         source=PromptSource(prompts, policy.language_model, policy.config, policy.runtime),
         replay=LatestGroups(policy.runtime),
         policy=policy,
@@ -87,15 +93,16 @@ def serial_pipeline_llm(
         stop_value=experiment.prompts.stop_value,
         diagnostics=held_out,
     )
-    with tuned_cpu(policy.model.num_parameters()), Monitor(job) as monitor:
+    with tuned_cpu(policy.model.num_parameters()), loop.monitor_for(job) as monitor:
         loop.train(job, monitor)
-        policy.export(monitor.folder / "model")
+        if not ranks.place.rank:
+            policy.export(monitor.folder / "model")
     return policy
 
 
 def trained(pair: NamedPair, state: Mapping[str, Any] | None, path: PathLike | None) -> tuple[GRPOPolicy, HeldOut]:
     """With the weights of `state` or of a checkpoint, or else as the model was published."""
-    experiment = _bound(pair)
+    experiment = bind_language(pair)
     policy, _, _, held_out = _built(experiment, 0, None, None)
     if state is None and (path := path or experiment.run.load_path):
         state = read_checkpoint(path)
@@ -104,13 +111,14 @@ def trained(pair: NamedPair, state: Mapping[str, Any] | None, path: PathLike | N
     return policy, held_out
 
 
-def _bound(pair: NamedPair) -> LanguageExperiment:
+def bind_language(pair: NamedPair) -> LanguageExperiment:
     main, create = pair
     problems = Problems(pair.source)
     if not is_language_model(create):
         raise InputError("serial_pipeline_llm needs policy.type 'grpo' or 'drgrpo' in the create config.")
     create_binder = Binder(create, problems)
-    create_binder.bind(CreateConfig, owner="the create config")
+    if (creation := create_binder.bind(CreateConfig, owner="the create config")) and creation.collector == "ray":
+        problems.add("collector.type 'ray' steps envs. To share out prompts, see policy.multi_gpu.")
     create_binder.finish()
 
     section = main.get("reward_model")
@@ -146,7 +154,7 @@ def _built(
     experiment: LanguageExperiment, seed: int, network: Any, tokenizer: Any
 ) -> tuple[GRPOPolicy, Mixer, list[Encoded], HeldOut]:
     config, rows = experiment.policy, experiment.prompts.read()
-    runtime = Runtime(checked_seed(seed), device_for(config.cuda))
+    runtime = Runtime(checked_seed(seed), device_for(config.cuda), shard=ranks.place.shard)
     seed_globals(runtime.seed)
     model = LanguageModel(config, runtime.device, network, tokenizer)
     prompts, held_out = (encode(part, model, experiment.prompts, config.max_completion_length) for part in rows)

@@ -8,6 +8,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from ding.envs.batched import NativeCartPoles, PoolEnvs
 from ding.envs.config import EnvConfig, Role
 from ding.envs.vector import EnvFailure, LocalEnvs, WorkerEnvs
 from ding.utils.errors import RunError
@@ -15,7 +16,8 @@ from ding.utils.log import logger
 from ding.utils.observations import Packer, as_records, plain_arrays
 from ding.utils.types import Columns
 
-ManagerType = Literal["base", "subprocess"]
+ManagerType = Literal["base", "subprocess", "native", "env_pool"]
+_VECTORS = {"base": LocalEnvs, "subprocess": WorkerEnvs, "native": NativeCartPoles, "env_pool": PoolEnvs}
 EpisodeSeeds = Callable[[int, int], int]
 """The seed of an episode, from its env's index and the number of episodes that this env has started."""
 
@@ -42,8 +44,7 @@ class EnvManager:
     def start(
         cls, config: EnvConfig, kind: ManagerType, count: int, seeds: EpisodeSeeds, role: Role = "evaluate"
     ) -> Self:
-        vector = WorkerEnvs if kind == "subprocess" else LocalEnvs
-        return cls(partial(vector, config, role, count), config.name, seeds, config.max_retry)
+        return cls(partial(_VECTORS[kind], config, role, count), config.name, seeds, config.max_retry)
 
     def reset(self) -> None:
         """Start every env on its first episode."""

@@ -4,7 +4,6 @@ import multiprocessing
 import os
 import random
 import signal
-import threading
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -18,6 +17,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from ding.envs.config import EnvConfig, Role
 from ding.utils.errors import RunError
+from ding.utils.processes import exit_with_parent
 
 # With autoreset off, every episode gets a seed of its own choosing, and can be played again.
 _OPTIONS: dict[str, Any] = {"copy": False, "autoreset_mode": AutoresetMode.DISABLED}
@@ -107,7 +107,9 @@ class _Member(gym.Wrapper):
     def __init__(self, config: EnvConfig, role: Role, index: int, owner_pid: int) -> None:
         self._name, self._index, self._in_worker = config.name, index, os.getpid() != owner_pid
         if self._in_worker:
-            _live_as_long_as_the_run()
+            exit_with_parent()
+            for number in (signal.SIGINT, signal.SIGTERM):  # a signal to the whole job is the run's to answer
+                signal.signal(number, lambda *_: None)  # SIG_IGN would pass on to any program that the env starts
         super().__init__(config.make(role, index))
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
@@ -139,17 +141,3 @@ class _Member(gym.Wrapper):
 
     def _raised(self) -> EnvFailure:
         return _failure(self._name, self._index, f"raised an error:\n{traceback.format_exc().rstrip()}")
-
-
-def _live_as_long_as_the_run() -> None:
-    """A signal to the whole job is the run's to answer: it ends its round first. If it is killed, this exits too."""
-
-    def exit_with_parent() -> None:
-        parent = multiprocessing.parent_process()
-        assert parent is not None
-        parent.join()
-        os._exit(1)
-
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, lambda *_: None)  # SIG_IGN would pass on to any program that the env starts
-    threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -13,6 +13,7 @@ from ding.llm.model import LanguageModel
 from ding.llm.policy import SCORE, GRPOPolicy, scored_rewards
 from ding.llm.prompts import Row, read_prompts
 from ding.reward_model.mixer import Mixer
+from ding.utils import ranks
 from ding.utils.errors import InputError, RunError, describe
 from ding.utils.log import logger
 from ding.utils.seeding import stream
@@ -106,7 +107,8 @@ class PromptSource(Source):
 
     def collect(self) -> Columns:
         runtime, size, count = self._runtime, self._config.num_generations, len(self._prompts)
-        places = [divmod(runtime.clock.env_step // size + i, count) for i in range(self._config.n_prompts)]
+        turns = runtime.clock.env_step // size + np.arange(self._config.n_prompts)
+        places = [divmod(turn, count) for turn in (turns * ranks.place.size + ranks.place.rank).tolist()]
         orders = {epoch: stream(runtime.seed, f"prompts {epoch}").permutation(count) for epoch in dict(places)}
         chosen = [self._prompts[orders[epoch][place]] for epoch, place in places for _ in range(size)]
         steps = complete(self._model, chosen, self._rng)

@@ -3,7 +3,6 @@
 import copy
 import importlib
 import shutil
-import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
@@ -18,6 +17,7 @@ from torch.utils.checkpoint import checkpoint
 from ding.llm.causal import Completions, sample
 from ding.llm.config import GRPOConfig
 from ding.utils.errors import InputError, describe
+from ding.utils.log import has_terminal
 
 Prompt = str | list[dict[str, Any]]
 """Plain text, or chat messages."""
@@ -34,7 +34,7 @@ def _pretrained(kind: str, name: str | None, **options: Any) -> Any:
     if not name:
         raise InputError("policy.model.name is missing. It is a causal LM's name on the hub, or its folder.")
     loader, folder = getattr(_library("transformers"), kind), Path(name).expanduser()
-    if not sys.stderr.isatty():
+    if not has_terminal():
         _library("transformers").logging.disable_progress_bar()
     try:
         return loader.from_pretrained(str(folder) if folder.is_dir() else name, trust_remote_code=False, **options)

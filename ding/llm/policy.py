@@ -15,6 +15,7 @@ from ding.llm.config import DrGRPOConfig, GRPOConfig
 from ding.llm.function_registry import get_advantage_estimator, get_policy_loss_fn
 from ding.llm.loss import Example, averaged_over, grpo_loss, used_width
 from ding.llm.model import LanguageModel, Prompt
+from ding.utils import ranks
 from ding.utils.errors import RunError
 from ding.utils.files import PathLike
 from ding.utils.registry import POLICY_REGISTRY
@@ -107,10 +108,11 @@ class GRPOPolicy:
         config, language_model, mode = self.config, self.language_model, self.config.loss_agg_mode
         end_id = next(iter(language_model.end_ids), None)
         metrics = {name: torch.zeros((), device=mask.device) for name in ("total_loss", "kl", "clipped")}
+        total = ranks.average(averaged_over(mask, mode).float())  # of several learners, each has its share
         for example in examples:
             with torch.enable_grad(), language_model.precision():
                 loss, aux = self._loss(self.model, example, config, language_model.pad_id, end_id)
-                loss = loss * averaged_over(example.completion_mask, mode) / averaged_over(mask, mode)
+                loss = loss * averaged_over(example.completion_mask, mode) / total
             loss.backward()
             metrics["total_loss"] += loss.detach()
             for name, value in aux.items():
@@ -119,6 +121,7 @@ class GRPOPolicy:
         for weight in self._weights:
             if weight.grad is None:  # as where every group is tied: Adam's moments still move
                 weight.grad = torch.zeros_like(weight)
+            ranks.average(weight.grad)
         metrics["grad_norm"] = torch.nn.utils.clip_grad_norm_(self._weights, config.max_grad_norm)
         if not metrics["grad_norm"].isfinite():
             raise RunError(f"The loss's gradient is not finite after {self.runtime.clock.train_iter} updates.")

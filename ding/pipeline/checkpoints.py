@@ -58,7 +58,7 @@ class Checkpoints:
         self.save_reward("ckpt_last")
         self._prune(companion)
 
-    def resume(self) -> dict[str, Any] | None:
+    def resume(self, with_source: bool = True) -> dict[str, Any] | None:
         """Load the newest whole checkpoint, and return the monitor's state. None if the folder has no checkpoint."""
         paths = list(periodic(self._folder).values())
         for path in paths:
@@ -67,7 +67,7 @@ class Checkpoints:
             except DamagedFile as error:
                 logger.warning("%s", error)
                 continue
-            self._load(path, content, stored)
+            self._load(path, content, stored, with_source)
             logger.info("Resumed from %s, after %d env steps.", path, self._runtime.clock.env_step)
             return content["resume"]
         if paths:
@@ -92,7 +92,7 @@ class Checkpoints:
             "create_config": job.pair[1],
         }
 
-    def _load(self, path: Path, content: Mapping[str, Any], stored: Mapping[str, Any]) -> None:
+    def _load(self, path: Path, content: Mapping[str, Any], stored: Mapping[str, Any], with_source: bool) -> None:
         job = self._job
         changes = changed_keys(
             {**content["main_config"], "seed": content["seed"]}, {**job.pair[0], "seed": self._runtime.seed}
@@ -107,7 +107,8 @@ class Checkpoints:
             job.policy.parts(training=True).load_state_dict(content)
             job.reward_model.load_state_dict(content["reward_model"])
             job.replay.load_state_dict(stored["replay"])
-            job.source.load_state_dict(stored["source"])
+            if with_source:
+                job.source.load_state_dict(stored["source"])
         except (KeyError, ValueError) as error:
             cause = str(error) if isinstance(error, InputError) else f"it is another kind of run ({describe(error)})"
             raise InputError(". ".join([f"{path} cannot be resumed: {cause}", *told.values()]) + ".") from error

@@ -30,6 +30,11 @@ class RunConfig(Section):
     )
     save_seconds: float = setting(f"{HOOK}.save_ckpt_after_seconds", 600.0, "And the most time between them.", above=0)
     keep: int = setting(f"{HOOK}.keep_ckpt", 3, "How many `iteration_N` checkpoints stay. 0 is all.", at_least=0)
+    multi_gpu: bool = setting("policy.multi_gpu", False, "Under `torchrun`, average the gradients of all processes.")
+    workers: int | None = setting(
+        "policy.collect.collector.workers", None, "Ray collectors that share the envs. None is up to 4.", at_least=1
+    )
+    ray_address: str | None = setting("policy.collect.collector.address", None, "Their cluster. None starts one here.")
     resume: bool = setting("policy.learn.resume_training", False, "Go on from the folder's newest checkpoint, if any.")
     save_at_end: bool = setting(f"{HOOK}.save_ckpt_after_run", True, "Save a checkpoint when the run ends.")
     start_from: Path | None = setting(

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from ding.accel.runtime import Runtime
 from ding.config.files import Tree
@@ -19,6 +19,7 @@ class Learner(Protocol):
 
     runtime: Runtime
     task: Task
+    model: Any  # a module
 
     @property
     def executor(self) -> str: ...

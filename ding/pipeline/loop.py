@@ -1,10 +1,16 @@
 """The one training loop. Runs differ by the objects that are handed in."""
 
+from ding.pipeline.follower import Follower
 from ding.pipeline.job import Job
 from ding.pipeline.monitor import Monitor
+from ding.utils import ranks
 
 
-def train(job: Job, monitor: Monitor) -> None:
+def monitor_for(job: Job) -> Monitor | Follower:
+    return Follower(job) if ranks.place.rank else Monitor(job)
+
+
+def train(job: Job, monitor: Monitor | Follower) -> None:
     """Store what happened, and derive all else when it is drawn: raw steps, then rewards, targets and updates."""
     source, replay, policy, reward_model = job.source, job.replay, job.policy, job.reward_model
     lap = policy.runtime.timer.lap

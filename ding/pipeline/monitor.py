@@ -9,10 +9,12 @@ import numpy as np
 
 from ding.pipeline.checkpoints import Checkpoints
 from ding.pipeline.folder import claimed, write_json, write_result, write_settings
+from ding.pipeline.follower import keep_in_step
 from ding.pipeline.job import Job
 from ding.pipeline.progress import Progress
 from ding.pipeline.records import Records, spread
 from ding.pipeline.signals import Signals
+from ding.utils import ranks
 from ding.utils.errors import RunError, describe
 from ding.utils.log import log_to_file, logger
 from ding.utils.state import Fields
@@ -46,6 +48,7 @@ class Monitor:
             self._checkpoints = Checkpoints(self.folder, job)
             if config.resume:
                 self._resume()
+            ranks.from_first((self.folder.absolute(), self._saved_at is not None))
             write_settings(self.folder, job.pair)
             self._signals = stack.enter_context(Signals())
             self._records = stack.enter_context(Records(self.folder / "log", self._clock))
@@ -77,9 +80,15 @@ class Monitor:
         self._window, self._executor = window, self._job.policy.executor
 
     def should_continue(self) -> bool:
-        config, clock = self._config, self._clock
         self._between_rounds = True
-        self._signals.raise_any()
+        keep_in_step(self._job, self._signals)
+        goes_on, _ = ranks.from_first((self._do_what_is_due(), self.solved))
+        self._between_rounds = not goes_on
+        self._unsaved |= goes_on
+        return goes_on
+
+    def _do_what_is_due(self) -> bool:
+        config, clock = self._config, self._clock
         if clock.train_iter >= self._next_log:
             self._log()
         if clock.train_iter >= self._next_evaluation:
@@ -94,7 +103,6 @@ class Monitor:
             self._save()
         self._progress.tick()
         self._lap("log")
-        self._unsaved, self._between_rounds = True, False
         return True
 
     def _resume(self) -> None:
@@ -193,5 +201,6 @@ class Monitor:
             "executor": self._executor,
             "resumed_from": self._resumed_from,
         }
+        self._write_history()
         write_result(self.folder, result)
         logger.info("Finished with a mean return of %.4g. The results are in %s.", mean, self.folder)

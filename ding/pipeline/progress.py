@@ -5,7 +5,7 @@ import time
 from typing import Self
 
 from ding.pipeline.config import RunConfig
-from ding.utils.log import logger
+from ding.utils.log import has_terminal, logger
 from ding.utils.types import Clock
 
 _UNLIMITED = 10**8
@@ -19,7 +19,7 @@ class Progress:
         self._first_step, self._first_share = clock.env_step, self._share_done() or 0.0  # of a resumed run
         self._latest_return = float("nan")
         self._bar = None
-        if sys.stderr.isatty():
+        if has_terminal():
             from rich import console, progress
 
             self._bar = progress.Progress(

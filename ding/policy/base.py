@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -19,6 +20,7 @@ from ding.policy.config import PolicyConfig
 from ding.rl_utils.distributions import action_error
 from ding.rl_utils.returns import Masks, fold_n_step, masks
 from ding.utils.errors import InputError
+from ding.utils.files import PathLike
 from ding.utils.observations import Packer
 from ding.utils.state import Parts, Stateful
 from ding.utils.types import Batch, Columns, ReplayPlan, Task
@@ -34,7 +36,7 @@ class OwnModel(NamedTuple):
 
 
 class Policy(ABC, Generic[C]):
-    """A trained or training agent. Users call `compute_single_action` and the three `*_mode` properties."""
+    """A trained or training agent. Users call `compute_single_action`, `export` and the three `*_mode` properties."""
 
     Config: ClassVar[type[PolicyConfig]]
     stochastic: ClassVar[bool] = True
@@ -203,6 +205,12 @@ class Policy(ABC, Generic[C]):
         info = {name: column[0] for name, column in decision.items()}
         action, state = info.pop("action"), info.pop("next_state", None)
         return (np.asarray(action) if isinstance(self.task.action_space, Box) else int(action)), state, info
+
+    def export(self, path: PathLike) -> None:
+        """Write the greedy policy as an ONNX file. docs/workflow.md has its inputs and outputs."""
+        from ding.policy.export import export_policy
+
+        export_policy(self, Path(path).expanduser())
 
     def recall(self, state: Any, prev_action: ArrayLike | None, prev_reward: float | None) -> Columns:
         """A user's values, as the `memory` of one env."""

@@ -80,7 +80,7 @@ class PolicyConfig(Section):
     clone_path: Path | None = setting("warm_start.data_path", None, "Its demonstrations. None is the reward model's.")
 
     no_effect = (
-        *("cfg_type", "collect.unroll_len", "collect.model_path", "collect.env_num", "eval.env_num", "multi_gpu"),
+        *("cfg_type", "collect.unroll_len", "collect.model_path", "collect.env_num", "eval.env_num"),
         *("collect.collector.collect_print_freq", "collect.collector_env_num", "eval.evaluator.render"),
         *(f"other.replay_buffer.{key}" for key in ("priority", "priority_IS_weight", "max_use", "max_staleness")),
     )

@@ -10,8 +10,10 @@ from ditk import logging
 
 
 class _PlainLines(Handler):
+    muted = False
+
     def emit(self, record: LogRecord) -> None:
-        if not logging.getLogger().handlers:
+        if not (self.muted or logging.getLogger().handlers):
             prefix = "warning: " if record.levelno == logging.WARNING else ""
             print(prefix + self.format(record), file=sys.stderr)  # looked up now: a progress bar swaps stderr
 
@@ -24,6 +26,20 @@ def _no_markup(record: LogRecord) -> bool:
 logger = logging.getLogger("ding", level=logging.INFO)
 logger.addHandler(_PlainLines())
 logger.addFilter(_no_markup)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Print nothing while the block runs. A run's own log file is still written."""
+    before, _PlainLines.muted = _PlainLines.muted, True
+    try:
+        yield
+    finally:
+        _PlainLines.muted = before
+
+
+def has_terminal() -> bool:
+    return sys.stderr.isatty() and not _PlainLines.muted
 
 
 @contextmanager

@@ -37,7 +37,8 @@ def test_train_record_imitate_and_evaluate():
 
 def test_several_seeds_get_a_folder_each_and_may_start_from_a_checkpoint():
     ding("--train-iter 3")
-    ding("--train-iter 0 -s 1 -s 2 --exp-name grid --load-path run/ckpt/iteration_3.pth.tar")
+    arguments = "-c c.py --train-iter 0 -s 1 -s 2 --exp-name grid --load-path run/ckpt/iteration_3.pth.tar"
+    subprocess.run([sys.executable, "-m", "ding.entry", *arguments.split()], check=True)
     for seed in (1, 2):
         started = torch.load(f"grid/seed{seed}/ckpt/iteration_0.pth.tar")
         torch.testing.assert_close(started["model"], torch.load("run/ckpt/iteration_3.pth.tar")["model"])
@@ -53,6 +54,9 @@ def test_several_seeds_get_a_folder_each_and_may_start_from_a_checkpoint():
         ("--exp-name c.py/run", 2, "not a writable folder"),
         ("--env-step many", 2, "not a whole number"),
         ("--count 5", 2, "go with -m collect"),
+        ("-m eval --sweep policy.nstep=1,2", 2, "go with training"),
+        ("-m report", 2, "folders of runs"),
+        ("-m export", 2, "needs --output"),
         ("-m eval", 2, "no policy to use"),
         ("-m collect", 2, "--count or --episodes"),
         ("-m serial_reward_model", 2, "reward_model is missing"),

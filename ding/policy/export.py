@@ -1,0 +1,65 @@
+"""A trained policy's greedy choice, with its normaliser and memory, as an ONNX file that runs without torch."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from gymnasium.spaces import Box
+from torch import Tensor, nn
+
+from ding.accel.onnx_export import quiet
+from ding.model.spaces import flat_features
+from ding.utils.errors import RunError, describe
+from ding.utils.files import atomic_write
+from ding.utils.observations import leaves
+
+FORMAT_VERSION = 1
+
+
+class _Greedy(nn.Module):
+    """Each part of an observation is an input of its own, so the policy's encoder is handed their features."""
+
+    def __init__(self, policy: Any) -> None:
+        super().__init__()
+        self.policy, self.spaces = copy.copy(policy), [leaf.space for leaf in leaves(policy.task.observation_space)]
+        self.encoder = self.policy.encoder = copy.copy(policy.encoder)
+        self.encoder.space = Box(-np.inf, np.inf, (policy.encoder.size,))
+        self.model, self.actions = policy.model, policy.actions
+
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        features = torch.cat([flat_features(*part) for part in zip(inputs, self.spaces, strict=False)], -1)
+        memory = dict(zip(("state", "prev_reward"), inputs[len(self.spaces) :], strict=False))
+        noise = features.new_zeros(features.shape[0], self.actions.size)
+        decision = self.policy.decide({"obs": features, "noise": noise, **memory})
+        return tuple(decision[name] for name in ("action", "next_state") if name in decision)
+
+
+def export_policy(policy: Any, path: Path) -> None:
+    examples = {
+        ".".join(["obs", *names]): np.zeros((2, *space.shape), np.float32 if space.dtype.kind == "f" else space.dtype)
+        for names, space in leaves(policy.task.observation_space)
+    }
+    if policy.state_size:
+        examples |= {"state": np.zeros((2, policy.state_size), np.float32), "prev_reward": np.zeros(2, np.float32)}
+    batch = torch.export.Dim("batch")
+    try:
+        with quiet(), torch.no_grad():
+            program = torch.onnx.export(
+                _Greedy(policy),
+                (list(policy.runtime.batch(examples).values()),),
+                input_names=list(examples),
+                output_names=["action", "next_state"][: 1 + bool(policy.state_size)],
+                dynamic_shapes=([{0: batch} for _ in examples],),
+                dynamo=True,
+                verbose=False,
+            )
+    except Exception as error:  # the exporter raises many kinds on a user's own model
+        raise RunError(f"The policy cannot be exported to ONNX: {describe(error.__cause__ or error)[:400]}") from error
+    assert program is not None
+    for node in program.model.graph:
+        node.metadata_props.clear()  # stack traces, with this machine's paths
+    program.model.metadata_props.update({"format_version": str(FORMAT_VERSION), "env": policy.task.name})
+    with atomic_write(path) as stream:
+        stream.write(program.model_proto.SerializeToString())

@@ -1,0 +1,124 @@
+"""Finds runs, and groups those that differ only in their seed."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ding.config.files import dotted
+from ding.report.statistics import Estimate, estimate
+from ding.utils.errors import InputError, describe
+from ding.utils.files import PathLike, require_known_version
+
+_NOT_SETTINGS = ("exp_name", "policy.learn.resume_training", "policy.learn.learner.hook.", "policy.load_path")
+_NEWEST_FORMAT = 1
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+    seed: int
+    settings: dict[str, Any]
+    evaluations: list[dict[str, float]]
+    seconds: dict[str, float]
+    expert_return: float | None
+    scores: dict[str, dict[str, list[float]]]  # by reward model, then by whose steps
+
+    def line(self, x: str, y: str = "return") -> tuple[np.ndarray, np.ndarray]:
+        """Cloning takes no env steps, so its updates stand for them."""
+        x = "train_iter" if x == "env_step" and not self.evaluations[-1][x] else x
+        rows = np.array([(row[x], row[y]) for row in self.evaluations if y in row], float).reshape(-1, 2)
+        return rows[:, 0], rows[:, 1]
+
+
+@dataclass
+class Group:
+    settings: dict[str, Any]
+    runs: list[Run] = field(default_factory=list)
+    label: str = ""
+
+    @property
+    def task(self) -> str:
+        return str(next(filter(None, map(self.settings.get, ("env.env_id", "env.type", "env.prompts"))), ""))
+
+    @property
+    def final(self) -> Estimate:
+        return estimate(np.array([run.evaluations[-1]["return"] for run in self.runs]))
+
+    @property
+    def expert_return(self) -> float | None:
+        return self.runs[0].expert_return
+
+
+def find_groups(folders: Sequence[PathLike]) -> tuple[list[Group], list[str]]:
+    """And a note on each run that is left out."""
+    files: dict[Path, Path] = {}
+    for folder in (Path(given).expanduser() for given in folders):
+        if not folder.is_dir():
+            raise InputError(f"{folder} is not a folder.")
+        files |= {file.resolve(): file for file in sorted(folder.rglob("history.json"))}
+    groups: dict[str, Group] = {}
+    notes = []
+    for file in files.values():
+        try:
+            run = _read(file)
+        except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+            notes.append(f"{file} is left out: {error if isinstance(error, InputError) else describe(error)}")
+            continue
+        group = groups.setdefault(json.dumps(run.settings, sort_keys=True), Group(run.settings))
+        if twin := next((other for other in group.runs if other.seed == run.seed), None):
+            notes.append(f"{run.folder} is left out: it has the settings and the seed of {twin.folder}.")
+        else:
+            group.runs.append(run)
+    if not groups:
+        raise InputError("\n".join([f"There is no finished run in {', '.join(map(str, folders))}.", *notes]))
+    _label(list(groups.values()))
+    return sorted(groups.values(), key=lambda group: group.task), notes
+
+
+def differing_keys(groups: Sequence[Group]) -> list[str]:
+    """Those with two values among the groups that have them, types first."""
+    keys = dict.fromkeys(key for group in groups for key in group.settings)
+    values = {
+        key: {repr(g.settings.get(key)) for g in groups if key in g.settings or key.endswith(".type")} for key in keys
+    }
+    return sorted((key for key in keys if len(values[key]) > 1), key=lambda key: not key.endswith(".type"))
+
+
+def _read(file: Path) -> Run:
+    content = json.loads(file.read_bytes())
+    require_known_version(content["format_version"], _NEWEST_FORMAT, "it")
+    if not file.with_name("result.json").exists():
+        raise InputError("the run has not finished.")
+    types = {key: value for key, value in dotted(content["create_config"]).items() if key.endswith("type") and value}
+    settings = {k: v for k, v in (types | dotted(content["main_config"])).items() if not k.startswith(_NOT_SETTINGS)}
+    if "reward_model.expert_model_path" in settings:  # its recording lies in the run's own folder
+        settings = {key: value for key, value in settings.items() if value != content["main_config"]["exp_name"]}
+    evaluations = [{name: float(value) for name, value in row.items()} for row in content["evaluations"]]
+    if not evaluations or not all({"env_step", "train_iter", "seconds", "return"} <= row.keys() for row in evaluations):
+        raise InputError("it holds no evaluations.")
+    extras = content.get("expert_return"), content.get("scores", {})
+    return Run(file.parent, int(content["seed"]), settings, evaluations, dict(content["seconds"]), *extras)
+
+
+def _label(groups: list[Group]) -> None:
+    """By the fewest settings that tell the groups apart."""
+
+    def kinds(keys: list[str]) -> int:
+        return len({repr([group.settings.get(key) for key in keys]) for group in groups})
+
+    chosen: list[str] = []
+    for key in [*differing_keys(groups), *(key for group in groups for key in group.settings)]:
+        chosen += [key] if kinds([*chosen, key]) > kinds(chosen) else []
+    for group in groups:
+        said = {key: group.settings[key] for key in chosen if key in group.settings}
+        parts = [
+            str(value) if key.endswith((".type", "env_id")) else f"{key.rpartition('.')[2]}={value}"
+            for key, value in said.items()
+        ]
+        group.label = ", ".join(parts) or " + ".join(
+            str(group.settings[key]) for key in ("policy.type", "reward_model.type") if key in group.settings
+        )

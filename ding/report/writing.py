@@ -1,0 +1,145 @@
+"""Writes the page and the CSV files, and prints the summary. Whatever users named stays text in each."""
+
+import base64
+import csv
+import io
+from collections.abc import Sequence
+from html import escape
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from ding.report.plots import Plot, draw_all
+from ding.report.runs import Group, differing_keys, find_groups
+from ding.utils.errors import InputError
+from ding.utils.files import PathLike, atomic_write, require_writable
+from ding.utils.log import logger
+
+Rows = list[dict[str, Any]]
+
+_HEAD = """<!doctype html>
+<html lang="en">
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy" content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>Report</title>
+<style>
+body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff }
+body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+h2 { margin: 2.2rem 0 0.2rem; font-size: 1.2rem }
+p { color: #555; margin: 0.2rem 0 0.8rem }
+img { max-width: 100% }
+div { overflow-x: auto }
+table { border-collapse: collapse; font-variant-numeric: tabular-nums }
+th, td { padding: 0.3rem 0.9rem; border-bottom: 1px solid #ddd; text-align: left }
+.number { text-align: right }
+</style>
+<h1>Report</h1>"""
+_METHOD = (
+    "IQM is the interquartile mean of the seeds' final returns. Low and high bound its 95% bootstrap interval, "
+    "which is too narrow where there are only a few seeds."
+)
+
+
+def write_report(folders: Sequence[PathLike], output: PathLike | None) -> None:
+    """`output` is a folder, or the page. By default it is the folder of the runs, or the current one if several."""
+    page = Path(output or (folders[0] if len(folders) == 1 else ".")).expanduser()
+    page = page if page.suffix == ".html" else page / "report.html"
+    groups, notes = find_groups(folders)
+    require_writable(page)
+    summary, plots = _summary(groups), draw_all(groups)
+    files = {f"{page.stem}_{plot.name}.png": plot.png for plot in plots}
+    files |= {f"{page.stem}_summary.csv": _csv(summary), f"{page.stem}_curves.csv": _csv(_curves(groups))}
+    files[page.name] = _page(summary, _settings(groups), plots, notes).encode(errors="replace")
+    for name, content in files.items():
+        try:
+            with atomic_write(page.with_name(name)) as stream:
+                stream.write(content)
+        except OSError as error:
+            raise InputError(f"{page.with_name(name)} cannot be written: {error.strerror}.") from error
+
+    table = Table(*summary[0], box=None)
+    for row in summary:
+        table.add_row(*(Text(_shown(value)) for value in row.values()))
+    console = Console()
+    (console if console.is_terminal else Console(width=200)).print(table)
+    for note in notes:
+        logger.warning("%s", note)
+    logger.info("Wrote %s.", page)
+
+
+def _summary(groups: Sequence[Group]) -> Rows:
+    def median(group: Group, name: str) -> float:
+        return float(np.median([run.evaluations[-1][name] for run in group.runs]))
+
+    return [
+        {
+            "Group": group.label,
+            "Task": group.task,
+            "Seeds": len(group.runs),
+            **dict(zip(("IQM", "Low", "High"), map(float, group.final), strict=True)),
+            "Expert": group.expert_return,
+            "Env steps": round(median(group, "env_step")),
+            "Seconds": median(group, "seconds"),
+        }
+        for group in groups
+    ]
+
+
+def _curves(groups: Sequence[Group]) -> Rows:
+    return [
+        {"group": group.label, "run": str(run.folder), "seed": run.seed, **row}
+        | {name: int(row[name]) for name in ("env_step", "train_iter")}
+        for group in groups
+        for run in group.runs
+        for row in run.evaluations
+    ]
+
+
+def _settings(groups: Sequence[Group]) -> list[list[str]]:
+    rows = [[key, *(str(group.settings.get(key, "")) for group in groups)] for key in differing_keys(groups)]
+    return [["Setting", *(group.label for group in groups)], *rows] if rows else []
+
+
+def _csv(rows: Rows) -> bytes:
+    """A spreadsheet would run a cell that starts like a formula. The byte-order mark tells it the encoding."""
+
+    def inert(value: Any) -> Any:
+        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@")) else value
+
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    csv.writer(text := io.StringIO()).writerows(
+        map(inert, line) for line in [names, *(map(row.get, names) for row in rows)]
+    )
+    return text.getvalue().encode("utf-8-sig", errors="replace")
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, float):
+        return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+
+
+def _table(lines: list[list[Any]]) -> str:
+    styles = ["" if isinstance(value, str) else ' class="number"' for value in lines[1]]
+    rows = (
+        "".join(f"<{tag}{style}>{escape(_shown(value))}</{tag}>" for value, style in zip(line, styles, strict=True))
+        for tag, line in zip(["th", *["td"] * len(lines)], lines, strict=False)
+    )
+    return "<div><table>\n" + "\n".join(f"<tr>{row}</tr>" for row in rows) + "\n</table></div>"
+
+
+def _page(summary: Rows, settings: list[list[str]], plots: Sequence[Plot], notes: Sequence[str]) -> str:
+    parts = [_HEAD, f"<p>{_METHOD}</p>", _table([list(summary[0]), *(list(row.values()) for row in summary)])]
+    for plot in plots:
+        image = f'<img alt="{plot.title}" src="data:image/png;base64,{base64.b64encode(plot.png).decode()}">'
+        parts += [f"<h2>{plot.title}</h2>", f"<p>{plot.caption}</p>", image]
+    if settings:
+        parts += ["<h2>Settings that differ</h2>", _table(settings)]
+    if notes:
+        parts += ["<h2>Left out</h2>", *(f"<p>{escape(note)}</p>" for note in notes)]
+    return "\n".join([*parts, "</html>\n"])

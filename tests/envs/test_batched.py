@@ -1,0 +1,64 @@
+import numpy as np
+import pytest
+import torch
+
+from ding.entry import serial_pipeline
+from ding.envs.manager import EnvManager
+from ding.envs.presets import AtariConfig, CartPoleConfig
+from ding.utils import InputError
+from ding.worker.collector import Collector
+from ding.worker.evaluator import evaluation_seeds
+from tests.helpers import pair, weights
+
+
+def played(kind, config=None, length=260):
+    """One env balances until its time limit, and the others fall."""
+
+    def actor(obs):
+        return {"action": np.array([obs[0].ravel()[2:4].sum() > 0, 0, 1], int)}
+
+    with EnvManager.start(config or CartPoleConfig(), kind, 3, evaluation_seeds(0, 3), "train") as envs:
+        return Collector(envs, actor).collect(length)
+
+
+def with_manager(kind, *args, **kwargs):
+    main, create = pair("dqn", *args, **kwargs)
+    return main, create | {"env_manager": dict(type=kind)}
+
+
+def test_gymnasiums_vector_cartpole_plays_the_plain_envs_episodes():
+    native, plain = played("native"), played("base")
+    assert plain["truncated"].any()
+    for name, column in plain.items():
+        np.testing.assert_allclose(native[name], column, atol=1e-5)
+
+
+def test_it_resumes_exactly():
+    config = with_manager("native", "CartPole-v1", {"policy.learn.resume_training": True})
+    unbroken = serial_pipeline((config[0] | {"exp_name": "unbroken"}, config[1]), max_env_step=256)
+    serial_pipeline(config, max_env_step=96)
+    assert torch.equal(weights(serial_pipeline(config, max_env_step=256)), weights(unbroken))
+
+
+def test_envpools_transitions_are_true():
+    steps = played("env_pool")
+    ended = steps["terminated"] | steps["truncated"]
+    assert np.array_equal(ended[:-1], steps["first"][1:])
+    assert np.array_equal(steps["next_obs"][:-1][~ended[:-1]], steps["obs"][1:][~ended[:-1]])
+    assert abs(steps["obs"][steps["first"]]).max() <= 0.05 < 0.2 < abs(steps["next_obs"][:, 1][ended[:, 1], 2]).min()
+    assert steps["env_reward"].all()
+    assert steps["truncated"][199, 0]
+    assert played("env_pool", AtariConfig(env_id="PongNoFrameskip-v4"), 2)["obs"].shape == (2, 3, 4, 84, 84)
+
+
+@pytest.mark.parametrize(
+    ("kind", "env_id", "settings", "message"),
+    [
+        ("native", "CartPole-v1", {"env.hide_obs": [1]}, "cannot apply env.hide_obs"),
+        ("native", "Acrobot-v1", {}, "no NumPy vector form of Acrobot-v1"),
+        ("env_pool", "Line-v0", {}, "EnvPool has no Line-v0"),
+    ],
+)
+def test_what_they_cannot_run_is_refused(kind, env_id, settings, message):
+    with pytest.raises(InputError, match=message):
+        serial_pipeline(with_manager(kind, env_id, settings))

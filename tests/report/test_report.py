@@ -1,0 +1,104 @@
+import csv
+import json
+import shutil
+from html.parser import HTMLParser
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from ding.entry import serial_pipeline
+from ding.entry.cli import main
+from ding.report.statistics import curve, estimate, interquartile_mean
+from tests.helpers import pair, result
+from tests.reward_model.helpers import record_expert, section
+
+NASTY = '=1+1 <script>alert("$x_$")</script> [bold]'
+
+
+def report(*arguments):
+    return CliRunner().invoke(main, ["-m", "report", *arguments], catch_exceptions=False)
+
+
+def rows(name):
+    with Path(name).open(encoding="utf-8-sig", newline="") as stream:
+        return list(csv.DictReader(stream))
+
+
+class Page(HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.sources, self.text = set(), [], ""
+        self.feed(Path(path).read_text())
+
+    def handle_starttag(self, tag, attrs):
+        self.tags.add(tag)
+        self.sources += [value for name, value in attrs if name in ("src", "href")]
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_the_interquartile_mean_and_its_interval():
+    assert interquartile_mean(np.array([100, 1, 2, 3, 4, 5, 6, -50])) == 3.5
+    assert tuple(estimate(np.array([0.0, 1]))) == (0.5, 0, 1)
+    rng = np.random.default_rng(0)
+    intervals = [estimate(rng.normal(size=30)) for _ in range(200)]
+    assert 0.88 < np.mean([low < 0 < high for _, low, high in intervals]) < 0.99
+
+
+def test_a_seed_that_stopped_early_keeps_its_last_value():
+    grid, found = curve([(np.array([0, 10]), np.array([0, 4])), (np.array([0, 20]), np.array([0, 20]))])
+    assert (grid.tolist(), found.middle.tolist()) == ([0, 10, 20], [0, 7, 12])
+
+
+def test_a_report_compares_groups_and_says_what_it_left_out():
+    expert = record_expert().episode_returns.mean()
+    for kind in ("gail", "pwil"):
+        for seed in range(2):
+            config = pair("dqn", "Line-v0", {"reward_model": section(kind), "exp_name": f"runs/{kind}/{seed}"})
+            serial_pipeline(config, seed, max_env_step=64)
+    for name in ("twin", "unfinished", "damaged"):
+        shutil.copytree("runs/gail/0", f"runs/z/{name}")
+    Path("runs/z/unfinished/result.json").unlink()
+    Path("runs/z/damaged/history.json").write_text('{"format_version": 1, "evalu')
+
+    done = report("runs")
+    assert done.exit_code == 0
+    summary = rows("runs/report_summary.csv")
+    assert [(row["Group"], row["Seeds"]) for row in summary] == [("gail", "2"), ("pwil", "2")]
+    finals = [result(f"runs/pwil/{seed}")["eval_value"] for seed in range(2)]
+    found = [float(summary[1][name]) for name in ("IQM", "Low", "High", "Expert")]
+    assert found == pytest.approx([np.mean(finals), min(finals), max(finals), expert])
+    assert len(rows("runs/report_curves.csv")) == 8
+    assert "pwil" in done.stdout
+
+    page = Page("runs/report.html")
+    assert len(page.sources) == len(list(Path("runs").glob("report_*.png"))) == 4
+    assert all(source.startswith("data:image/png") for source in page.sources)
+    assert all(
+        part in page.text for part in ("reward_model.type", "has not finished", "JSONDecodeError", "the seed of")
+    )
+
+
+def test_names_from_users_stay_text():
+    serial_pipeline(pair(), max_env_step=32)
+    shutil.copytree("run", "=other")
+    history = json.loads(Path("run/history.json").read_text())
+    history["main_config"]["env"]["env_id"] = NASTY
+    Path("=other/history.json").write_text(json.dumps(history))
+    done = report("run", "=other", "--output", "out/page.html")
+    page = Page("out/page.html")
+    assert "script" not in page.tags
+    assert NASTY in page.text
+    assert NASTY in done.stdout
+    cells = [cell for name in ("summary", "curves") for row in rows(f"out/page_{name}.csv") for cell in row.values()]
+    assert {f"'{NASTY}", "'=other"} <= set(cells)
+    assert not any(cell.startswith("=") for cell in cells)
+
+
+@pytest.mark.parametrize(("folder", "message"), [("absent", "absent is not a folder"), (".", "no finished run")])
+def test_a_folder_without_runs_is_refused(folder, message):
+    done = report(folder)
+    assert (done.exit_code, message in done.stderr) == (2, True)
