@@ -1,67 +1,63 @@
-"""Times PPO, DQN and SAC beside Stable-Baselines3, on one core, in alternating runs. Use a quiet machine.
+"""Times PPO, DQN and SAC beside Stable-Baselines3 and SBX, on one core, in alternating runs. Use a quiet machine.
 
 python -m benchmarks.speed [WORKLOAD...]
+
+The sides `native` and `env_pool` are ding with those env managers, and `eager` is ding on that executor.
 """
 
-import json
-import os
 import statistics
-import subprocess
-import sys
-import venv
-from pathlib import Path
 from typing import Any
 
 import click
 
+from benchmarks.peers import PEERS, keep_to_one_core, measured, row
 from benchmarks.workloads import STEPS
 
-ROOT = Path(__file__).parents[1]
-PEER = "stable-baselines3==2.9.*"
+SIDES = {
+    "ppo": ("ding", "sb3", "sbx", "native", "env_pool"),
+    "dqn": ("ding", "sb3", "sbx", "native", "env_pool"),
+    "sac": ("ding", "sb3", "sbx", "env_pool"),
+    "dqn_large": ("ding", "sb3", "eager"),
+    "sac_large": ("ding", "sb3", "eager"),
+}
+PHASES = ("env", "act", "store", "draw", "score", "update", "log")
 
 
-def peer_python(folder: Path) -> Path:
-    """The peer lives in a virtual environment of its own, with the same torch and Gymnasium as ours."""
-    python, ready = folder / "bin" / "python", folder / "ready"
-    if not ready.exists():
-        venv.create(folder, with_pip=True)
-        for requirement in ("torch", PEER):
-            subprocess.run(
-                [python, "-m", "pip", "install", "-q", "-c", ROOT / "constraints.txt", requirement], check=True
-            )
-        ready.touch()
-    return python
-
-
-def timed(python: Path | str, side: str, workload: str, steps: int) -> dict[str, Any]:
-    command = [str(python), "-m", "benchmarks.workloads", side, workload, str(steps)]
-    done = subprocess.run(command, cwd=ROOT, env={**os.environ, "OMP_NUM_THREADS": "1"}, capture_output=True, text=True)
-    if done.returncode:
-        raise click.ClickException(f"{side} failed on {workload}:\n{done.stderr}")
-    return json.loads(done.stdout.splitlines()[-1])
+def median(runs: list[dict[str, Any]], name: str) -> float:
+    return statistics.median(run[name] for run in runs)
 
 
 @click.command(help=__doc__)
 @click.argument("workloads", nargs=-1, type=click.Choice(list(STEPS)))
 @click.option("--repeats", default=3, show_default=True, help="Runs a side. The median is reported.")
 @click.option(
-    "--peer-share", default=0.25, show_default=True, help="The peer's share of our steps: its speed is steady."
+    "--peer-share", default=0.125, show_default=True, help="A peer's share of our steps: its speed is steady."
 )
-@click.option("--peer-venv", type=click.Path(path_type=Path), default=ROOT / ".venv-sb3")
-def main(workloads: tuple[str, ...], repeats: int, peer_share: float, peer_venv: Path) -> None:
-    peer = peer_python(peer_venv)
-    if hasattr(os, "sched_setaffinity"):
-        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
-    print("| Workload | ding, steps/s | Stable-Baselines3, steps/s | Ratio | Updates a step |\n" + "|---" * 5 + "|")
+@click.option("--side", "only", multiple=True, help="Beside ding, only these.")
+@click.option("--cuda", is_flag=True, help="Every side on the GPU. SBX then needs JAX's CUDA build in .venv-sbx.")
+def main(workloads: tuple[str, ...], repeats: int, peer_share: float, only: tuple[str, ...], cuda: bool) -> None:
+    keep_to_one_core()
+    device, ours = "cuda" if cuda else "cpu", {}
+    row("Workload", "Side", "Steps/s", "ding's over it", "Updates a step", "Peak MB", header=True)
     for workload in workloads or STEPS:
-        sides = [(sys.executable, "ding", STEPS[workload]), (peer, "sb3", int(STEPS[workload] * peer_share))]
-        timed(sys.executable, "ding", workload, 4096)  # fills the export cache
-        rounds = [[timed(python, side, workload, steps) for python, side, steps in sides] for _ in range(repeats)]
-        ours, theirs = (
-            statistics.median(run["steps_per_second"] for run in runs) for runs in zip(*rounds, strict=True)
-        )
-        work = " and ".join(f"{run['updates'] / steps:.2f}" for run, (*_, steps) in zip(rounds[0], sides, strict=True))
-        print(f"| {workload.upper()} | {ours:,.0f} | {theirs:,.0f} | {ours / theirs:.1f} | {work} |", flush=True)
+        sides = [side for side in SIDES[workload] if side == "ding" or side in (only or SIDES[workload])]
+        measured("ding", "benchmarks.workloads", workload, 1024 * (1 + (workload == "ppo")), device)  # fills the cache
+        runs: dict[str, list[dict[str, Any]]] = {side: [] for side in sides}
+        for side in sides * repeats:
+            steps = int(STEPS[workload] * (peer_share if side in PEERS else 1))
+            runs[side].append(measured(side, "benchmarks.workloads", workload, steps, device))
+        ours[workload] = sorted(runs["ding"], key=lambda run: run["speed"])[repeats // 2]
+        for side, found in runs.items():
+            speed, work = median(found, "speed"), found[0]["updates"] / found[0]["steps"]
+            ratio = median(runs["ding"], "speed") / speed
+            row(workload, side, f"{speed:,.0f}", f"{ratio:.2f}", f"{work:.2f}", f"{median(found, 'megabytes'):.0f}")
+
+    print()
+    row("Workload", *PHASES, "other", "An update, µs", "Its FLOP floor on the CPU, µs", header=True)
+    for workload, run in ours.items():
+        shares = [run["phases"].get(phase, 0) / run["seconds"] for phase in PHASES]
+        costs = run["phases"]["update"] / run["updates"], measured("ding", "benchmarks.floor", workload)["seconds"]
+        row(workload, *(f"{share:.0%}" for share in (*shares, 1 - sum(shares))), *(f"{1e6 * c:.0f}" for c in costs))
 
 
 if __name__ == "__main__":

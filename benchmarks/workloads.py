@@ -1,18 +1,22 @@
 """One timed run, of ding or of a peer, with the same layers, batch and number of updates on both sides.
 
-python -m benchmarks.workloads SIDE WORKLOAD STEPS prints JSON. Each side imports only its own library.
+python -m benchmarks.workloads SIDE WORKLOAD STEPS [DEVICE [ENVS]] prints JSON.
+Each side imports only its own library.
 """
 
+import copy
+import importlib
 import json
+import resource
 import sys
 import tempfile
 import time
-from pathlib import Path
 from typing import Any
 
 ENVS = 8
-STEPS = {"ppo": 204_800, "dqn": 64_000, "sac": 16_000}
+STEPS = {"ppo": 204_800, "dqn": 64_000, "sac": 16_000, "dqn_large": 6_400, "sac_large": 1_600}
 ENV_IDS = {"ppo": "CartPole-v1", "dqn": "CartPole-v1", "sac": "Pendulum-v1"}
+LARGE = 256  # the width of both layers, and the batch, of the workloads so named
 
 DING_POLICIES: dict[str, dict[str, Any]] = {
     "ppo": dict(
@@ -43,41 +47,66 @@ DING_POLICIES: dict[str, dict[str, Any]] = {
 }
 
 
-def time_ding(workload: str, steps: int) -> tuple[float, int]:
+def ding_config(side: str, workload: str, device: str, envs: int) -> tuple[dict[str, Any], dict[str, Any]]:
+    """`side` is `ding`, or `eager` for that executor, or the name of an env manager."""
+    kind, large = workload.removesuffix("_large"), workload.endswith("_large")
+    policy = copy.deepcopy(DING_POLICIES[kind])
+    if large:
+        policy["learn"]["batch_size"] = LARGE
+        policy["model"] |= {
+            "dqn": dict(encoder_hidden_size_list=[LARGE] * 2),
+            "sac": dict(actor_head_hidden_size=LARGE, critic_head_hidden_size=LARGE),
+        }[kind]
+    if kind != "ppo":  # more envs make a longer round, with as many updates a step
+        policy["learn"]["update_per_collect"] *= envs // ENVS
+    policy |= dict(cuda=device == "cuda", executor="eager" if side == "eager" else "auto")
+    policy["eval"] = dict(evaluator=dict(eval_freq=10**9))
+    manager = side if side in ("native", "env_pool") else "base"
+    main = dict(env=dict(env_id=ENV_IDS[kind], collector_env_num=envs), policy=policy)
+    return main, dict(env=dict(type="gymnasium"), env_manager=dict(type=manager), policy=dict(type=kind))
+
+
+def time_ding(side: str, workload: str, steps: int, device: str, envs: int) -> dict[str, Any]:
     """A whole entry call: binding, tracing, checkpoints, logs, and an evaluation at each end."""
     from ding.entry import serial_pipeline
 
+    main, create = ding_config(side, workload, device, envs)
     with tempfile.TemporaryDirectory() as folder:
-        policy = {**DING_POLICIES[workload], "eval": dict(evaluator=dict(eval_freq=10**9))}
-        main = dict(exp_name=folder, env=dict(env_id=ENV_IDS[workload], collector_env_num=ENVS), policy=policy)
-        create = dict(env=dict(type="gymnasium"), policy=dict(type=workload))
         started = time.perf_counter()
-        serial_pipeline((main, create), max_env_step=steps)
-        return time.perf_counter() - started, json.loads((Path(folder) / "result.json").read_text())["train_iter"]
+        runtime = serial_pipeline((main | {"exp_name": folder}, create), max_env_step=steps).runtime
+        seconds = time.perf_counter() - started
+    return {"seconds": seconds, "updates": runtime.clock.train_iter, "phases": runtime.timer.seconds}
 
 
-def time_sb3(workload: str, steps: int) -> tuple[float, int]:
-    """`learn` alone, after a warm-up."""
-    import stable_baselines3 as sb3
+def time_peer(side: str, workload: str, steps: int, device: str, envs: int) -> dict[str, Any]:
+    """`learn` alone, after the same model has warmed up, so that no compiling is counted."""
     import torch
     from stable_baselines3.common.env_util import make_vec_env
 
     torch.set_num_threads(1)
-    ring = dict(buffer_size=100_000, train_freq=1, policy_kwargs=dict(net_arch=[128, 128]))
+    kind, large = workload.removesuffix("_large"), workload.endswith("_large")
+    width, batch = (LARGE, LARGE) if large else (128, 128 if kind == "sac" else 64)
+    layers = dict(n_units=width) if (side, kind) == ("sbx", "dqn") else dict(net_arch=[width, width])
+    ring = dict(buffer_size=100_000, train_freq=1, batch_size=batch, learning_starts=batch - 8, policy_kwargs=layers)
     options: dict[str, Any] = {
-        "ppo": dict(n_steps=1024 // ENVS, n_epochs=10, batch_size=64),  # its default is separate 64-64 tanh networks
-        "dqn": dict(**ring, batch_size=64, gradient_steps=5, learning_starts=56, target_update_interval=160),
-        "sac": dict(**ring, batch_size=128, gradient_steps=8, learning_starts=120),
-    }[workload]
-    for count in (256, steps):
-        envs = make_vec_env(ENV_IDS[workload], ENVS, seed=0)
-        model = getattr(sb3, workload.upper())("MlpPolicy", envs, seed=0, device="cpu", **options)
-        started = time.perf_counter()
-        model.learn(count)
-    return time.perf_counter() - started, model._n_updates * (1024 // 64 if workload == "ppo" else 1)
+        "ppo": dict(n_steps=1024 // envs, n_epochs=10, batch_size=64),  # its default is separate 64-64 tanh networks
+        "dqn": dict(**ring, gradient_steps=5, target_update_interval=160),
+        "sac": dict(**ring, gradient_steps=8),
+    }[kind]
+    algorithm = getattr(importlib.import_module("sbx" if side == "sbx" else "stable_baselines3"), kind.upper())
+    model = algorithm("MlpPolicy", make_vec_env(ENV_IDS[kind], envs, seed=0), seed=0, device=device, **options)
+    model.learn(2048 if kind == "ppo" else batch + 64)
+    started, before = time.perf_counter(), model._n_updates
+    model.learn(steps, reset_num_timesteps=False)
+    updates = (model._n_updates - before) * (1024 // 64 if kind == "ppo" else 1)
+    return {"seconds": time.perf_counter() - started, "updates": updates}
+
+
+def main(side: str, workload: str, steps: str, device: str = "cpu", envs: str = str(ENVS)) -> None:
+    found = (time_peer if side in ("sb3", "sbx") else time_ding)(side, workload, int(steps), device, int(envs))
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    print(json.dumps(found | {"speed": int(steps) / found["seconds"], "steps": int(steps), "megabytes": peak}))
 
 
 if __name__ == "__main__":
-    side, workload, steps = sys.argv[1], sys.argv[2], int(sys.argv[3])
-    seconds, updates = {"ding": time_ding, "sb3": time_sb3}[side](workload, steps)
-    print(json.dumps({"steps_per_second": steps / seconds, "updates": updates}))
+    main(*sys.argv[1:])

@@ -14,9 +14,9 @@ from torch import Tensor
 from ding.accel.cpu import keeping_cpu_settings
 from ding.accel.runners import Runner
 from ding.accel.trace import Trace
-from ding.utils.files import atomic_write
+from ding.utils.files import atomic_write, user_path
 from ding.utils.log import logger
-from ding.utils.types import Batch
+from ding.utils.types import Batch, Columns
 
 
 class OnnxRunner(Runner):
@@ -41,10 +41,14 @@ class OnnxRunner(Runner):
         self._moves = list(zip((tensor.numpy() for tensor in state), arrays[len(trace.outputs) :], strict=True))
 
     def run(self, batch: Batch) -> Batch:
+        results = self.run_arrays({name: batch[name].numpy() for name in self._inputs})
+        return {name: torch.from_numpy(array) for name, array in results.items()}
+
+    def run_arrays(self, columns: Columns, device: torch.device | None = None) -> Columns:
         for name, array in self._inputs.items():
-            array[...] = batch[name].numpy()
+            array[...] = columns[name]
         self._execute()
-        return {name: torch.from_numpy(array.copy()) for name, array in self._outputs.items()}
+        return {name: array.copy() for name, array in self._outputs.items()}
 
     def scan(self, batches: Batch) -> Batch:
         count = len(next(iter(batches.values())))
@@ -95,7 +99,7 @@ def _cached_export(trace: Trace) -> bytes:
 
 def _cache_folder() -> Path:
     default = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache") / "ding"
-    return Path(os.environ.get("DING_CACHE_DIR") or default).expanduser()
+    return user_path(os.environ.get("DING_CACHE_DIR") or default)
 
 
 def _cache_key(trace: Trace) -> str:

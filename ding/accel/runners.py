@@ -3,10 +3,20 @@
 from abc import ABC, abstractmethod
 from typing import ClassVar
 
+import numpy as np
 import torch
+from torch import Tensor
 
 from ding.accel.trace import StepFunction, Trace
-from ding.utils.types import Batch
+from ding.utils.types import Batch, Columns
+
+
+def to_device(array: np.ndarray, device: torch.device) -> Tensor:
+    """A GPU gets it from pinned memory, so that the host need not wait for work that is queued there."""
+    tensor = torch.from_numpy(array)
+    if device.type == "cpu":
+        return tensor
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor.to(device)
 
 
 class Runner(ABC):
@@ -17,6 +27,11 @@ class Runner(ABC):
     @abstractmethod
     def run(self, batch: Batch) -> Batch:
         """One call. The results are the caller's to keep."""
+
+    def run_arrays(self, columns: Columns, device: torch.device) -> Columns:
+        """The same, from arrays on the host and back."""
+        results = self.run({name: to_device(column, device) for name, column in columns.items()})
+        return {name: tensor.cpu().numpy() for name, tensor in results.items()}
 
     def scan(self, batches: Batch) -> Batch:
         """One call for each index of the leading axis, in order, with the results stacked."""

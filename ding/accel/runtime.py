@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ding.accel.cpu import SMALL_MODEL_WEIGHTS
-from ding.accel.runners import CudaGraphRunner, EagerRunner, Runner
+from ding.accel.runners import CudaGraphRunner, EagerRunner, Runner, to_device
 from ding.accel.trace import CaptureError, StepFunction, record
 from ding.utils.errors import RunError, describe
 from ding.utils.log import logger
@@ -42,7 +42,7 @@ class Runtime:
         return self._streams.setdefault(name, stream(self.seed, name + self.shard))
 
     def tensor(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(array).to(self.device)
+        return to_device(array, self.device)
 
     def batch(self, columns: Columns, names: Iterable[str] | None = None) -> Batch:
         return {name: self.tensor(columns[name]) for name in names or columns}
@@ -79,22 +79,28 @@ class Step:
         self.executor = "eager"  # the one that made the latest call
         self._function, self._runtime = function, runtime
         self._eager = EagerRunner(function)
-        self._runners: dict[tuple[torch.Size, ...], Runner] = {}
+        self._runners: dict[tuple[tuple[int, ...], ...], Runner] = {}
 
     def __call__(self, batch: Batch) -> Batch:
         return self._runner(batch, stacked=False).run(batch)
+
+    def on_arrays(self, columns: Columns) -> Columns:
+        """A call from arrays on the host and back, which need never be tensors."""
+        return self._runner(columns, stacked=False).run_arrays(columns, self._runtime.device)
 
     def scan(self, batches: Batch) -> Batch:
         """Call it for each index of the leading axis, and stack the results."""
         return self._runner(batches, stacked=True).scan(batches)
 
-    def _runner(self, batch: Batch, stacked: bool) -> Runner:
+    def _runner(self, batch: Batch | Columns, stacked: bool) -> Runner:
         wanted = self._runtime.executor
         if wanted == "eager" or (wanted == "auto" and self._runtime.clock.train_iter < AUTO_SWITCH_UPDATES):
             return self._eager
         shapes = tuple([tensor.shape[stacked:] for tensor in batch.values()])
         if shapes not in self._runners:
-            self._runners[shapes] = self._capture({name: t[0] if stacked else t for name, t in batch.items()})
+            example = {name: column[0] if stacked else column for name, column in batch.items()}
+            device = self._runtime.device
+            self._runners[shapes] = self._capture({k: torch.as_tensor(v, device=device) for k, v in example.items()})
         runner = self._runners[shapes]
         self.executor = runner.name
         return runner

@@ -58,7 +58,8 @@ class EvalMode(Mode):
         """From each env's observation to its `action` and `logit`, and PPO's `value`."""
         policy, discrete = self._policy, self._policy.actions.discrete
         obs = pack_all(list(data.values()), policy.task)
-        inputs = policy._inputs(obs, self.explores and (policy.stochastic or eps is None or not discrete))
+        explore = self.explores and (policy.stochastic or eps is None or not discrete)
+        inputs = policy.runtime.batch(policy._inputs(obs, explore))
         if eps and discrete and self.explores:
             inputs["noise"] = inputs["noise"] + policy.runtime.tensor(policy.epsilon_noise(len(obs), eps)).float()
         for row, env in enumerate(data):
@@ -67,7 +68,8 @@ class EvalMode(Mode):
         decision = policy.decide(inputs)
         if "next_state" in decision:
             self._states.update(zip(data, as_numpy(decision.pop("next_state")), strict=True))
-        decision |= self._outputs(inputs) | {"action": torch.from_numpy(policy._columns(decision)["action"])}
+        action = policy._for_env({"action": as_numpy(decision["action"])})["action"]
+        decision |= self._outputs(inputs) | {"action": torch.from_numpy(action)}
         if discrete:
             decision["action"] = decision["action"][:, None]
         return {env: _row(decision, row) for row, env in enumerate(data)}

@@ -15,6 +15,7 @@ import numpy as np
 from torch import nn
 
 from ding.config.files import Tree, set_key
+from ding.utils.files import user_path
 
 REQUIRED: Any = dataclasses.MISSING
 _BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le, "below": operator.lt}
@@ -61,7 +62,7 @@ class Setting:
             return self.parse(value)
         try:
             result = _convert(value, self.kind)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             pass
         else:
             items = result if isinstance(result, tuple) else (result,)
@@ -86,7 +87,7 @@ def setting(key: str, default: Any, meaning: str, parse: Callable[[Any], Any] | 
 def parse_shape(value: Any) -> tuple[int, ...]:
     try:
         return tuple(int(size) for size in (value if isinstance(value, list | tuple) else [value]))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise ValueError(f"must be a size or a list of sizes, not {value!r}") from None
 
 
@@ -136,7 +137,7 @@ def _convert(value: Any, kind: Any) -> Any:
     if origin is dict and isinstance(value, Mapping):
         return dict(value)
     if kind is Path and isinstance(value, str | os.PathLike) and value:
-        return Path(value).expanduser()
+        return user_path(value)
     if kind in (bool, str) and isinstance(value, kind):
         return value
     if kind in (int, float) and isinstance(value, numbers.Real | str) and not isinstance(value, bool):

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from torch import Tensor
 
+from ding.data import mirror
 from ding.data.buffer import Buffer
 from ding.data.frames import FramePool, numbered, referenced
 from ding.data.sum_tree import SumTree
@@ -41,6 +42,7 @@ class StoredSteps(ABC):
         self._rng, self._to_tensor, self._pixels = rng, to_tensor, pixels
         self._buffer: Buffer | None = None
         self._frames: FramePool | None = None
+        self._mirror: mirror.Mirror | None = None
         self._flat: Columns = {}  # views of the buffer as [row * envs + env, ...], so that a draw is one gather
         self._envs = 0
         self.added = 0
@@ -51,7 +53,7 @@ class StoredSteps(ABC):
 
     def add(self, steps: Columns) -> None:
         length, self._envs = steps["obs"].shape[:2]
-        if steps["first"].any():
+        if np.count_nonzero(steps["first"]):
             steps = self._with_cuts_marked(steps)
         if self._pixels:
             self._frames = self._frames or FramePool(steps["obs"][0, 0])
@@ -61,6 +63,8 @@ class StoredSteps(ABC):
             self._allocate(steps, max(length, self._capacity() // self._envs))
         else:
             self._buffer.store(steps)
+            if self._mirror is not None:  # from the row before, which may have been marked as cut
+                self._mirror.refresh(np.arange(self.added - self._envs, self.added + length * self._envs) % len(self))
         self.added += length * self._envs
 
     def _with_cuts_marked(self, steps: Columns) -> Columns:
@@ -78,6 +82,9 @@ class StoredSteps(ABC):
         except MemoryError as error:
             raise RunError(f"policy.other.replay_buffer.replay_buffer_size is too large: {error}") from None
         self._flat = {name: array.reshape(-1, *array.shape[2:]) for name, array in self._buffer._arrays.items()}
+        if not self._pixels and mirror.fits(self._flat, self._to_tensor(np.zeros(1)).device):
+            self._mirror = mirror.Mirror(self._flat, self._to_tensor)
+            self._mirror.refresh(np.arange(len(self)))
         return self._buffer
 
     def state_dict(self) -> dict[str, Any]:
@@ -108,6 +115,8 @@ class StoredSteps(ABC):
         return self._gather(index) | {"edge": self._to_tensor(edge)}
 
     def _gather(self, index: np.ndarray) -> Batch:
+        if self._mirror is not None:
+            return self._mirror.gather(index)
         columns = {name: column.take(index, axis=0) for name, column in self._flat.items()}
         if self._frames is not None:
             columns |= {name: self._frames.join(columns[name]) for name in ("obs", "next_obs")}

@@ -21,7 +21,7 @@ from ding.entry.experiment import Experiment, bind_experiment, is_language_model
 from ding.policy.base import Policy
 from ding.utils.checkpoint import read_checkpoint
 from ding.utils.errors import InputError
-from ding.utils.files import PathLike, atomic_write, require_writable
+from ding.utils.files import PathLike, atomic_write, require_writable, user_path
 from ding.utils.log import logger
 from ding.worker.collector import Collector
 from ding.worker.recorder import record_episodes, record_steps
@@ -49,7 +49,7 @@ def eval(
         return float(np.mean(language.trained(pair, state_dict, load_path)[1].evaluate()))
     experiment, policy = _trained(pair, seed, env_setting, model, state_dict, load_path)
     if replay_path is not None:
-        experiment = replace(experiment, env=replace(experiment.env, replay_path=Path(replay_path).expanduser()))
+        experiment = replace(experiment, env=replace(experiment.env, replay_path=user_path(replay_path)))
     _note_config(experiment, "eval_config.py")
     with evaluating(experiment, policy, film=experiment.env.replay_path is not None) as evaluate:
         returns = evaluate()
@@ -118,7 +118,7 @@ def episode_to_transitions_filter(
     if not kept:
         raise InputError(f"No episode of {data_path} reaches {min_episode_return}: the best has {returns.max():g}.")
     steps = [step for steps in kept for step in (steps if nstep == 1 else fold_steps(steps, nstep, gamma=0.99))]
-    with atomic_write(Path(expert_data_path).expanduser()) as stream:
+    with atomic_write(user_path(expert_data_path)) as stream:
         pickle.dump(steps, stream, protocol=4)
 
 
@@ -152,7 +152,7 @@ def _record(
         raise InputError("There is nowhere to write: give expert_data_path, or policy.collect.save_path.")
     if not count >= 1 or count != int(count):
         raise InputError(f"collect_count must be a whole number from 1 up, not {count!r}.")
-    file = Path(path).expanduser()
+    file = user_path(path)
     if file.is_dir():
         raise InputError(f"{file} is a folder. Give the name of the file to write.")
     require_writable(file)

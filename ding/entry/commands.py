@@ -20,7 +20,7 @@ from ding.entry.grid import Cell, run_grid
 from ding.entry.language import bind_language
 from ding.pipeline.job import Learner
 from ding.utils.errors import InputError, Problems
-from ding.utils.files import atomic_write
+from ding.utils.files import atomic_write, user_path
 from ding.utils.log import quietly
 from ding.utils.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY
 
@@ -60,7 +60,7 @@ class Command:
         elif self.mode == "export":
             if self.output is None:
                 raise InputError("-m export needs --output: the .onnx file, or a language model's folder.")
-            export(self._pair(), self.load_path, Path(self.output).expanduser())
+            export(self._pair(), self.load_path, user_path(self.output))
         elif self.mode == "collect":
             self._collect(self._pair())
         elif (self.count, self.episodes, self.output) != (None, None, None):
@@ -117,7 +117,7 @@ class Command:
         if self.profile is not None:
             click.echo(table := policy.runtime.timer.table())
         if self.profile:
-            with atomic_write(Path(self.profile).expanduser() / f"profile_seed{seed}.txt") as stream:
+            with atomic_write(user_path(self.profile) / f"profile_seed{seed}.txt") as stream:
                 stream.write(f"{table}\n".encode())
 
     def _cells(self, pair: NamedPair) -> list[Cell]:
@@ -130,7 +130,7 @@ class Command:
         for point in itertools.product(*map(_choices, self.sweeps)):
             for seed in dict.fromkeys(self.seeds):
                 name = "/".join([*map(_folder_name, point), f"seed{seed}"])
-                folder, profile = Path(parent, name).expanduser(), self.profile and str(Path(self.profile, name).parent)
+                folder, profile = user_path(parent, name), self.profile and str(Path(self.profile, name).parent)
                 one = replace(
                     self, overrides=self.overrides + point, exp_name=str(folder), profile=profile, resume=True
                 )
@@ -156,8 +156,8 @@ class Command:
         section = pair[0].get("reward_model")
         if not isinstance(section, dict) or not section.get("expert_model_path"):
             return None
-        folder = Path(section.get("data_path") or pair[0].get("exp_name", ".")).expanduser()
-        recorded = Path(section.get("expert_data_path") or folder / "expert_data.pkl").expanduser().exists()
+        folder = user_path(section.get("data_path") or pair[0].get("exp_name", "."))
+        recorded = user_path(section.get("expert_data_path") or folder / "expert_data.pkl").exists()
         return None if recorded else pair
 
     def _collect(self, pair: NamedPair) -> None:

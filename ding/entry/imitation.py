@@ -1,7 +1,6 @@
 """The entries that take an expert, or its demonstrations, beside the config."""
 
 import dataclasses
-from pathlib import Path
 from typing import Any
 
 from ding.config.files import ConfigInput
@@ -15,7 +14,7 @@ from ding.policy.bc import BCConfig
 from ding.reward_model.imitation import ImitationConfig
 from ding.reward_model.saved import require_same_spaces
 from ding.utils.errors import InputError, Problems
-from ding.utils.files import PathLike
+from ding.utils.files import PathLike, user_path
 
 
 def serial_pipeline_gail(
@@ -64,5 +63,5 @@ def serial_pipeline_bc(
     experiment = prepare(input_cfg, None, model, max_iter, None)
     if not isinstance(experiment.policy, BCConfig):
         raise InputError(f"policy.type is {experiment.create.policy_type!r}, but serial_pipeline_bc needs 'bc'.")
-    policy = dataclasses.replace(experiment.policy, data_path=Path(data_path).expanduser())
+    policy = dataclasses.replace(experiment.policy, data_path=user_path(data_path))
     return run_training(dataclasses.replace(experiment, policy=policy), seed, on_policy=False)

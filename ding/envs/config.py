@@ -3,6 +3,7 @@
 import math
 import numbers
 from abc import ABC, abstractmethod
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
@@ -23,9 +24,10 @@ Role = Literal["train", "record", "evaluate", "film"]
 
 
 def _any_number(value: Any) -> float:
-    if not isinstance(value, numbers.Real) or math.isnan(value):
-        raise ValueError(f"must be a number, not {value!r}")
-    return float(value)
+    with suppress(OverflowError):
+        if isinstance(value, numbers.Real) and not math.isnan(value):
+            return float(value)
+    raise ValueError(f"must be a number, not {value!r}")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,6 +1,5 @@
 """Steps several envs at once, and hands back true transitions whatever the vector env does at an episode's end."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, Literal, Self
@@ -53,7 +52,7 @@ class EnvManager:
 
     def step(self, action: np.ndarray) -> Columns:
         """One transition for each env. Its `next_obs` is the true last observation where an episode ended."""
-        if action.dtype.kind == "f" and not math.isfinite(action.sum()):
+        if action.dtype.kind == "f" and np.count_nonzero(np.isfinite(action)) < action.size:
             raise RunError(f"The policy chose a NaN or infinite action for the env {self.name}.")
         raw_obs, reward, terminated, truncated, info = self._envs.step(action)
         step = {
@@ -67,7 +66,7 @@ class EnvManager:
         }
         self._require_finite(step["env_reward"], "reward")
         obs, ended = step["next_obs"], terminated | truncated
-        if ended.any():
+        if np.count_nonzero(ended):
             for (report,) in filter(None, info.get("report", ())):
                 for name, value in report.items():
                     self.reports.setdefault(name, []).append(value)
@@ -117,7 +116,7 @@ class EnvManager:
         return packed
 
     def _require_finite(self, values: np.ndarray, what: str) -> None:
-        if values.dtype.kind == "f" and not math.isfinite(values.sum(dtype=np.float64)):
+        if values.dtype.kind == "f" and np.count_nonzero(np.isfinite(values)) < values.size:
             index = np.argwhere(~np.isfinite(values))[0, 0]
             raise RunError(f"The env {self.name} (index {index}) gave a NaN or infinite {what}: {values[index]}.")
 

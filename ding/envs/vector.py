@@ -13,10 +13,13 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.spaces import Discrete
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector.utils import concatenate
 
 from ding.envs.config import EnvConfig, Role
 from ding.utils.errors import RunError
+from ding.utils.observations import is_nested
 from ding.utils.processes import exit_with_parent
 
 # With autoreset off, every episode gets a seed of its own choosing, and can be played again.
@@ -44,6 +47,25 @@ class LocalEnvs(SyncVectorEnv):
 
     def __init__(self, config: EnvConfig, role: Role, count: int) -> None:
         super().__init__(_makers(config, role, count), **_OPTIONS)
+        self._discrete = isinstance(self.single_action_space, Discrete)
+        self._plain = not is_nested(self.single_observation_space)
+
+    def step(self, actions: Any) -> Any:
+        """Gymnasium's own costs as much again as a CartPole does, in bookkeeping for autoreset and for infos."""
+        pairs = zip(self.envs, actions.tolist() if self._discrete else actions, strict=True)
+        observations, rewards, terminated, truncated, infos = zip(*[env.step(a) for env, a in pairs], strict=True)
+        self._env_obs = list(observations)
+        obs: Any
+        if self._plain:
+            obs = np.array(observations).reshape(self._observations.shape)
+        else:
+            obs = concatenate(self.single_observation_space, observations, self._observations)
+        info = {"report": [info.get("report") for info in infos]} if any(infos) else {}
+        try:
+            columns = np.array([rewards, terminated, truncated], np.float64).reshape(3, self.num_envs)
+        except ValueError:  # some are arrays of one value
+            columns = np.array([[np.asarray(value).item() for value in c] for c in (rewards, terminated, truncated)])
+        return obs, columns[0], columns[1] != 0, columns[2] != 0, info
 
     def close_extras(self, terminate: bool = False, **options: Any) -> None:
         with suppress(*[Exception] * terminate):  # a broken env may not close either
@@ -124,17 +146,18 @@ class _Member(gym.Wrapper):
 
     def step(self, action: Any) -> Any:
         try:
-            *result, info = self.env.step(action)
-            return *result, {"report": (info["episode_info"],)} if "episode_info" in info else {}  # merging is slow
+            obs, reward, terminated, truncated, info = self.env.step(action)
+            report = {"report": (info["episode_info"],)} if "episode_info" in info else {}  # merging all is slow
         except Exception as error:
             raise self._raised() from error
+        return obs, reward, terminated, truncated, report
 
     def repeat(self, actions: Sequence[Sequence[Any]]) -> tuple[Any, float] | None:
         """Take this env's list of actions. Returns the last observation and the return, unless the episode ended."""
         obs, total = None, 0.0
         for action in actions[self._index]:
             obs, reward, terminated, truncated, _ = self.step(action)
-            total += float(np.float32(reward))
+            total += np.float32(reward).item()
             if terminated or truncated:
                 return None
         return obs, total

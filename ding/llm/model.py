@@ -17,6 +17,7 @@ from torch.utils.checkpoint import checkpoint
 from ding.llm.causal import Completions, sample
 from ding.llm.config import GRPOConfig
 from ding.utils.errors import InputError, describe
+from ding.utils.files import user_path
 from ding.utils.log import has_terminal
 
 Prompt = str | list[dict[str, Any]]
@@ -33,7 +34,7 @@ def _library(name: str) -> Any:
 def _pretrained(kind: str, name: str | None, **options: Any) -> Any:
     if not name:
         raise InputError("policy.model.name is missing. It is a causal LM's name on the hub, or its folder.")
-    loader, folder = getattr(_library("transformers"), kind), Path(name).expanduser()
+    loader, folder = getattr(_library("transformers"), kind), user_path(name)
     if not has_terminal():
         _library("transformers").logging.disable_progress_bar()
     try:

@@ -1,7 +1,6 @@
 """The learner of GRPO and its variants, which differ only in the functions that their config names."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
@@ -17,7 +16,7 @@ from ding.llm.loss import Example, averaged_over, grpo_loss, used_width
 from ding.llm.model import LanguageModel, Prompt
 from ding.utils import ranks
 from ding.utils.errors import RunError
-from ding.utils.files import PathLike
+from ding.utils.files import PathLike, user_path
 from ding.utils.registry import POLICY_REGISTRY
 from ding.utils.state import Parts
 from ding.utils.types import Batch, Columns, Task
@@ -60,7 +59,7 @@ class GRPOPolicy:
 
     def export(self, folder: PathLike) -> None:
         """Write the model and its tokenizer for `from_pretrained`."""
-        self.language_model.export(Path(folder).expanduser().absolute())
+        self.language_model.export(user_path(folder).absolute())
 
     def observe(self, steps: Columns) -> None:
         """There are no statistics to keep."""

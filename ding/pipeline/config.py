@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal
 
 from ding.config.settings import Section, setting
+from ding.utils.files import user_path
 
 HOOK = "policy.learn.learner.hook"
 
@@ -12,7 +13,7 @@ HOOK = "policy.learn.learner.hook"
 def _optional_path(value: object) -> Path | None:
     if not isinstance(value, str | Path):
         raise ValueError(f"must be a path, not {value!r}")
-    return Path(value).expanduser() if value else None
+    return user_path(value) if value else None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from pathlib import Path
 from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +12,7 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from ding.accel.flat import FlatOptimizer
+from ding.accel.runners import EagerRunner
 from ding.accel.runtime import Runtime
 from ding.model.layers import Layers
 from ding.model.spaces import ActionCodec, ObservationEncoder
@@ -20,7 +20,7 @@ from ding.policy.config import PolicyConfig
 from ding.rl_utils.distributions import action_error
 from ding.rl_utils.returns import Masks, fold_n_step, masks
 from ding.utils.errors import InputError
-from ding.utils.files import PathLike
+from ding.utils.files import PathLike, user_path
 from ding.utils.observations import Packer
 from ding.utils.state import Parts, Stateful
 from ding.utils.types import Batch, Columns, ReplayPlan, Task
@@ -117,7 +117,7 @@ class Policy(ABC, Generic[C]):
         """Captured. One gradient step; returns scalars to log, and each row's `priority` if the replay has them."""
 
     def act(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
-        return self._columns(self._decide(self._inputs(obs, explore, **memory)))
+        return self._for_env(self._decide.on_arrays(self._inputs(obs, explore, **memory)))
 
     def observe(self, steps: Columns) -> None:
         """See each collected step once."""
@@ -160,7 +160,7 @@ class Policy(ABC, Generic[C]):
         )
         if "weight" in window:
             rows["weight"] = window["weight"][0]
-        return {name: column.unflatten(0, (-1, self.batch_size)) for name, column in rows.items()}
+        return {name: column.reshape(-1, self.batch_size, *column.shape[1:]) for name, column in rows.items()}
 
     def priorities(self, error: Tensor, batch: Batch) -> Batch:
         """For `update` to return, from the TD errors of a batch whose draw had priorities."""
@@ -201,7 +201,8 @@ class Policy(ABC, Generic[C]):
             raise InputError(f"The observation does not fit the env {self.task.name}: {error}.") from None
         memory = self.recall(state, prev_action, prev_reward)
         # Eager: an export would stall the first call for seconds.
-        decision = self._columns(self.decide(self._inputs(batch, explore, **memory)))
+        inputs = self._inputs(batch, explore, **memory)
+        decision = self._for_env(EagerRunner(self.decide).run_arrays(inputs, self.runtime.device))
         info = {name: column[0] for name, column in decision.items()}
         action, state = info.pop("action"), info.pop("next_state", None)
         return (np.asarray(action) if isinstance(self.task.action_space, Box) else int(action)), state, info
@@ -210,7 +211,7 @@ class Policy(ABC, Generic[C]):
         """Write the greedy policy as an ONNX file. docs/workflow.md has its inputs and outputs."""
         from ding.policy.export import export_policy
 
-        export_policy(self, Path(path).expanduser())
+        export_policy(self, user_path(path))
 
     def recall(self, state: Any, prev_action: ArrayLike | None, prev_reward: float | None) -> Columns:
         """A user's values, as the `memory` of one env."""
@@ -234,14 +235,13 @@ class Policy(ABC, Generic[C]):
     eval_mode = property(lambda self: self._modes.eval, doc="DI-engine's view of the greedy policy.")
     learn_mode = property(lambda self: self._modes.learn, doc="DI-engine's view of the learner.")
 
-    def _inputs(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Batch:
+    def _inputs(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
         noise = self.noise(len(obs)) if explore else np.zeros((len(obs), self.actions.size))
         if self.state_size and not memory:
             memory = {"state": np.zeros((len(obs), self.state_size), "f4"), "prev_reward": np.zeros(len(obs), "f4")}
-        return self.runtime.batch({"obs": obs, "noise": noise.astype(np.float32), **memory})
+        return {"obs": obs, "noise": noise.astype(np.float32), **memory}
 
-    def _columns(self, decision: Mapping[str, Tensor]) -> Columns:
-        columns = {name: tensor.cpu().numpy() for name, tensor in decision.items()}
+    def _for_env(self, columns: Columns) -> Columns:
         space = self.task.action_space
         if isinstance(space, Box) and space.dtype != np.float32:  # float32 rounds such bounds, sometimes outwards
             columns["action"] = columns["action"].astype(space.dtype).clip(space.low, space.high)

@@ -181,7 +181,7 @@ class EpsilonSettings(OffPolicyConfig):
     eps_type: Literal["exp", "linear"] = setting("other.eps.type", "exp", "How epsilon decays with env steps.")
     eps_start: float = setting("other.eps.start", 0.95, "The first epsilon.", at_least=0, at_most=1)
     eps_end: float = setting("other.eps.end", 0.1, "The last epsilon.", at_least=0, at_most=1)
-    eps_decay: float = setting("other.eps.decay", 10_000, "Env steps: `exp`'s time constant, `linear`'s end.", above=0)
+    eps_decay: float = setting("other.eps.decay", 1e4, "Env steps: `exp`'s time constant, `linear`'s end.", above=0)
 
     def epsilon(self, env_step: int) -> float:
         if env_step < self.random_collect_size:

@@ -1,6 +1,7 @@
 """DQN (Mnih et al., 2015) with double Q-learning (van Hasselt et al., 2016), a dueling head and n-step returns."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
@@ -61,9 +62,20 @@ class DQNPolicy(Policy[DQNConfig]):
         return {"action": self.actions.to_env((values + inputs["noise"]).argmax(-1))}
 
     def prepare(self, window: Batch) -> Batch:
-        batches = self.n_step_batches(window)
-        copy_target = self.every(self.config.target_update_freq, len(batches["reward"])).astype(np.float32)
-        return batches | {"copy_target": self.runtime.tensor(copy_target)}
+        return self.n_step_batches(window)
+
+    def run_updates(self, batches: Batch) -> Batch:
+        """The target is copied between calls, so that no update pays for it."""
+        period, count = self.config.target_update_freq, len(batches["reward"])
+        due = range(period - self.runtime.clock.train_iter % period, count + 1, period)
+        if not due:
+            return super().run_updates(batches)
+        parts = []
+        for start, stop in pairwise(dict.fromkeys([0, *due, count])):
+            parts.append(super().run_updates({name: column[start:stop] for name, column in batches.items()}))
+            if stop in due:
+                self.target.follow(1.0)
+        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
     def update(self, batch: Batch) -> Batch:
         with torch.no_grad():
@@ -75,7 +87,6 @@ class DQNPolicy(Policy[DQNConfig]):
         loss = weighted_mean(error.square(), batch.get("weight"))
 
         self.optimizer.step(loss)
-        self.target.follow(batch["copy_target"])
         return {"total_loss": loss, "q_value": value.mean(), "target_q_value": target.mean()} | self.priorities(
             error, batch
         )

@@ -95,7 +95,7 @@ class TD3Policy(Policy[TD3Config]):
     def act(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
         if explore and self.runtime.clock.env_step < self.config.random_collect_size:
             uniform = self.rng.uniform(-1, 1, (len(obs), self.actions.size)).astype(np.float32)
-            return self._columns({"action": self.actions.to_env(self.runtime.tensor(uniform))})
+            return self._for_env({"action": self.actions.to_env(self.runtime.tensor(uniform)).cpu().numpy()})
         return super().act(obs, explore)
 
     def prepare(self, window: Batch) -> Batch:

@@ -11,7 +11,7 @@ import numpy as np
 from ding.config.files import dotted
 from ding.report.statistics import Estimate, estimate
 from ding.utils.errors import InputError, describe
-from ding.utils.files import PathLike, require_known_version
+from ding.utils.files import PathLike, require_known_version, user_path
 
 _NOT_SETTINGS = ("exp_name", "policy.learn.resume_training", "policy.learn.learner.hook.", "policy.load_path")
 _NEWEST_FORMAT = 1
@@ -56,7 +56,7 @@ class Group:
 def find_groups(folders: Sequence[PathLike]) -> tuple[list[Group], list[str]]:
     """And a note on each run that is left out."""
     files: dict[Path, Path] = {}
-    for folder in (Path(given).expanduser() for given in folders):
+    for folder in (user_path(given) for given in folders):
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder.")
         files |= {file.resolve(): file for file in sorted(folder.rglob("history.json"))}

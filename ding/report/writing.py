@@ -5,7 +5,6 @@ import csv
 import io
 from collections.abc import Sequence
 from html import escape
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -16,7 +15,7 @@ from rich.text import Text
 from ding.report.plots import Plot, draw_all
 from ding.report.runs import Group, differing_keys, find_groups
 from ding.utils.errors import InputError
-from ding.utils.files import PathLike, atomic_write, require_writable
+from ding.utils.files import PathLike, atomic_write, require_writable, user_path
 from ding.utils.log import logger
 
 Rows = list[dict[str, Any]]
@@ -47,7 +46,7 @@ _METHOD = (
 
 def write_report(folders: Sequence[PathLike], output: PathLike | None) -> None:
     """`output` is a folder, or the page. By default it is the folder of the runs, or the current one if several."""
-    page = Path(output or (folders[0] if len(folders) == 1 else ".")).expanduser()
+    page = user_path(output or (folders[0] if len(folders) == 1 else "."))
     page = page if page.suffix == ".html" else page / "report.html"
     groups, notes = find_groups(folders)
     require_writable(page)

@@ -16,7 +16,7 @@ from ding.reward_model.base import Context, RewardConfig
 from ding.reward_model.mixer import Mixer, Term
 from ding.utils.checkpoint import read_checkpoint, restore
 from ding.utils.errors import InputError, Problems
-from ding.utils.files import PathLike
+from ding.utils.files import PathLike, user_path
 from ding.utils.observations import children, is_nested, leaves
 from ding.utils.registry import REWARD_MODEL_REGISTRY
 from ding.utils.state import Parts
@@ -62,7 +62,7 @@ def reward_content(mixer: Mixer) -> dict[str, Any] | None:
 
 class SavedReward:
     def __init__(self, path: PathLike) -> None:
-        self.path = Path(path).expanduser()
+        self.path = user_path(path)
         if self.path.is_dir():
             self.path /= REWARD_FOLDER / "ckpt_last.pth.tar"
         self._content = content = read_checkpoint(self.path, holding="terms", kind="learned reward")

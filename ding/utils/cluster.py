@@ -38,8 +38,8 @@ def ray_session(address: str | None) -> Iterator[Any]:
                 # holds this file. Its workers get the real home back.
                 variables["HOME"], home = str(Path.home()), stack.enter_context(tempfile.TemporaryDirectory())
                 Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-                (keys := Path.home() / ".ray").mkdir(exist_ok=True)  # both homes need the cluster's token
-                Path(home, ".ray").symlink_to(keys, target_is_directory=True)
+                if not os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}:
+                    variables["RAY_AUTH_TOKEN_PATH"] = str(Path(home, ".ray", "auth_token"))  # where Ray will make one
                 starting.enter_context(_environment({"HOME": home}))
             stack.callback(ray.shutdown)
             try:

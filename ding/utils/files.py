@@ -11,8 +11,15 @@ from ding.utils.errors import InputError
 PathLike = str | os.PathLike[str]
 
 
+def user_path(*parts: PathLike) -> Path:
+    """With `~` expanded. A name that only starts with one, and is no user's, stays as it is."""
+    if "\0" in (text := str(Path(*parts))):
+        raise InputError(f"must be a path, not {text!r}")
+    return Path(os.path.expanduser(text))  # noqa: PTH111
+
+
 def existing_file(path: PathLike) -> Path:
-    file = Path(path).expanduser()
+    file = user_path(path)
     if not file.is_file():
         raise InputError(f"{file} {'is a folder, not a file' if file.is_dir() else 'does not exist'}.")
     return file

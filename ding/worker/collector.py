@@ -65,7 +65,7 @@ class Collector:
         self._actions.append(step["action"])
         self.returns += step["env_reward"]
         self.lengths += 1
-        if self.envs.first.any():
+        if np.count_nonzero(self.envs.first):
             self._finish(self.envs.first)
         self._lap("env")
         return step

@@ -72,6 +72,9 @@ def test_updates_and_acting_run_on_the_meta_device(name, continuous):
     """It has no values, so `.item()` raises, as does mixing in a tensor that was left on the CPU."""
     steps, (on_cpu, _) = real_steps(name, continuous), built(name, ENVS[continuous], SETTINGS)
     policy = type(on_cpu)(on_cpu.config, on_cpu.task, Runtime(device=torch.device("meta")))
-    results = [*train(policy, steps, 2), policy.decide(policy._inputs(steps["obs"][0], explore=True))]
+    results = [
+        *train(policy, steps, 2),
+        policy.decide(policy.runtime.batch(policy._inputs(steps["obs"][0], explore=True))),
+    ]
     state = {name: part.state_dict() for name, part in {"model": policy.model, **policy.training_state}.items()}
     assert {tensor.device.type for result in (*results, state) for tensor in leaves(result)} == {"meta"}

@@ -4,8 +4,11 @@ from pathlib import Path
 import pytest
 
 from ding.config import read_config
-from ding.config.files import parse_value
+from ding.config.files import as_source, parse_value
+from ding.entry import eval as evaluate
+from ding.entry import serial_pipeline
 from ding.utils import InputError
+from tests.helpers import pair, play, result, toward
 
 MAIN = {"max_env_step": 1e5, "policy": {"load_path": None, "learn": {"learning_rate": 1e-3}}}
 CREATE = {"policy": {"type": "dqn"}}
@@ -47,3 +50,16 @@ def test_a_bad_file_is_named(name, content, message):
 def test_command_line_values_are_literals_or_text():
     typed = ["1e-3", "[64, 64]", "true", "None", "onnx", "../a b.npz", "CartPole-v1"]
     assert list(map(parse_value, typed)) == [0.001, [64, 64], True, None, "onnx", "../a b.npz", "CartPole-v1"]
+
+
+def test_a_run_works_under_a_home_with_spaces_and_accents(monkeypatch):
+    (home := Path("José's home").absolute()).mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    play("Line-v0", toward(1), 3).save("~/démo s.npz")
+    model = dict(type="pwil", expert_data_path=Path("~/démo s.npz"))
+    (home / "c.py").write_text(as_source(*pair("dqn", "Line-v0", {"exp_name": "~/my run é"})), encoding="utf-8")
+    main, create = read_config(Path("~/c.py"))
+    serial_pipeline(({**main, "reward_model": model}, create), max_env_step=32)
+    assert evaluate("~/my run é/ckpt/iteration_3.pth.tar") == result(home / "my run é")["eval_value"]
+    with pytest.raises(InputError, match=r"~copy.yaml does not exist"):
+        read_config("~copy.yaml")

@@ -28,7 +28,7 @@ def update(rows):
     shapes = {"obs": (32, 1), "next_obs": (32, 1), "reward": (32,), "discount": (32,)}
     batch = {name: torch.rand(shape, generator=generator) for name, shape in shapes.items()}
     batch["action"] = torch.arange(32) % 3
-    policy.update({name: column[rows] for name, column in batch.items()} | {"copy_target": torch.zeros(())})
+    policy.update({name: column[rows] for name, column in batch.items()})
     return policy.optimizer.total, policy.optimizer.flat
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from ding.entry import serial_pipeline, serial_pipeline_onpolicy
-from ding.policy.dqn import DQNConfig
+from ding.policy.dqn import DQNConfig, DQNPolicy
 from tests.helpers import built, pair, result
 
 
@@ -25,7 +25,7 @@ def test_dqn_picks_with_the_online_network_and_values_with_the_target():
     policy, _ = built(settings={"policy.model.dueling": False})
     make_constant(policy.q.advantage[-1], [1.0, 2.0])
     make_constant(policy.target.network.advantage[-1], [100.0, 10.0])
-    metrics = policy.update(transition(action=torch.tensor([0]), copy_target=torch.tensor(0.0)))
+    metrics = policy.update(transition(action=torch.tensor([0])))
     assert (metrics["target_q_value"], metrics["total_loss"]) == (1 + 0.5 * 10, (6 - 1) ** 2)
 
 
@@ -144,3 +144,19 @@ def test_sacs_step_sizes_fall_linearly(updates, share):
     policy = serial_pipeline(pair("sac", settings=settings, continuous=True), max_train_iter=updates)
     assert policy.critic_optimizer.learning_rate.item() == pytest.approx(0.01 * share)
     assert policy.actor_optimizer.learning_rate.item() == pytest.approx(3e-4 * share)
+
+
+@pytest.mark.parametrize("updates_a_round", [1, 3, 7])
+def test_dqns_target_is_the_network_of_the_last_whole_period(updates_a_round, monkeypatch):
+    history, update = [], DQNPolicy.update
+
+    def noted(self, batch):
+        metrics = update(self, batch)
+        history.append(self.optimizer.flat.clone())
+        return metrics
+
+    monkeypatch.setattr(DQNPolicy, "update", noted)
+    settings = {"policy.learn.update_per_collect": updates_a_round, "policy.learn.target_update_freq": 2}
+    policy = serial_pipeline(pair(settings=settings), max_train_iter=21)
+    assert len(history) == 21
+    assert torch.equal(policy.target._flat, history[19])

@@ -5,7 +5,7 @@ from pathlib import Path
 from ding.data.demos import Demos, summary
 from ding.data.formats import di_engine, hdf5, npz, pickled, table
 from ding.utils.errors import InputError, describe
-from ding.utils.files import PathLike, atomic_write, existing_file
+from ding.utils.files import PathLike, atomic_write, existing_file, user_path
 from ding.utils.log import logger
 
 _IN_A_FOLDER = ("data/main_data.hdf5", "main_data.hdf5", "expert_data.pkl")
@@ -17,7 +17,7 @@ def load_demos(path: PathLike, *, trust_pickle: bool = False, state_only: bool =
     A pickle that holds more than plain data is refused, unless `trust_pickle` lets it run its code.
     With `state_only`, a file need not hold actions; if it has none, `action` has width 0.
     """
-    given = Path(path).expanduser()
+    given = user_path(path)
     file = existing_file(next((given / name for name in _IN_A_FOLDER if (given / name).is_file()), given))
     try:
         layout, demos = _read(file, trust_pickle)
@@ -47,7 +47,7 @@ def _read(file: Path, trust_pickle: bool) -> tuple[str, Demos]:
 
 def save_demos(demos: Demos, path: PathLike, by_episode: bool = False, as_hdf5: bool = False) -> None:
     """`by_episode` makes a `.pkl` a list of episodes, as DI-engine's episodic collector does."""
-    file = Path(path).expanduser()
+    file = user_path(path)
     with atomic_write(file) as stream:
         if as_hdf5 or file.suffix.lower() in (".h5", ".hdf5"):
             hdf5.write(demos, stream)

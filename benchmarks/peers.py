@@ -1,0 +1,54 @@
+"""Runs one side of a comparison in a process of its own. Each peer lives in a virtual environment of its own."""
+
+import json
+import os
+import subprocess
+import sys
+import venv
+from pathlib import Path
+from typing import Any
+
+import click
+
+ROOT = Path(__file__).parents[1]
+PEERS = {
+    "sb3": ["stable-baselines3==2.9.*"],
+    "sbx": ["sbx-rl==0.28.*"],
+    "trl": ["trl==1.20.*", "peft"],
+    "imitation": ["imitation==1.0.1", "setuptools<81"],
+}
+
+
+def python_of(side: str) -> Path:
+    """A peer gets our torch, and our other versions too unless it is too old for them."""
+    if side not in PEERS:
+        return Path(sys.executable)
+    python, ready = (folder := ROOT / f".venv-{side}") / "bin" / "python", folder / "ready"
+    if not ready.exists():
+        venv.create(folder, with_pip=True)
+        install, ours = [python, "-m", "pip", "install", "-q"], ["-c", ROOT / "constraints.txt"]
+        subprocess.run([*install, *ours, "torch"], check=True)
+        subprocess.run([*install, *([] if side == "imitation" else ours), *PEERS[side]], check=True)
+        ready.touch()
+    return python
+
+
+def measured(side: str, module: str, *arguments: object, **variables: str) -> dict[str, Any]:
+    """What `python -m module side arguments` prints last, as JSON."""
+    command = [python_of(side), "-m", module, side, *map(str, arguments)]
+    quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "WANDB_MODE": "disabled"}
+    done = subprocess.run(command, cwd=ROOT, env=os.environ | quiet | variables, capture_output=True, text=True)
+    if done.returncode:
+        raise click.ClickException(f"{side} failed on {arguments}:\n{done.stderr[-3000:]}")
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+def keep_to_one_core() -> None:
+    """This process, and all that it starts."""
+    os.environ["OMP_NUM_THREADS"] = "1"
+    if hasattr(os, "sched_setaffinity"):
+        os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
+
+
+def row(*cells: object, header: bool = False) -> None:
+    print(f"| {' | '.join(map(str, cells))} |" + ("\n" + "|---" * len(cells) + "|") * header, flush=True)
