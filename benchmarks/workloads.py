@@ -86,7 +86,7 @@ def time_peer(side: str, workload: str, steps: int, device: str, envs: int) -> d
     torch.set_num_threads(1)
     kind, large = workload.removesuffix("_large"), workload.endswith("_large")
     width, batch = (LARGE, LARGE) if large else (128, 128 if kind == "sac" else 64)
-    layers = dict(n_units=width) if (side, kind) == ("sbx", "dqn") else dict(net_arch=[width, width])
+    layers = dict(net_arch=[width, width])
     ring = dict(buffer_size=100_000, train_freq=1, batch_size=batch, learning_starts=batch - 8, policy_kwargs=layers)
     options: dict[str, Any] = {
         "ppo": dict(n_steps=1024 // envs, n_epochs=10, batch_size=64),  # its default is separate 64-64 tanh networks

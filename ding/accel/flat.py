@@ -3,11 +3,13 @@
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from functools import partial
 from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 
+from ding.accel.trace import finish
 from ding.utils import ranks
 
 M = TypeVar("M", bound=nn.Module)
@@ -37,25 +39,27 @@ class FlatOptimizer(ABC):
         self.flat = flatten(self.parameters)
         self.max_norm, self.max_value, self.weight_decay = max_norm, max_value, weight_decay
         self.learning_rate = self.flat.new_full((), learning_rate)
-        self.total = torch.zeros_like(self.flat)  # the decayed sum of gradients
+        self.total = torch.zeros_like(self.flat)  # a decayed sum of gradients
+        self.steps = self.flat.new_zeros(())
 
     def step(self, loss: Tensor) -> None:
         """Descend `loss` in this optimiser's parameters, and in no others. Several learners average their gradients."""
         parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
         gradient = ranks.average(torch.cat([part.reshape(-1) for part in parts]))
-        if self.max_norm is not None:
-            gradient = gradient * (self.max_norm / (gradient.dot(gradient).sqrt() + 1e-6)).clamp(max=1.0)
         if self.max_value is not None:
             gradient = gradient.clamp(-self.max_value, self.max_value)
-        if self.weight_decay:
-            gradient = gradient + self.weight_decay * self.flat
-        self.flat.sub_(self._change(gradient))
+        excess = []
+        if self.max_norm is not None:
+            excess = [((gradient.dot(gradient).sqrt() + 1e-6) / self.max_norm).clamp(min=1.0)]
+        self.steps.add_(1)
+        finish(self._descend, [self.flat], gradient, *excess)
 
     @abstractmethod
-    def _change(self, gradient: Tensor) -> Tensor: ...
+    def _descend(self, gradient: Tensor, excess: Tensor | None = None) -> None:
+        """The gradient is to be divided by `excess`, and may be written over."""
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {"total": self.total}
+        return {"total": self.total, "steps": self.steps}
 
     def load_state_dict(self, state: Mapping[str, Tensor]) -> None:
         for name, tensor in self.state_dict().items():
@@ -69,32 +73,38 @@ class FlatSGD(FlatOptimizer):
         super().__init__(parameters, learning_rate, **options)
         self.momentum = momentum
 
-    def _change(self, gradient: Tensor) -> Tensor:
-        return self.total.mul_(self.momentum).add_(gradient) * self.learning_rate
+    def _descend(self, gradient: Tensor, excess: Tensor | None = None) -> None:
+        self.total.mul_(self.momentum).add_(gradient if excess is None else gradient / excess)
+        self.flat.sub_(self.total.add_(self.flat, alpha=self.weight_decay) * self.learning_rate)
 
 
 class FlatAdam(FlatOptimizer):
-    """Adam (Kingma and Ba, 2015)."""
-
-    BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
+    """Adam (Kingma and Ba, 2015), by the kernel of `torch.optim.Adam(fused=True)`, whose own `step` costs far more."""
 
     def __init__(self, parameters: Iterable[nn.Parameter], learning_rate: float, **options: Any) -> None:
         super().__init__(parameters, learning_rate, **options)
         self.squares = torch.zeros_like(self.flat)
-        self.weight, self.square_weight = self.flat.new_zeros(()), self.flat.new_zeros(())
 
-    def _change(self, gradient: Tensor) -> Tensor:
-        self.total.mul_(self.BETA1).add_(gradient)
-        self.squares.mul_(self.BETA2).add_(gradient * gradient)
-        # Adam's moments are these decayed sums over the sums of their weights. Dividing scalars, rather than the
-        # vectors, spares four passes over the buffer.
-        self.weight.mul_(self.BETA1).add_(1)
-        root = self.square_weight.mul_(self.BETA2).add_(1).sqrt()
-        rate = self.learning_rate * root / self.weight
-        return self.total / (self.squares.sqrt() + self.EPSILON * root) * rate
+    def _descend(self, gradient: Tensor, excess: Tensor | None = None) -> None:
+        torch._fused_adam_(
+            [self.flat],
+            [gradient],
+            [self.total],
+            [self.squares],
+            [],
+            [self.steps],
+            lr=self.learning_rate,
+            beta1=0.9,
+            beta2=0.999,
+            weight_decay=self.weight_decay,
+            eps=1e-8,
+            amsgrad=False,
+            maximize=False,
+            grad_scale=excess,
+        )
 
     def state_dict(self) -> dict[str, Tensor]:
-        return {name: getattr(self, name) for name in ("total", "squares", "weight", "square_weight")}
+        return super().state_dict() | {"squares": self.squares}
 
 
 class Target(Generic[M]):
@@ -106,9 +116,9 @@ class Target(Generic[M]):
         self._statistics = list(zip(self.network.requires_grad_(False).buffers(), network.buffers(), strict=True))
         self._source = optimizer.flat
 
-    def follow(self, rate: float | Tensor) -> None:
+    def follow(self, rate: float) -> None:
         """Move that share of the way to the trained network: 0 stays, 1 copies."""
-        self._flat.lerp_(self._source, rate)
+        finish(partial(self._flat.lerp_, self._source, rate), [self._flat])
         for ours, theirs in self._statistics:  # such as batch norm's, in a user's model
             ours.copy_(theirs)
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from contextlib import suppress
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
@@ -28,7 +29,7 @@ class OnnxRunner(Runner):
         self._binding = self._session.io_binding()
         # New state lands in scratch space and is copied home, since a node may yet read the old state.
         state = [trace.arguments[index] for index in trace.written]
-        results = [torch.empty(tensor.shape, dtype=tensor.dtype) for tensor in (*trace.outputs.values(), *state)]
+        results = self._results = [torch.empty(tensor.shape, dtype=tensor.dtype) for tensor in (*trace.results, *state)]
         for port, tensor in zip(self._session.get_inputs(), trace.arguments, strict=True):
             self._binding.bind_input(port.name, *_location(tensor))
         for port, tensor in zip(self._session.get_outputs(), results, strict=True):
@@ -38,7 +39,8 @@ class OnnxRunner(Runner):
         arrays = [tensor.numpy() for tensor in results]
         self._inputs = {name: tensor.numpy() for name, tensor in trace.inputs.items()}
         self._outputs = dict(zip(trace.outputs, arrays, strict=False))
-        self._moves = list(zip((tensor.numpy() for tensor in state), arrays[len(trace.outputs) :], strict=True))
+        self._moves = list(zip((tensor.numpy() for tensor in state), arrays[len(trace.results) :], strict=True))
+        self._finishes = [partial(function, *results[operands]) for function, operands in trace.finishes]
 
     def run(self, batch: Batch) -> Batch:
         results = self.run_arrays({name: batch[name].numpy() for name in self._inputs})
@@ -66,6 +68,8 @@ class OnnxRunner(Runner):
         self._session.run_with_iobinding(self._binding)
         for state, new_state in self._moves:
             state[...] = new_state
+        for finish in self._finishes:
+            finish()
 
 
 def _location(tensor: Tensor) -> tuple[str, int, np.dtype, list[int], int]:

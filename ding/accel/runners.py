@@ -64,7 +64,10 @@ class CudaGraphRunner(Runner):
                 trace.module(*(tensor.clone() for tensor in trace.arguments))
         torch.cuda.current_stream().wait_stream(side)
         with torch.cuda.graph(self._graph):
-            self._outputs = dict(zip(trace.outputs, trace.module(*trace.arguments), strict=True))
+            self._results = trace.module(*trace.arguments)
+            for function, operands in trace.finishes:
+                function(*self._results[operands])
+        self._outputs = dict(zip(trace.outputs, self._results, strict=False))
 
     def run(self, batch: Batch) -> Batch:
         for name, tensor in self._trace.inputs.items():

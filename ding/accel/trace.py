@@ -6,13 +6,13 @@ is cached.
 """
 
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx
-from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from ding.utils.types import Batch
@@ -25,15 +25,34 @@ class CaptureError(Exception):
     """The step cannot run on this executor."""
 
 
+def finish(function: Callable[..., Any], changed: Sequence[Tensor], *results: Tensor) -> None:
+    """Call `function(*results)`, which changes the tensors `changed` in place. The step must not read them again.
+
+    An executor runs it after the step's graph, and in torch: a fused kernel there beats a dozen exported passes.
+    """
+    if isinstance(recorder := _get_current_dispatch_mode(), _Recorder):
+        recorder.finishes.append((function, results))
+        recorder.closed += changed
+    elif not changed[0].is_meta:  # which has no values to change, and no such kernels
+        function(*results)
+
+
+class Finish(NamedTuple):
+    function: Callable[..., Any]
+    results: slice  # of the graph's
+
+
 @dataclass(frozen=True)
 class Trace:
-    """`module(*arguments)` does what the step did, and returns the outputs in order."""
+    """`module(*arguments)`, and then `finishes`, do what the step did. Its results start with the step's outputs."""
 
     module: fx.GraphModule
     arguments: list[Tensor]  # private copies of the inputs that the step read, and the live state
     inputs: Batch  # those copies, by name: fill them before a call
     written: list[int]  # which arguments the step changes in place
-    outputs: Batch  # the results of the recorded call
+    outputs: tuple[str, ...]
+    results: list[Tensor]  # of the recorded call
+    finishes: list[Finish]
     trainable: int  # how many trainable weights the step reads
 
 
@@ -44,7 +63,11 @@ def record(function: StepFunction, example: Batch) -> Trace:
     try:
         with recorder:
             outputs = function(inputs)
-        recorder.graph.output(tuple(recorder.node(tensor) for tensor in outputs.values()))
+        results, finishes = list(outputs.values()), []
+        for finisher, operands in recorder.finishes:
+            finishes.append(Finish(finisher, slice(len(results), len(results) + len(operands))))
+            results += operands
+        recorder.graph.output(tuple(map(recorder.node, results)))
         recorder.require_declared_writes()
     finally:
         recorder.undo()
@@ -54,7 +77,9 @@ def record(function: StepFunction, example: Batch) -> Trace:
         arguments=[tensor.detach() for tensor in arguments],
         inputs={name: tensor for name, tensor in inputs.items() if any(tensor is other for other in arguments)},
         written=sorted(recorder.written),
-        outputs={name: tensor.detach() for name, tensor in outputs.items()},
+        outputs=tuple(outputs),
+        results=[tensor.detach() for tensor in results],
+        finishes=finishes,
         trainable=sum(tensor.numel() for tensor in arguments if tensor.requires_grad),
     )
 
@@ -65,6 +90,8 @@ class _Recorder(TorchDispatchMode):
         self.graph = fx.Graph()
         self.arguments: list[Tensor] = []
         self.written: set[int] = set()
+        self.finishes: list[tuple[Callable[..., Any], Sequence[Tensor]]] = []
+        self.closed: list[Tensor] = []  # what those change
         self._originals: list[Tensor] = []
         self._nodes: dict[int, tuple[fx.Node, Tensor]] = {}  # by id(); holding the tensor keeps its id its own
         self._views: dict[int, int] = {}  # id() -> the argument whose memory the tensor is
@@ -122,14 +149,14 @@ class _Recorder(TorchDispatchMode):
     def _require_fresh(self, tensor: Tensor) -> None:
         """A weight and its flat buffer are separate arguments: in an export, a write to one is lost on the other."""
         index = self._views.get(id(tensor))
-        if index is not None and self._overlaps(index, self.written - {index}):
+        if index is not None and self._overlaps(index, self.written - {index}, *self.closed):
             raise CaptureError("it reads a weight after its optimiser has stepped")
 
-    def _overlaps(self, index: int, others: set[int]) -> bool:
+    def _overlaps(self, index: int, others: set[int], *tensors: Tensor) -> bool:
         one = self.arguments[index]
         return any(
             one.data_ptr() < other.data_ptr() + other.nbytes and other.data_ptr() < one.data_ptr() + one.nbytes
-            for other in map(self.arguments.__getitem__, others)
+            for other in (*map(self.arguments.__getitem__, others), *tensors)
         )
 
     def require_declared_writes(self) -> None:
