@@ -13,7 +13,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Discrete
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.utils import concatenate
 
@@ -47,12 +46,11 @@ class LocalEnvs(SyncVectorEnv):
 
     def __init__(self, config: EnvConfig, role: Role, count: int) -> None:
         super().__init__(_makers(config, role, count), **_OPTIONS)
-        self._discrete = isinstance(self.single_action_space, Discrete)
         self._plain = not is_nested(self.single_observation_space)
 
     def step(self, actions: Any) -> Any:
         """Gymnasium's own costs as much again as a CartPole does, in bookkeeping for autoreset and for infos."""
-        pairs = zip(self.envs, actions.tolist() if self._discrete else actions, strict=True)
+        pairs = zip(self.envs, actions, strict=True)
         observations, rewards, terminated, truncated, infos = zip(*[env.step(a) for env, a in pairs], strict=True)
         self._env_obs = list(observations)
         obs: Any
