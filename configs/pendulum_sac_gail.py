@@ -6,7 +6,7 @@ python -m ding.entry -c configs/pendulum_sac_gail.py --set reward_model.expert_d
 main_config = dict(
     exp_name="runs/pendulum_sac_gail",
     max_env_step=10_000,
-    env=dict(env_id="Pendulum-v1", collector_env_num=8, evaluator_env_num=10, n_evaluator_episode=100),
+    env=dict(env_id="Pendulum-v1", collector_env_num=8, evaluator_env_num=25, n_evaluator_episode=100),
     policy=dict(
         random_collect_size=2000,  # these stay in the replay, so that the discriminator never forgets poor steps
         learn=dict(
@@ -19,7 +19,7 @@ main_config = dict(
             discount_factor=0.98,
         ),
         collect=dict(n_sample=8),
-        eval=dict(evaluator=dict(eval_freq=4000)),
+        eval=dict(evaluator=dict(eval_freq=1000)),
     ),
     reward_model=dict(type="gail", expert_data_path="expert.npz"),
 )

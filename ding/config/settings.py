@@ -5,6 +5,7 @@ import math
 import numbers
 import operator
 import os
+import re
 import types
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -121,7 +122,9 @@ def plain(value: Any) -> Any:
         return os.fspath(value)
     if value is None or type(value) in (bool, int, float, str):
         return value
-    return f"{value.__module__}:{value.__qualname__}" if hasattr(value, "__qualname__") else repr(value)
+    if hasattr(value, "__qualname__"):
+        return f"{value.__module__}:{value.__qualname__}"
+    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))  # an address would make every run's config differ
 
 
 def _convert(value: Any, kind: Any) -> Any:

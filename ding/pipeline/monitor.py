@@ -203,4 +203,4 @@ class Monitor:
         }
         self._write_history()
         write_result(self.folder, result)
-        logger.info("Finished with a mean return of %.4g. The results are in %s.", mean, self.folder)
+        logger.info("Finished with a mean return of %.5g. The results are in %s.", mean, self.folder)

@@ -56,7 +56,7 @@ class Progress:
             f"{clock.env_step:,} steps",
             f"{clock.train_iter:,} updates",
             f"{(clock.env_step - self._first_step) / max(elapsed, 1e-3):,.0f} steps/s",
-            f"return {self._latest_return:.4g}",
+            f"return {self._latest_return:.5g}",
         ]
         if done is not None and done > self._first_share:
             facts.append("{}:{:02} left".format(*divmod(round(elapsed * (1 - done) / (done - self._first_share)), 60)))
