@@ -13,7 +13,7 @@ from ding.accel.runners import CudaGraphRunner, EagerRunner, Runner, to_device
 from ding.accel.trace import CaptureError, StepFunction, record
 from ding.utils.errors import RunError, describe
 from ding.utils.log import logger
-from ding.utils.seeding import global_states, set_global_states, stream
+from ding.utils.seeding import global_states, seed_globals, set_global_states, stream
 from ding.utils.timer import Timer
 from ding.utils.types import Batch, Clock, Columns
 
@@ -66,7 +66,10 @@ class Runtime:
             if self.shard:  # the state is rank 0's. This one goes on from a place that it has not drawn from.
                 position = stream(self.seed, f"{name}{self.shard} {self.clock.env_step}").bit_generator.state
             self.rng(name).bit_generator.state = position
-        set_global_states(state["globals"])
+        if self.shard:
+            seed_globals(int(self.rng("globals").integers(2**32)))
+        else:
+            set_global_states(state["globals"])
 
 
 class Step:

@@ -104,7 +104,7 @@ class _Recorder(TorchDispatchMode):
         kwargs = kwargs or {}
         if op is aten._local_scalar_dense.default or torch.Tag.dynamic_output_shape in op.tags:
             raise CaptureError(f"it depends on a tensor's values in Python or in a shape ({op})")
-        if torch.Tag.nondeterministic_seeded in op.tags:
+        if torch.Tag.nondeterministic_seeded in op.tags and not _drops_nothing(op, args):
             raise CaptureError(f"it draws random numbers ({op}); noise must be an input")
         if op.namespace == "c10d":
             raise CaptureError("it averages gradients across processes")
@@ -168,6 +168,13 @@ class _Recorder(TorchDispatchMode):
     def undo(self) -> None:
         for tensor, original in reversed(list(zip(self.arguments, self._originals, strict=True))):
             tensor.detach().copy_(original)
+
+
+def _drops_nothing(op: Any, args: Any) -> bool:
+    """cuDNN's LSTM counts as random even where its dropout is 0."""
+    return any(
+        parameter.name == "dropout" and value == 0 for parameter, value in zip(op._schema.arguments, args, strict=False)
+    )
 
 
 def _storage(tensor: Tensor) -> int:

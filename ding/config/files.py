@@ -2,17 +2,20 @@
 
 import ast
 import json
+import math
 import os
 import pprint
 import re
 import runpy
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import yaml
 from easydict import EasyDict
 from gymnasium import Space
 
+from ding.config.guards import DEEPEST, MOST_VALUES, require_modest, require_no_code
 from ding.utils.checkpoint import read_checkpoint
 from ding.utils.errors import InputError, describe
 from ding.utils.files import PathLike, existing_file
@@ -40,42 +43,72 @@ _YamlLoader.add_implicit_resolver(
 _YamlLoader.add_implicit_resolver("tag:yaml.org,2002:null", re.compile(r"None$"), ["N"])
 
 
-def read_config(path: PathLike) -> tuple[EasyDict, EasyDict]:
+def read_config(path: PathLike, trust: bool = False) -> tuple[EasyDict, EasyDict]:
     """The `main_config` and `create_config` of a `.py`, `.yaml` or `.json` file. A `.py` file is run.
 
     Of a checkpoint, they are the config that it was trained with, and it is that config's `policy.load_path`.
+    A file that is not Python may name functions to call, and a checkpoint modules to import, only with `trust`.
     """
     file = existing_file(path)
-    suffix = ".pth" if file.name.endswith((".pth", ".pth.tar")) else file.suffix.lower()
-    if suffix not in (".py", ".yaml", ".yml", ".json", ".pth"):
+    suffix = ".pth" if is_checkpoint(file) else file.suffix.lower()
+    readers: dict[str, Callable[[Path], Any]] = {".py": lambda file: runpy.run_path(str(file)), ".pth": read_checkpoint}
+    readers |= {".json": lambda file: json.loads(file.read_bytes()), ".yaml": _read_yaml, ".yml": _read_yaml}
+    if suffix not in readers:
         raise InputError(f"{file} is not a config file: its name must end in .py, .yaml or .json.")
     try:
-        if suffix == ".py":
-            content = runpy.run_path(str(file))
-        elif suffix == ".pth":
-            content = read_checkpoint(file)
-        else:
-            content = json.loads(file.read_bytes()) if suffix == ".json" else yaml.load(file.read_bytes(), _YamlLoader)
+        content = readers[suffix](file)
     except InputError:
         raise
     except Exception as error:  # a Python config can raise anything
+        if isinstance(error, RecursionError) and suffix != ".py":
+            raise InputError(f"{file} is nested more than {DEEPEST} levels deep.") from None
         raise InputError(f"{file} cannot be read: {describe(error)}") from error
     missing = [name for name in _NAMES if not (isinstance(content, dict) and isinstance(content.get(name), Mapping))]
     if missing:
         raise InputError(f"{file} must define {' and '.join(missing)}, each a dict.")
-    main, create = (EasyDict(copy_tree(content[name])) for name in _NAMES)
+
+    trees = [content[name] for name in _NAMES]
+    require_modest(trees, _parts, file, math.inf if suffix == ".py" else MOST_VALUES)
+    main, create = map(copy_tree, trees)
+    if suffix != ".py" and not trust:
+        require_no_code(main, create, file, may_import=suffix != ".pth")
     if suffix == ".pth":
-        main.policy.load_path, main.policy.learn.learner.load_path = str(file), str(file)
-    return main, create
+        for key in ("policy.load_path", "policy.learn.learner.load_path"):
+            set_key(main, key, str(file))
+        for key in [key for key in dotted(main) if key.endswith(".trust_pickle") and not trust]:
+            set_key(main, key, False)
+    return EasyDict(main), EasyDict(create)
 
 
-def load_pair(config: ConfigInput) -> NamedPair:
+def is_checkpoint(path: object) -> bool:
+    return str(path).endswith((".pth", ".pth.tar"))
+
+
+def _read_yaml(file: Path) -> Any:
+    """Aliases are counted before anything is built of them."""
+
+    def parts(node: yaml.Node) -> list[yaml.Node]:
+        if isinstance(node, yaml.MappingNode):
+            return [part for pair in node.value for part in pair]
+        return node.value if isinstance(node, yaml.SequenceNode) else []
+
+    loader = _YamlLoader(file.read_bytes())
+    require_modest(root := loader.get_single_node(), parts, file)
+    return root and loader.construct_document(root)
+
+
+def _parts(value: Any) -> Iterable[Any]:
+    return value.values() if isinstance(value, Mapping) else value if type(value) in (list, tuple) else ()
+
+
+def load_pair(config: ConfigInput, trust: bool = False) -> NamedPair:
     """A private copy of what an entry function was given."""
     if isinstance(config, str | os.PathLike):
-        main, create = read_config(config)
+        main, create = read_config(config, trust)
         return NamedPair(copy_tree(main), copy_tree(create), str(config))
     if not (isinstance(config, Sequence) and len(config) == 2 and all(isinstance(part, Mapping) for part in config)):
         raise InputError("A config is a pair of dicts, (main_config, create_config), or the path of a config file.")
+    require_modest(list(config), _parts, "The config", math.inf)
     return NamedPair(copy_tree(config[0]), copy_tree(config[1]), getattr(config, "source", ""))
 
 
@@ -104,10 +137,15 @@ def dotted(tree: Any, prefix: str = "") -> Tree:
     return {key: value for part in parts for key, value in part.items()}
 
 
+def absence_matters(key: str) -> bool:
+    """Else only one kind of part has the key, or it is newer than the saved config that lacks it."""
+    return key.endswith(".type") or key.startswith(("env.env_kwargs.", "env.wrappers"))
+
+
 def changed_keys(old: Tree, new: Tree) -> dict[str, tuple[Any, Any]]:
-    """The old and the new value of each dotted key that differs. A key that only one has counts if it is a type."""
+    """The old and the new value of each dotted key that differs."""
     before, after = dotted(old), dotted(new)
-    keys = [key for key in before | after if (key in before and key in after) or key.endswith(".type")]
+    keys = [key for key in before | after if (key in before and key in after) or absence_matters(key)]
     return {key: (before.get(key), after.get(key)) for key in keys if before.get(key) != after.get(key)}
 
 

@@ -14,12 +14,12 @@ class FramePool:
     def __init__(self, example: np.ndarray) -> None:
         self._axis = -1 if example.ndim == 3 and channels_last(example.shape) else 0
         self._dtype, self._shape = example.dtype, np.moveaxis(example, self._axis, 0).shape
-        self._count = self._shape[0] if example.ndim > 2 else 1
+        self.count = self._shape[0] if example.ndim > 2 else 1
         self._recent: dict[bytes, bytes] = {}
 
     def share(self, obs: np.ndarray, next_obs: np.ndarray) -> np.ndarray:
         """Both [time, env, ...], to objects, [2, time, env, frame]."""
-        shared = np.empty((2, *obs.shape[:2], self._count), object)
+        shared = np.empty((2, *obs.shape[:2], self.count), object)
         for t, pair in enumerate(zip(obs, next_obs, strict=True)):
             earlier, self._recent = self._recent, {}
             frames = np.moveaxis(np.array(pair), self._axis if self._axis else 2, 2).reshape(shared[:, t].size, -1)

@@ -1,5 +1,7 @@
 """Keeps the raw steps of a run, and draws windows of them. It never holds a reward other than the env's."""
 
+import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Protocol
@@ -12,8 +14,9 @@ from ding.data.buffer import Buffer
 from ding.data.frames import FramePool, numbered, referenced
 from ding.data.sum_tree import SumTree
 from ding.utils.errors import RunError
+from ding.utils.observations import Packer
 from ding.utils.state import Stateful
-from ding.utils.types import Batch, Columns, ReplayPlan, RingPlan, RolloutPlan
+from ding.utils.types import Batch, Columns, ReplayPlan, RingPlan, RolloutPlan, Task
 
 ToTensor = Callable[[np.ndarray], Tensor]
 
@@ -238,6 +241,12 @@ class RolloutReplay(StoredSteps):
         super().__init__(rng, to_tensor)
         self._plan = plan
 
+    def add(self, steps: Columns) -> None:
+        if self._buffer is not None and self._buffer.capacity != len(steps["obs"]):  # a resume changed `n_sample`
+            self._buffer = self._mirror = None
+            self.added = 0
+        super().add(steps)
+
     def draws(self) -> Iterator[Batch]:
         rollout = self.windows(np.arange(self._envs), len(self) // self._envs)
         for _ in range(self._plan.repeats):
@@ -245,6 +254,14 @@ class RolloutReplay(StoredSteps):
 
     def _capacity(self) -> int:
         return 0
+
+
+def step_bytes(task: Task, frames_shared: bool) -> int:
+    """The least that one step takes in a ring."""
+    space = task.observation_space
+    obs = Packer(space).pack_one(copy.deepcopy(space).sample())[0]
+    kept = obs.nbytes // FramePool(obs).count if frames_shared else 2 * obs.nbytes
+    return kept + 4 * math.prod(task.action_space.shape or ()) + 7
 
 
 def make_replay(plan: ReplayPlan, rng: np.random.Generator, to_tensor: ToTensor, pixels: bool = False) -> StoredSteps:

@@ -12,7 +12,7 @@ import numpy as np
 
 from ding.compat.steps import fold_steps
 from ding.compat.weights import load_weights
-from ding.config.files import ConfigInput, NamedPair, as_source, load_pair
+from ding.config.files import ConfigInput, NamedPair, as_source, is_checkpoint, load_pair
 from ding.data.demos import Demos, summary
 from ding.data.formats import di_engine, load_demos, save_demos
 from ding.entry import language
@@ -123,6 +123,8 @@ def episode_to_transitions_filter(
 
 
 def _note_config(experiment: Experiment, name: str) -> None:
+    if is_checkpoint(experiment.source):  # its run's folder may be anywhere, or nowhere
+        return
     with suppress(OSError), atomic_write(experiment.run.exp_name / name) as stream:  # a read-only folder is no failure
         stream.write(as_source(*experiment.as_pair()).encode())
 

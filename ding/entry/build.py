@@ -20,7 +20,7 @@ from ding.compat.weights import load_weights
 from ding.data.demos import Demos
 from ding.data.expert_replay import expert_replay
 from ding.data.fit import load_for_task
-from ding.data.replay import make_replay
+from ding.data.replay import make_replay, step_bytes
 from ding.entry.build_rewards import build_mixer, load_reward_inputs, reward_mismatches
 from ding.entry.experiment import Experiment
 from ding.envs.config import Role
@@ -41,6 +41,7 @@ from ding.utils.cluster import ray_session
 from ding.utils.errors import InputError, Problems
 from ding.utils.files import require_writable
 from ding.utils.log import logger
+from ding.utils.memory import require_room
 from ding.utils.registry import POLICY_REGISTRY
 from ding.utils.seeding import seed_globals, stream
 from ding.utils.types import Columns, RingPlan
@@ -70,6 +71,9 @@ def _train(experiment: Experiment, seed: int, on_policy: bool, dynamic_seed: boo
     plan = policy.replay_plan(round_length, on_policy or config.on_policy)
     if on_policy and isinstance(plan, RingPlan):
         logger.warning("%r cannot learn from one rollout, so it keeps its replay.", experiment.create.policy_type)
+    if isinstance(plan, RingPlan):
+        size = plan.capacity * step_bytes(policy.task, frames_shared=bool(policy.encoder.images))
+        require_room(size, f"policy.other.replay_buffer.replay_buffer_size is {plan.capacity:,}, which")
     replay = mixer.wrap(make_replay(plan, runtime.rng("replay"), runtime.tensor, pixels=bool(policy.encoder.images)))
 
     with ExitStack() as stack:
@@ -126,7 +130,10 @@ def build_learners(experiment: Experiment, seed: int, shard: str = "") -> tuple[
         own = None if experiment.model is None else adapt(experiment.model, kind, task, runtime.device)
         policy = POLICY_REGISTRY[kind](experiment.policy, task, runtime, own)
         random_steps = _random_steps(experiment, policy) if experiment.rewards else {}
-        return policy, build_mixer(experiment, policy, reward_inputs, random_steps)
+        mixer = build_mixer(experiment, policy, reward_inputs, random_steps)
+    if runtime.shard:  # all processes start from the same weights, but their envs must not share noise
+        seed_globals(int(runtime.rng("globals").integers(2**32)))
+    return policy, mixer
 
 
 def _set_first_weights(experiment: Experiment, policy: Policy, mixer: Mixer) -> None:

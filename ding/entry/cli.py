@@ -40,6 +40,7 @@ class _Count(click.ParamType):
 @click.option("--exp-name", metavar="FOLDER", help="Where the run is written.")
 @click.option("--load-path", metavar="FILE", help="The checkpoint to evaluate, to record, or to start training from.")
 @click.option("--resume", is_flag=True, help="Go on from the newest checkpoint in the run's folder, if it has one.")
+@click.option("--trust", is_flag=True, help="Let a YAML or JSON config, or a checkpoint's, name code to run.")
 @click.option("--replay-path", metavar="FOLDER", help="With -m eval: where videos go.")
 @click.option("--expert-config", metavar="FILE", help="With -m serial_gail: the expert's config. Else it is asked for.")
 @click.option("--count", type=_Count(), help="With -m collect: steps to record.")

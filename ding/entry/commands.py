@@ -7,16 +7,17 @@ import sys
 import zlib
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
 from ding import entry
-from ding.config.files import NamedPair, Tree, load_pair, parse_value, set_key
+from ding.config.files import NamedPair, Tree, changed_keys, load_pair, parse_value, set_key
 from ding.entry.applications import export
 from ding.entry.experiment import bind_experiment, is_language_model, within
-from ding.entry.grid import Cell, run_grid
+from ding.entry.grid import FORKS, Cell, run_grid
 from ding.entry.language import bind_language
 from ding.pipeline.job import Learner
 from ding.utils.errors import InputError, Problems
@@ -44,6 +45,7 @@ class Command:
     exp_name: str | None
     load_path: str | None
     resume: bool
+    trust: bool
     replay_path: str | None
     expert_config: str | None
     count: int | None
@@ -76,7 +78,7 @@ class Command:
         stock = _stock_config(f"{self.env}_{self.policy}") if self.env and self.policy and not self.config else None
         if not (file := self.config or stock or self.load_path):
             raise InputError("Give a config with -c FILE, or name a stock one with -e ENV -p POLICY.")
-        pair = load_pair(file)
+        pair = load_pair(file, self.trust)
         for override in self.overrides:
             key, equals, text = override.partition("=")
             if not equals or not key.strip():
@@ -136,23 +138,36 @@ class Command:
                 )
                 one = replace(one, seeds=(seed,), sweeps=(), ray=None)
                 with problems.caught(), quietly() if cells else nullcontext():
-                    cells.append(Cell(name, folder, one._settings(), one.run))
+                    own, settings = one._cell_pair()
+                    inherits = self.ray is None and FORKS  # then a later edit of the config file changes nothing
+                    train = partial(one._train_one, own, seed) if inherits else partial(one._train_cell, settings)
+                    cells.append(Cell(name, folder, settings, train))
         problems.raise_any()
         return cells
 
-    def _settings(self) -> tuple[Tree, Tree]:
+    def _train_cell(self, settings: tuple[Tree, Tree]) -> None:
+        """In a fresh process, where running the config file also registers what it defines."""
+        pair, found = self._cell_pair()
+        if changes := changed_keys(settings[0], found[0]) | changed_keys(settings[1], found[1]):
+            raise InputError(f"{pair.source} has changed since the grid began: {', '.join(changes)}.")
+        self._train_one(pair, self.seeds[0])
+
+    def _cell_pair(self) -> tuple[NamedPair, tuple[Tree, Tree]]:
+        """As it is given, and with every setting."""
         pair = self._pair()
+        if self._expert(pair) is not None and isinstance(section := pair[0].get("reward_model"), dict):
+            section.update(expert_data_path=None, data_path=pair[0]["exp_name"])  # each run records its own
         bound: Any = (
             bind_language(pair)
             if is_language_model(pair[1])
             else bind_experiment(pair, demos_exist=self._expert(pair) is None)
         )
-        return replace(bound, run=within(bound.run, self.train_iter, self.env_step)).as_pair()
+        return pair, replace(bound, run=within(bound.run, self.train_iter, self.env_step)).as_pair()
 
     def _expert(self, pair: NamedPair) -> NamedPair | None:
         """The config of an expert to record first. By default it is this run's own."""
         if self.expert_config is not None:
-            return load_pair(self.expert_config) if self.expert_config else pair
+            return load_pair(self.expert_config, self.trust) if self.expert_config else pair
         section = pair[0].get("reward_model")
         if not isinstance(section, dict) or not section.get("expert_model_path"):
             return None

@@ -29,6 +29,7 @@ from ding.utils.processes import exit_with_parent
 
 _MAY_DIFFER = ("exp_name", "max_", "policy.learn.resume_training", "policy.learn.learner.hook.", "env.manager.")
 _POLL_SECONDS = 0.5
+FORKS = sys.platform == "linux"
 
 
 @dataclass
@@ -72,7 +73,7 @@ def run_grid(cells: Sequence[Cell], jobs: int | None, ray_address: str | None) -
             cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
             _in_processes(waiting, jobs or cores or 1, show)
         elif waiting:
-            with ray_session(ray_address or None) as ray:
+            with ray_session(ray_address or None) as ray, Signals() as signals, signals.promptly():
                 _in_tasks(ray, waiting, jobs or len(waiting), show)
     if failed := [f"{cell.name}: {cell.error}" for cell in cells if cell.error]:
         raise RunError("\n".join([f"{len(failed)} of {len(cells)} runs failed.", *failed]))
@@ -102,7 +103,7 @@ def _child(train: Callable[[], None], pipe: Connection) -> None:
 
 def _in_processes(waiting: list[Cell], jobs: int, show: Callable[[], None]) -> None:
     """Each run has a process of its own. On Linux it is forked, so that torch is imported once."""
-    context: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    context: Any = multiprocessing.get_context("fork" if FORKS else "spawn")
     running: dict[Any, tuple[Cell, Any, Connection]] = {}
     with Signals() as signals:
         try:

@@ -156,7 +156,7 @@ def _built(
     config, rows = experiment.policy, experiment.prompts.read()
     runtime = Runtime(checked_seed(seed), device_for(config.cuda), shard=ranks.place.shard)
     seed_globals(runtime.seed)
-    model = LanguageModel(config, runtime.device, network, tokenizer)
+    model = LanguageModel(config, runtime.device, network, tokenizer, experiment.prompts.chat)
     prompts, held_out = (encode(part, model, experiment.prompts, config.max_completion_length) for part in rows)
     model.keep_padding_apart([prompt.ids for prompt in prompts + held_out])
     policy = POLICY_REGISTRY[experiment.kind](config, model, runtime)

@@ -52,9 +52,7 @@ class EnvManager:
 
     def step(self, action: np.ndarray) -> Columns:
         """One transition for each env. Its `next_obs` is the true last observation where an episode ended."""
-        if action.dtype.kind == "f" and np.count_nonzero(np.isfinite(action)) < action.size:
-            raise RunError(f"The policy chose a NaN or infinite action for the env {self.name}.")
-        raw_obs, reward, terminated, truncated, info = self._envs.step(action)
+        raw_obs, reward, terminated, truncated, info = self._envs.step(action.copy())  # an env may change it in place
         step = {
             "obs": self.obs,
             "action": action,

@@ -1,5 +1,6 @@
 """Gymnasium's vector envs, made so that a failure names its env and no worker outlives the run."""
 
+import copy
 import multiprocessing
 import os
 import random
@@ -89,7 +90,10 @@ class WorkerEnvs(AsyncVectorEnv):
         return self._watched(partial(self.step_wait, self._config.step_timeout), self._config.step_timeout)
 
     def call(self, name: str, *args: Any, **kwargs: Any) -> Any:
-        return self._watched(partial(super().call, name, *args, **kwargs))
+        steps = max(map(len, args[0])) + 1 if name == "repeat" else 1
+        timeout = self._config.step_timeout and self._config.step_timeout * steps
+        self._watched(partial(self.call_async, name, *args, **kwargs))
+        return self._watched(partial(self.call_wait, timeout), timeout)
 
     def _watched(self, exchange: Callable[[], Any], timeout: float | None = None) -> Any:
         try:
@@ -154,7 +158,7 @@ class _Member(gym.Wrapper):
         """Take this env's list of actions. Returns the last observation and the return, unless the episode ended."""
         obs, total = None, 0.0
         for action in actions[self._index]:
-            obs, reward, terminated, truncated, _ = self.step(action)
+            obs, reward, terminated, truncated, _ = self.step(copy.copy(action))
             total += np.float32(reward).item()
             if terminated or truncated:
                 return None

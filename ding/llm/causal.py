@@ -18,6 +18,7 @@ Cache = dict[str, Any]
 """A model's cache, by the name of its argument."""
 
 _CACHE_NAMES = ("cache", "past_key_values", "cache_params")  # by model, and by version of transformers
+_PLAIN_LAYERS = ("DynamicLayer", "DynamicSlidingWindowLayer")  # others change state in place, which has no gradient
 _WORTH_SHARING = 32  # prompt tokens saved: fewer do not pay for a second pass over the weights
 
 
@@ -42,17 +43,18 @@ def token_logps(model: Any, prompt_ids: Tensor, completion_ids: Tensor, pad_id: 
     (prompts, mask), completions = _trimmed(rows[:, :-width], pad_id), rows[:, -width:]
     distinct, owner = prompts.unique(dim=0, return_inverse=True)
     mask, context = pad(mask, (0, width - 1), value=1), completions[:, :-1]
-    keeps_no_cache = getattr(model, "recomputes_layers", False) or getattr(model, "_is_stateful", False)
+    pays = prompts.numel() - distinct.numel() >= _WORTH_SHARING and not getattr(model, "recomputes_layers", False)
     with _without_dropout(model):
-        if keeps_no_cache or prompts.numel() - distinct.numel() < _WORTH_SHARING:
-            logits, _ = _forward(model, torch.cat([prompts, context], 1), mask, width, use_cache=False)
-            return _picked(logits, completions, temperature)[copies]
-        logits, cache = _forward(model, *_trimmed(distinct, pad_id), 1, use_cache=True)
-        parts = [_picked(logits[owner], completions[:, :1], temperature)]
-        if width > 1:
-            logits, _ = _forward(model, context, mask, width - 1, use_cache=True, **_selected(cache, owner))
-            parts.append(_picked(logits, completions[:, 1:], temperature))
-    return torch.cat(parts, 1)[copies]
+        if pays:
+            logits, cache = _forward(model, *_trimmed(distinct, pad_id), 1, use_cache=True)
+            if _layers(cache) and all(type(layer).__name__ in _PLAIN_LAYERS for layer in _layers(cache)):
+                parts = [_picked(logits[owner], completions[:, :1], temperature)]
+                if width > 1:
+                    logits, _ = _forward(model, context, mask, width - 1, use_cache=True, **_selected(cache, owner))
+                    parts.append(_picked(logits, completions[:, 1:], temperature))
+                return torch.cat(parts, 1)[copies]
+        logits, _ = _forward(model, torch.cat([prompts, context], 1), mask, width, use_cache=False)
+        return _picked(logits, completions, temperature)[copies]
 
 
 @torch.no_grad()
@@ -84,8 +86,10 @@ def sample(
             if not len(live := live[goes_on]):
                 break
             branches, node = torch.stack([node, token], 1)[goes_on].unique(dim=0, return_inverse=True)
-            parents, inputs = branches[:, 0], branches[:, 1:]
-            if not parents.equal(torch.arange(len(mask), device=device)):
+            parents, earlier, inputs = branches[:, 0], inputs, branches[:, 1:]
+            if not any(hasattr(layer, "keys") for layer in _layers(cache)):  # without attention, it reads all again
+                inputs, cache = torch.cat([earlier[parents], inputs], 1), {}
+            elif not parents.equal(torch.arange(len(mask), device=device)):
                 cache = _selected(cache, parents)
             mask = pad(mask[parents], (0, 1), value=1)
     return Completions(ids, completion_mask(ids, end_ids), logps)
@@ -104,9 +108,9 @@ def _drawn(logps: Tensor, node: Tensor, uniform: Tensor, settings: SamplingSetti
     return torch.searchsorted(sums, uniform[:, None] * sums[:, -1:], right=True)[:, 0].clamp(max=sums.shape[1] - 1)
 
 
-def _trimmed(prompts: Tensor, pad_id: int) -> tuple[Tensor, Tensor]:
+def _trimmed(prompts: Tensor, pad_id: int | None) -> tuple[Tensor, Tensor]:
     """Less the columns that are all padding, with their attention mask. An empty prompt keeps one pad."""
-    mask = (prompts != pad_id).cumsum(1) > 0
+    mask = (prompts != (-1 if pad_id is None else pad_id)).cumsum(1) > 0
     mask[:, -1] = True
     longest = int(mask.sum(1).max())
     return prompts[:, -longest:], mask[:, -longest:].long()
@@ -117,6 +121,10 @@ def _forward(model: Any, ids: Tensor, mask: Tensor, keep: int, **options: Any) -
     positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
     output = model(input_ids=ids, attention_mask=mask, position_ids=positions, logits_to_keep=keep, **options)
     return output.logits[:, -keep:], {name: part for name, part in output.items() if name in _CACHE_NAMES}
+
+
+def _layers(cache: Cache) -> list[Any]:
+    return [layer for past in cache.values() for layer in getattr(past, "layers", ())]
 
 
 def _selected(cache: Cache, rows: Tensor) -> Cache:

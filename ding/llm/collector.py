@@ -58,9 +58,8 @@ class Encoded(NamedTuple):
 def encode(rows: Sequence[Row], model: LanguageModel, config: PromptsConfig, budget: int) -> list[Encoded]:
     encoded = []
     for row in rows:
-        as_chat = config.chat and isinstance(row.prompt, str)
         try:
-            ids = model.encode([{"role": "user", "content": row.prompt}] if as_chat else row.prompt)
+            ids = model.encode(row.prompt)
         except Exception as error:  # a chat template may raise anything
             raise InputError(f"{row.place} cannot be encoded for {model.name}: {describe(error)[:300]}") from error
         if len(ids) > config.max_prompt_length:

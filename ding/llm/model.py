@@ -46,8 +46,10 @@ def _pretrained(kind: str, name: str | None, **options: Any) -> Any:
 class LanguageModel:
     """Its state is the weights that are trained: with LoRA, the adapters alone."""
 
-    def __init__(self, config: GRPOConfig, device: torch.device, network: Any = None, tokenizer: Any = None) -> None:
-        self._config, self.device = config, device
+    def __init__(
+        self, config: GRPOConfig, device: torch.device, network: Any = None, tokenizer: Any = None, chat: bool = False
+    ) -> None:
+        self._config, self.device, self._chat = config, device, chat
         self.name = config.name or getattr(network, "name_or_path", None) or type(network).__name__
         fast_half = device.type == "cuda" and torch.cuda.is_bf16_supported()
         self._half = config.precision == "bfloat16" or (config.precision == "auto" and fast_half)
@@ -61,25 +63,32 @@ class LanguageModel:
         self.vocabulary: int = network.get_input_embeddings().num_embeddings
         self.context: int | None = getattr(network.config, "max_position_embeddings", None)
 
-        self.network = (self._adapted(network) if config.lora_rank else network).to(device).eval()
+        self._has_adapters = hasattr(network, "disable_adapter")
+        if not self._has_adapters and any(hasattr(module, "lora_A") for module in network.modules()):
+            raise InputError(
+                "model holds the adapters of an earlier run. Pass that run's policy.model, or load it anew."
+            )
+        if config.lora_rank and not self._has_adapters:
+            network, self._has_adapters = self._adapted(network), True
+        self.network = network.to(device).eval()
         self.trained = {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
         for weight in self.trained.values():
             weight.data = weight.data.float()  # a step of 1e-6 is below bfloat16's resolution
-        self._has_adapters = hasattr(self.network, "disable_adapter")
         needs_copy = config.beta and not self._has_adapters
         self._frozen = copy.deepcopy(self.network).requires_grad_(False) if needs_copy else None
         if device.type == "cuda" if config.gradient_checkpointing is None else config.gradient_checkpointing:
             _recompute_layers(self.network)
 
     def encode(self, prompt: Prompt) -> list[int]:
-        if isinstance(prompt, str):
+        if isinstance(prompt, str) and not self._chat:
             return self.tokenizer(prompt)["input_ids"]
-        return self.tokenizer.apply_chat_template(prompt, add_generation_prompt=True, return_dict=True)["input_ids"]
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        return self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)["input_ids"]
 
     def keep_padding_apart(self, encoded: Sequence[Sequence[int]]) -> None:
         """Leading pads are masked, so the pad must be an id that no prompt starts with."""
         starts = {ids[0] for ids in encoded if ids}
-        self.pad_id = next(i for i in (self.pad_id, *range(self.vocabulary)) if i not in starts)
+        self.pad_id = next(i for i in (self.pad_id, *range(self.vocabulary)) if i not in starts and i < self.vocabulary)
 
     def complete(
         self, encoded: Sequence[Sequence[int]], rng: np.random.Generator | None
@@ -107,12 +116,15 @@ class LanguageModel:
         draft = folder.with_name(f".{folder.name}.draft")
         shutil.rmtree(draft, ignore_errors=True)
         try:
-            (copy.deepcopy(self.network).merge_and_unload() if self._has_adapters else self.network).save_pretrained(
-                draft
-            )
+            network = self.network
+            if self._has_adapters:  # in bfloat16, much of what they add would be rounded away
+                network = copy.deepcopy(network).to("cpu", torch.float32).merge_and_unload()
+            network.save_pretrained(draft)
             self.tokenizer.save_pretrained(draft)
             folder.mkdir(exist_ok=True)
             for file in draft.iterdir():
+                if file.is_dir():
+                    shutil.rmtree(folder / file.name, ignore_errors=True)
                 file.replace(folder / file.name)
         finally:
             shutil.rmtree(draft, ignore_errors=True)

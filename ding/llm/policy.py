@@ -15,7 +15,7 @@ from ding.llm.function_registry import get_advantage_estimator, get_policy_loss_
 from ding.llm.loss import Example, averaged_over, grpo_loss, used_width
 from ding.llm.model import LanguageModel, Prompt
 from ding.utils import ranks
-from ding.utils.errors import RunError
+from ding.utils.errors import InputError, RunError
 from ding.utils.files import PathLike, user_path
 from ding.utils.registry import POLICY_REGISTRY
 from ding.utils.state import Parts
@@ -53,6 +53,8 @@ class GRPOPolicy:
 
     def generate(self, prompts: Sequence[Prompt]) -> list[str]:
         """The greedy completion of each prompt, be it plain text or a list of chat messages."""
+        if isinstance(prompts, str) or not prompts:
+            raise InputError(f"prompts must be a list of one or more prompts, not {prompts!r:.60}.")
         encoded = [self.language_model.encode(prompt) for prompt in prompts]
         self.language_model.keep_padding_apart(encoded)
         return self.language_model.complete(encoded, None)[2]

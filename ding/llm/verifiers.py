@@ -110,6 +110,7 @@ class Function(Verifier[FunctionConfig]):
         named: dict[str, Any] = {name: [row.columns.get(name) for row in rows] for name in self._columns}
         if "completions" in list(parameters)[:1] or "prompts" in list(parameters)[1:]:
             first, named = [], named | {"prompts": prompts, "completions": completions}
+        named = {name: value for name, value in named.items() if name not in list(parameters)[: len(first)]}
         return function(*first, **{name: value for name, value in named.items() if takes_all or name in parameters})
 
 

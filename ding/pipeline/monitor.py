@@ -2,7 +2,7 @@
 
 import math
 import time
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, nullcontext, suppress
 from typing import Any, Self
 
 import numpy as np
@@ -34,7 +34,8 @@ class Monitor:
         self._evaluations: list[dict[str, Any]] = []
         self._returns: list[float] = []  # of the latest evaluation
         self._next_evaluation, self._next_log, self._executor = 0, job.config.log_freq, "eager"
-        self._state = Fields(self, "_evaluations", "_returns", "_next_evaluation", "_next_log", "_executor")
+        self._summary: dict[str, object] = {}  # of its diagnostics
+        self._state = Fields(self, "_evaluations", "_returns", "_summary", "_next_evaluation", "_next_log", "_executor")
         self._best, self._resumed_from, self.solved = -math.inf, 0, False
         self._saved_at: int | None = None  # in updates
         self._save_ended, self._save_took = time.monotonic(), 0.0
@@ -125,10 +126,11 @@ class Monitor:
         job, clock = self._job, self._clock
         self._records.require_finite()
         self._lap("log")
-        with self._signals.promptly():
+        with self._signals.promptly() if ranks.place.size == 1 else nullcontext():  # other ranks wait for an answer
             self._returns = job.evaluate()
         mean, self._unsaved = float(np.mean(self._returns)), True
         diagnosis = job.diagnostics(self._window) if job.diagnostics else {}
+        self._summary = job.diagnostics.summary() if job.diagnostics else {}
         seconds = sum(self._runtime.timer.seconds.values())
         self._evaluations.append({**vars(clock), "seconds": seconds, "return": mean, **diagnosis})
         self._records.write("evaluator", spread(self._returns))
@@ -171,16 +173,18 @@ class Monitor:
         with suppress(RunError, OSError):  # the error on its way out matters more
             if self._between_rounds or self._job.source.waiting:
                 self._save()
-                logger.info("Saved the run after %d updates, in %s. --resume goes on.", self._saved_at, self.folder)
+                logger.info(
+                    "Saved the run after %d updates. To go on: --resume --exp-name %s", self._saved_at, self.folder
+                )
             elif self._clock.train_iter != self._saved_at:
                 self._checkpoints.save_policy("ckpt_failed")
                 logger.info("Saved the policy as it was at the failure, in %s.", self.folder)
 
     def _write_history(self) -> None:
-        runtime, diagnostics = self._runtime, self._job.diagnostics
+        runtime = self._runtime
         run = {"seed": runtime.seed, "main_config": self._job.pair[0], "create_config": self._job.pair[1]}
         measured = {"evaluations": self._evaluations, "seconds": runtime.timer.seconds}
-        write_json(self.folder / "history.json", run | measured | (diagnostics.summary() if diagnostics else {}))
+        write_json(self.folder / "history.json", run | measured | self._summary)
 
     def _finish(self) -> None:
         clock = self._clock

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ding.config.files import dotted
+from ding.config.files import absence_matters, dotted
 from ding.report.statistics import Estimate, estimate
 from ding.utils.errors import InputError, describe
 from ding.utils.files import PathLike, require_known_version, user_path
@@ -83,7 +83,7 @@ def differing_keys(groups: Sequence[Group]) -> list[str]:
     """Those with two values among the groups that have them, types first."""
     keys = dict.fromkeys(key for group in groups for key in group.settings)
     values = {
-        key: {repr(g.settings.get(key)) for g in groups if key in g.settings or key.endswith(".type")} for key in keys
+        key: {repr(g.settings.get(key)) for g in groups if key in g.settings or absence_matters(key)} for key in keys
     }
     return sorted((key for key in keys if len(values[key]) > 1), key=lambda key: not key.endswith(".type"))
 

@@ -9,6 +9,7 @@ import torch
 
 from ding.utils.errors import DamagedFile, InputError, RunError, describe
 from ding.utils.files import PathLike, atomic_write, existing_file, require_known_version
+from ding.utils.memory import require_room_to_unpack
 from ding.utils.state import Parts, is_finite
 
 FORMAT_VERSION = 1
@@ -34,9 +35,12 @@ def read_checkpoint(path: PathLike, holding: str = "model", kind: str = "policy"
     try:
         if zipfile.is_zipfile(file):
             with zipfile.ZipFile(file) as archive:  # torch writes checksums, but does not read them
+                require_room_to_unpack(archive, str(file))
                 if (altered := archive.testzip()) is not None:
                     raise zipfile.BadZipFile(f"{altered} fails its checksum")
         content = torch.load(file, map_location="cpu", weights_only=True)
+    except InputError:
+        raise
     except Exception as error:  # zip and pickle raise a dozen kinds on a file that was cut or altered
         raise DamagedFile(f"{file} is damaged, cut short or no checkpoint ({describe(error)[:120]}).") from error
     if isinstance(content, dict):

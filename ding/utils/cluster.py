@@ -2,9 +2,11 @@
 
 import logging
 import os
+import signal
 import socket
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
@@ -42,6 +44,8 @@ def ray_session(address: str | None) -> Iterator[Any]:
                     variables["RAY_AUTH_TOKEN_PATH"] = str(Path(home, ".ray", "auth_token"))  # where Ray will make one
                 starting.enter_context(_environment({"HOME": home}))
             stack.callback(ray.shutdown)
+            if threading.current_thread() is threading.main_thread():  # Ray's handler would exit without saving
+                starting.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
             try:
                 ray.init(
                     address or "local",

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from typing import Any, TypeVar
 
 import torch
@@ -13,6 +14,7 @@ from torch import Tensor
 from ding.utils.log import logger
 
 T = TypeVar("T")
+_PATIENCE = timedelta(days=1)  # the others wait while rank 0 evaluates. One that dies is noticed at once.
 
 
 @dataclass
@@ -40,7 +42,7 @@ def joined(wanted: bool, cuda: bool) -> Iterator[None]:
     if ours := not dist.is_initialized():
         if on_gpu := cuda and torch.cuda.is_available():
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
-        dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo")
+        dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=_PATIENCE)
     level = logger.level
     place.rank, place.size = dist.get_rank(), dist.get_world_size()
     logger.setLevel("ERROR" if place.rank else level)

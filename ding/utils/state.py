@@ -74,4 +74,5 @@ def _require_same_layout(found: Any, wanted: Any, name: str) -> None:
 
 
 def is_finite(state: Any) -> bool:
-    return all(bool(torch.isfinite(leaf).all()) for leaf in tree_leaves(state) if isinstance(leaf, Tensor))
+    """Minus infinity passes, since masks hold it. A weight never gets there without its optimiser's state going too."""
+    return all(bool((leaf < torch.inf).all()) for leaf in tree_leaves(state) if isinstance(leaf, Tensor))

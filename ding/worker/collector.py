@@ -8,6 +8,7 @@ import numpy as np
 
 from ding.envs.manager import EnvManager
 from ding.envs.vector import EnvFailure
+from ding.utils.errors import RunError
 from ding.utils.log import logger
 from ding.utils.state import Fields
 from ding.utils.timer import Timer
@@ -53,7 +54,7 @@ class Collector:
 
     def step(self) -> Columns:
         """One step of every env, [env, ...]."""
-        self.decision = self.decision or self._actor(self.envs.obs, **self.memory)
+        self.decision = self.decision or self._decide()
         self._lap("act")
         try:
             step, self.decision = self.decision | self.envs.step(self.decision["action"]), {}
@@ -90,6 +91,12 @@ class Collector:
         self._own.load_state_dict(state)
         self._actions.extend(state["actions"])
         self._catch_up(np.zeros(self.envs.count, bool))
+
+    def _decide(self) -> Columns:
+        decision = self._actor(self.envs.obs, **self.memory)
+        if (action := decision["action"]).dtype.kind == "f" and np.count_nonzero(np.isfinite(action)) < action.size:
+            raise RunError(f"The policy chose a NaN or infinite action for the env {self.envs.name}.")
+        return decision
 
     def _finish(self, mask: np.ndarray) -> None:
         for env in mask.nonzero()[0].tolist():

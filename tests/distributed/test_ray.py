@@ -1,5 +1,6 @@
 """On one embedded Ray, which keeps to the loopback interface."""
 
+import signal
 import socket
 import sys
 from pathlib import Path
@@ -43,6 +44,7 @@ class TestEmbedded:
     def cluster():
         with ray_session(None) as ray:
             assert ray.util.get_node_ip_address() == "127.0.0.1"
+            assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL  # so a run may hold it back, and save
             yield
 
     def test_collectors_train_a_policy_with_memory(self):

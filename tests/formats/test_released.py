@@ -30,8 +30,8 @@ def test_demonstrations(name, expected):
 @pytest.mark.parametrize("name", [*RUNS, "llm"])
 def test_checkpoints_evaluate_act_and_resume(name, expected, caplog):
     (checkpoint,), before = Path(name, "ckpt").glob("iteration_*"), result(name)
-    assert entry.eval(checkpoint) == pytest.approx(before["eval_value"], abs=1e-3)
-    config = read_config(checkpoint)
+    assert entry.eval(read_config(checkpoint, trust=True)) == pytest.approx(before["eval_value"], abs=1e-3)
+    config = read_config(checkpoint, trust=True)
     config[0].policy.learn.resume_training = True
     train = entry.serial_pipeline_llm if name == "llm" else entry.serial_pipeline
     if name != "llm":

@@ -7,6 +7,7 @@ from typing import get_args
 import numpy as np
 import pytest
 import torch
+from transformers import AutoConfig, AutoModelForCausalLM
 
 from ding.accel.runtime import Runtime
 from ding.llm import DrGRPOConfig, GRPOConfig, function_registry
@@ -173,3 +174,20 @@ def test_there_is_a_second_copy_only_for_full_weights_with_a_kl_term():
         return LanguageModel(GRPOConfig(**settings), torch.device("cpu"), llama(), tokenizer())._frozen is not None
 
     assert [copies(), copies(beta=0), copies(lora_rank=2)] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("kind", "sizes"),
+    [
+        ("mamba", dict(state_size=4)),
+        ("qwen3_5_text", dict(head_dim=8, intermediate_size=16, layer_types=["linear_attention", "full_attention"])),
+    ],
+)
+def test_recurrent_layers_sample_what_they_are_trained_on(kind, sizes):
+    torch.manual_seed(0)
+    config = AutoConfig.for_model(kind, vocab_size=10, hidden_size=16, num_hidden_layers=2, **sizes)
+    model, prompts = AutoModelForCausalLM.from_config(config), torch.tensor([[5, 6, 7, 8, 9]] * 12)
+    found = sample(model, prompts, GRPOConfig(max_completion_length=3), PAD, [END], np.random.default_rng(0))
+    logps = token_logps(model, prompts, found.ids, PAD, 1)
+    logps.sum().backward()
+    torch.testing.assert_close(logps[found.mask], found.logps[found.mask], atol=1e-4, rtol=1e-4)

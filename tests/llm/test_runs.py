@@ -164,3 +164,14 @@ def test_it_learns_on_a_gpu_in_bfloat16_with_gradient_checkpointing():
     policy = serial_pipeline_llm(config(settings={"max_train_iter": 120, "policy.cuda": True}))
     assert policy.model.recomputes_layers
     assert result()["eval_value"] > 0.9
+
+
+def test_generate_uses_the_runs_template_and_a_model_with_old_adapters_is_refused():
+    network, words = llama(), tokenizer()
+    words.add_special_tokens({"pad_token": "[NEW]"})  # which the model has no embedding for
+    settings = config(settings=LORA | {"env.chat": True, "max_train_iter": 1})
+    policy = serial_pipeline_llm(settings, model=network, tokenizer=words)
+    assert policy.language_model.encode("1 2") == policy.language_model.encode([dict(role="user", content="1 2")])
+    with pytest.raises(InputError, match="adapters of an earlier run"):
+        serial_pipeline_llm(settings, model=network, tokenizer=words)
+    assert serial_pipeline_llm(settings, model=policy.model, tokenizer=words).model is policy.model

@@ -7,6 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -171,3 +172,25 @@ def test_a_new_learning_rate_is_taken_and_said(caplog):
         weights(serial_pipeline(changed(config, {"policy.learn.learning_rate": 0}), max_env_step=64)), first
     )
     assert "policy.learn.learning_rate was 0.001, and is now 0" in caplog.text
+
+
+class Greedy(gym.ActionWrapper):
+    def action(self, action):
+        action *= 0.5
+        return action
+
+
+def test_an_env_that_changes_its_action_in_place_changes_nothing_stored(caplog):
+    config = pair("sac", "Line-v0", {"env.wrappers": [Greedy], **RESUME}, continuous=True)
+    for steps in (32, 64):
+        serial_pipeline(config, max_env_step=steps)
+    assert torch.load("run/ckpt/replay_8_64.pt")["replay"]["columns"]["action"].abs().max() > 0.6
+    assert "not repeatable" not in caplog.text
+
+
+def test_resuming_a_finished_run_keeps_its_history_and_names_a_new_env_argument(caplog):
+    config = pair("dqn", "Line-v0", {"reward_model": section("rnd"), "max_env_step": 64, **RESUME})
+    serial_pipeline(config)
+    serial_pipeline(changed(config, {"env.env_kwargs.reward_scale": 2}))
+    assert json.loads(Path("run/history.json").read_text())["scores"]["rnd"]["agent"]
+    assert "env.env_kwargs.reward_scale was None, and is now 2" in caplog.text

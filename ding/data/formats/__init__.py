@@ -1,5 +1,6 @@
 """Demonstration files. The layout is told from the content; docs/demonstrations.md describes each."""
 
+import zipfile
 from pathlib import Path
 
 from ding.data.demos import Demos, summary
@@ -7,6 +8,7 @@ from ding.data.formats import di_engine, hdf5, npz, pickled, table
 from ding.utils.errors import InputError, describe
 from ding.utils.files import PathLike, atomic_write, existing_file, user_path
 from ding.utils.log import logger
+from ding.utils.memory import require_room_to_unpack
 
 _IN_A_FOLDER = ("data/main_data.hdf5", "main_data.hdf5", "expert_data.pkl")
 
@@ -37,6 +39,8 @@ def _read(file: Path, trust_pickle: bool) -> tuple[str, Demos]:
     if not magic:
         raise InputError("It is empty.")
     if magic.startswith(b"PK"):
+        with zipfile.ZipFile(file) as archive:
+            require_room_to_unpack(archive, "Unpacked and checked, it", copies=2)
         return npz.read(file)
     if magic.startswith(b"\x89HDF"):
         return hdf5.read(file)

@@ -11,6 +11,7 @@ from ding.data.demos import Demos
 from ding.data.formats.episodes import from_episodes, no_actions
 from ding.utils.errors import InputError
 from ding.utils.files import require_known_version
+from ding.utils.memory import require_room
 from ding.utils.observations import as_records
 
 FORMAT_VERSION = 1
@@ -47,6 +48,9 @@ def write(demos: Demos, stream: BinaryIO) -> None:
 
 def read(file: Path) -> tuple[str, Demos]:
     with _h5py().File(file, "r") as root:
+        sizes: list[int] = []
+        root.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0)))
+        require_room(2 * sum(sizes), "Unpacked and checked, it")
         if "obs" in root:
             require_known_version(int(root.attrs.get("format_version", 1)), FORMAT_VERSION, "It")
             columns = _columns(root, {"terminated": "done"}) | _columns(root, {name: name for name in _OURS})
