@@ -19,7 +19,7 @@ import numpy as np
 
 from benchmarks.peers import ROOT, keep_to_one_core, measured, row
 
-TARGET, EPISODES, PATIENCE_SECONDS = -200, 20, 300
+TARGET, EPISODES, PATIENCE_SECONDS = -200, 20, 240
 
 
 def run_ding(demos: str, seed: int) -> float:

@@ -155,7 +155,7 @@ def _board(cells: Sequence[Cell]) -> Iterator[Callable[[], None]]:
     """A live table on a terminal. Elsewhere, a line for each change, and the table at the end."""
     console, drawn = Console(stderr=True, width=None if sys.stderr.isatty() else 200), 0.0
     seen: dict[str, str] = {}
-    live = Live(console=console, auto_refresh=False, redirect_stdout=False, redirect_stderr=False)
+    live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False)
 
     def show() -> None:
         nonlocal drawn
@@ -168,11 +168,12 @@ def _board(cells: Sequence[Cell]) -> Iterator[Callable[[], None]]:
             drawn = time.monotonic()
             live.update(_table(cells), refresh=True)
 
-    with live:
-        try:
-            yield show
-        finally:
-            live.update(_table(cells))
+    live.start()
+    try:
+        yield show
+    finally:
+        live.stop()
+        console.print(_table(cells))
 
 
 def _table(cells: Sequence[Cell]) -> Table:

@@ -108,6 +108,7 @@ def _final(groups: Sequence[Group]) -> Figure:
     tasks = _by_task(groups)
     figure, panels = _panels(len(tasks), 1, 1.1 + 0.45 * max(map(len, tasks.values())))
     for (task, members), (axes,) in zip(tasks.items(), panels, strict=True):
+        axes.use_sticky_edges = False
         for place, (index, group) in enumerate(members):
             found, seeds = group.final, [run.evaluations[-1]["return"] for run in group.runs]
             axes.barh(place, found.high - found.low, 0.5, found.low, color=_colour(index), alpha=0.3)
@@ -115,7 +116,6 @@ def _final(groups: Sequence[Group]) -> Figure:
             axes.plot(seeds, [place] * len(seeds), ".", color=_colour(index))
         for level in _experts(members):
             axes.axvline(level, color="#333", linestyle="--", linewidth=1)
-        axes.use_sticky_edges = False
         axes.set_yticks(range(len(members)), [_wrapped(group.label) for _, group in members])
         axes.set(
             xlabel="Return (dashed: the expert)" if _experts(members) else "Return", ylim=(len(members) - 0.5, -0.5)

@@ -5,9 +5,10 @@ from pathlib import Path
 import pytest
 from torch import nn
 
-from ding.config.files import as_source
+from ding.config.files import as_source, load_pair
 from ding.entry import serial_pipeline
-from ding.entry.experiment import bind_experiment
+from ding.entry.experiment import bind_experiment, is_language_model
+from ding.entry.language import bind_language
 from ding.entry.reference import render
 from ding.utils import POLICY_REGISTRY, InputError
 from tests.helpers import AGENTS, ROOT, pair
@@ -70,7 +71,7 @@ def test_bad_input_is_named_and_writes_nothing(key, value, message):
 
 
 def test_an_unknown_type_lists_those_we_have():
-    with pytest.raises(InputError, match=r"policy.type is 'a3c'.*bc, ddpg, discrete_sac, dqn, ppo"):
+    with pytest.raises(InputError, match=r"policy.type is 'a3c'.*bc, ddpg, discrete_sac, dqn, drgrpo"):
         bind_experiment(pair("a3c"))
 
 
@@ -102,7 +103,8 @@ def test_the_saved_config_binds_to_the_same_settings(name):
 )
 def test_shipped_configs_bind_without_a_warning_and_hold_a_budget(path, caplog):
     Path("expert.npz").touch()
-    run = bind_experiment(path).run
+    given = load_pair(path)
+    run = (bind_language if is_language_model(given[1]) else bind_experiment)(given).run
     assert min(run.max_env_step, run.max_train_iter) <= 10_000_000
     assert not caplog.text
 

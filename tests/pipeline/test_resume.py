@@ -150,8 +150,8 @@ def test_an_env_that_does_not_repeat_starts_a_new_episode_and_no_return_spans_th
     ("settings", "seed", "message"),
     [
         ({"policy.model.encoder_hidden_size_list": [9]}, 0, r"encoder_hidden_size_list was \[32\], and is now \[9\]"),
-        ({"env.collector_env_num": 4, "policy.priority": True}, 0, "(?s)collector_env_num was 2.*priority was False"),
-        ({"reward_model.hidden_size_list": [9]}, 0, r"has shape.*reward_model.hidden_size_list was \[64"),
+        ({"env.collector_env_num": 4, "policy.priority": True}, 0, "(?s)priority was False.*collector_env_num was 2"),
+        ({"reward_model.hidden_size_list": [9]}, 0, r"no place for.*reward_model.hidden_size_list was \[64"),
         ({"reward_model": None}, 0, "reward_model.type was 'rnd'"),
         ({}, 1, "seed was 0, and is now 1"),
     ],
