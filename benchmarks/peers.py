@@ -8,8 +8,6 @@ import venv
 from pathlib import Path
 from typing import Any
 
-import click
-
 ROOT = Path(__file__).parents[1]
 PEERS = {
     "sb3": ["stable-baselines3==2.9.*"],
@@ -39,7 +37,7 @@ def measured(side: str, module: str, *arguments: object, **variables: str) -> di
     quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "WANDB_MODE": "disabled"}
     done = subprocess.run(command, cwd=ROOT, env=os.environ | quiet | variables, capture_output=True, text=True)
     if done.returncode:
-        raise click.ClickException(f"{side} failed on {arguments}:\n{done.stderr[-3000:]}")
+        raise SystemExit(f"{side} failed on {arguments}:\n{done.stderr[-3000:]}")
     return json.loads(done.stdout.splitlines()[-1])
 
 

@@ -3,7 +3,7 @@
 python -m benchmarks.versus_imitation FILE
 
 FILE is that library's public Pendulum demonstrations. Each side is judged on the same 20 episodes, and its time runs
-from after its imports. Ours includes all evaluation, and theirs none.
+from after its imports. Ours includes all evaluation, and theirs none. A run that has not got there in 120 s shows as inf.
 """
 
 import json
@@ -19,7 +19,7 @@ import numpy as np
 
 from benchmarks.peers import ROOT, keep_to_one_core, measured, row
 
-TARGET, EPISODES, PATIENCE_SECONDS = -200, 20, 240
+TARGET, EPISODES, PATIENCE_SECONDS = -200, 20, 120
 
 
 def run_ding(demos: str, seed: int) -> float:
