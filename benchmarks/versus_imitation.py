@@ -3,7 +3,8 @@
 python -m benchmarks.versus_imitation FILE
 
 FILE is that library's public Pendulum demonstrations. Each side is judged on the same 20 episodes, and its time runs
-from after its imports. Ours includes all evaluation, and theirs none. A run that has not got there in 120 s shows as inf.
+from after its imports. Ours includes all evaluation, and theirs none.
+A run that has not got there in 120 s shows as inf.
 """
 
 import json
