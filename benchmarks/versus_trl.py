@@ -99,6 +99,6 @@ if __name__ == "__main__" and sys.argv[1:]:
     print(json.dumps({"speed": (STEPS - 1) / (moments[-1] - moments[1]), "megabytes": peak, **found}))
 elif __name__ == "__main__":
     row("Side", "Steps/s", "Peak MB", *(f"Loss, {name}" for name in LOSSES), header=True)
-    for side in ("ding", "trl") * 2:
+    for side in ("ding", "trl"):
         run = measured(side, "benchmarks.versus_trl")
         row(side, f"{run['speed']:.3f}", f"{run['megabytes']:.0f}", *(f"{run[name]:.6f}" for name in LOSSES))

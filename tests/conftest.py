@@ -11,7 +11,9 @@ torch.set_num_threads(1)
 
 @pytest.fixture(scope="session", autouse=True)
 def export_cache(tmp_path_factory):
-    os.environ["DING_CACHE_DIR"] = str(tmp_path_factory.mktemp("exports"))
+    """Empty at the start, and shared by the processes of one run of the tests."""
+    own = tmp_path_factory.getbasetemp()
+    os.environ["DING_CACHE_DIR"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "exports")
 
 
 @pytest.fixture(autouse=True)

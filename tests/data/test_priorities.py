@@ -128,7 +128,7 @@ def test_stacked_frames_are_kept_once_and_drawn_unchanged(shape):
     )
     for t in range(0, 30, 3):
         for replay in (plain, shared):
-            replay.add({"obs": obs[t : t + 3], "next_obs": obs[t + 1 : t + 4]})
+            replay.add({"obs": obs[t : t + 3], "next_obs": obs[t + 1 : t + 4], "first": np.zeros((3, 2), bool)})
         torch.testing.assert_close(list(shared.draws()), list(plain.draws()), atol=0, rtol=0)
     kept = {id(frame) for name in ("obs", "next_obs") for frame in shared._flat[name].flat}
     assert len(kept) == 2 * (7 + (4 if 4 in shape else 1))

@@ -108,7 +108,7 @@ def test_the_actor_is_delayed_in_td3_alone(name, actor_steps):
         pair(name, settings={"policy.learn.update_per_collect": 3}, continuous=True), max_train_iter=12
     )
     for optimizer, steps in ((policy.critic_optimizer, 12), (policy.actor_optimizer, actor_steps)):
-        assert optimizer.weight.item() == pytest.approx(sum(0.9**step for step in range(steps)))
+        assert optimizer.steps == steps
 
 
 @pytest.mark.parametrize("recompute", [False, True])

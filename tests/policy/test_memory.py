@@ -138,7 +138,7 @@ def test_only_the_env_whose_episode_ended_forgets():
             "next_state": state + 1,
         }
 
-    steps = Collector(EnvManager(envs, "Counter", lambda *_: 0), count).collect(7)
+    steps = Collector(EnvManager(lambda: envs, "Counter", lambda *_: 0), count).collect(7)
     assert steps["had"].T.tolist() == [[0, 1, 2, 0, 1, 2, 0], [0, 1, 2, 3, 4, 0, 1]]
     assert np.array_equal(steps["paid"], steps["had"] > 0)
     assert steps["env_reward"].all()

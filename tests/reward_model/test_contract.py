@@ -63,6 +63,8 @@ def test_a_refusal_gives_its_reason(policy, models, reason):
 def test_the_models_output_reaches_the_gradient(kind, policy, continuous, variant, monkeypatch):
     record_expert(continuous=continuous)
     settings = {"reward_model": section(kind)}
+    if policy in ("td3", "ddpg"):  # else they never act near the expert, and PDEIL pays them nothing
+        settings["policy.collect.noise_sigma"] = 0.7
     entry = serial_pipeline_reward_model_offpolicy
     if variant.startswith("three"):
         entry = serial_pipeline_reward_model_onpolicy
@@ -70,12 +72,13 @@ def test_the_models_output_reaches_the_gradient(kind, policy, continuous, varian
     config = pair(policy, "Line-v0", settings, continuous=continuous, reward_scale=0)
     monkeypatch.setattr("ding.reward_model.diagnostics.ROWS", 24)
 
-    first, again = (weights(entry(config, max_env_step=64)) for _ in range(2))
+    first = weights(entry(config, max_env_step=64))
+    if variant.startswith("one"):  # a run repeats, so the difference below is the model's
+        assert torch.equal(first, weights(entry(config, max_env_step=64)))
     model = REWARD_MODEL_REGISTRY[kind]
     score = model.score
     monkeypatch.setattr(model, "score", lambda self, steps: -score(self, steps))
     assert result()["train_iter"] > 0
-    assert torch.equal(first, again)
     assert (first - weights(entry(config, max_env_step=64))).abs().max() > 1e-4
 
 

@@ -63,8 +63,8 @@ def test_the_second_critics_return_runs_on_past_an_episodes_end():
     settings = {"policy.collect.discount_factor": 0.5, "policy.collect.gae_lambda": 1, "policy.learn.value_norm": False}
     settings |= {"policy.learn.adv_norm": False, "reward_model": section("rnd", intrinsic_reward_type="new")}
     policy, _ = built("ppo", settings=settings)
-    for critic in (policy.network.critic_head, policy.second["critic"]):
-        critic[-1].weight.data.zero_(), critic[-1].bias.data.fill_(8)
+    for last in (policy.network.critic_head[-1], policy.second["critic"][-2]):
+        last.weight.data.zero_(), last.bias.data.fill_(8)
     obs, ones, ends = (
         torch.arange(3.0).view(3, 1, 1).repeat(1, 1, 2),
         torch.ones(3, 1),
