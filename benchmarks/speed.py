@@ -38,7 +38,7 @@ def median(runs: list[dict[str, Any]], name: str) -> float:
 def main(workloads: tuple[str, ...], repeats: int, peer_share: float, only: tuple[str, ...], cuda: bool) -> None:
     keep_to_one_core()
     device, ours = "cuda" if cuda else "cpu", {}
-    row("Workload", "Side", "Steps/s", "ding's over it", "Updates a step", "Peak MB", header=True)
+    row("Workload", "Side", "Steps/s", "ding's updates a second, over its", "Updates a step", "Peak MB", header=True)
     for workload in workloads or STEPS:
         sides = [side for side in SIDES[workload] if side == "ding" or side in (only or SIDES[workload])]
         measured("ding", "benchmarks.workloads", workload, 1024 * (1 + (workload == "ppo")), device)  # fills the cache
@@ -49,7 +49,8 @@ def main(workloads: tuple[str, ...], repeats: int, peer_share: float, only: tupl
         ours[workload] = sorted(runs["ding"], key=lambda run: run["speed"])[repeats // 2]
         for side, found in runs.items():
             speed, work = median(found, "speed"), found[0]["updates"] / found[0]["steps"]
-            ratio = median(runs["ding"], "speed") / speed
+            own_work = runs["ding"][0]["updates"] / runs["ding"][0]["steps"]  # our warm-up makes no updates
+            ratio = median(runs["ding"], "speed") * own_work / (speed * work)
             row(workload, side, f"{speed:,.0f}", f"{ratio:.2f}", f"{work:.2f}", f"{median(found, 'megabytes'):.0f}")
 
     print()

@@ -48,8 +48,10 @@ def test_a_trace_leaves_no_mark_and_replays_in_place():
     start = layer.weight.clone()
     trace = record(step, X)
     assert torch.equal(layer.weight, start)
-    assert optimizer.weight == 0
-    trace.module(*trace.arguments)
+    assert optimizer.steps == 0
+    results = trace.module(*trace.arguments)
+    for function, operands in trace.finishes:
+        function(*results[operands])
     torch.testing.assert_close(layer.weight, start - 0.1)  # Adam's first step is the learning rate
 
 
