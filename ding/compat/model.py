@@ -8,6 +8,7 @@ from gymnasium.spaces import Box, Discrete, flatdim
 from torch import Tensor, nn
 
 from ding.policy.base import OwnModel
+from ding.utils.cudnn import keep_weights_in_place
 from ding.utils.errors import InputError, describe
 from ding.utils.observations import children, image_shape, is_nested
 from ding.utils.types import Task
@@ -146,6 +147,8 @@ def adapt(module: Any, policy_type: str, task: Task, device: torch.device) -> Ow
     """Tries each network once, so that a broken contract is refused before the run starts."""
     if not isinstance(module, nn.Module):
         raise InputError(f"model must be a torch.nn.Module, not {module!r}.")
+    if device.type == "cuda":
+        keep_weights_in_place(module)
     features = torch.zeros(2, flatdim(task.observation_space), device=device)
     try:
         with torch.no_grad():

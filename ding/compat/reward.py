@@ -61,7 +61,8 @@ class _OwnState:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         try:
-            content = torch.load(io.BytesIO(state["file"].tobytes()), weights_only=True)
+            place = None if torch.cuda.is_available() else "cpu"
+            content = torch.load(io.BytesIO(state["file"].tobytes()), place, weights_only=True)
         except pickle.UnpicklingError as error:
             name = type(self._model).__name__
             logger.warning("%s starts anew: its state is more than plain data (%s).", name, describe(error)[:120])

@@ -1,5 +1,6 @@
 """The command line: `python -m ding.entry`, or `ding`. It imports nothing heavy until the flags are read."""
 
+import os
 import sys
 from contextlib import suppress
 from decimal import Decimal
@@ -58,6 +59,8 @@ def main(run_dirs: tuple[str, ...], **options: Any) -> None:
     """
     if "" not in sys.path:
         sys.path.append("")  # the `ding` script finds modules in the current folder, as `python -m` does
+    # Else a config that calls `torch.cuda.is_available()` would keep the runs that are forked from here off the GPU.
+    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
     from ding.utils.errors import InputError, RunError
 
     try:

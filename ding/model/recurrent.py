@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import linear
 
 from ding.model.layers import Layers
+from ding.utils.cudnn import without_cudnn
 
 
 class LSTM(nn.Module):
@@ -34,7 +35,8 @@ class LSTM(nn.Module):
             hidden = out.sigmoid() * cell.tanh()
             return hidden[None], torch.cat([hidden, cell], -1)
         start, weights = (hidden[None].contiguous(), cell[None].contiguous()), (self.weight_ih, self.weight_hh)
-        outputs, hidden, cell = torch.lstm(inputs, start, weights, False, 1, 0.0, True, False, False)
+        with without_cudnn():
+            outputs, hidden, cell = torch.lstm(inputs, start, weights, False, 1, 0.0, True, False, False)
         return outputs, torch.cat([hidden[0], cell[0]], -1)
 
 
