@@ -1,6 +1,7 @@
 """Parameters as views of one flat buffer, so that an optimiser or a target update is a handful of ops."""
 
 import copy
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
 from functools import partial
@@ -38,9 +39,15 @@ class FlatOptimizer(ABC):
         self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
         self.flat = flatten(self.parameters)
         self.max_norm, self.max_value, self.weight_decay = max_norm, max_value, weight_decay
+        self._first_rate = learning_rate
         self.learning_rate = self.flat.new_full((), learning_rate)
         self.total = torch.zeros_like(self.flat)  # a decayed sum of gradients
         self.steps = self.flat.new_zeros(())
+        self._viewed: tuple[Tensor | None, Any] = None, None  # the latest gradient, and its NumPy view
+
+    def scale_rate(self, share: float) -> None:
+        """Set the learning rate to that share of the one it was made with."""
+        self.learning_rate.fill_(share * self._first_rate)
 
     def step(self, loss: Tensor) -> None:
         """Descend `loss` in this optimiser's parameters, and in no others. Several learners average their gradients."""
@@ -48,15 +55,25 @@ class FlatOptimizer(ABC):
         gradient = ranks.average(torch.cat([part.reshape(-1) for part in parts]))
         if self.max_value is not None:
             gradient = gradient.clamp(-self.max_value, self.max_value)
-        excess = []
-        if self.max_norm is not None:
-            excess = [((gradient.dot(gradient).sqrt() + 1e-6) / self.max_norm).clamp(min=1.0)]
         self.steps.add_(1)
-        finish(self._descend, [self.flat], gradient, *excess)
+        finish(self._descend, [self.flat], gradient)
 
     @abstractmethod
-    def _descend(self, gradient: Tensor, excess: Tensor | None = None) -> None:
-        """The gradient is to be divided by `excess`, and may be written over."""
+    def _descend(self, gradient: Tensor) -> None:
+        """The gradient may be written over."""
+
+    def _clipped(self, gradient: Tensor) -> Tensor:
+        """Scaled in place, to a norm of at most `max_norm`."""
+        if self.max_norm is None:
+            return gradient
+        if not gradient.is_cpu:  # the host must not wait for the norm
+            return gradient.div_((gradient.norm() / self.max_norm).clamp(min=1.0))
+        if gradient is not self._viewed[0]:  # an export's is the same tensor each time
+            self._viewed = gradient, gradient.numpy()  # whose calls cost a third of torch's
+        values = self._viewed[1]
+        if (norm := math.sqrt(values.dot(values))) > self.max_norm:
+            values *= self.max_norm / norm
+        return gradient
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"total": self.total, "steps": self.steps}
@@ -73,8 +90,8 @@ class FlatSGD(FlatOptimizer):
         super().__init__(parameters, learning_rate, **options)
         self.momentum = momentum
 
-    def _descend(self, gradient: Tensor, excess: Tensor | None = None) -> None:
-        self.total.mul_(self.momentum).add_(gradient if excess is None else gradient / excess)
+    def _descend(self, gradient: Tensor) -> None:
+        self.total.mul_(self.momentum).add_(self._clipped(gradient))
         self.flat.sub_(self.total.add_(self.flat, alpha=self.weight_decay) * self.learning_rate)
 
 
@@ -85,10 +102,10 @@ class FlatAdam(FlatOptimizer):
         super().__init__(parameters, learning_rate, **options)
         self.squares = torch.zeros_like(self.flat)
 
-    def _descend(self, gradient: Tensor, excess: Tensor | None = None) -> None:
+    def _descend(self, gradient: Tensor) -> None:
         torch._fused_adam_(
             [self.flat],
-            [gradient],
+            [self._clipped(gradient)],
             [self.total],
             [self.squares],
             [],
@@ -100,7 +117,6 @@ class FlatAdam(FlatOptimizer):
             eps=1e-8,
             amsgrad=False,
             maximize=False,
-            grad_scale=excess,
         )
 
     def state_dict(self) -> dict[str, Tensor]:

@@ -1,6 +1,7 @@
 """Runs a trace in ONNX Runtime, on memory that it shares with torch."""
 
 import hashlib
+import math
 import os
 from contextlib import suppress
 from functools import partial
@@ -25,15 +26,20 @@ class OnnxRunner(Runner):
 
     def __init__(self, trace: Trace) -> None:
         self._trace = trace  # owns the memory that is bound below
-        self._session = _open_session(trace)
-        self._binding = self._session.io_binding()
+        session = _open_session(trace)
+        binding = session.io_binding()
         # New state lands in scratch space and is copied home, since a node may yet read the old state.
         state = [trace.arguments[index] for index in trace.written]
         results = self._results = [torch.empty(tensor.shape, dtype=tensor.dtype) for tensor in (*trace.results, *state)]
-        for port, tensor in zip(self._session.get_inputs(), trace.arguments, strict=True):
-            self._binding.bind_input(port.name, *_location(tensor))
-        for port, tensor in zip(self._session.get_outputs(), results, strict=True):
-            self._binding.bind_output(port.name, *_location(tensor))
+        for port, tensor in zip(session.get_inputs(), trace.arguments, strict=True):
+            binding.bind_input(port.name, *_location(tensor))
+        for port in session.get_outputs():
+            index, start = map(int, port.name.split("+"))
+            part = results[index].view(-1)[start : start + math.prod(port.shape)].view(port.shape)
+            binding.bind_output(port.name, *_location(part))
+        # Past its Python wrapper, and with options made once, a call is 5 microseconds shorter.
+        self._run_graph = partial(session._sess.run_with_iobinding, binding._iobinding, onnxruntime.RunOptions())
+        self._owners = session, binding
 
         # NumPy views of the same memory: a small copy costs a fifth of what it does in torch.
         arrays = [tensor.numpy() for tensor in results]
@@ -53,7 +59,7 @@ class OnnxRunner(Runner):
         return {name: array.copy() for name, array in self._outputs.items()}
 
     def scan(self, batches: Batch) -> Batch:
-        count = len(next(iter(batches.values())))
+        count = next(iter(batches.values())).shape[0]
         feeds = [(array, batches[name].numpy()) for name, array in self._inputs.items()]
         stacks = {name: np.empty((count, *array.shape), array.dtype) for name, array in self._outputs.items()}
         for index in range(count):
@@ -65,7 +71,7 @@ class OnnxRunner(Runner):
         return {name: torch.from_numpy(stack) for name, stack in stacks.items()}
 
     def _execute(self) -> None:
-        self._session.run_with_iobinding(self._binding)
+        self._run_graph()
         for state, new_state in self._moves:
             state[...] = new_state
         for finish in self._finishes:
@@ -80,6 +86,10 @@ def _open_session(trace: Trace) -> onnxruntime.InferenceSession:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
+    # The export is already fused and in order. These settings keep it so, and let its scratch memory be packed tightly.
+    options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.enable_mem_reuse = False
     with keeping_cpu_settings():  # a process's first session resets the handling of denormals
         return onnxruntime.InferenceSession(_cached_export(trace), options, providers=["CPUExecutionProvider"])
 
@@ -113,6 +123,6 @@ def _cache_key(trace: Trace) -> str:
         [(tensor.shape, tensor.dtype) for tensor in trace.arguments],
         trace.written,
         [torch.__version__, version("onnx"), version("onnxscript")],
-        Path(__file__).with_name("onnx_export.py").read_bytes(),
+        [path.read_bytes() for path in sorted(Path(__file__).parent.glob("onnx_*.py"))],
     )
     return hashlib.sha256(repr(facts).encode()).hexdigest()

@@ -1,6 +1,9 @@
 """The executors that need only torch: eager calls, and CUDA graphs."""
 
+import gc
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import ClassVar
 
 import numpy as np
@@ -47,7 +50,8 @@ class EagerRunner(Runner):
         self._function = function
 
     def run(self, batch: Batch) -> Batch:
-        return {name: tensor.detach() for name, tensor in self._function(batch).items()}
+        with torch.enable_grad():
+            return {name: tensor.detach() for name, tensor in self._function(batch).items()}
 
 
 class CudaGraphRunner(Runner):
@@ -63,7 +67,7 @@ class CudaGraphRunner(Runner):
             for _ in range(3):
                 trace.module(*(tensor.clone() for tensor in trace.arguments))
         torch.cuda.current_stream().wait_stream(side)
-        with torch.cuda.graph(self._graph):
+        with _undisturbed(), torch.cuda.graph(self._graph):
             self._results = trace.module(*trace.arguments)
             for function, operands in trace.finishes:
                 function(*self._results[operands])
@@ -74,3 +78,18 @@ class CudaGraphRunner(Runner):
             tensor.copy_(batch[name])
         self._graph.replay()
         return {name: tensor.clone() for name, tensor in self._outputs.items()}
+
+
+@contextmanager
+def _undisturbed() -> Iterator[None]:
+    """Keeps a capture apart from an earlier run's graphs, which the garbage collector frees when it likes.
+
+    Freeing one spoils a capture that is under way, and takes along any cuBLAS workspace that it shares.
+    """
+    gc.collect()
+    torch._C._cuda_clearCublasWorkspaces()
+    try:
+        with torch.cuda.stream(torch.cuda.current_stream()):  # which a failed capture does not put back
+            yield
+    finally:
+        torch._C._cuda_clearCublasWorkspaces()

@@ -76,6 +76,7 @@ class Step:
     """A function from tensors to tensors that may change tensors in place, run by the runtime's executor.
 
     The function must not branch on a tensor's value, draw random numbers, or read a Python number that changes.
+    It is called with gradients on, whatever the caller's mode.
     """
 
     def __init__(self, function: StepFunction, runtime: Runtime) -> None:

@@ -15,6 +15,7 @@ from torch import Tensor, fx
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
+from ding.utils.cudnn import without_cudnn
 from ding.utils.types import Batch
 
 StepFunction = Callable[[Batch], Batch]
@@ -61,7 +62,7 @@ def record(function: StepFunction, example: Batch) -> Trace:
     inputs = {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in example.items()}
     recorder = _Recorder()
     try:
-        with recorder:
+        with recorder, torch.enable_grad(), without_cudnn():  # a recorded convolution is free to use it again
             outputs = function(inputs)
         results, finishes = list(outputs.values()), []
         for finisher, operands in recorder.finishes:
@@ -104,7 +105,7 @@ class _Recorder(TorchDispatchMode):
         kwargs = kwargs or {}
         if op is aten._local_scalar_dense.default or torch.Tag.dynamic_output_shape in op.tags:
             raise CaptureError(f"it depends on a tensor's values in Python or in a shape ({op})")
-        if torch.Tag.nondeterministic_seeded in op.tags and not _drops_nothing(op, args):
+        if torch.Tag.nondeterministic_seeded in op.tags:
             raise CaptureError(f"it draws random numbers ({op}); noise must be an input")
         if op.namespace == "c10d":
             raise CaptureError("it averages gradients across processes")
@@ -168,13 +169,6 @@ class _Recorder(TorchDispatchMode):
     def undo(self) -> None:
         for tensor, original in reversed(list(zip(self.arguments, self._originals, strict=True))):
             tensor.detach().copy_(original)
-
-
-def _drops_nothing(op: Any, args: Any) -> bool:
-    """cuDNN's LSTM counts as random even where its dropout is 0."""
-    return any(
-        parameter.name == "dropout" and value == 0 for parameter, value in zip(op._schema.arguments, args, strict=False)
-    )
 
 
 def _storage(tensor: Tensor) -> int:

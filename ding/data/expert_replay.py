@@ -14,10 +14,8 @@ from ding.utils.types import Batch, Columns, RingPlan
 
 def expert_replay(demos: Demos, plan: RingPlan, rng: np.random.Generator, to_tensor: ToTensor) -> RingReplay:
     """All the demonstrations, drawn uniformly. An episode that was cut short counts as truncated."""
-    steps = as_steps(demos)
-    steps["truncated"] = steps["truncated"] | (np.append(steps["first"][1:], True) & ~steps["terminated"])
     replay = RingReplay(dataclasses.replace(plan, capacity=len(demos), priority=None), rng, to_tensor)
-    replay.add({name: column[:, None] for name, column in steps.items()})
+    replay.add({name: column[:, None] for name, column in as_steps(demos).items()})
     return replay
 
 

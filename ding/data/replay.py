@@ -97,7 +97,11 @@ class StoredSteps(ABC):
         """A rollout is replaced before it is drawn from again, so only a ring has state."""
 
     def sample(self, count: int) -> Batch:
-        return self._gather(self._rng.integers(len(self), size=count))
+        return self._gather(self._uniform(count))
+
+    def _uniform(self, count: int) -> np.ndarray:
+        """Steps' places. `rng.integers` takes twice as long, in checking its arguments."""
+        return (self._rng.random(count) * len(self)).astype(np.intp)
 
     def update_priorities(self, window: Batch, metrics: Batch) -> None:  # noqa: B027
         """Draws are uniform."""
@@ -112,6 +116,8 @@ class StoredSteps(ABC):
     def windows(self, starts: np.ndarray, length: int, lookback: int = 0) -> Batch:
         """A window that runs past the newest step goes on from the oldest: real steps, unlinked by `edge`."""
         assert self._buffer is not None
+        if length == 1 and not lookback:
+            return self._gather(starts[None]) | {"edge": self._to_tensor(np.ones((1, len(starts)), bool))}
         index = (starts + self._envs * np.arange(-lookback, length - lookback)[:, None]) % len(self)
         edge = index // self._envs == (self._buffer._idx - 1) % self._buffer.capacity
         edge[-1] = True
@@ -142,7 +148,7 @@ class RingReplay(StoredSteps):
 
     def draws(self) -> Iterator[Batch]:
         plan = self.plan
-        yield self.windows(self._rng.integers(len(self), size=plan.windows), plan.length, plan.lookback)
+        yield self.windows(self._uniform(plan.windows), plan.length, plan.lookback)
 
     def _capacity(self) -> int:
         return self.plan.capacity

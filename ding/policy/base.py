@@ -26,6 +26,7 @@ from ding.utils.state import Parts, Stateful
 from ding.utils.types import Batch, Columns, ReplayPlan, Task
 
 C = TypeVar("C", bound=PolicyConfig)
+_FOLDED = ("obs", "action", "reward", "next_obs", "terminated", "truncated", "edge", "weight")
 
 
 class OwnModel(NamedTuple):
@@ -132,9 +133,8 @@ class Policy(ABC, Generic[C]):
         return self.apply(batches)
 
     def apply(self, batches: Batch) -> Batch:
-        with torch.enable_grad():
-            metrics = self.run_updates(batches)
-        self.runtime.clock.train_iter += len(next(iter(batches.values())))
+        metrics = self.run_updates(batches)
+        self.runtime.clock.train_iter += next(iter(batches.values())).shape[0]
         return metrics
 
     def run_updates(self, batches: Batch) -> Batch:
@@ -153,14 +153,13 @@ class Policy(ABC, Generic[C]):
 
     def n_step_batches(self, window: Batch) -> Batch:
         """Each window as one transition of n steps, in minibatches: [K, batch_size, ...]."""
-        gamma = self.config.discount_factor
-        reward, discount, next_obs = fold_n_step(window["reward"], window["next_obs"], self.masks(window), gamma)
-        rows = dict(
-            obs=window["obs"][0], action=window["action"][0], reward=reward, discount=discount, next_obs=next_obs
-        )
-        if "weight" in window:
-            rows["weight"] = window["weight"][0]
-        return {name: column.reshape(-1, self.batch_size, *column.shape[1:]) for name, column in rows.items()}
+        on_host = window["reward"].is_cpu  # where NumPy does such small sums in a third of the time
+        steps: Any = {name: window[name].numpy() for name in _FOLDED if name in window} if on_host else window
+        folded = fold_n_step(steps["reward"], steps["next_obs"], self.masks(steps), self.config.discount_factor)
+        rows = dict(zip(("reward", "discount", "next_obs"), folded, strict=True))
+        rows |= {name: steps[name][0] for name in ("obs", "action", "weight") if name in steps}
+        batches = {name: column.reshape(-1, self.batch_size, *column.shape[1:]) for name, column in rows.items()}
+        return {name: torch.from_numpy(column) for name, column in batches.items()} if on_host else batches
 
     def priorities(self, error: Tensor, batch: Batch) -> Batch:
         """For `update` to return, from the TD errors of a batch whose draw had priorities."""
@@ -170,6 +169,12 @@ class Policy(ABC, Generic[C]):
         """With probability epsilon, a row of random values that swamps any Q-value."""
         draws = self.rng.random((count, 1 + self.actions.size))
         return 1e30 * draws[:, 1:] * (draws[:, :1] < epsilon)
+
+    def decay(self, span: int | None, *optimizers: FlatOptimizer) -> None:
+        """Let learning rates fall linearly over `span` updates, to a twentieth."""
+        if span is not None:
+            for optimizer in optimizers:
+                optimizer.scale_rate(max(1 - self.runtime.clock.train_iter / span, 0.05))
 
     def every(self, period: int, updates: int) -> np.ndarray:
         """Which of the next so many updates complete a period."""

@@ -12,7 +12,7 @@ from ding.config.settings import setting
 from ding.model.networks import QNetwork
 from ding.policy.base import Policy
 from ding.policy.config import EpsilonSettings, QNetworkSettings, TDSettings
-from ding.rl_utils.distributions import pick, weighted_mean
+from ding.rl_utils.distributions import weighted_mean
 from ding.rl_utils.returns import td_target
 from ding.utils.registry import POLICY_REGISTRY
 from ding.utils.types import Batch, ReplayPlan
@@ -66,7 +66,7 @@ class DQNPolicy(Policy[DQNConfig]):
 
     def run_updates(self, batches: Batch) -> Batch:
         """The target is copied between calls, so that no update pays for it."""
-        period, count = self.config.target_update_freq, len(batches["reward"])
+        period, count = self.config.target_update_freq, batches["reward"].shape[0]
         due = range(period - self.runtime.clock.train_iter % period, count + 1, period)
         if not due:
             return super().run_updates(batches)
@@ -80,7 +80,8 @@ class DQNPolicy(Policy[DQNConfig]):
     def update(self, batch: Batch) -> Batch:
         with torch.no_grad():
             next_features = self.encoder(batch["next_obs"])
-            next_value = pick(self.target.network(next_features), self.q(next_features).argmax(-1))
+            best = self.q(next_features).argmax(-1, keepdim=True)
+            next_value = self.target.network(next_features).gather(-1, best).squeeze(-1)
             target = td_target(batch["reward"], batch["discount"], next_value)
         value = (self.q(self.encoder(batch["obs"])) * self.actions(batch["action"])).sum(-1)
         error = value - target

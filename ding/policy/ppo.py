@@ -97,8 +97,7 @@ class PPOPolicy(Policy[PPOSettings]):
         super().observe(steps)
         if self.config.decay_rounds is not None:
             rounds = self.runtime.clock.env_step // steps["first"].size - 1
-            share = max(1 - rounds / self.config.decay_rounds, self.config.decay_floor)
-            self.optimizer.learning_rate.fill_(share * self.config.learning_rate)
+            self.optimizer.scale_rate(max(1 - rounds / self.config.decay_rounds, self.config.decay_floor))
 
     def prepare(self, window: Batch) -> Batch:
         config = self.config
@@ -123,7 +122,10 @@ class PPOPolicy(Policy[PPOSettings]):
             self._priorities = {"priority": sequence_priority(columns["advantage"], torch.ones_like(advantage))}
 
         index = self.minibatches(advantage.numel(), config.updates_per_draw(advantage.numel()))
-        batches = {name: column.flatten(0, 1)[index] for name, column in columns.items()}
+        batches = {
+            name: column.flatten(0, 1).index_select(0, index.flatten()).unflatten(0, index.shape)
+            for name, column in columns.items()
+        }
         if config.adv_norm and index.shape[1] > 1:
             std, mean = torch.std_mean(batches["advantage"], dim=1, keepdim=True)
             batches["advantage"] = (batches["advantage"] - mean) / (std + 1e-8)

@@ -31,6 +31,9 @@ class R2D2Config(SequenceSettings, QNetworkSettings, EpsilonSettings):
     prev_action: bool = setting("model.lstm_use_prev_action", False, "The LSTM reads the last action.")
     batch_size: int = setting("learn.batch_size", 64, "Sequences in one update.", at_least=1)
     learning_rate: float = setting("learn.learning_rate", 1e-4, "Adam's step size.", at_least=0)
+    decay_updates: int | None = setting(
+        "learn.lr_decay_updates", None, "Updates over which it falls linearly, to a twentieth.", at_least=1
+    )
     max_grad_norm: float | None = setting("learn.grad_clip_value", None, "The gradient's largest norm.", above=0)
     target_theta: float = setting("learn.target_update_theta", 0.001, "The target's soft rate.", above=0, at_most=1)
     value_rescale: bool = setting("learn.value_rescale", True, "Learn roughly the square root of each value.")
@@ -89,6 +92,10 @@ class R2D2Policy(RecurrentPolicy[R2D2Config]):
 
     def prepare(self, window: Batch) -> Batch:
         return self.sequence_batches(window)
+
+    def run_updates(self, batches: Batch) -> Batch:
+        self.decay(self.config.decay_updates, self.optimizer)
+        return super().run_updates(batches)
 
     def update(self, batch: Batch) -> Batch:
         features, rescale = self.encoder(batch["obs"]), self.config.value_rescale

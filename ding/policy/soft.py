@@ -75,13 +75,10 @@ class SoftActorCritic(Policy[C]):
         self.temperature = nn.ParameterDict({"log_alpha": torch.tensor(math.log(config.alpha))}).to(self.runtime.device)
         default_entropy = 0.7 * math.log(actions) if discrete else -actions
         self.target_entropy = default_entropy if config.target_entropy is None else config.target_entropy
-        self._first_rates: dict[FlatAdam, float] = {}
 
         def adam(module: nn.Module, rate: float | None) -> FlatAdam:
             rate = config.learning_rate if rate is None else rate
-            optimizer = FlatAdam(module.parameters(), rate, max_norm=config.max_grad_norm)
-            self._first_rates[optimizer] = rate
-            return optimizer
+            return FlatAdam(module.parameters(), rate, max_norm=config.max_grad_norm)
 
         self.actor_optimizer = adam(self.actor, config.learning_rate_policy)
         self.critic_optimizer = adam(self.critics, config.learning_rate_q)
@@ -115,13 +112,11 @@ class SoftActorCritic(Policy[C]):
         if self.actions.discrete:  # expectations over actions are exact
             return batches
         shape = batches["reward"].shape
-        noise, next_noise = self.runtime.tensor(self.noise(2 * shape.numel())).view(2, *shape, -1)
+        noise, next_noise = map(self.runtime.tensor, self.noise(2 * shape.numel()).reshape(2, *shape, -1))
         return batches | {"noise": noise, "next_noise": next_noise}
 
     def run_updates(self, batches: Batch) -> Batch:
-        if (span := self.config.decay_updates) is not None:
-            for optimizer, rate in self._first_rates.items():
-                optimizer.learning_rate.fill_(rate * max(1 - self.runtime.clock.train_iter / span, 0.05))
+        self.decay(self.config.decay_updates, self.actor_optimizer, self.critic_optimizer, self.alpha_optimizer)
         return super().run_updates(batches)
 
     def expectations(

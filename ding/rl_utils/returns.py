@@ -1,36 +1,43 @@
-"""Targets from windows of raw steps, [time, batch]: n-step returns, and GAE (Schulman et al., 2016)."""
+"""Targets from windows of raw steps, [time, batch]: n-step returns, and GAE (Schulman et al., 2016).
 
-from typing import NamedTuple
+Masks and n-step returns take NumPy's arrays as well as tensors.
+"""
 
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
 import torch
 from torch import Tensor
 
 from ding.rl_utils.checks import require_same_shape
 
+Array = TypeVar("Array", Tensor, np.ndarray)
 
-class Masks(NamedTuple):
+
+class Masks(NamedTuple, Generic[Array]):
     """How each step of a window joins what follows it."""
 
-    boot: Tensor  # the weight of V(next_obs): gamma, or 0 after a termination. A time limit keeps it.
-    link: Tensor  # whether the window's next row is this episode's next step
+    boot: Array  # the weight of V(next_obs): gamma, or 0 after a termination. A time limit keeps it.
+    link: Array  # whether the window's next row is this episode's next step
 
 
-def masks(terminated: Tensor, truncated: Tensor, edge: Tensor, gamma: float, ignore_done: bool = False) -> Masks:
+def masks(terminated: Array, truncated: Array, edge: Array, gamma: float, ignore_done: bool = False) -> Masks[Array]:
     """`edge` marks the rows after which the window, or the stored data, ends."""
     require_same_shape(terminated=terminated, truncated=truncated, edge=edge)
-    goes_on = torch.ones_like(terminated) if ignore_done else ~terminated
-    return Masks(boot=gamma * goes_on, link=~(terminated | truncated | edge))
+    goes_on: Any = terminated | True if ignore_done else ~terminated
+    return Masks(boot=goes_on * np.float32(gamma), link=~(terminated | truncated | edge))
 
 
-def fold_n_step(reward: Tensor, next_obs: Tensor, mask: Masks, gamma: float) -> tuple[Tensor, Tensor, Tensor]:
+def fold_n_step(reward: Array, next_obs: Array, mask: Masks[Array], gamma: float) -> tuple[Array, Array, Array]:
     """(reward, discount, next_obs) such that the first step's target is `reward + discount * V(next_obs)`."""
     require_same_shape(reward=reward, boot=mask.boot)
+    where = np.where if isinstance(reward, np.ndarray) else torch.where
     total, discount, final_obs = reward[-1], mask.boot[-1], next_obs[-1]
     for t in reversed(range(len(reward) - 1)):
         link = mask.link[t]
-        total = reward[t] + gamma * link * total
-        discount = torch.where(link, gamma * discount, mask.boot[t])
-        final_obs = torch.where(link.view(-1, *[1] * (final_obs.ndim - 1)), final_obs, next_obs[t])
+        total = reward[t] + gamma * total * link
+        discount = where(link, gamma * discount, mask.boot[t])
+        final_obs = where(link.reshape(-1, *[1] * (final_obs.ndim - 1)), final_obs, next_obs[t])
     return total, discount, final_obs
 
 

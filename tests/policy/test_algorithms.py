@@ -146,6 +146,14 @@ def test_sacs_step_sizes_fall_linearly(updates, share):
     assert policy.actor_optimizer.learning_rate.item() == pytest.approx(3e-4 * share)
 
 
+@pytest.mark.parametrize(("span", "share"), [(None, 1), (10, 0.6), (2, 0.05)])
+def test_r2d2s_step_size_falls_linearly(span, share):
+    settings = {"lr_decay_updates": span, "learning_rate": 0.01, "update_per_collect": 4}
+    settings = {f"policy.learn.{key}": value for key, value in settings.items()}
+    policy = serial_pipeline(pair("r2d2", settings=settings), max_train_iter=8)
+    assert policy.optimizer.learning_rate.item() == pytest.approx(0.01 * share)
+
+
 @pytest.mark.parametrize("updates_a_round", [1, 3, 7])
 def test_dqns_target_is_the_network_of_the_last_whole_period(updates_a_round, monkeypatch):
     history, update = [], DQNPolicy.update

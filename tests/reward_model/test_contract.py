@@ -65,6 +65,8 @@ def test_the_models_output_reaches_the_gradient(kind, policy, continuous, varian
     settings = {"reward_model": section(kind)}
     if policy in ("td3", "ddpg"):  # else they never act near the expert, and PDEIL pays them nothing
         settings["policy.collect.noise_sigma"] = 0.7
+    if policy == "r2d2":  # whose default step is no larger than the difference that is asked for below
+        settings["policy.learn.learning_rate"] = 1e-3
     entry = serial_pipeline_reward_model_offpolicy
     if variant.startswith("three"):
         entry = serial_pipeline_reward_model_onpolicy

@@ -58,6 +58,9 @@ def test_gae_and_n_step_equal_their_definitions(length):
 
     torch.testing.assert_close(gae(reward, value, next_value, mask, gamma, lambda_), advantage)
     torch.testing.assert_close(td_target(*fold_n_step(reward, next_value, mask, gamma)), n_step)
+    on_host = masks(terminated.numpy(), truncated.numpy(), edge.numpy(), gamma)
+    folded = fold_n_step(reward.numpy(), next_value.numpy(), on_host, gamma)
+    torch.testing.assert_close(td_target(*map(torch.from_numpy, folded)), n_step)
 
 
 def test_shapes_that_would_broadcast_are_refused():
