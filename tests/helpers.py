@@ -9,7 +9,7 @@ import torch
 
 from ding.config.files import copy_tree, set_key
 from ding.data import Demos
-from ding.entry.build import build_learners
+from ding.entry.build_learners import build_learners
 from ding.entry.experiment import bind_experiment
 from ding.policy import Policy
 from ding.utils import POLICY_REGISTRY

@@ -16,7 +16,8 @@ from ding.config.files import ConfigInput, NamedPair, as_source, is_checkpoint, 
 from ding.data.demos import Demos, summary
 from ding.data.formats import di_engine, load_demos, save_demos
 from ding.entry import language
-from ding.entry.build import build_learners, collecting, evaluating
+from ding.entry.build_envs import collecting, evaluating
+from ding.entry.build_learners import build_learners
 from ding.entry.experiment import Experiment, bind_experiment, is_language_model
 from ding.policy.base import Policy
 from ding.utils.checkpoint import read_checkpoint

@@ -1,7 +1,6 @@
 """Puts a run's reward models together, and refuses the pairs that cannot work."""
 
 import dataclasses
-from collections import Counter
 from typing import Any
 
 from ding.compat.reward import UserReward, UserRewardConfig
@@ -12,7 +11,7 @@ from ding.policy.base import Policy
 from ding.policy.bc import BCConfig
 from ding.reward_model.base import Context, PolicyTraits, RewardConfig
 from ding.reward_model.imitation import ImitationConfig
-from ding.reward_model.mixer import Mixer, Term
+from ding.reward_model.mixer import Mixer, Term, unique_names
 from ding.reward_model.saved import FrozenConfig, SavedReward, require_same_spaces
 from ding.utils.errors import Problems
 from ding.utils.registry import POLICY_REGISTRY, REWARD_MODEL_REGISTRY
@@ -66,10 +65,8 @@ def build_mixer(experiment: Experiment, policy: Policy, inputs: RewardInputs, ra
     gamma, ignore_done = policy.config.discount_factor, policy.config.ignore_done
     shared = Context(policy.task, policy.runtime, gamma, ignore_done, random_steps=random_steps)
     terms: list[Term] = []
-    seen: Counter[str] = Counter()
-    for key, kind, config in entries:
-        seen[kind] += 1
-        source, name = inputs.get(key), kind if seen[kind] == 1 else f"{kind}_{seen[kind]}"
+    for (key, kind, config), name in zip(entries, unique_names(entry.kind for entry in entries), strict=True):
+        source = inputs.get(key)
         if isinstance(source, SavedReward):
             terms += source.terms(dataclasses.replace(shared, name=name), config.weight)
             continue

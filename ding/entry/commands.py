@@ -1,10 +1,7 @@
 """What the command line's flags ask for."""
 
-import importlib.resources
 import itertools
-import re
 import sys
-import zlib
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,16 +13,16 @@ import click
 from ding import entry
 from ding.config.files import NamedPair, Tree, changed_keys, load_pair, parse_value, set_key
 from ding.entry.applications import export
+from ding.entry.catalog import list_types, stock_config
 from ding.entry.experiment import bind_experiment, is_language_model, within
 from ding.entry.grid import FORKS, Cell, run_grid
 from ding.entry.language import bind_language
+from ding.entry.sweeps import choices, folder_name
 from ding.pipeline.job import Learner
 from ding.utils.errors import InputError, Problems
 from ding.utils.files import atomic_write, user_path
 from ding.utils.log import quietly
-from ding.utils.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY
 
-_REGISTRIES = {"env": ENV_REGISTRY, "policy": POLICY_REGISTRY, "reward_model": REWARD_MODEL_REGISTRY}
 _CREATE_KEYS = ("env.type", "env_manager.type", "policy.type", "collector.type")
 
 
@@ -56,7 +53,7 @@ class Command:
 
     def run(self) -> None:
         if self.query is not None:
-            _list_types(self.query)
+            click.echo(list_types(self.query))
         elif (self.sweeps or self.ray is not None) and not self.mode.startswith("serial"):
             raise InputError(f"--sweep and --ray go with training, not with -m {self.mode}.")
         elif self.mode == "export":
@@ -75,7 +72,7 @@ class Command:
             self._train()
 
     def _pair(self) -> NamedPair:
-        stock = _stock_config(f"{self.env}_{self.policy}") if self.env and self.policy and not self.config else None
+        stock = stock_config(f"{self.env}_{self.policy}") if self.env and self.policy and not self.config else None
         if not (file := self.config or stock or self.load_path):
             raise InputError("Give a config with -c FILE, or name a stock one with -e ENV -p POLICY.")
         pair = load_pair(file, self.trust)
@@ -129,9 +126,9 @@ class Command:
             raise InputError(f"exp_name must be a path, not {parent!r}.")
         cells: list[Cell] = []
         problems = Problems()
-        for point in itertools.product(*map(_choices, self.sweeps)):
+        for point in itertools.product(*map(choices, self.sweeps)):
             for seed in dict.fromkeys(self.seeds):
-                name = "/".join([*map(_folder_name, point), f"seed{seed}"])
+                name = "/".join([*map(folder_name, point), f"seed{seed}"])
                 folder, profile = user_path(parent, name), self.profile and str(Path(self.profile, name).parent)
                 one = replace(
                     self, overrides=self.overrides + point, exp_name=str(folder), profile=profile, resume=True
@@ -182,37 +179,3 @@ class Command:
         collect(
             pair, self.seeds[0], self.count or self.episodes or 0, self.output or "", state_dict_path=self.load_path
         )
-
-
-def _choices(sweep: str) -> list[str]:
-    """`key=a,b` as `key=a` and `key=b`. A comma inside brackets parts nothing."""
-    key, equals, text = sweep.partition("=")
-    values, depth = [""], 0
-    for letter in text:
-        depth += (letter in "[({") - (letter in "])}")
-        values[-1:] = [values[-1], ""] if letter == "," and not depth else [values[-1] + letter]
-    if not (key.strip() and equals and all(map(str.strip, values))):
-        raise InputError(f"--sweep takes KEY=A,B,C, not {sweep!r}.")
-    return list(dict.fromkeys(f"{key.strip()}={value.strip()}" for value in values))
-
-
-def _folder_name(choice: str) -> str:
-    """Safe on any file system. A checksum keeps apart those that had to be changed."""
-    safe = re.sub(r"[^\w.,=+-]+", "_", choice)[:100]
-    return safe if safe == choice and not safe.endswith(".") else f"{safe}{zlib.crc32(choice.encode()):08x}"
-
-
-def _stock_config(name: str) -> Path:
-    zoo = Path(str(importlib.resources.files("dizoo")))
-    stock = {path.stem.removesuffix("_config"): path for path in zoo.rglob("config/*_config.py")}
-    if name not in stock:
-        raise InputError(f"There is no stock config {name}. As ENV_POLICY, there are: {', '.join(sorted(stock))}.")
-    return stock[name]
-
-
-def _list_types(kind: str) -> None:
-    kind = kind.lower().removesuffix("_registry")
-    if kind and kind not in _REGISTRIES:
-        raise InputError(f"-q is {kind!r}. Choose from: {', '.join(_REGISTRIES)}.")
-    for name in [kind] if kind else _REGISTRIES:
-        click.echo(f"{name}: {', '.join(sorted(_REGISTRIES[name]))}")

@@ -1,7 +1,6 @@
 """The entry for language models: it binds their config, and hands their parts to the one loop."""
 
 import dataclasses
-from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -11,7 +10,7 @@ from ding.accel.runtime import Runtime
 from ding.config.binder import Binder
 from ding.config.files import ConfigInput, NamedPair, Tree, load_pair, merged
 from ding.config.settings import setting, unbind
-from ding.entry.build import checked_seed, device_for
+from ding.entry.build_learners import checked_seed, device_for
 from ding.entry.experiment import CreateConfig, RewardEntry, bind_part, bind_rewards, is_language_model, within
 from ding.llm.collector import Encoded, HeldOut, LatestGroups, PromptsConfig, PromptSource, encode
 from ding.llm.config import GRPOConfig
@@ -24,7 +23,7 @@ from ding.pipeline.checkpoints import periodic
 from ding.pipeline.config import HOOK, RunConfig
 from ding.pipeline.job import Job
 from ding.reward_model.base import Context
-from ding.reward_model.mixer import Mixer, Term
+from ding.reward_model.mixer import Mixer, Term, unique_names
 from ding.utils import ranks
 from ding.utils.checkpoint import read_checkpoint, restore
 from ding.utils.errors import InputError, Problems
@@ -166,11 +165,11 @@ def _built(
 
 def _mixer(experiment: LanguageExperiment, policy: GRPOPolicy, rows: list[Row]) -> Mixer:
     terms = []
-    seen: Counter[str] = Counter()
-    for _, kind, config in experiment.rewards:
-        name = getattr(config.function, "__name__", kind) if isinstance(config, FunctionConfig) else kind
-        seen[name] += 1
-        name = name if seen[name] == 1 else f"{name}_{seen[name]}"
+    names = unique_names(
+        getattr(config.function, "__name__", kind) if isinstance(config, FunctionConfig) else kind
+        for _, kind, config in experiment.rewards
+    )
+    for (_, kind, config), name in zip(experiment.rewards, names, strict=True):
         verifier = REWARD_MODEL_REGISTRY[kind](config, Context(policy.task, policy.runtime, 1.0, name=name))
         verifier.check(rows)
         terms.append(Term(kind, verifier, config.weight))

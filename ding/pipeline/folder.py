@@ -14,9 +14,8 @@ import filelock
 
 from ding.config.files import Tree, as_source
 from ding.utils.errors import InputError
-from ding.utils.files import atomic_write, remove_drafts
+from ding.utils.files import RESULT_VERSION, atomic_write, remove_drafts
 
-RESULT_VERSION = 1
 _LEFT_BY_OTHER_ENTRIES = ("eval_config.py", "collect_demo_data_config.py", "expert_data.pkl", "video")
 
 

@@ -11,10 +11,9 @@ import numpy as np
 from ding.config.files import absence_matters, dotted
 from ding.report.statistics import Estimate, estimate
 from ding.utils.errors import InputError, describe
-from ding.utils.files import PathLike, require_known_version, user_path
+from ding.utils.files import RESULT_VERSION, PathLike, require_known_version, user_path
 
 _NOT_SETTINGS = ("exp_name", "policy.learn.resume_training", "policy.learn.learner.hook.", "policy.load_path")
-_NEWEST_FORMAT = 1
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,7 @@ def differing_keys(groups: Sequence[Group]) -> list[str]:
 
 def _read(file: Path) -> Run:
     content = json.loads(file.read_bytes())
-    require_known_version(content["format_version"], _NEWEST_FORMAT, "it")
+    require_known_version(content["format_version"], RESULT_VERSION, "it")
     if not file.with_name("result.json").exists():
         raise InputError("the run has not finished.")
     types = {key: value for key, value in dotted(content["create_config"]).items() if key.endswith("type") and value}

@@ -1,6 +1,7 @@
 """Weighs the env's reward and any number of models. It is all that the training loop sees of them."""
 
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +38,7 @@ class Mixer:
         self.terms = terms
         self.learned = [term for term in terms if not isinstance(term.model, EnvReward)]
         self._training = [term for term in self.learned if not term.frozen]
+        self._plain = not self.learned and [term.weight for term in terms] == [1]
         self._annotate = self.annotator(of_run=True)
         captured = self.learned and all(term.model.capturable for term in terms)
         self._score = runtime.capture(self.rewards) if captured else self.rewards
@@ -62,7 +64,7 @@ class Mixer:
 
     def score(self, window: Batch) -> Batch:
         """The window with its `reward`, and its `intrinsic_reward` where a bonus has its own critic."""
-        return window | self._score(window)
+        return window | ({"reward": window["env_reward"]} if self._plain else self._score(window))
 
     @torch.no_grad()
     def rewards(self, steps: Batch) -> Batch:
@@ -89,3 +91,11 @@ class Mixer:
             term.parts.load_state_dict(state[term.name])
             for name, part in term.model.running.items():
                 part.load_state_dict(as_arrays(state[term.name]["running"][name]))
+
+
+def unique_names(names: Iterable[str]) -> Iterator[str]:
+    """The second `gail` of a list is `gail_2`."""
+    seen: Counter[str] = Counter()
+    for name in names:
+        seen[name] += 1
+        yield name if seen[name] == 1 else f"{name}_{seen[name]}"

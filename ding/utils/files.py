@@ -10,6 +10,9 @@ from ding.utils.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
+RESULT_VERSION = 1
+"""Of a run's result.json and history.json."""
+
 
 def user_path(*parts: PathLike) -> Path:
     """With `~` expanded. A name that only starts with one, and is no user's, stays as it is."""

@@ -6,7 +6,7 @@ import torch
 
 from ding.accel.runtime import Runtime
 from ding.data.replay import make_replay
-from ding.entry.build import collecting
+from ding.entry.build_envs import collecting
 from ding.entry.experiment import bind_experiment
 from ding.utils import RunError
 from tests.helpers import RECURRENT, built, leaves, pair, policy_cases, weights

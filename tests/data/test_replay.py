@@ -3,7 +3,7 @@ import pytest
 import torch
 
 from ding.data.replay import make_replay
-from ding.entry.build import collecting
+from ding.entry.build_envs import collecting
 from ding.entry.experiment import bind_experiment
 from ding.utils.types import RingPlan, RolloutPlan
 from tests.helpers import built, pair

@@ -9,7 +9,7 @@ import torch
 
 from ding.config.files import as_source
 from ding.entry import serial_pipeline
-from ding.entry.commands import _choices, _folder_name
+from ding.entry.sweeps import choices, folder_name
 from tests.helpers import ROOT, pair, result
 
 
@@ -61,8 +61,8 @@ def test_every_config_is_checked_before_any_run_starts():
 
 
 def test_values_may_be_lists_and_folder_names_stay_inside_the_run():
-    assert _choices("a.b=[1,2], [3],x") == ["a.b=[1,2]", "a.b=[3]", "a.b=x"]
-    names = [_folder_name(choice) for choice in ("path=../../x", "path=.._.._x", "path=..:..:x")]
+    assert choices("a.b=[1,2], [3],x") == ["a.b=[1,2]", "a.b=[3]", "a.b=x"]
+    names = [folder_name(choice) for choice in ("path=../../x", "path=.._.._x", "path=..:..:x")]
     assert len(set(names)) == 3
     assert all(Path(name).name == name for name in names)
 
@@ -70,4 +70,4 @@ def test_values_may_be_lists_and_folder_names_stay_inside_the_run():
 @pytest.mark.parametrize("sweep", ["key", "key=", "=1,2", "key=1,,2"])
 def test_a_malformed_sweep_is_refused(sweep):
     with pytest.raises(ValueError, match="KEY=A,B,C"):
-        _choices(sweep)
+        choices(sweep)

@@ -1,12 +1,17 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
 from gymnasium.spaces import Box
 
-from ding.entry.build import build_learners
+from ding.accel.flat import flatten
+from ding.entry.build_learners import build_learners
 from ding.entry.experiment import bind_experiment
 from ding.model.moments import RunningMoments, ValueScale
+from ding.model.recurrent import LSTM
 from ding.model.spaces import ActionCodec
+from ding.utils.cudnn import keep_weights_in_place
 
 
 def test_running_moments_equal_those_of_all_the_data():
@@ -39,3 +44,27 @@ def test_actions_are_scaled_only_where_they_have_bounds():
 def test_default_networks_have_di_engines_sizes(policy, env, count):
     built, _ = build_learners(bind_experiment(({}, dict(env=dict(type=env), policy=dict(type=policy)))), 0)
     assert sum(parameter.numel() for parameter in built.model.parameters()) == count
+
+
+ON_A_GPU = pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU"))
+
+
+@pytest.mark.parametrize("device", ["cpu", ON_A_GPU])
+def test_an_lstm_at_the_start_of_a_flat_buffer_unrolls_as_it_acts(device):
+    lstm, inputs = LSTM(3, 4).to(device), torch.randn(5, 2, 3, device=device)
+    flatten([*lstm.parameters(), torch.nn.Parameter(torch.ones(100, device=device))])  # where cuDNN has its biases
+    state = start = torch.zeros(2, 8, device=device)
+    for step in inputs:
+        _, state = lstm(step[None], state)
+    torch.testing.assert_close(lstm(inputs, start)[1], state)
+    assert torch.backends.cudnn.enabled
+
+
+@pytest.mark.parametrize("device", ["cpu", ON_A_GPU])
+def test_a_users_lstm_stays_in_its_optimisers_buffer(device):
+    keep_weights_in_place(model := torch.nn.Sequential(torch.nn.LSTM(3, 4)))
+    lstm = pickle.loads(pickle.dumps(model))[0].to(device)
+    flat = flatten(list(lstm.parameters()))
+    lstm.flatten_parameters()
+    flat.zero_()
+    assert not any(weight.any() for weight in lstm.parameters())

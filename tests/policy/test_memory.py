@@ -7,7 +7,7 @@ from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
 from ding.data.replay import make_replay
 from ding.entry import serial_pipeline
-from ding.entry.build import collecting
+from ding.entry.build_envs import collecting
 from ding.entry.experiment import bind_experiment
 from ding.envs.manager import EnvManager
 from ding.model.recurrent import LSTM
