@@ -1,4 +1,5 @@
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -7,6 +8,7 @@ import torch
 import tests.toy_envs  # noqa: F401  (registers them)
 
 torch.set_num_threads(1)
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
 
 
 @pytest.fixture(scope="session", autouse=True)

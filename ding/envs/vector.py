@@ -15,6 +15,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.vector.async_vector_env import _async_worker
 from gymnasium.vector.utils import concatenate
 
 from ding.envs.config import EnvConfig, Role
@@ -71,14 +72,18 @@ class LocalEnvs(SyncVectorEnv):
             super().close_extras()
 
 
+def _work(*arguments: Any) -> None:
+    with suppress(ConnectionError):  # the run was killed, and Gymnasium's worker tried to tell it so
+        _async_worker(*arguments)
+
+
 class WorkerEnvs(AsyncVectorEnv):
     """Envs in one process each."""
 
     def __init__(self, config: EnvConfig, role: Role, count: int) -> None:
         self._config = config
-        self._watched(
-            partial(super().__init__, _makers(config, role, count), shared_memory=config.shared_memory, **_OPTIONS)
-        )
+        options: dict[str, Any] = _OPTIONS | {"shared_memory": config.shared_memory, "worker": _work}
+        self._watched(partial(super().__init__, _makers(config, role, count), **options))
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         timeout = self._config.reset_timeout or self._config.step_timeout

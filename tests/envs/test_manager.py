@@ -103,3 +103,12 @@ def test_presets_and_wrappers_shape_the_task():
     scaled.reset()
     scaled.step(np.float32([0.5]))
     assert (scaled.action_space.high, scaled.unwrapped.last_u) == (1, 1)
+
+
+def test_a_worker_that_loses_its_run_ends_quietly():
+    envs = start("subprocess", count=1)._envs
+    (worker,), (pipe,) = envs.processes, envs.parent_pipes
+    pipe.close()
+    worker.join(60)
+    envs.close(terminate=True)
+    assert worker.exitcode == 0

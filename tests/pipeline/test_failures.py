@@ -96,7 +96,6 @@ def test_a_signal_to_the_job_saves_it_and_no_worker_outlives_even_a_kill(number)
         stderr=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a background shell ignores it
     ) as job:
         try:
             wait_for(Path("run/ckpt/iteration_300.pth.tar").exists)
