@@ -12,7 +12,12 @@ main_config = dict(
         learn_unroll_len=12,
         model=dict(encoder_hidden_size_list=[32], lstm_use_prev_action=True, res_link=True),
         learn=dict(
-            update_per_collect=3, batch_size=32, learning_rate=1e-3, grad_clip_value=1, target_update_theta=0.02
+            update_per_collect=3,
+            batch_size=64,
+            learning_rate=2e-3,
+            lr_decay_updates=7500,  # the whole run, so that the final policy is steady
+            grad_clip_value=1,
+            target_update_theta=0.02,
         ),
         collect=dict(n_sample=2),
         eval=dict(evaluator=dict(eval_freq=1000)),

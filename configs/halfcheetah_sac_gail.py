@@ -14,6 +14,7 @@ main_config = dict(
             learning_rate_q=1e-3,
             learning_rate_policy=1e-3,
             learning_rate_alpha=1e-3,
+            lr_decay_updates=29_000,  # else the policy may drift once it has matched the expert
             target_theta=0.01,
             discount_factor=0.97,
         ),
