@@ -114,13 +114,11 @@ CLAIMS = {
     ),
     "stock_acrobot_dqn": stock("classic_control/acrobot", "acrobot_dqn", "Acrobot-v1", -100),
     "stock_lunarlander_ppo": stock("box2d/lunarlander", "lunarlander_ppo", "LunarLander-v3", 200),
-    "stock_mtcar_ppo": stock("classic_control/mountain_car", "mtcar_ppo", "MountainCar-v0", seeds=1),
-    "stock_bipedalwalker_ppo": stock(
-        "box2d/bipedalwalker", "bipedalwalker_ppo", "BipedalWalker-v3", seeds=1, episodes=10
-    ),
-    "stock_hopper_ppo": stock("mujoco", "hopper_ppo", "Hopper-v5", seeds=1, episodes=10),
+    "stock_mtcar_ppo": stock("classic_control/mountain_car", "mtcar_ppo", "MountainCar-v0", -130),
+    "stock_bipedalwalker_ppo": stock("box2d/bipedalwalker", "bipedalwalker_ppo", "BipedalWalker-v3", 250, episodes=10),
+    "stock_hopper_ppo": stock("mujoco", "hopper_ppo", "Hopper-v5", 2500, episodes=10),
     "stock_minigrid_ppo": stock(
-        "minigrid", "minigrid_ppo", "minigrid:MiniGrid-DoorKey-5x5-v0", seeds=1, wrapper="benchmarks.claims:flat_grid"
+        "minigrid", "minigrid_ppo", "minigrid:MiniGrid-DoorKey-5x5-v0", 0.9, wrapper="benchmarks.claims:flat_grid"
     ),
     "catch_dqn": Claim("configs/catch_dqn.py", "dizoo.toy:Catch-v0", 0.9, seeds=3),
     "catch_gail": Claim("configs/catch_dqn_gail.py", "dizoo.toy:Catch-v0", 0.9, demos="catch", seeds=3),
