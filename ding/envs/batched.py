@@ -51,7 +51,7 @@ class NativeCartPoles(CartPoleVectorEnv):
             self.prev_done[held] = False
         return [(obs, float(len(own))) for obs, own in zip(self.state.T, actions, strict=True)]
 
-    def close_extras(self, **options: Any) -> None:
+    def close(self, **options: Any) -> None:
         """It holds only arrays."""
 
 

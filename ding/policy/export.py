@@ -43,7 +43,6 @@ def export_policy(policy: Any, path: Path) -> None:
     }
     if policy.state_size:
         examples |= {"state": np.zeros((2, policy.state_size), np.float32), "prev_reward": np.zeros(2, np.float32)}
-    batch = torch.export.Dim("batch")
     try:
         with quiet(), torch.no_grad():
             program = torch.onnx.export(
@@ -51,7 +50,7 @@ def export_policy(policy: Any, path: Path) -> None:
                 (list(policy.runtime.batch(examples).values()),),
                 input_names=list(examples),
                 output_names=["action", "next_state"][: 1 + bool(policy.state_size)],
-                dynamic_shapes=([{0: batch} for _ in examples],),
+                dynamic_shapes=([{0: "batch"} for _ in examples],),
                 dynamo=True,
                 verbose=False,
             )
