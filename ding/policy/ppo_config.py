@@ -43,7 +43,10 @@ class PPOSettings(PolicyConfig, ABC):
     grad_clip_type: Literal["clip_norm", "clip_value"] | None = setting("learn.grad_clip_type", "clip_norm", "How.")
     grad_clip_value: float = setting("learn.grad_clip_value", 0.5, "Where the gradient is clipped.", above=0)
     decay_rounds: int | None = setting(
-        "learn.lr_scheduler.epoch_num", None, "The learning rate falls linearly to 0 over so many rounds.", at_least=1
+        "learn.lr_scheduler.epoch_num",
+        None,
+        "The learning rate falls linearly to 0 over so many rounds. The critic of an intrinsic reward keeps its rate.",
+        at_least=1,
     )
     decay_floor: float = setting("learn.lr_scheduler.min_lr_lambda", 0.0, "But not below this share.", at_least=0)
     n_sample: int = setting("collect.n_sample", 1024, "Env steps a round, rounded up to fill every env.", at_least=1)
