@@ -14,6 +14,7 @@ from ding.config.settings import setting
 from ding.model.networks import QNetwork
 from ding.policy.base import Policy
 from ding.policy.config import NO_PRIORITIES, PolicyConfig, QNetworkSettings
+from ding.rl_utils.batches import take_rows
 from ding.rl_utils.distributions import action_error
 from ding.utils.registry import POLICY_REGISTRY
 from ding.utils.types import Batch, ReplayPlan, RolloutPlan, Task
@@ -111,7 +112,7 @@ class BCPolicy(Policy[BCConfig]):
         trained, updates = self.config.split(window["first"].numel())
         self.optimizer.learning_rate.fill_(self.config.rate(self.runtime.clock.train_iter // updates))
         index = self.minibatches(trained, updates)
-        return {name: window[name].flatten(0, 1)[index] for name in ("obs", "action")}
+        return take_rows({name: window[name].flatten(0, 1) for name in ("obs", "action")}, index)
 
     def loss(self, batch: Batch) -> Tensor:
         output, action = self.network(self.encoder(batch["obs"])), self.actions(batch["action"])

@@ -81,7 +81,7 @@ class DQNPolicy(Policy[DQNConfig]):
         with torch.no_grad():
             next_features = self.encoder(batch["next_obs"])
             best = self.q(next_features).argmax(-1, keepdim=True)
-            next_value = self.target.network(next_features).gather(-1, best).squeeze(-1)
+            next_value = self.target.network(next_features).gather(-1, best).squeeze(-1)  # `pick` is for gradients
             target = td_target(batch["reward"], batch["discount"], next_value)
         value = (self.q(self.encoder(batch["obs"])) * self.actions(batch["action"])).sum(-1)
         error = value - target

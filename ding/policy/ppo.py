@@ -14,6 +14,7 @@ from ding.model.networks import ActorCritic
 from ding.policy.base import Policy
 from ding.policy.ppo_config import OffPolicyPPOConfig, PPOConfig, PPOSettings
 from ding.rl_utils import PpoLossConfig, ppo_loss
+from ding.rl_utils.batches import take_rows
 from ding.rl_utils.distributions import Categorical, Gaussian, kl_estimate
 from ding.rl_utils.returns import Masks, gae
 from ding.rl_utils.sequences import sequence_priority
@@ -122,10 +123,7 @@ class PPOPolicy(Policy[PPOSettings]):
             self._priorities = {"priority": sequence_priority(columns["advantage"], torch.ones_like(advantage))}
 
         index = self.minibatches(advantage.numel(), config.updates_per_draw(advantage.numel()))
-        batches = {
-            name: column.flatten(0, 1).index_select(0, index.flatten()).unflatten(0, index.shape)
-            for name, column in columns.items()
-        }
+        batches = take_rows({name: column.flatten(0, 1) for name, column in columns.items()}, index)
         if config.adv_norm and index.shape[1] > 1:
             std, mean = torch.std_mean(batches["advantage"], dim=1, keepdim=True)
             batches["advantage"] = (batches["advantage"] - mean) / (std + 1e-8)

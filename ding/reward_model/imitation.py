@@ -16,6 +16,7 @@ from ding.data.demos import Demos, as_steps
 from ding.model.moments import RunningMoments
 from ding.model.spaces import ActionCodec, flat_features, images_in, wrong_shapes
 from ding.reward_model.base import Context, PolicyTraits, RewardConfig, RewardModel
+from ding.rl_utils.batches import take_rows
 from ding.utils.log import logger
 from ding.utils.observations import has_images
 from ding.utils.types import Batch, Columns, Task
@@ -155,8 +156,7 @@ class ImitationModel(RewardModel[C]):
         return self.reward(steps) * (1 + steps["terminated"] * (self.afterlife * self._trust_in_ends))
 
     def expert_steps(self, rows: np.ndarray) -> Batch:
-        index = self.runtime.tensor(rows.ravel())
-        return {name: column.index_select(0, index).unflatten(0, rows.shape) for name, column in self.expert.items()}
+        return take_rows(self.expert, self.runtime.tensor(rows))
 
     def parts(self, updates: int, batch_size: int) -> int:
         """Into how many parts to cut these updates, so that the features of one part fit in memory."""
