@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, fx
+from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
@@ -62,7 +63,8 @@ def record(function: StepFunction, example: Batch) -> Trace:
     inputs = {name: tensor.clone(memory_format=torch.contiguous_format) for name, tensor in example.items()}
     recorder = _Recorder()
     try:
-        with recorder, torch.enable_grad(), without_cudnn():  # a recorded convolution is free to use it again
+        # A recorded convolution is free to use cuDNN again.
+        with _NoEscapes(), recorder, torch.enable_grad(), without_cudnn():
             outputs = function(inputs)
         results, finishes = list(outputs.values()), []
         for finisher, operands in recorder.finishes:
@@ -83,6 +85,17 @@ def record(function: StepFunction, example: Batch) -> Trace:
         finishes=finishes,
         trainable=sum(tensor.numel() for tensor in arguments if tensor.requires_grad),
     )
+
+
+class _NoEscapes(TorchFunctionMode):
+    """Refuses the calls that hand a tensor's values to Python without an op that the recorder would see."""
+
+    ESCAPES = (Tensor.numpy, Tensor.__array__, Tensor.tolist, Tensor.equal, torch.equal)
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function in self.ESCAPES:
+            raise CaptureError(f"it depends on a tensor's values in Python ({function.__name__})")
+        return function(*args, **kwargs or {})
 
 
 class _Recorder(TorchDispatchMode):

@@ -66,6 +66,9 @@ def _stale_read():
     [
         (lambda x: x * x.sum().item(), "values in Python"),
         (lambda x: x[x > 2], "values in Python"),
+        (lambda x: torch.from_numpy(x.numpy().clip(0, 4)), "values in Python"),
+        (lambda x: torch.tensor(x.tolist()), "values in Python"),
+        (lambda x: x if torch.equal(x, x.abs()) else -x, "values in Python"),
         (lambda x: x + torch.randn_like(x), "random numbers"),
         (nn.BatchNorm1d(2), "does not declare"),
         (_stale_read(), "after its optimiser"),
