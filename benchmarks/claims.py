@@ -107,10 +107,10 @@ CLAIMS = {
     "pendulum_td3": Claim("configs/pendulum_td3.py", "Pendulum-v1", -200),
     "pendulum_ddpg": Claim("configs/pendulum_ddpg.py", "Pendulum-v1", -200),
     "cartpole_discrete_sac": Claim("configs/cartpole_discrete_sac.py", "CartPole-v1", 195, episodes=20),
-    **needing_memory("cartpole_novel_rnn_sac", "CartPole-v1", 450, (1, 3)),
-    **needing_memory("pendulum_novel_rnn_sac", "Pendulum-v1", -250, (2,)),
-    "cartpole_novel_r2d2": Claim(
-        "configs/cartpole_novel_r2d2.py", "CartPole-v1", 400, hidden=(1, 3), may_miss=1, episodes=30
+    **needing_memory("cartpole_no_velocity_rnn_sac", "CartPole-v1", 450, (1, 3)),
+    **needing_memory("pendulum_no_velocity_rnn_sac", "Pendulum-v1", -250, (2,)),
+    "cartpole_no_velocity_r2d2": Claim(
+        "configs/cartpole_no_velocity_r2d2.py", "CartPole-v1", 400, hidden=(1, 3), may_miss=1, episodes=30
     ),
     "stock_acrobot_dqn": stock("classic_control/acrobot", "acrobot_dqn", "Acrobot-v1", -100),
     "stock_lunarlander_ppo": stock("box2d/lunarlander", "lunarlander_ppo", "LunarLander-v3", 200),

@@ -16,11 +16,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from ding.core.types import Columns, Prioritization, RingPlan
 from ding.data import Demos, load_demos
-from ding.data.replay import StoredSteps, make_replay
+from ding.data.replay.ring import StoredSteps, make_replay
 from ding.envs.manager import EnvManager
 from ding.envs.presets import AtariConfig
-from ding.utils.types import Columns, Prioritization, RingPlan
 from ding.worker.collector import Collector
 from ding.worker.evaluator import evaluation_seeds
 

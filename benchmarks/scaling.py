@@ -20,9 +20,9 @@ import torch
 from benchmarks.memory import resident_bytes
 from benchmarks.peers import ROOT, measured, row
 from benchmarks.workloads import ENVS, STEPS, ding_config
+from ding.distributed.cluster import ray_session
 from ding.entry import serial_pipeline
 from ding.pipeline.checkpoints import periodic
-from ding.utils.cluster import ray_session
 from ding.utils.log import quietly
 
 

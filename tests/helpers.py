@@ -7,13 +7,13 @@ import gymnasium as gym
 import numpy as np
 import torch
 
+from ding.builder.experiment import bind_experiment
+from ding.builder.learners import build_learners
 from ding.config.files import copy_tree, set_key
+from ding.core.spec import EnvSpec
 from ding.data import Demos
-from ding.entry.build_learners import build_learners
-from ding.entry.experiment import bind_experiment
 from ding.policy import Policy
 from ding.utils import POLICY_REGISTRY
-from ding.utils.types import Task
 
 ROOT = Path(__file__).parents[1]
 AGENTS = {name: policy for name, policy in POLICY_REGISTRY.items() if issubclass(policy, Policy)}
@@ -72,7 +72,7 @@ def policy_cases(reinforcing=False):
         for name, policy in AGENTS.items()
         for continuous in (False, True)
         if not (reinforcing and name == "bc")
-        and not policy.Config().mismatches(Task("any", box, box if continuous else gym.spaces.Discrete(2)))
+        and not policy.Config().mismatches(EnvSpec("any", box, box if continuous else gym.spaces.Discrete(2)))
     ]
 
 

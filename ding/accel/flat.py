@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from ding.accel.trace import finish
-from ding.utils import ranks
+from ding.distributed import ranks
 
 M = TypeVar("M", bound=nn.Module)
 
@@ -39,15 +39,20 @@ class FlatOptimizer(ABC):
         self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
         self.flat = flatten(self.parameters)
         self.max_norm, self.max_value, self.weight_decay = max_norm, max_value, weight_decay
-        self._first_rate = learning_rate
+        self.base_rate = learning_rate  # what any schedule scales
         self.learning_rate = self.flat.new_full((), learning_rate)
         self.total = torch.zeros_like(self.flat)  # a decayed sum of gradients
         self.steps = self.flat.new_zeros(())
         self._viewed: tuple[Tensor | None, Any] = None, None  # the latest gradient, and its NumPy view
 
     def scale_rate(self, share: float) -> None:
-        """Set the learning rate to that share of the one it was made with."""
-        self.learning_rate.fill_(share * self._first_rate)
+        """Set the learning rate to that share of `base_rate`."""
+        self.learning_rate.fill_(share * self.base_rate)
+
+    def set_base_rate(self, rate: float) -> None:
+        """A schedule goes on from the new rate, when it next calls `scale_rate`."""
+        self.base_rate = rate
+        self.scale_rate(1.0)
 
     def step(self, loss: Tensor) -> None:
         """Descend `loss` in this optimiser's parameters, and in no others. Several learners average their gradients."""

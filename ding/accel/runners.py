@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from ding.accel.trace import StepFunction, Trace
-from ding.utils.types import Batch, Columns
+from ding.core.types import Batch, Columns
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:

@@ -11,11 +11,11 @@ from torch import Tensor
 from ding.accel.cpu import SMALL_MODEL_WEIGHTS
 from ding.accel.runners import CudaGraphRunner, EagerRunner, Runner, to_device
 from ding.accel.trace import CaptureError, StepFunction, record
-from ding.utils.errors import RunError, describe
+from ding.core.errors import RunError, describe
+from ding.core.types import Batch, Clock, Columns
 from ding.utils.log import logger
 from ding.utils.seeding import global_states, seed_globals, set_global_states, stream
 from ding.utils.timer import Timer
-from ding.utils.types import Batch, Clock, Columns
 
 Executor = Literal["auto", "eager", "onnx", "cuda_graph"]
 
@@ -119,7 +119,7 @@ class Step:
                 raise CaptureError(f"with {trace.trainable:,} weights, it would gain nothing")
             if kernel := next((name for name in _NO_EXPORT if name in trace.module.code), None):
                 raise CaptureError(f"the backward pass of {_NO_EXPORT[kernel]} does not export to ONNX")
-            from ding.accel.onnx_runner import OnnxRunner
+            from ding.accel.onnx.runner import OnnxRunner
 
             return OnnxRunner(trace)
         except Exception as error:  # exporters raise many kinds; a fault in the step itself recurs in eager

@@ -16,8 +16,8 @@ from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode, _get_current_dispatch_mode
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from ding.utils.cudnn import without_cudnn
-from ding.utils.types import Batch
+from ding.accel.cudnn import without_cudnn
+from ding.core.types import Batch
 
 StepFunction = Callable[[Batch], Batch]
 aten = torch.ops.aten

@@ -13,9 +13,9 @@ from gymnasium import spaces
 
 from ding.config.files import Tree, merged
 from ding.config.settings import OpenSection, unbind
+from ding.core.errors import describe
 from ding.envs.config import EnvConfig, Role
 from ding.envs.protocol import BaseEnv
-from ding.utils.errors import describe
 from ding.utils.log import logger
 
 

@@ -7,19 +7,19 @@ import torch
 from gymnasium.spaces import Box, Discrete, flatdim
 from torch import Tensor, nn
 
+from ding.accel.cudnn import keep_weights_in_place
+from ding.core.errors import InputError, describe
+from ding.core.observations import children, image_shape, is_nested
+from ding.core.spec import EnvSpec
 from ding.policy.base import OwnModel
-from ding.utils.cudnn import keep_weights_in_place
-from ding.utils.errors import InputError, describe
-from ding.utils.observations import children, image_shape, is_nested
-from ding.utils.types import Task
 
 
 class _Adapter(nn.Module):
     """Calls the model on flat features with any leading axes. The model is in training mode while gradients are on."""
 
-    def __init__(self, module: nn.Module, task: Task, trained: Iterable[nn.Parameter] | None = None) -> None:
+    def __init__(self, module: nn.Module, spec: EnvSpec, trained: Iterable[nn.Parameter] | None = None) -> None:
         super().__init__()
-        self.module, self.task = module, task
+        self.module, self.spec = module, spec
         self._trained = list(module.parameters() if trained is None else trained)
 
     def parameters(self, recurse: bool = True) -> Iterator[nn.Parameter]:
@@ -36,10 +36,10 @@ class _Adapter(nn.Module):
         return self.module(inputs, **options)
 
     def obs(self, features: Tensor) -> Any:
-        return _shaped(features.reshape(-1, features.shape[-1]), self.task.observation_space)
+        return _shaped(features.reshape(-1, features.shape[-1]), self.spec.observation_space)
 
     def per_action(self, output: Tensor, features: Tensor) -> Tensor:
-        return output.reshape(*features.shape[:-1], flatdim(self.task.action_space))
+        return output.reshape(*features.shape[:-1], flatdim(self.spec.action_space))
 
 
 def _unchanged(features: Tensor) -> Tensor:
@@ -60,7 +60,7 @@ class _Plain(_Adapter):
 
     def forward(self, features: Tensor) -> Tensor:
         output = self.call(self.obs(features))
-        name = "logit" if isinstance(self.task.action_space, Discrete) else "action"
+        name = "logit" if isinstance(self.spec.action_space, Discrete) else "action"
         return self.per_action(output if isinstance(output, Tensor) else output[name], features)
 
 
@@ -68,7 +68,7 @@ class _ActorCritic(_Adapter):
     """For PPO. A continuous actor's output is its mean, then its log standard deviation."""
 
     def _output(self, logit: Any, features: Tensor) -> Tensor:
-        if isinstance(self.task.action_space, Discrete):
+        if isinstance(self.spec.action_space, Discrete):
             return self.per_action(logit, features)
         return torch.cat([self.per_action(part, features) for part in _gaussian(logit)], -1)
 
@@ -95,7 +95,7 @@ class _Actor(_Adapter):
         output = self.call(self.obs(features), mode="compute_actor")
         if "logit" not in output:
             return self.per_action(output["action"], features)
-        if isinstance(self.task.action_space, Discrete):
+        if isinstance(self.spec.action_space, Discrete):
             return self.per_action(output["logit"], features)
         return tuple(self.per_action(part, features) for part in _gaussian(output["logit"]))
 
@@ -114,8 +114,8 @@ class _Critics(_Adapter):
 class _Recurrent(_Adapter):
     """For `r2d2`. The model is all torso: its outputs are already the action values."""
 
-    def __init__(self, module: nn.Module, task: Task, features: Tensor) -> None:
-        super().__init__(module, task)
+    def __init__(self, module: nn.Module, spec: EnvSpec, features: Tensor) -> None:
+        super().__init__(module, spec)
         state = self.call({"obs": self.obs(features), "prev_state": [None] * len(features)}, inference=True)[
             "next_state"
         ]
@@ -137,48 +137,48 @@ class _Recurrent(_Adapter):
             return None, state
         before = [dict(zip("hc", row.view(2, *self._state_shape), strict=True)) for row in state.contiguous()]
         acting = len(features) == 1
-        obs = _shaped(features[0] if acting else features, self.task.observation_space)
+        obs = _shaped(features[0] if acting else features, self.spec.observation_space)
         output = self.call({"obs": obs, "prev_state": before}, inference=acting)
         after = torch.stack([torch.cat([row["h"].flatten(), row["c"].flatten()]) for row in output["next_state"]])
         return self.per_action(output["logit"], features), after
 
 
-def adapt(module: Any, policy_type: str, task: Task, device: torch.device) -> OwnModel:
+def adapt(module: Any, policy_type: str, spec: EnvSpec, device: torch.device) -> OwnModel:
     """Tries each network once, so that a broken contract is refused before the run starts."""
     if not isinstance(module, nn.Module):
         raise InputError(f"model must be a torch.nn.Module, not {module!r}.")
     if device.type == "cuda":
         keep_weights_in_place(module)
-    features = torch.zeros(2, flatdim(task.observation_space), device=device)
+    features = torch.zeros(2, flatdim(spec.observation_space), device=device)
     try:
         with torch.no_grad():
-            return OwnModel(module, _networks(module.to(device), policy_type, task, features))
+            return OwnModel(module, _networks(module.to(device), policy_type, spec, features))
     except InputError:
         raise
     except Exception as error:  # the user's model can raise anything
         raise InputError(
-            f"model does not keep the contract of {policy_type!r} on {task.name} (docs/extending.md). "
+            f"model does not keep the contract of {policy_type!r} on {spec.name} (docs/extending.md). "
             + describe(error)
         ) from error
 
 
-def _networks(module: Any, policy_type: str, task: Task, features: Tensor) -> dict[str, nn.Module]:
+def _networks(module: Any, policy_type: str, spec: EnvSpec, features: Tensor) -> dict[str, nn.Module]:
     if policy_type in ("dqn", "bc"):
-        (plain := _Plain(module, task))(features)
+        (plain := _Plain(module, spec))(features)
         return {"q" if policy_type == "dqn" else "network": plain}
     if policy_type in ("ppo", "ppo_offpolicy"):
-        both = _ActorCritic(module, task)
+        both = _ActorCritic(module, spec)
         both(features), both.actor(features), both.critic(features)
         return {"network": both}
     if policy_type == "r2d2":
-        recurrent = _Recurrent(module, task, features)
+        recurrent = _Recurrent(module, spec, features)
         recurrent(features.expand(2, -1, -1), None, features.new_zeros(2, recurrent.state_size))
         return {"q": recurrent}
     if policy_type not in ("sac", "discrete_sac", "td3", "ddpg"):
         raise InputError(f"model= is not supported for {policy_type!r}. Describe the network under policy.model.")
-    critics = _Critics(module, task, module.critic.parameters())
+    critics = _Critics(module, spec, module.critic.parameters())
     shared = set(critics.parameters())  # an encoder that both use is the critics' to train
-    actor = _Actor(module, task, (weight for weight in module.actor.parameters() if weight not in shared))
+    actor = _Actor(module, spec, (weight for weight in module.actor.parameters() if weight not in shared))
     actor(features)
-    critics(features, None if policy_type == "discrete_sac" else features.new_zeros(2, flatdim(task.action_space)))
+    critics(features, None if policy_type == "discrete_sac" else features.new_zeros(2, flatdim(spec.action_space)))
     return {"actor": actor, "critics": critics}

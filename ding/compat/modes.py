@@ -9,14 +9,14 @@ import torch
 from ding.compat.samples import as_window, train_samples
 from ding.compat.steps import as_numpy, pack_all
 from ding.compat.weights import load_weights
+from ding.core.errors import InputError
 from ding.policy.base import Policy
-from ding.policy.bc import BCPolicy
-from ding.policy.ppo import PPOPolicy
-from ding.policy.ppo_config import PPOConfig
+from ding.policy.offline.bc import BCPolicy
+from ding.policy.on_policy.ppo import PPOPolicy
+from ding.policy.on_policy.ppo_config import PPOConfig
 from ding.policy.recurrent import RecurrentPolicy
 from ding.reward_model.protocol import Step
 from ding.rl_utils.distributions import Gaussian
-from ding.utils.errors import InputError
 
 
 class Mode:
@@ -57,7 +57,7 @@ class EvalMode(Mode):
     def forward(self, data: Mapping[Any, Any], eps: float | None = None) -> dict[Any, dict[str, Any]]:
         """From each env's observation to its `action` and `logit`, and PPO's `value`."""
         policy, discrete = self._policy, self._policy.actions.discrete
-        obs = pack_all(list(data.values()), policy.task)
+        obs = pack_all(list(data.values()), policy.spec)
         explore = self.explores and (policy.stochastic or eps is None or not discrete)
         inputs = policy.runtime.batch(policy._inputs(obs, explore))
         if eps and discrete and self.explores:

@@ -15,12 +15,12 @@ from torch import Tensor
 from ding.compat.steps import as_numpy, to_steps
 from ding.config.files import merged
 from ding.config.settings import OpenSection
+from ding.core.errors import RunError, describe
+from ding.core.state import Fields
+from ding.core.types import Batch, Columns, Sampler
 from ding.reward_model.base import Cadence, Context, RewardConfig, RewardModel
 from ding.reward_model.protocol import BaseRewardModel
-from ding.utils.errors import RunError, describe
 from ding.utils.log import logger
-from ding.utils.state import Fields
-from ding.utils.types import Batch, Columns, Sampler
 
 _READ = ("obs", "action", "env_reward", "next_obs", "terminated", "truncated")
 
@@ -86,7 +86,7 @@ class UserReward(RewardModel[UserRewardConfig]):
 
     def observe(self, steps: Columns) -> None:
         self._cadence.add(steps)
-        self.inner.collect_data(to_steps({name: steps[name] for name in _READ}, self.context.task))
+        self.inner.collect_data(to_steps({name: steps[name] for name in _READ}, self.context.spec))
 
     def train(self, sample: Sampler) -> Batch:
         if not self._cadence.take():
@@ -100,7 +100,7 @@ class UserReward(RewardModel[UserRewardConfig]):
     def score(self, steps: Batch) -> Tensor:
         shape = steps["env_reward"].shape
         columns = {name: as_numpy(steps[name] if len(shape) == 2 else steps[name][:, None]) for name in _READ}
-        given = to_steps(columns, self.context.task)
+        given = to_steps(columns, self.context.spec)
         scored = self.inner.estimate(given)
         if not isinstance(scored, list | tuple) or len(scored) != len(given):
             raise RunError(f"{type(self.inner).__name__}.estimate must return a list as long as the one it is given.")

@@ -6,13 +6,13 @@ import numpy as np
 import torch
 
 from ding.compat.steps import as_numpy, fold_steps, to_columns
-from ding.data.replay import RingReplay
+from ding.core.types import Batch, RingPlan
+from ding.data.replay.ring import RingReplay
 from ding.policy.base import Policy
-from ding.policy.ppo import PPOPolicy
+from ding.policy.on_policy.ppo import PPOPolicy
 from ding.policy.recurrent import RecurrentPolicy
 from ding.reward_model.protocol import Step
 from ding.rl_utils.returns import gae
-from ding.utils.types import Batch, RingPlan
 
 
 @torch.no_grad()
@@ -35,7 +35,7 @@ def train_samples(policy: Policy, steps: list[Step]) -> list[Step]:
 
 def _sequences(policy: RecurrentPolicy, steps: list[Step]) -> list[Step]:
     """Each is one of our own windows, [time, ...]. Every step is trained in one of them."""
-    plan, columns = policy.replay_plan(1, False), to_columns(steps, policy.task)
+    plan, columns = policy.replay_plan(1, False), to_columns(steps, policy.spec)
     assert isinstance(plan, RingPlan)
     if "state" in steps[0]:
         columns["state"] = np.array([as_numpy(step["state"]) for step in steps])
@@ -51,7 +51,7 @@ def as_window(policy: Policy, samples: list[Step]) -> Batch:
     runtime = policy.runtime
     if isinstance(policy, RecurrentPolicy):
         return {name: torch.stack([sample[name] for sample in samples], 1).to(runtime.device) for name in samples[0]}
-    columns = to_columns(samples, policy.task)
+    columns = to_columns(samples, policy.spec)
     if isinstance(policy, PPOPolicy):  # one long rollout
         columns["edge"] = np.array([*(bool(sample.get("traj_flag")) for sample in samples[:-1]), True])
         window = runtime.batch({name: column[:, None] for name, column in columns.items()})

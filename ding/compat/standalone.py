@@ -14,17 +14,18 @@ from ding.accel.runtime import Runtime
 from ding.compat.steps import as_numpy, to_columns
 from ding.config.binder import Binder
 from ding.config.files import copy_tree, merged
-from ding.data.fit import fit_to_task
-from ding.data.formats import load_demos
+from ding.core.errors import InputError, Problems
+from ding.core.registry import REWARD_MODEL_REGISTRY
+from ding.core.spec import EnvSpec
+from ding.core.state import Parts
+from ding.core.types import Batch, Columns
+from ding.data.demos.checks import fit_to_env
+from ding.data.demos.formats import load_demos
 from ding.reward_model.base import Context, RewardConfig
 from ding.reward_model.env import EnvReward
-from ding.reward_model.imitation import ImitationConfig
+from ding.reward_model.imitation.base import ImitationConfig
 from ding.reward_model.mixer import Mixer, Term
 from ding.reward_model.protocol import BaseRewardModel, Step
-from ding.utils.errors import InputError, Problems
-from ding.utils.registry import REWARD_MODEL_REGISTRY
-from ding.utils.state import Parts
-from ding.utils.types import Batch, Columns, Task
 
 _STANDALONE = ("gail", "pwil", "red", "pdeil", "rnd", "icm")
 
@@ -69,15 +70,15 @@ class Standalone(BaseRewardModel):
     def _columns(self, data: list[Step]) -> tuple[Mixer, Columns]:
         """The steps as one env's, [time, 1, ...]."""
         if self._mixer is None:
-            self._task = self._task_of(data)
-        steps = {name: column[:, None] for name, column in to_columns(data, self._task).items()}
+            self._spec = self._spec_of(data)
+        steps = {name: column[:, None] for name, column in to_columns(data, self._spec).items()}
         if self._mixer is None:
             # A caller's loop bootstraps as it sees fit, so no reward is added for an absorbing state.
             twice = {name: np.concatenate([column, column]) for name, column in steps.items()}  # one step has no spread
-            context = Context(self._task, self._runtime, 0.99, True, self._kind, len(self._demos or ()), twice)
+            context = Context(self._spec, self._runtime, 0.99, True, self._kind, len(self._demos or ()), twice)
             model = REWARD_MODEL_REGISTRY[self._kind](self._config, context)
             if self._demos is not None:
-                model.fit(fit_to_task(self._demos, self._task, str(self._config.demos_path)))
+                model.fit(fit_to_env(self._demos, self._spec, str(self._config.demos_path)))
             terms = [
                 Term(self._kind, model, 1.0),
                 Term("env", EnvReward(RewardConfig(), context), self._config.env_weight),
@@ -87,14 +88,14 @@ class Standalone(BaseRewardModel):
             self.load_state_dict(self._waiting_state)
         return self._mixer, steps
 
-    def _task_of(self, data: list[Step]) -> Task:
+    def _spec_of(self, data: list[Step]) -> EnvSpec:
         obs, actions = as_numpy(data[0]["obs"]), np.array([as_numpy(step["action"]) for step in data])
         observations = Box(0, 255, obs.shape, np.uint8) if obs.dtype == np.uint8 else Box(-np.inf, np.inf, obs.shape)
         if actions.dtype.kind == "f":
-            return Task("of these steps", observations, Box(-np.inf, np.inf, actions.shape[1:]))
+            return EnvSpec("of these steps", observations, Box(-np.inf, np.inf, actions.shape[1:]))
         stated = np.max(getattr(self._config, "action_shape", None) or getattr(self._config, "a_size", None) or 2)
         seen = max(actions.max(), self._demos.action.max() if self._demos else 0) + 1
-        return Task("of these steps", observations, Discrete(int(max(stated, seen))))
+        return EnvSpec("of these steps", observations, Discrete(int(max(stated, seen))))
 
     def collect_data(self, data: list[Step]) -> None:
         mixer, steps = self._columns(data)

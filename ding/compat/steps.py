@@ -7,9 +7,10 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_map
 
+from ding.core.observations import Packer, as_records
+from ding.core.spec import EnvSpec
+from ding.core.types import Columns
 from ding.reward_model.protocol import Step
-from ding.utils.observations import Packer, as_records
-from ding.utils.types import Columns, Task
 
 
 def as_numpy(value: Any) -> Any:
@@ -20,35 +21,35 @@ def as_numpy(value: Any) -> Any:
     return value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else np.asarray(value)
 
 
-def pack_all(observations: Sequence[Any], task: Task) -> np.ndarray:
-    space = task.observation_space
+def pack_all(observations: Sequence[Any], spec: EnvSpec) -> np.ndarray:
+    space = spec.observation_space
     records = as_records([as_numpy(obs) for obs in observations])
     if space.shape is not None:
         return Packer(space).pack(records.reshape(len(records), *space.shape))
     return Packer(space).pack(records if records.dtype.names else tuple(records.T))
 
 
-def to_columns(steps: Sequence[Step], task: Task) -> Columns:
+def to_columns(steps: Sequence[Step], spec: EnvSpec) -> Columns:
     """[step, ...]. Of a reward that holds n steps, it is the first."""
-    space = task.action_space
+    space = spec.action_space
     actions = np.array([as_numpy(step["action"]) for step in steps], np.float32 if space.shape else np.int64)
     done = np.array([bool(step.get("done", False)) for step in steps])
     truncated = np.array([bool(step.get("truncated", False)) for step in steps])
     return {
-        "obs": pack_all([step["obs"] for step in steps], task),
+        "obs": pack_all([step["obs"] for step in steps], spec),
         "action": actions.reshape(len(steps), *(space.shape or ())),
         "env_reward": np.array([as_numpy(step.get("reward", 0)).flat[0] for step in steps], np.float32),
-        "next_obs": pack_all([step.get("next_obs", step["obs"]) for step in steps], task),
+        "next_obs": pack_all([step.get("next_obs", step["obs"]) for step in steps], spec),
         "terminated": done & ~truncated,
         "truncated": truncated,
         "first": np.append(True, done[:-1]),
     }
 
 
-def to_steps(columns: Columns, task: Task) -> list[Step]:
+def to_steps(columns: Columns, spec: EnvSpec) -> list[Step]:
     """From [time, env, ...], one env after another. The tensors are on the CPU, and the caller's to change."""
     rows = {name: column.swapaxes(0, 1).reshape(-1, *column.shape[2:]).copy() for name, column in columns.items()}
-    unpack = Packer(task.observation_space).unpack
+    unpack = Packer(spec.observation_space).unpack
     fields = {
         "obs": _tensors(unpack(rows["obs"])),
         "next_obs": _tensors(unpack(rows["next_obs"])),

@@ -7,9 +7,9 @@ from torch import Tensor
 
 from ding.accel.flat import Target
 from ding.config.settings import unbind
+from ding.core.errors import InputError
 from ding.policy.base import Policy
 from ding.utils.checkpoint import restore
-from ding.utils.errors import InputError
 
 _COUNTERPARTS = {
     "q.encoder": ("encoder",),

@@ -17,6 +17,6 @@ def compile_config(
     With `save_cfg`, it is also written to `save_path` in the `exp_name` folder, unless that file exists.
     DI-engine's other arguments have no effect.
     """
-    from ding.entry.experiment import compiled  # the keys are declared above this layer
+    from ding.builder.experiment import compiled  # the keys are declared above this layer
 
     return compiled(cfg, create_cfg, seed, options.get("save_path", "total_config.py") if save_cfg else None)

@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 
 from ding.config.files import Tree
 from ding.config.settings import REQUIRED, OpenSection, Section, settings_of
-from ding.utils.errors import Problems
+from ding.core.errors import Problems
 from ding.utils.log import logger
 
 S = TypeVar("S", bound=Section)

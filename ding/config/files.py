@@ -16,8 +16,8 @@ from easydict import EasyDict
 from gymnasium import Space
 
 from ding.config.guards import DEEPEST, MOST_VALUES, require_modest, require_no_code
+from ding.core.errors import InputError, describe
 from ding.utils.checkpoint import read_checkpoint
-from ding.utils.errors import InputError, describe
 from ding.utils.files import PathLike, existing_file
 
 Tree = dict[str, Any]

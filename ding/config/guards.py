@@ -8,7 +8,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from ding.utils.errors import InputError
+from ding.core.errors import InputError
 
 DEEPEST, MOST_VALUES = 50, 1_000_000
 _OURS = ("ding", "dizoo", "gymnasium", "minigrid", "ale_py")

@@ -1,4 +1,4 @@
-from ding.entry.cli import main
+from ding.cli.main import main
 
 if __name__ == "__main__":
     main()

@@ -10,18 +10,18 @@ from typing import Any
 
 import numpy as np
 
+from ding.builder.envs import collecting, evaluating
+from ding.builder.experiment import Experiment, bind_experiment, is_language_model
+from ding.builder.learners import build_learners
 from ding.compat.steps import fold_steps
 from ding.compat.weights import load_weights
 from ding.config.files import ConfigInput, NamedPair, as_source, is_checkpoint, load_pair
-from ding.data.demos import Demos, summary
-from ding.data.formats import di_engine, load_demos, save_demos
+from ding.core.errors import InputError
+from ding.data.demos.base import Demos, summary
+from ding.data.demos.formats import di_engine, load_demos, save_demos
 from ding.entry import language
-from ding.entry.build_envs import collecting, evaluating
-from ding.entry.build_learners import build_learners
-from ding.entry.experiment import Experiment, bind_experiment, is_language_model
 from ding.policy.base import Policy
 from ding.utils.checkpoint import read_checkpoint
-from ding.utils.errors import InputError
 from ding.utils.files import PathLike, atomic_write, require_writable, user_path
 from ding.utils.log import logger
 from ding.worker.collector import Collector

@@ -9,22 +9,22 @@ from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from ding.data.replay import make_replay, step_bytes
-from ding.entry.build_envs import collecting, evaluating, tuned_for
-from ding.entry.build_learners import build_learners
-from ding.entry.experiment import Experiment
-from ding.entry.first_weights import demos_to_clone, set_first_weights
+from ding.builder.envs import collecting, evaluating, tuned_for
+from ding.builder.experiment import Experiment
+from ding.builder.first_weights import demos_to_clone, set_first_weights
+from ding.builder.learners import build_learners
+from ding.core.types import RingPlan
+from ding.data.replay.ring import make_replay, step_bytes
+from ding.distributed import ranks
+from ding.distributed.cluster import ray_session
 from ding.pipeline import loop
 from ding.pipeline.job import Job
 from ding.policy.base import Policy
-from ding.policy.bc import BCConfig
+from ding.policy.offline.bc import BCConfig
 from ding.reward_model import diagnostics
-from ding.utils import ranks
-from ding.utils.cluster import ray_session
 from ding.utils.files import require_writable
 from ding.utils.log import logger
 from ding.utils.memory import require_room
-from ding.utils.types import RingPlan
 from ding.worker.collector import Collector
 from ding.worker.evaluator import quotas
 from ding.worker.remote import RemoteSource
@@ -52,7 +52,7 @@ def _train(experiment: Experiment, seed: int, on_policy: bool, dynamic_seed: boo
     if on_policy and isinstance(plan, RingPlan):
         logger.warning("%r cannot learn from one rollout, so it keeps its replay.", experiment.create.policy_type)
     if isinstance(plan, RingPlan):
-        size = plan.capacity * step_bytes(policy.task, frames_shared=bool(policy.encoder.images))
+        size = plan.capacity * step_bytes(policy.spec, frames_shared=bool(policy.encoder.images))
         require_room(size, f"policy.other.replay_buffer.replay_buffer_size is {plan.capacity:,}, which")
     replay = mixer.wrap(make_replay(plan, runtime.rng("replay"), runtime.tensor, pixels=bool(policy.encoder.images)))
 
@@ -92,16 +92,16 @@ def _remote_source(experiment: Experiment, policy: Policy, round_length: int, dy
     specs = {name: gym.registry[name] for name in [env.name] if name in gym.registry}
     if experiment.model is not None:  # a collector's node may have no GPU
         experiment = dataclasses.replace(experiment, model=copy.deepcopy(experiment.model).cpu())
-    station = partial(_station, experiment, runtime.seed, runtime.shard, count, dynamic_seed, specs)
+    worker_factory = partial(_worker_factory, experiment, runtime.seed, runtime.shard, count, dynamic_seed, specs)
     with (
         ray_session(experiment.run.ray_address) as ray,
-        RemoteSource(ray, station, count, policy, round_length) as source,
+        RemoteSource(ray, worker_factory, count, policy, round_length) as source,
     ):
         yield source
 
 
 @contextmanager
-def _station(
+def _worker_factory(
     experiment: Experiment,
     seed: int,
     shard: str,

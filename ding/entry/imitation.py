@@ -3,17 +3,17 @@
 import dataclasses
 from typing import Any
 
+from ding.builder.experiment import Experiment, bind_experiment
+from ding.builder.rewards import reward_mismatches
 from ding.config.files import ConfigInput
+from ding.core.errors import InputError, Problems
 from ding.entry.applications import collect_demo_data
 from ding.entry.build import run_training
-from ding.entry.build_rewards import reward_mismatches
-from ding.entry.experiment import Experiment, bind_experiment
 from ding.entry.training import prepare
 from ding.policy.base import Policy
-from ding.policy.bc import BCConfig
-from ding.reward_model.imitation import ImitationConfig
+from ding.policy.offline.bc import BCConfig
+from ding.reward_model.imitation.base import ImitationConfig
 from ding.reward_model.saved import require_same_spaces
-from ding.utils.errors import InputError, Problems
 from ding.utils.files import PathLike, user_path
 
 
@@ -47,12 +47,12 @@ def serial_pipeline_gail(
 
 def _require_recordable(experiment: Experiment, expert_cfg: ConfigInput) -> None:
     """Refuse, before a file is written over, what the run would refuse afterwards."""
-    task, expert_task = experiment.env.probe(), bind_experiment(expert_cfg, with_reward_model=False).env.probe()
+    spec, expert_task = experiment.env.probe(), bind_experiment(expert_cfg, with_reward_model=False).env.probe()
     problems = Problems(experiment.source)
-    for problem in (*experiment.policy.mismatches(task), *reward_mismatches(experiment, task)):
+    for problem in (*experiment.policy.mismatches(spec), *reward_mismatches(experiment, spec)):
         problems.add(problem)
     with problems.caught():
-        require_same_spaces(expert_task, task.observation_space, task.action_space, "The expert")
+        require_same_spaces(expert_task, spec.observation_space, spec.action_space, "The expert")
     problems.raise_any()
 
 

@@ -7,11 +7,15 @@ from typing import Any
 
 from ding.accel.cpu import tuned_cpu
 from ding.accel.runtime import Runtime
+from ding.builder.experiment import CreateConfig, RewardEntry, bind_part, bind_rewards, is_language_model, within
+from ding.builder.learners import checked_seed, device_for
+from ding.builder.run_config import HOOK, RunConfig
 from ding.config.binder import Binder
 from ding.config.files import ConfigInput, NamedPair, Tree, load_pair, merged
 from ding.config.settings import setting, unbind
-from ding.entry.build_learners import checked_seed, device_for
-from ding.entry.experiment import CreateConfig, RewardEntry, bind_part, bind_rewards, is_language_model, within
+from ding.core.errors import InputError, Problems
+from ding.core.registry import POLICY_REGISTRY, REWARD_MODEL_REGISTRY
+from ding.distributed import ranks
 from ding.llm.collector import Encoded, HeldOut, LatestGroups, PromptsConfig, PromptSource, encode
 from ding.llm.config import GRPOConfig
 from ding.llm.model import LanguageModel
@@ -20,15 +24,11 @@ from ding.llm.prompts import Row
 from ding.llm.verifiers import FunctionConfig, VerifierConfig
 from ding.pipeline import loop
 from ding.pipeline.checkpoints import periodic
-from ding.pipeline.config import HOOK, RunConfig
 from ding.pipeline.job import Job
 from ding.reward_model.base import Context
 from ding.reward_model.mixer import Mixer, Term, unique_names
-from ding.utils import ranks
 from ding.utils.checkpoint import read_checkpoint, restore
-from ding.utils.errors import InputError, Problems
 from ding.utils.files import PathLike, require_writable
-from ding.utils.registry import POLICY_REGISTRY, REWARD_MODEL_REGISTRY
 from ding.utils.seeding import seed_globals
 
 
@@ -170,7 +170,7 @@ def _mixer(experiment: LanguageExperiment, policy: GRPOPolicy, rows: list[Row]) 
         for _, kind, config in experiment.rewards
     )
     for (_, kind, config), name in zip(experiment.rewards, names, strict=True):
-        verifier = REWARD_MODEL_REGISTRY[kind](config, Context(policy.task, policy.runtime, 1.0, name=name))
+        verifier = REWARD_MODEL_REGISTRY[kind](config, Context(policy.spec, policy.runtime, 1.0, name=name))
         verifier.check(rows)
         terms.append(Term(kind, verifier, config.weight))
     return Mixer(terms, policy.runtime)

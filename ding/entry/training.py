@@ -3,11 +3,11 @@
 import dataclasses
 from typing import Any
 
+from ding.builder.experiment import Experiment, bind_experiment, within
 from ding.config.files import ConfigInput
+from ding.core.errors import InputError
 from ding.entry.build import run_training
-from ding.entry.experiment import Experiment, bind_experiment, within
 from ding.policy.base import Policy
-from ding.utils.errors import InputError
 
 
 def serial_pipeline(

@@ -9,10 +9,10 @@ import numpy as np
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from ding.core.errors import InputError, describe
 from ding.envs.config import EnvConfig, Role
 from ding.envs.presets import AtariConfig, RegisteredEnv
 from ding.envs.registered import successor
-from ding.utils.errors import InputError, describe
 
 _CHANGES = ("wrappers", "hide_obs", "act_scale", "rew_clip", "norm_reward", "delay_reward_step", "env_kwargs")
 
@@ -75,11 +75,11 @@ class PoolEnvs(VectorEnv):
             ) from error
         if self._id not in envpool.list_all_envs():
             raise InputError(f"env_manager.type is 'env_pool', but EnvPool has no {self._id}.")
-        task, spec = config.probe(), envpool.make_spec(self._id, **self._options)
-        self.num_envs, self.single_observation_space = count, task.observation_space
-        if (spec.observation_space.shape, spec.action_space.shape) != (
-            task.observation_space.shape,
-            task.action_space.shape,
+        spec, pool = config.probe(), envpool.make_spec(self._id, **self._options)
+        self.num_envs, self.single_observation_space = count, spec.observation_space
+        if (pool.observation_space.shape, pool.action_space.shape) != (
+            spec.observation_space.shape,
+            spec.action_space.shape,
         ):
             raise InputError(f"EnvPool's {self._id} has other spaces than {config.name}. Use another env_manager.type.")
         self._make = envpool.make_gymnasium

@@ -13,12 +13,12 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from ding.config.settings import Section, setting
+from ding.core.errors import InputError, describe
+from ding.core.observations import unsupported
+from ding.core.spec import EnvSpec
 from ding.envs.registered import install_hint
 from ding.envs.video import Video
 from ding.envs.wrappers import HideObservation, named_wrapper, unit_actions
-from ding.utils.errors import InputError, describe
-from ding.utils.observations import unsupported
-from ding.utils.types import Task
 
 Role = Literal["train", "record", "evaluate", "film"]
 
@@ -99,13 +99,13 @@ class EnvConfig(Section, ABC):
                 found.append(f"wrappers.{index} is {entry!r}, which is no wrapper: {describe(error)}")
         return found
 
-    def probe(self) -> Task:
+    def probe(self) -> EnvSpec:
         """Make one env, read its spaces, and close it."""
         try:
             env = self.make()
         except Exception as error:  # the user's env or arguments can raise anything
             raise InputError(f"The env {self.name} cannot be made: {describe(error)}{install_hint(error)}") from error
-        observations, actions, spec = env.observation_space, env.action_space, env.spec
+        observations, actions, listing = env.observation_space, env.action_space, env.spec
         env.close()
         for path, leaf in unsupported(observations):
             raise InputError(
@@ -118,4 +118,4 @@ class EnvConfig(Section, ABC):
             )
         if isinstance(actions, Box) and not np.issubdtype(actions.dtype, np.floating):
             raise InputError(f"The env {self.name} acts in {actions}. A Box of actions must hold floats.")
-        return Task(self.name, observations, actions, spec.max_episode_steps if spec else None, self.hide_obs)
+        return EnvSpec(self.name, observations, actions, listing.max_episode_steps if listing else None, self.hide_obs)

@@ -10,12 +10,12 @@ from easydict import EasyDict
 
 from ding.config.binder import Binder
 from ding.config.files import Tree, merged
+from ding.core.errors import InputError, Problems
+from ding.core.registry import ENV_REGISTRY
 from ding.envs import registered
 from ding.envs.protocol import BaseEnv, BaseEnvTimestep
 from ding.envs.video import Video
 from ding.envs.wrappers import atari_frames, atari_training, named_wrapper, unit_actions
-from ding.utils.errors import InputError, Problems
-from ding.utils.registry import ENV_REGISTRY
 
 
 class DingEnvWrapper(BaseEnv):

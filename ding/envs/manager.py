@@ -7,13 +7,13 @@ from typing import Any, Literal, Self
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from ding.core.errors import RunError
+from ding.core.observations import Packer, as_records, plain_arrays
+from ding.core.types import Columns
 from ding.envs.batched import NativeCartPoles, PoolEnvs
 from ding.envs.config import EnvConfig, Role
 from ding.envs.vector import EnvFailure, LocalEnvs, WorkerEnvs
-from ding.utils.errors import RunError
 from ding.utils.log import logger
-from ding.utils.observations import Packer, as_records, plain_arrays
-from ding.utils.types import Columns
 
 ManagerType = Literal["base", "subprocess", "native", "env_pool"]
 _VECTORS = {"base": LocalEnvs, "subprocess": WorkerEnvs, "native": NativeCartPoles, "env_pool": PoolEnvs}

@@ -7,12 +7,12 @@ import gymnasium as gym
 import numpy as np
 
 from ding.config.settings import REQUIRED, setting
+from ding.core.errors import describe
+from ding.core.registry import ENV_REGISTRY
 from ding.envs import registered
 from ding.envs.config import EnvConfig, Role
 from ding.envs.wrappers import DelayReward, atari_frames, atari_training
-from ding.utils.errors import describe
 from ding.utils.log import logger
-from ding.utils.registry import ENV_REGISTRY
 
 _FIXED_ID = (*EnvConfig.no_effect, "env_id")
 

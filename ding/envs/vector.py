@@ -18,9 +18,9 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.async_vector_env import _async_worker
 from gymnasium.vector.utils import concatenate
 
+from ding.core.errors import RunError
+from ding.core.observations import is_nested
 from ding.envs.config import EnvConfig, Role
-from ding.utils.errors import RunError
-from ding.utils.observations import is_nested
 from ding.utils.processes import exit_with_parent
 
 # With autoreset off, every episode gets a seed of its own choosing, and can be played again.

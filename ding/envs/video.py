@@ -7,7 +7,7 @@ from typing import Any
 
 import gymnasium as gym
 
-from ding.utils.errors import describe
+from ding.core.errors import describe
 from ding.utils.log import logger
 
 

@@ -8,16 +8,16 @@ import numpy as np
 
 from ding.accel.runtime import Runtime
 from ding.config.settings import REQUIRED, Section, setting
+from ding.core.errors import InputError, RunError, describe
+from ding.core.types import Batch, Columns
+from ding.distributed import ranks
 from ding.llm.config import GRPOConfig
 from ding.llm.model import LanguageModel
 from ding.llm.policy import SCORE, GRPOPolicy, scored_rewards
 from ding.llm.prompts import Row, read_prompts
 from ding.reward_model.mixer import Mixer
-from ding.utils import ranks
-from ding.utils.errors import InputError, RunError, describe
 from ding.utils.log import logger
 from ding.utils.seeding import stream
-from ding.utils.types import Batch, Columns
 from ding.worker.sources import Source
 
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from ding.config.settings import Section, plain, setting, settings_of
+from ding.core.errors import InputError
 from ding.llm.function_registry import default_registry
-from ding.utils.errors import InputError
 
 AggregationMode = Literal["token-mean", "sequence-mean-token-mean", "sequence-mean-token-scale", "seq-mean-token-sum"]
 _ESTIMATOR, _AGGREGATION = "A registered function's name.", "How the losses of tokens add up."

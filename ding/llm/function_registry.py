@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from ding.utils.errors import InputError
+from ding.core.errors import InputError
 
 __all__ = [
     "default_registry",

@@ -14,9 +14,9 @@ import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
+from ding.core.errors import InputError, describe
 from ding.llm.causal import Completions, sample
 from ding.llm.config import GRPOConfig
-from ding.utils.errors import InputError, describe
 from ding.utils.files import user_path
 from ding.utils.log import has_terminal
 

@@ -8,18 +8,19 @@ from gymnasium import spaces
 from torch import Tensor
 
 from ding.accel.runtime import Runtime
+from ding.core.errors import InputError, RunError
+from ding.core.registry import POLICY_REGISTRY
+from ding.core.spec import EnvSpec
+from ding.core.state import Parts
+from ding.core.types import Batch, Columns, DataKind
+from ding.distributed import ranks
 from ding.llm.advantages import is_tied
 from ding.llm.causal import token_logps
 from ding.llm.config import DrGRPOConfig, GRPOConfig
 from ding.llm.function_registry import get_advantage_estimator, get_policy_loss_fn
 from ding.llm.loss import Example, averaged_over, grpo_loss, used_width
 from ding.llm.model import LanguageModel, Prompt
-from ding.utils import ranks
-from ding.utils.errors import InputError, RunError
 from ding.utils.files import PathLike, user_path
-from ding.utils.registry import POLICY_REGISTRY
-from ding.utils.state import Parts
-from ding.utils.types import Batch, Columns, Task
 
 SCORE = "score/"
 """Starts the name of each reward function's column, which is NaN where it gave None."""
@@ -36,13 +37,14 @@ class GRPOPolicy:
     """Group-relative policy optimisation of a causal language model."""
 
     Config: ClassVar[type[GRPOConfig]] = GRPOConfig
+    data: ClassVar[DataKind] = "prompts"
     executor = "eager"
 
     def __init__(self, config: GRPOConfig, language_model: LanguageModel, runtime: Runtime) -> None:
         self.config, self.runtime, self.language_model = config, runtime, language_model
         self.model, self.tokenizer = language_model.network, language_model.tokenizer
         tokens = spaces.Discrete(language_model.vocabulary)
-        self.task = Task(language_model.name, spaces.Sequence(tokens), tokens)
+        self.spec = EnvSpec(language_model.name, spaces.Sequence(tokens), tokens)
         self._estimate, self._loss = (
             get_advantage_estimator(config.advantage_estimator),
             get_policy_loss_fn(config.policy_loss_fn),

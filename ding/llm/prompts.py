@@ -11,8 +11,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sized
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ding.core.errors import InputError, describe
 from ding.llm.model import Prompt
-from ding.utils.errors import InputError, describe
 from ding.utils.files import decoded, existing_file
 from ding.utils.log import logger
 

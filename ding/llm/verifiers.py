@@ -14,12 +14,13 @@ import numpy as np
 from torch import Tensor
 
 from ding.config.settings import REQUIRED, setting
+from ding.core.errors import InputError, RunError, describe
+from ding.core.registry import REWARD_MODEL_REGISTRY
+from ding.core.spec import EnvSpec
+from ding.core.types import Batch, Columns
 from ding.llm.policy import SCORE
 from ding.llm.prompts import Row, column_name
 from ding.reward_model.base import Annotator, PolicyTraits, RewardConfig, RewardModel
-from ding.utils.errors import InputError, RunError, describe
-from ding.utils.registry import REWARD_MODEL_REGISTRY
-from ding.utils.types import Batch, Columns, Task
 
 Scores = Sequence[float | None]
 _NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+)?")
@@ -29,7 +30,7 @@ _NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.]
 class VerifierConfig(RewardConfig):
     no_effect = ()
 
-    def mismatches(self, task: Task, policy: PolicyTraits) -> list[str]:
+    def mismatches(self, spec: EnvSpec, policy: PolicyTraits) -> list[str]:
         return [f"type scores text, so it needs policy type 'grpo' or 'drgrpo', not {policy.name!r}."]
 
 

@@ -18,7 +18,7 @@ class Layers:
 
     activation: nn.Module
     layer_norm: bool = False
-    images: tuple[Image, ...] = ()  # in the features that `trunk` and `eyes` read
+    images: tuple[Image, ...] = ()  # in the features that `trunk` and `image_encoder` read
 
     def widths(self, chosen: Sequence[int] | None, for_vectors: Sequence[int] = (128, 128, 64)) -> Sequence[int]:
         """A trunk's: the user's choice, or the default for these features."""
@@ -26,7 +26,7 @@ class Layers:
             return chosen or default_widths(self.images)
         return for_vectors if chosen is None else chosen
 
-    def eyes(self, features: int, widths: Sequence[int] | None = None) -> tuple[nn.Module, int]:
+    def image_encoder(self, features: int, widths: Sequence[int] | None = None) -> tuple[nn.Module, int]:
         """What turns features into a vector without pixels, and that vector's size."""
         if not self.images:
             return nn.Identity(), features
@@ -37,8 +37,8 @@ class Layers:
         """From `sizes[0]` features to `sizes[-1]`: `hidden`, or convolutions where there are images."""
         if not self.images:
             return self.hidden(sizes)
-        eyes, size = self.eyes(sizes[0], sizes[1:])
-        return nn.Sequential(eyes, *([] if size == sizes[-1] else self.hidden([size, sizes[-1]])))
+        image_encoder, size = self.image_encoder(sizes[0], sizes[1:])
+        return nn.Sequential(image_encoder, *([] if size == sizes[-1] else self.hidden([size, sizes[-1]])))
 
     def hidden(self, sizes: Sequence[int]) -> nn.Sequential:
         """From `sizes[0]` features to `sizes[-1]`, with the activation after every layer."""
@@ -55,9 +55,9 @@ class Layers:
         return self.hidden(sizes[:-1]).append(nn.Linear(sizes[-2], sizes[-1]))
 
     def reader(self, sizes: Sequence[int]) -> nn.Sequential:
-        """An `mlp`, behind `eyes` where there are images."""
-        eyes, size = self.eyes(sizes[0])
-        return nn.Sequential(*([eyes] if self.images else []), *self.mlp([size, *sizes[1:]]))
+        """An `mlp`, behind `image_encoder` where there are images."""
+        image_encoder, size = self.image_encoder(sizes[0])
+        return nn.Sequential(*([image_encoder] if self.images else []), *self.mlp([size, *sizes[1:]]))
 
 
 def init_orthogonal(module: nn.Module, gain: float, keep_bias: bool = False) -> None:

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import linear
 
+from ding.accel.cudnn import without_cudnn
 from ding.model.layers import Layers
-from ding.utils.cudnn import without_cudnn
 
 
 class LSTM(nn.Module):

@@ -9,10 +9,10 @@ from gymnasium import Space
 from gymnasium.spaces import Discrete, MultiDiscrete, flatdim
 from torch import Tensor, nn
 
+from ding.core.observations import channels_last, holds_bytes, image_shape, is_nested, leaves
+from ding.core.spec import ActionSpace, EnvSpec
 from ding.model.moments import RunningMoments
 from ding.model.pixels import Image
-from ding.utils.observations import channels_last, holds_bytes, image_shape, is_nested, leaves
-from ding.utils.types import ActionSpace, Task
 
 
 def flat_features(values: Tensor, space: Any) -> Tensor:
@@ -68,13 +68,13 @@ class ObservationEncoder(nn.Module):
 
     visible: Tensor | None
 
-    def __init__(self, task: Task, normalize: bool = False, clip: tuple[float, float] = (-10.0, 10.0)) -> None:
+    def __init__(self, spec: EnvSpec, normalize: bool = False, clip: tuple[float, float] = (-10.0, 10.0)) -> None:
         super().__init__()
-        self.space, self.size, self.clip = task.observation_space, flatdim(task.observation_space), clip
+        self.space, self.size, self.clip = spec.observation_space, flatdim(spec.observation_space), clip
         self.images = images_in(self.space)
         self.moments = RunningMoments(self.size) if normalize else None
         # A policy that was trained without some values ignores them on the plain env too.
-        visible = torch.ones(self.size).index_fill(0, torch.tensor(task.hidden), 0) if task.hidden else None
+        visible = torch.ones(self.size).index_fill(0, torch.tensor(spec.hidden), 0) if spec.hidden else None
         self.register_buffer("visible", visible, persistent=False)
 
     def update(self, obs: Tensor) -> None:
@@ -126,12 +126,12 @@ def is_bounded(low: np.ndarray, high: np.ndarray) -> np.ndarray:
 
 
 def wrong_shapes(
-    obs_shape: tuple[int, ...] | None, action_shape: tuple[int, ...] | None, task: Task, obs_key: str = "obs_shape"
+    obs_shape: tuple[int, ...] | None, action_shape: tuple[int, ...] | None, spec: EnvSpec, obs_key: str = "obs_shape"
 ) -> list[str]:
     """For optional shape keys. Each may give the space's shape, or its flat size."""
-    claims = {obs_key: (obs_shape, task.observation_space), "action_shape": (action_shape, task.action_space)}
+    claims = {obs_key: (obs_shape, spec.observation_space), "action_shape": (action_shape, spec.action_space)}
     return [
-        f"{key} is {shape[0] if len(shape) == 1 else list(shape)}, but the env {task.name} has {space}. "
+        f"{key} is {shape[0] if len(shape) == 1 else list(shape)}, but the env {spec.name} has {space}. "
         "Correct the key, or leave it out."
         for key, (shape, space) in claims.items()
         if shape is not None and shape not in ((flatdim(space),), space.shape or None, image_shape(space))

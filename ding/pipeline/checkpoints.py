@@ -11,12 +11,12 @@ from pathlib import Path
 from typing import Any
 
 from ding.config.files import changed_keys
+from ding.core.errors import DamagedFile, InputError, RunError, describe
+from ding.core.state import as_arrays, as_tensors, is_finite
 from ding.pipeline.job import Job
 from ding.reward_model.saved import REWARD_FOLDER, reward_content
 from ding.utils.checkpoint import read_checkpoint, save_checkpoint, write_tensors
-from ding.utils.errors import DamagedFile, InputError, RunError, describe
 from ding.utils.log import logger
-from ding.utils.state import as_arrays, as_tensors, is_finite
 
 _SHAPING = re.compile(
     r"seed|(env|policy|collector|reward_model(\.\d+)?)\.type|env\.(env_id|collector_env_num|act_scale)"

@@ -13,7 +13,7 @@ from typing import Any
 import filelock
 
 from ding.config.files import Tree, as_source
-from ding.utils.errors import InputError
+from ding.core.errors import InputError
 from ding.utils.files import RESULT_VERSION, atomic_write, remove_drafts
 
 _LEFT_BY_OTHER_ENTRIES = ("eval_config.py", "collect_demo_data_config.py", "expert_data.pkl", "video")

@@ -2,11 +2,11 @@
 
 from typing import Any, Self
 
+from ding.core.types import Batch
+from ding.distributed import ranks
 from ding.pipeline.checkpoints import Checkpoints
 from ding.pipeline.job import Job
 from ding.pipeline.signals import Signals
-from ding.utils import ranks
-from ding.utils.types import Batch
 
 
 def keep_in_step(job: Job, signals: Signals) -> None:

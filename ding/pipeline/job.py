@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from ding.accel.runtime import Runtime
+from ding.builder.run_config import RunConfig
 from ding.config.files import Tree
-from ding.data.replay import Replay
-from ding.pipeline.config import RunConfig
+from ding.core.spec import EnvSpec
+from ding.core.state import Parts
+from ding.core.types import Batch, Columns
+from ding.data.replay.ring import Replay
 from ding.reward_model.mixer import Mixer
-from ding.utils.state import Parts
-from ding.utils.types import Batch, Columns, Task
 from ding.worker.sources import Source
 
 
@@ -18,7 +19,7 @@ class Learner(Protocol):
     """What the loop asks of a policy, be it an agent's or a language model's."""
 
     runtime: Runtime
-    task: Task
+    spec: EnvSpec
     model: Any  # a module
 
     @property

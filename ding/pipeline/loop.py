@@ -1,9 +1,9 @@
 """The one training loop. Runs differ by the objects that are handed in."""
 
+from ding.distributed import ranks
 from ding.pipeline.follower import Follower
 from ding.pipeline.job import Job
 from ding.pipeline.monitor import Monitor
-from ding.utils import ranks
 
 
 def monitor_for(job: Job) -> Monitor | Follower:

@@ -7,6 +7,10 @@ from typing import Any, Self
 
 import numpy as np
 
+from ding.core.errors import RunError, describe
+from ding.core.state import Fields
+from ding.core.types import Batch
+from ding.distributed import ranks
 from ding.pipeline.checkpoints import Checkpoints
 from ding.pipeline.folder import claimed, write_json, write_result, write_settings
 from ding.pipeline.follower import keep_in_step
@@ -14,11 +18,7 @@ from ding.pipeline.job import Job
 from ding.pipeline.progress import Progress
 from ding.pipeline.records import Records, spread
 from ding.pipeline.signals import Signals
-from ding.utils import ranks
-from ding.utils.errors import RunError, describe
 from ding.utils.log import log_to_file, logger
-from ding.utils.state import Fields
-from ding.utils.types import Batch
 
 _SAVE_UPDATES, _SAVE_SHARE = 10_000, 0.01
 _REWARD_TAGS = {"env": "env_reward", "learned": "reward", "intrinsic": "intrinsic_reward"}
@@ -55,7 +55,7 @@ class Monitor:
             self._records = stack.enter_context(Records(self.folder / "log", self._clock))
             self._progress = stack.enter_context(Progress(config, self._clock))
             self._resources = stack.pop_all()
-        logger.info("Training on %s, in %s.", job.policy.task.name, self.folder)
+        logger.info("Training on %s, in %s.", job.policy.spec.name, self.folder)
         self._lap("start")
         return self
 

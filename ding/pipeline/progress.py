@@ -4,9 +4,9 @@ import sys
 import time
 from typing import Self
 
-from ding.pipeline.config import RunConfig
+from ding.builder.run_config import RunConfig
+from ding.core.types import Clock
 from ding.utils.log import has_terminal, logger
-from ding.utils.types import Clock
 
 _UNLIMITED = 10**8
 _BAR_SECONDS, _LINE_SECONDS = 0.2, 30.0

@@ -13,8 +13,8 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event
 from tensorboardX.proto.summary_pb2 import Summary
 
-from ding.utils.errors import RunError
-from ding.utils.types import Batch, Clock
+from ding.core.errors import RunError
+from ding.core.types import Batch, Clock
 from ding.worker.sources import Source
 
 _FLUSH_SECONDS = 5.0

@@ -1,6 +1,9 @@
-"""One file an algorithm: its config dataclass and its class."""
+"""A folder for each family of algorithms, and a file for each algorithm. Importing one registers it."""
 
-from ding.policy import bc, dqn, ppo, r2d2, rnn_sac, sac, td3  # noqa: F401  (registers them)
+from ding.policy.actor_critic import rnn_sac, sac, td3  # noqa: F401
 from ding.policy.base import Policy
+from ding.policy.offline import bc  # noqa: F401
+from ding.policy.on_policy import ppo  # noqa: F401
+from ding.policy.value import dqn, r2d2  # noqa: F401
 
 __all__ = ["Policy"]

@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, ClassVar, Generic, NamedTuple, TypeVar
+from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
 
 import numpy as np
 import torch
@@ -14,16 +14,17 @@ from torch import Tensor, nn
 from ding.accel.flat import FlatOptimizer
 from ding.accel.runners import EagerRunner
 from ding.accel.runtime import Runtime
+from ding.core.errors import InputError
+from ding.core.observations import Packer
+from ding.core.spec import EnvSpec
+from ding.core.state import Parts, Stateful
+from ding.core.types import Batch, Columns, DataKind, ReplayPlan
 from ding.model.layers import Layers
 from ding.model.spaces import ActionCodec, ObservationEncoder
 from ding.policy.config import PolicyConfig
 from ding.rl_utils.distributions import action_error
 from ding.rl_utils.returns import Masks, fold_n_step, masks
-from ding.utils.errors import InputError
 from ding.utils.files import PathLike, user_path
-from ding.utils.observations import Packer
-from ding.utils.state import Parts, Stateful
-from ding.utils.types import Batch, Columns, ReplayPlan, Task
 
 C = TypeVar("C", bound=PolicyConfig)
 _FOLDED = ("obs", "action", "reward", "next_obs", "terminated", "truncated", "edge", "weight")
@@ -43,6 +44,9 @@ class Policy(ABC, Generic[C]):
     stochastic: ClassVar[bool] = True
     """Whether exploration is part of the learned policy, and so of its demonstrations."""
 
+    data: ClassVar[DataKind] = "envs"
+    """What it learns from. With a dataset, its config is a `DatasetSettings`."""
+
     state_size = 0
     """The floats that it remembers from one step to the next."""
 
@@ -51,19 +55,22 @@ class Policy(ABC, Generic[C]):
     learns_off_policy: ClassVar[bool] = False
     has_second_critic: ClassVar[bool] = False
 
+    reference: "Self | None" = None
+    """The frozen policy of `config.reference_checkpoint`."""
+
     actor_optimizer: FlatOptimizer
     """The one that trains the weights that `cloning_loss` reads."""
 
-    def __init__(self, config: C, task: Task, runtime: Runtime, own: OwnModel | None = None) -> None:
-        self.config, self.task, self.runtime, self.own = config, task, runtime, own
+    def __init__(self, config: C, spec: EnvSpec, runtime: Runtime, own: OwnModel | None = None) -> None:
+        self.config, self.spec, self.runtime, self.own = config, spec, runtime, own
         self.batch_size = config.batch_size
-        self.encoder = ObservationEncoder(task, config.obs_norm).to(runtime.device)
+        self.encoder = ObservationEncoder(spec, config.obs_norm).to(runtime.device)
         self.layers = Layers(config.activation, config.norm_type == "LN", self.encoder.images)
-        self.actions = ActionCodec(task.action_space).to(runtime.device)
+        self.actions = ActionCodec(spec.action_space).to(runtime.device)
         self.model = nn.ModuleDict({"encoder": self.encoder})  # all that acting needs
         self.training_state: dict[str, Stateful] = {}  # and all that training needs besides
         self.rng = runtime.rng("policy")
-        self._packer = Packer(task.observation_space)
+        self._packer = Packer(spec.observation_space)
         self._decide, self._update = runtime.capture(self.decide), runtime.capture(self.update)
         self.build()
 
@@ -203,14 +210,14 @@ class Policy(ABC, Generic[C]):
         try:
             batch = self._packer.pack_one(obs)
         except (TypeError, ValueError) as error:
-            raise InputError(f"The observation does not fit the env {self.task.name}: {error}.") from None
+            raise InputError(f"The observation does not fit the env {self.spec.name}: {error}.") from None
         memory = self.recall(state, prev_action, prev_reward)
         # Eager: an export would stall the first call for seconds.
         inputs = self._inputs(batch, explore, **memory)
         decision = self._for_env(EagerRunner(self.decide).run_arrays(inputs, self.runtime.device))
         info = {name: column[0] for name, column in decision.items()}
         action, state = info.pop("action"), info.pop("next_state", None)
-        return (np.asarray(action) if isinstance(self.task.action_space, Box) else int(action)), state, info
+        return (np.asarray(action) if isinstance(self.spec.action_space, Box) else int(action)), state, info
 
     def export(self, path: PathLike) -> None:
         """Write the greedy policy as an ONNX file. docs/workflow.md has its inputs and outputs."""
@@ -247,7 +254,7 @@ class Policy(ABC, Generic[C]):
         return {"obs": obs, "noise": noise.astype(np.float32), **memory}
 
     def _for_env(self, columns: Columns) -> Columns:
-        space = self.task.action_space
+        space = self.spec.action_space
         if isinstance(space, Box) and space.dtype != np.float32:  # float32 rounds such bounds, sometimes outwards
             columns["action"] = columns["action"].astype(space.dtype).clip(space.low, space.high)
         return columns

@@ -13,8 +13,9 @@ from torch import nn
 
 from ding.accel.runtime import Executor
 from ding.config.settings import Section, parse_shape, setting
+from ding.core.spec import EnvSpec
+from ding.core.types import Prioritization, RingPlan
 from ding.model.spaces import is_bounded, wrong_shapes
-from ding.utils.types import Prioritization, RingPlan, Task
 
 
 def parse_activation(value: Any) -> nn.Module:
@@ -41,12 +42,12 @@ def encoder_setting() -> Any:
     return setting("model.encoder_hidden_size_list", None, meaning, at_least=1)
 
 
-def needs_actions(kind: Literal["Discrete", "Box"], task: Task) -> list[str]:
-    space = task.action_space
+def needs_actions(kind: Literal["Discrete", "Box"], spec: EnvSpec) -> list[str]:
+    space = spec.action_space
     if isinstance(space, Discrete) if kind == "Discrete" else _is_bounded_box(space):
         return []
     wanted = "Discrete actions" if kind == "Discrete" else "a bounded Box of actions"
-    return [f"policy.type needs {wanted}, but the env {task.name} has {space}."]
+    return [f"policy.type needs {wanted}, but the env {spec.name} has {space}."]
 
 
 def _is_bounded_box(space: Box | Discrete) -> bool:
@@ -91,6 +92,11 @@ class PolicyConfig(Section):
         """The key that feeds the env's reward to a network, if one does."""
         return None
 
+    @property
+    def reference_checkpoint(self) -> Path | None:
+        """A trained policy to stay near. The builder loads it, and makes it the policy's `reference`."""
+        return None
+
     def overflows(self, envs: int) -> list[str]:
         """What the replay cannot hold, with this many envs."""
         return []
@@ -99,9 +105,20 @@ class PolicyConfig(Section):
         """How many times each env is stepped in a round."""
         return -(-self.n_sample // envs)
 
-    def mismatches(self, task: Task) -> list[str]:
+    def mismatches(self, spec: EnvSpec) -> list[str]:
         """Where this config disagrees with the env."""
-        return [f"policy.model.{problem}" for problem in wrong_shapes(self.obs_shape, self.action_shape, task)]
+        return [f"policy.model.{problem}" for problem in wrong_shapes(self.obs_shape, self.action_shape, spec)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class DatasetSettings(PolicyConfig):
+    """For algorithms that learn from a file of steps."""
+
+    data_path: Path | None = setting("collect.data_path", None, "The demonstrations, unless the entry is given them.")
+
+    def total_updates(self, rows: int) -> int | None:
+        """The updates after which training on that many steps ends. None leaves it to the run's budget."""
+        return None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -190,8 +207,8 @@ class EpsilonSettings(OffPolicyConfig):
         left = math.exp(-elapsed) if self.eps_type == "exp" else max(1 - elapsed, 0)
         return self.eps_end + (self.eps_start - self.eps_end) * left
 
-    def mismatches(self, task: Task) -> list[str]:
-        return needs_actions("Discrete", task) or super().mismatches(task)
+    def mismatches(self, spec: EnvSpec) -> list[str]:
+        return needs_actions("Discrete", spec) or super().mismatches(spec)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -9,11 +9,11 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
-from ding.accel.onnx_export import quiet
+from ding.accel.onnx.export import quiet
+from ding.core.errors import RunError, describe
+from ding.core.observations import leaves
 from ding.model.spaces import flat_features
-from ding.utils.errors import RunError, describe
 from ding.utils.files import atomic_write
-from ding.utils.observations import leaves
 
 FORMAT_VERSION = 1
 
@@ -23,7 +23,7 @@ class _Greedy(nn.Module):
 
     def __init__(self, policy: Any) -> None:
         super().__init__()
-        self.policy, self.spaces = copy.copy(policy), [leaf.space for leaf in leaves(policy.task.observation_space)]
+        self.policy, self.spaces = copy.copy(policy), [leaf.space for leaf in leaves(policy.spec.observation_space)]
         self.encoder = self.policy.encoder = copy.copy(policy.encoder)
         self.encoder.space = Box(-np.inf, np.inf, (policy.encoder.size,))
         self.model, self.actions = policy.model, policy.actions
@@ -39,7 +39,7 @@ class _Greedy(nn.Module):
 def export_policy(policy: Any, path: Path) -> None:
     examples = {
         ".".join(["obs", *names]): np.zeros((2, *space.shape), np.float32 if space.dtype.kind == "f" else space.dtype)
-        for names, space in leaves(policy.task.observation_space)
+        for names, space in leaves(policy.spec.observation_space)
     }
     if policy.state_size:
         examples |= {"state": np.zeros((2, policy.state_size), np.float32), "prev_reward": np.zeros(2, np.float32)}
@@ -59,6 +59,6 @@ def export_policy(policy: Any, path: Path) -> None:
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    program.model.metadata_props.update({"format_version": str(FORMAT_VERSION), "env": policy.task.name})
+    program.model.metadata_props.update({"format_version": str(FORMAT_VERSION), "env": policy.spec.name})
     with atomic_write(path) as stream:
         stream.write(program.model_proto.SerializeToString())

@@ -10,15 +10,15 @@ from numpy.typing import ArrayLike
 from torch import Tensor
 
 from ding.config.settings import setting
+from ding.core.errors import InputError
+from ding.core.types import Batch, Columns, ReplayPlan
 from ding.model.recurrent import Memory
 from ding.policy.base import Policy
 from ding.policy.config import TDSettings
 from ding.rl_utils.distributions import action_error, weighted_mean
 from ding.rl_utils.returns import Masks
 from ding.rl_utils.sequences import fold_along_time, same_episode, sequence_priority
-from ding.utils.errors import InputError
 from ding.utils.log import logger
-from ding.utils.types import Batch, Columns, ReplayPlan
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,7 +81,7 @@ class RecurrentPolicy(Policy[C]):
             return {}
         if np.shape(state) != (self.state_size,):
             raise InputError("state must be None, to start an episode, or what compute_single_action last returned.")
-        state, space = np.array(state, np.float32)[None], self.task.action_space
+        state, space = np.array(state, np.float32)[None], self.spec.action_space
         if prev_action is not None:
             action = np.array(prev_action, np.float32).reshape(1, *(space.shape or ()))
             state[:, self.memory.state_size :] = self.actions(self.runtime.tensor(action)).cpu().numpy()

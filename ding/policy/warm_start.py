@@ -5,8 +5,8 @@ from collections.abc import Iterable
 import torch
 
 from ding.accel.flat import Target
+from ding.core.types import Batch
 from ding.policy.base import Policy
-from ding.utils.types import Batch
 
 LEARNING_RATE = 1e-3
 

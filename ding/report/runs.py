@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from ding.config.files import absence_matters, dotted
+from ding.core.errors import InputError, describe
 from ding.report.statistics import Estimate, estimate
-from ding.utils.errors import InputError, describe
 from ding.utils.files import RESULT_VERSION, PathLike, require_known_version, user_path
 
 _NOT_SETTINGS = ("exp_name", "policy.learn.resume_training", "policy.learn.learner.hook.", "policy.load_path")
@@ -40,7 +40,7 @@ class Group:
     label: str = ""
 
     @property
-    def task(self) -> str:
+    def spec(self) -> str:
         return str(next(filter(None, map(self.settings.get, ("env.env_id", "env.type", "env.prompts"))), ""))
 
     @property
@@ -75,7 +75,7 @@ def find_groups(folders: Sequence[PathLike]) -> tuple[list[Group], list[str]]:
     if not groups:
         raise InputError("\n".join([f"There is no finished run in {', '.join(map(str, folders))}.", *notes]))
     _label(list(groups.values()))
-    return sorted(groups.values(), key=lambda group: group.task), notes
+    return sorted(groups.values(), key=lambda group: group.spec), notes
 
 
 def differing_keys(groups: Sequence[Group]) -> list[str]:

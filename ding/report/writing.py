@@ -12,9 +12,9 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from ding.core.errors import InputError
 from ding.report.plots import Plot, draw_all
 from ding.report.runs import Group, differing_keys, find_groups
-from ding.utils.errors import InputError
 from ding.utils.files import PathLike, atomic_write, require_writable, user_path
 from ding.utils.log import logger
 
@@ -78,7 +78,7 @@ def _summary(groups: Sequence[Group]) -> Rows:
     return [
         {
             "Group": group.label,
-            "Task": group.task,
+            "Task": group.spec,
             "Seeds": len(group.runs),
             **dict(zip(("IQM", "Low", "High"), map(float, group.final), strict=True)),
             "Expert": group.expert_return,

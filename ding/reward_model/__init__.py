@@ -1,6 +1,8 @@
 """One file a reward model, a mixer that weighs them, and the saved form of the result."""
 
-from ding.reward_model import airl, env, gail, icm, pdeil, pwil, red, rnd, sqil  # noqa: F401  (registers them)
+from ding.reward_model import env  # noqa: F401  (importing a model registers it)
+from ding.reward_model.exploration import icm, rnd  # noqa: F401
+from ding.reward_model.imitation import airl, gail, pdeil, pwil, red, sqil  # noqa: F401
 from ding.reward_model.learned import LearnedReward, load_reward
 from ding.reward_model.protocol import BaseRewardModel, create_reward_model
 

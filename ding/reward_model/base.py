@@ -10,9 +10,10 @@ from torch import Tensor, nn
 
 from ding.accel.runtime import Runtime
 from ding.config.settings import Section, setting
-from ding.data.replay import Replay
-from ding.utils.state import Fields, Stateful
-from ding.utils.types import Batch, Columns, Sampler, Task
+from ding.core.spec import EnvSpec
+from ding.core.state import Fields, Stateful
+from ding.core.types import Batch, Columns, Sampler
+from ding.data.replay.ring import Replay
 
 Annotator = Callable[[Columns], Columns]
 """From the next steps of some envs, [time, env, ...], to extra columns for them."""
@@ -22,7 +23,7 @@ Annotator = Callable[[Columns], Columns]
 class Context:
     """What a reward model may know of its run."""
 
-    task: Task
+    spec: EnvSpec
     runtime: Runtime
     gamma: float
     bootstraps_ends: bool = False  # policy.learn.ignore_done: a termination then needs no absorbing state
@@ -53,7 +54,7 @@ class RewardConfig(Section):
         """The weight that this model leaves to the env's reward, unless a list says otherwise."""
         return 0.0
 
-    def mismatches(self, task: Task, policy: PolicyTraits) -> list[str]:
+    def mismatches(self, spec: EnvSpec, policy: PolicyTraits) -> list[str]:
         """Why this model cannot work here. Each reason starts with its key."""
         return []
 

@@ -3,12 +3,12 @@
 import numpy as np
 import torch
 
-from ding.data.demos import as_steps
-from ding.reward_model.imitation import ImitationModel
+from ding.core.types import Batch, Columns
+from ding.data.demos.base import as_steps
+from ding.reward_model.imitation.base import ImitationModel
 from ding.reward_model.mixer import Mixer, Term
-from ding.rl_utils.ranks import chance_of_higher, rank_correlation
+from ding.rl_utils.rank_statistics import chance_of_higher, rank_correlation
 from ding.utils.log import logger
-from ding.utils.types import Batch, Columns
 
 ROWS = 2000
 """Of the expert's, and of the random policy's."""
@@ -31,7 +31,7 @@ class Diagnostics:
                 if demos.reward is not None and len(demos.episode_returns):
                     self._expert_return = float(demos.episode_returns.mean())
                 step_number = np.arange(len(demos)) - np.searchsorted(demos.episode, demos.episode)
-                rows = np.flatnonzero(step_number < (term.model.context.task.horizon or len(demos)))[:ROWS]
+                rows = np.flatnonzero(step_number < (term.model.context.spec.horizon or len(demos)))[:ROWS]
                 steps = {name: column[rows, None] for name, column in as_steps(demos).items()}
                 self._fixed[term.name]["expert"] = _annotated(term, steps, expert=True)
 

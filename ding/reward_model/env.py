@@ -2,9 +2,9 @@
 
 from torch import Tensor
 
+from ding.core.registry import REWARD_MODEL_REGISTRY
+from ding.core.types import Batch
 from ding.reward_model.base import RewardConfig, RewardModel
-from ding.utils.registry import REWARD_MODEL_REGISTRY
-from ding.utils.types import Batch
 
 
 @REWARD_MODEL_REGISTRY.register("env")

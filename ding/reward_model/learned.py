@@ -8,13 +8,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from ding.accel.runtime import Runtime
+from ding.core.errors import InputError
+from ding.core.observations import Packer, as_records, is_nested
+from ding.core.types import Columns
 from ding.reward_model.base import Annotator, Context
 from ding.reward_model.mixer import Mixer
 from ding.reward_model.saved import SavedReward, require_same_spaces
-from ding.utils.errors import InputError
 from ding.utils.files import PathLike
-from ding.utils.observations import Packer, as_records, is_nested
-from ding.utils.types import Columns
 
 
 def load_reward(path: PathLike) -> "LearnedReward":
@@ -26,8 +26,8 @@ class LearnedReward:
     """The reward that a policy was trained on, weights and all. It no longer changes. Made by `load_reward`."""
 
     def __init__(self, saved: SavedReward) -> None:
-        self._task, self._path, self._runtime = saved.task, saved.path, Runtime()
-        context = Context(saved.task, self._runtime, saved.gamma, saved.bootstraps_ends)
+        self._spec, self._path, self._runtime = saved.spec, saved.path, Runtime()
+        context = Context(saved.spec, self._runtime, saved.gamma, saved.bootstraps_ends)
         self._mixer = Mixer(saved.terms(context), self._runtime)
 
     def __call__(
@@ -43,13 +43,13 @@ class LearnedReward:
 
     def wrap(self, env: gym.Env) -> gym.Env:
         """`env`, paying this reward. Its own is kept in `info["env_reward"]`."""
-        require_same_spaces(self._task, env.observation_space, env.action_space, self._path)
+        require_same_spaces(self._spec, env.observation_space, env.action_space, self._path)
         return _RewardWrapper(env, self)
 
     def _score(
         self, annotate: Annotator, obs: Any, action: Any, next_obs: Any, terminated: Any, env_reward: Any, first: bool
     ) -> np.ndarray:
-        observations, actions = self._task.observation_space, self._task.action_space
+        observations, actions = self._spec.observation_space, self._spec.action_space
         steps: Columns = {}
         given = {"obs": (obs, observations), "action": (action, actions), "next_obs": (next_obs, observations)}
         for name, (values, space) in given.items():

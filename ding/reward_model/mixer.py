@@ -8,11 +8,11 @@ from typing import Any
 import torch
 
 from ding.accel.runtime import Runtime
-from ding.data.replay import Replay
+from ding.core.state import Parts, as_arrays, as_tensors
+from ding.core.types import Batch, Columns, Sampler
+from ding.data.replay.ring import Replay
 from ding.reward_model.base import Annotator, RewardModel
 from ding.reward_model.env import EnvReward
-from ding.utils.state import Parts, as_arrays, as_tensors
-from ding.utils.types import Batch, Columns, Sampler
 
 
 @dataclass(frozen=True)

@@ -12,15 +12,15 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 
 from ding.config.binder import Binder
 from ding.config.settings import REQUIRED, setting, unbind
+from ding.core.errors import InputError, Problems
+from ding.core.observations import children, is_nested, leaves
+from ding.core.registry import REWARD_MODEL_REGISTRY
+from ding.core.spec import EnvSpec
+from ding.core.state import Parts
 from ding.reward_model.base import Context, RewardConfig
 from ding.reward_model.mixer import Mixer, Term
 from ding.utils.checkpoint import read_checkpoint, restore
-from ding.utils.errors import InputError, Problems
 from ding.utils.files import PathLike, user_path
-from ding.utils.observations import children, is_nested, leaves
-from ding.utils.registry import REWARD_MODEL_REGISTRY
-from ding.utils.state import Parts
-from ding.utils.types import Task
 
 REWARD_FOLDER = Path("reward_model", "ckpt")
 
@@ -38,12 +38,12 @@ def reward_content(mixer: Mixer) -> dict[str, Any] | None:
     if not mixer.learned or not all(term.model.portable for term in mixer.terms):
         return None
     context = mixer.learned[0].model.context
-    task = context.task
+    spec = context.spec
     return {
-        "env": task.name,
-        "observation_space": _space_content(task.observation_space),
-        "action_space": _space_content(task.action_space),
-        "horizon": task.horizon,
+        "env": spec.name,
+        "observation_space": _space_content(spec.observation_space),
+        "action_space": _space_content(spec.action_space),
+        "horizon": spec.horizon,
         "gamma": context.gamma,
         "bootstraps_ends": context.bootstraps_ends,
         "terms": [
@@ -68,7 +68,7 @@ class SavedReward:
         self._content = content = read_checkpoint(self.path, holding="terms", kind="learned reward")
         self.gamma, self.bootstraps_ends = content["gamma"], content["bootstraps_ends"]
         observations, actions = _space(content["observation_space"]), _space(content["action_space"])
-        self.task = Task(content["env"], observations, actions, content["horizon"])
+        self.spec = EnvSpec(content["env"], observations, actions, content["horizon"])
         self.kinds = {term["type"] for term in content["terms"]}
 
     def terms(self, context: Context, weight: float = 1.0) -> list[Term]:
@@ -87,12 +87,12 @@ class SavedReward:
         return terms
 
 
-def require_same_spaces(task: Task, observations: Any, actions: Any, source: object) -> None:
+def require_same_spaces(spec: EnvSpec, observations: Any, actions: Any, source: object) -> None:
     """The bounds of observations may differ, as they do between an env and its variants. Those of actions may not."""
-    learned = task.observation_space
-    if _layout(observations) != _layout(learned) or actions != task.action_space:
+    learned = spec.observation_space
+    if _layout(observations) != _layout(learned) or actions != spec.action_space:
         raise InputError(
-            f"{source} was trained on {task.name}, which observes {learned} and acts in {task.action_space}. "
+            f"{source} was trained on {spec.name}, which observes {learned} and acts in {spec.action_space}. "
             f"This env observes {observations} and acts in {actions}."
         )
 

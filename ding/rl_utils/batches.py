@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from ding.utils.types import Batch
+from ding.core.types import Batch
 
 
 def take_rows(columns: Batch, index: Tensor) -> Batch:

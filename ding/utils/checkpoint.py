@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from ding.utils.errors import DamagedFile, InputError, RunError, describe
+from ding.core.errors import DamagedFile, InputError, RunError, describe
+from ding.core.state import Parts, is_finite
 from ding.utils.files import PathLike, atomic_write, existing_file, require_known_version
 from ding.utils.memory import require_room_to_unpack
-from ding.utils.state import Parts, is_finite
 
 FORMAT_VERSION = 1
 

@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
-from ding.utils.errors import InputError
+from ding.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 

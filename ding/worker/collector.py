@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ding.core.errors import RunError
+from ding.core.state import Fields
+from ding.core.types import Columns
 from ding.envs.manager import EnvManager
 from ding.envs.vector import EnvFailure
-from ding.utils.errors import RunError
 from ding.utils.log import logger
-from ding.utils.state import Fields
 from ding.utils.timer import Timer
-from ding.utils.types import Columns
 
 Actor = Callable[..., Columns]
 """From observations, [env, ...], to an `action` column and any extras worth storing.

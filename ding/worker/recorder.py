@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ding.data.demos import Demos
-from ding.utils.types import Columns
+from ding.core.types import Columns
+from ding.data.demos.base import Demos
 from ding.worker.collector import Collector, stack
 from ding.worker.evaluator import quotas
 

@@ -8,26 +8,26 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_map_only
 
-from ding.utils.errors import InputError, RunError
+from ding.core.errors import InputError, RunError
+from ding.core.state import as_arrays
+from ding.core.types import Columns
 from ding.utils.log import logger
-from ding.utils.state import as_arrays
-from ding.utils.types import Columns
 from ding.worker.collector import Collector
 from ding.worker.sources import Source
 
-Station = Callable[[int, int], AbstractContextManager[tuple[Any, Collector]]]
+WorkerFactory = Callable[[int, int], AbstractContextManager[tuple[Any, Collector]]]
 """A policy and its collector, for a worker's index and the number of times that it has been replaced."""
 
 
 class _Worker:
     """It starts on its first call, so that an error in doing so comes back as that call's."""
 
-    def __init__(self, station: Station, index: int, generation: int) -> None:
-        self._station, self._stack = station(index, generation), ExitStack()
+    def __init__(self, worker_factory: WorkerFactory, index: int, generation: int) -> None:
+        self._worker_factory, self._stack = worker_factory(index, generation), ExitStack()
         self._parts: tuple[Any, Collector] | None = None
 
     def _started(self) -> tuple[Any, Collector]:
-        self._parts = self._parts or self._stack.enter_context(self._station)
+        self._parts = self._parts or self._stack.enter_context(self._worker_factory)
         return self._parts
 
     def collect(self, weights: Mapping[str, Any], clock: Mapping[str, int], length: int) -> tuple[Any, ...]:
@@ -59,11 +59,11 @@ class RemoteSource(Source):
 
     TRIES = 3  # workers in a row that may die at one call
 
-    def __init__(self, ray: Any, station: Station, count: int, policy: Any, round_length: int) -> None:
+    def __init__(self, ray: Any, worker_factory: WorkerFactory, count: int, policy: Any, round_length: int) -> None:
         super().__init__()
-        self._ray, self._station, self._policy, self._round_length = ray, station, policy, round_length
+        self._ray, self._worker_factory, self._policy, self._round_length = ray, worker_factory, policy, round_length
         self._generations = [0] * count
-        self._workers = [self._hire(index) for index in range(count)]
+        self._workers = [self._spawn(index) for index in range(count)]
         self._pending: list[Any] = []
         self._ahead: Columns = {}  # the next round, once it is in
 
@@ -85,7 +85,7 @@ class RemoteSource(Source):
         self._ahead, self._generations = state["ahead"], state["generations"]
         for index, (generation, saved) in enumerate(zip(self._generations, state["workers"], strict=True)):
             if generation:
-                self._workers[index] = self._hire(index)
+                self._workers[index] = self._spawn(index)
             self._answer(index, "load_state_dict", saved)
 
     def __enter__(self) -> Self:
@@ -97,10 +97,10 @@ class RemoteSource(Source):
         for worker in self._workers:
             self._ray.kill(worker)
 
-    def _hire(self, index: int) -> Any:
+    def _spawn(self, index: int) -> Any:
         """A slow env mostly waits, so a worker reserves no CPU. They are spread over the nodes."""
         actor = self._ray.remote(_Worker).options(num_cpus=0, scheduling_strategy="SPREAD")
-        return actor.remote(self._station, index, self._generations[index])
+        return actor.remote(self._worker_factory, index, self._generations[index])
 
     def _order(self) -> None:
         weights = self._ray.put(as_arrays(self._policy.parts(training=False).state_dict()))
@@ -131,5 +131,5 @@ class RemoteSource(Source):
                 logger.warning("Ray collector %d is gone, and another takes its place. %s", index, last)
                 self._ray.kill(self._workers[index])
                 self._generations[index] += 1
-                self._workers[index], call = self._hire(index), None
+                self._workers[index], call = self._spawn(index), None
         raise RunError(f"Ray collector {index} died {self.TRIES} times in a row. {last}")

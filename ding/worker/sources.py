@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from typing import Any
 
-from ding.data.demos import Demos, as_steps
+from ding.core.types import Clock, Columns
+from ding.data.demos.base import Demos, as_steps
 from ding.envs.manager import Reports
-from ding.utils.types import Clock, Columns
 from ding.worker.collector import Collector, Episode
 
 

@@ -5,9 +5,9 @@ import pytest
 import torch
 
 from ding.accel.runtime import Runtime
-from ding.data.replay import make_replay
-from ding.entry.build_envs import collecting
-from ding.entry.experiment import bind_experiment
+from ding.builder.envs import collecting
+from ding.builder.experiment import bind_experiment
+from ding.data.replay.ring import make_replay
 from ding.utils import RunError
 from tests.helpers import RECURRENT, built, leaves, pair, policy_cases, weights
 
@@ -72,7 +72,7 @@ def test_weights_and_actions_agree_with_eager_after_20_updates(name, continuous,
 def test_updates_and_acting_run_on_the_meta_device(name, continuous):
     """It has no values, so `.item()` raises, as does mixing in a tensor that was left on the CPU."""
     steps, (on_cpu, _) = real_steps(name, continuous), built(name, ENVS[continuous], SETTINGS)
-    policy = type(on_cpu)(on_cpu.config, on_cpu.task, Runtime(device=torch.device("meta")))
+    policy = type(on_cpu)(on_cpu.config, on_cpu.spec, Runtime(device=torch.device("meta")))
     results = [
         *train(policy, steps, 2),
         policy.decide(policy.runtime.batch(policy._inputs(steps["obs"][0], explore=True))),

@@ -6,7 +6,7 @@ import torch
 from torch import nn
 
 from ding.accel.flat import FlatAdam
-from ding.accel.onnx_export import export
+from ding.accel.onnx.export import export
 from ding.accel.runtime import Runtime
 from ding.accel.trace import record
 

@@ -2,9 +2,10 @@ import pytest
 import torch
 from torch import nn
 
-from ding.accel import onnx_export, runtime
+from ding.accel import runtime
 from ding.accel.cpu import tuned_cpu
 from ding.accel.flat import FlatAdam
+from ding.accel.onnx import export as onnx_export
 from ding.accel.runtime import AUTO_SWITCH_UPDATES, Runtime
 from ding.accel.trace import record
 from ding.utils import RunError

@@ -5,10 +5,10 @@ import logging
 import pytest
 from torch import nn
 
+from ding.builder.experiment import bind_experiment
 from ding.config.files import copy_tree, set_key
 from ding.config.settings import settings_of
 from ding.entry import serial_pipeline
-from ding.entry.experiment import bind_experiment
 from ding.utils import InputError
 from tests.helpers import at_random, play, result
 

@@ -11,6 +11,8 @@ import pytest
 import torch
 from click.testing import CliRunner
 
+from ding.builder.experiment import bind_experiment
+from ding.cli.main import main
 from ding.config import compile_config
 from ding.data import load_demos
 from ding.entry import (
@@ -20,8 +22,6 @@ from ding.entry import (
     eval,
     serial_pipeline,
 )
-from ding.entry.cli import main
-from ding.entry.experiment import bind_experiment
 from ding.envs import DingEnvWrapper
 from ding.utils import InputError
 from tests.helpers import ROOT, at_random, built, fast, mean_return, pair, play, policy_cases, result, weights

@@ -5,11 +5,11 @@ from pathlib import Path
 import pytest
 from torch import nn
 
+from ding.builder.experiment import bind_experiment, is_language_model
+from ding.cli.reference import render
 from ding.config.files import as_source, load_pair
 from ding.entry import serial_pipeline
-from ding.entry.experiment import bind_experiment, is_language_model
 from ding.entry.language import bind_language
-from ding.entry.reference import render
 from ding.utils import POLICY_REGISTRY, InputError
 from tests.helpers import AGENTS, ROOT, pair
 from tests.toy_envs import Counter
@@ -110,7 +110,7 @@ def test_shipped_configs_bind_without_a_warning_and_hold_a_budget(path, caplog):
 
 
 def test_the_reference_page_is_current():
-    assert (ROOT / "docs" / "config.md").read_text() == render(), "Run: python -m ding.entry.reference > docs/config.md"
+    assert (ROOT / "docs" / "config.md").read_text() == render(), "Run: python -m ding.cli.reference > docs/config.md"
 
 
 @pytest.mark.parametrize("name", AGENTS)

@@ -7,10 +7,10 @@ import pytest
 import torch
 from gymnasium.spaces import Box, Discrete
 
+from ding.core.spec import EnvSpec
 from ding.data import Demos, load_demos
-from ding.data.fit import fit_to_task
+from ding.data.demos.checks import fit_to_env
 from ding.utils import InputError
-from ding.utils.types import Task
 
 OBS = np.float32([[0, 0], [0, 1], [1, 0], [1, 1], [1, 2], [2, 0]])  # (episode, step)
 NEXT_OBS = OBS + np.float32([0, 1])
@@ -147,12 +147,12 @@ def test_a_bad_archive_says_what_is_wrong(columns, message):
 )
 def test_demonstrations_of_another_env_are_refused(observations, actions, message):
     with pytest.raises(InputError, match=f"file.npz does not fit the env Other-v0.*{message}"):
-        fit_to_task(sample(), Task("Other-v0", observations, actions), "file.npz")
+        fit_to_env(sample(), EnvSpec("Other-v0", observations, actions), "file.npz")
 
 
 def test_fitting_clips_actions_and_reads_the_time_limit_as_a_truncation(caplog):
     demos = Demos.from_arrays(OBS, REWARD / 3, NEXT_OBS, terminated=[0, 1, 0, 0, 1, 0])
-    fitted = fit_to_task(demos, Task("Env-v0", Box(-9, 9, (2,)), Box(-1, 1, (1,)), horizon=3), "file.npz")
+    fitted = fit_to_env(demos, EnvSpec("Env-v0", Box(-9, 9, (2,)), Box(-1, 1, (1,)), horizon=3), "file.npz")
     assert fitted.action.max() == 1
     assert "50.0% of the action values" in caplog.text
     assert (np.flatnonzero(fitted.terminated).tolist(), np.flatnonzero(fitted.truncated).tolist()) == ([1], [4])
@@ -193,7 +193,7 @@ def test_public_files_load_with_their_published_figures(public_demos, name, epis
 @pytest.mark.parametrize("name", ["demos.npz", "demos.pkl"])
 def test_which_ends_count_as_terminations(flags, horizon, terminated, name):
     Demos.from_arrays(OBS, ACTION, episode=OBS[:, 0], **flags).save(name)
-    fitted = fit_to_task(load_demos(name), Task("Env-v0", Box(-9, 9, (2,)), Discrete(2), horizon), name)
+    fitted = fit_to_env(load_demos(name), EnvSpec("Env-v0", Box(-9, 9, (2,)), Discrete(2), horizon), name)
     assert np.flatnonzero(fitted.terminated).tolist() == terminated
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 import torch
 
-from ding.data.replay import make_replay
-from ding.data.sum_tree import SumTree
+from ding.core.types import Prioritization, RingPlan
+from ding.data.replay.ring import make_replay
+from ding.data.replay.sum_tree import SumTree
 from ding.entry import serial_pipeline
-from ding.utils.types import Prioritization, RingPlan
 from tests.helpers import built, pair, policy_cases, weights
 
 RING_POLICIES = [case for case in policy_cases() if case[0] not in ("ppo", "bc")]

@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 import torch
 
-from ding.data.replay import make_replay
-from ding.entry.build_envs import collecting
-from ding.entry.experiment import bind_experiment
-from ding.utils.types import RingPlan, RolloutPlan
+from ding.builder.envs import collecting
+from ding.builder.experiment import bind_experiment
+from ding.core.types import RingPlan, RolloutPlan
+from ding.data.replay.ring import make_replay
 from tests.helpers import built, pair
 
 

@@ -6,8 +6,8 @@ import torch
 import torch.distributed as dist
 
 import tests.toy_envs  # noqa: F401
+from ding.distributed import ranks
 from ding.entry import serial_pipeline, serial_pipeline_llm
-from ding.utils import ranks
 from tests.distributed.test_ranks import CONFIGS, TEXT, llm_update, update
 
 if __name__ == "__main__":

@@ -10,12 +10,12 @@ import pytest
 import torch
 from click.testing import CliRunner
 
+from ding.cli.main import main
 from ding.config.files import as_source
-from ding.data.replay import RingReplay
+from ding.data.replay.ring import RingReplay
+from ding.distributed.cluster import ray_session
 from ding.entry import serial_pipeline
-from ding.entry.cli import main
 from ding.utils import InputError, RunError
-from ding.utils.cluster import ray_session
 from tests.helpers import fast, mean_return, pair, result, weights
 from tests.reward_model.helpers import record_expert, section
 

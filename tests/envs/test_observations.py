@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 import torch
 
+from ding.core.observations import Packer, image_shape, plain_arrays
 from ding.data import Demos, load_demos
 from ding.entry import collect_demo_data, serial_pipeline
 from ding.model.spaces import flat_features
 from ding.reward_model import load_reward
 from ding.utils import InputError
-from ding.utils.observations import Packer, image_shape, plain_arrays
 from tests.helpers import at_random, built, fast, mean_return, pair, play, policy_cases, result
 from tests.reward_model.helpers import BONUSES, IMITATORS, section
 from tests.toy_envs import VIEWS

@@ -8,9 +8,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from ding import entry
+from ding.cli.main import main
 from ding.config.files import as_source
 from ding.entry import serial_pipeline, serial_pipeline_llm
-from ding.entry.cli import main
 from ding.llm import function_registry
 from ding.utils import InputError, RunError
 from tests.helpers import pair, result, weights

@@ -5,13 +5,13 @@ import pytest
 import torch
 from gymnasium.spaces import Box
 
+from ding.accel.cudnn import keep_weights_in_place
 from ding.accel.flat import flatten
-from ding.entry.build_learners import build_learners
-from ding.entry.experiment import bind_experiment
+from ding.builder.experiment import bind_experiment
+from ding.builder.learners import build_learners
 from ding.model.moments import RunningMoments, ValueScale
 from ding.model.recurrent import LSTM
 from ding.model.spaces import ActionCodec
-from ding.utils.cudnn import keep_weights_in_place
 
 
 def test_running_moments_equal_those_of_all_the_data():

@@ -17,7 +17,7 @@ from ding.entry import serial_pipeline
 from ding.envs.manager import EnvManager
 from ding.envs.presets import GymnasiumConfig
 from ding.pipeline.checkpoints import periodic
-from ding.reward_model.rnd import RND
+from ding.reward_model.exploration.rnd import RND
 from ding.utils import RunError
 from ding.worker.collector import Collector
 from ding.worker.evaluator import evaluation_seeds

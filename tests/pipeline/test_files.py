@@ -10,8 +10,8 @@ import torch
 from click.testing import CliRunner
 
 from ding import entry
+from ding.cli.main import main
 from ding.entry import serial_pipeline
-from ding.entry.cli import main
 from ding.pipeline.checkpoints import periodic
 from ding.pipeline.folder import claimed
 from ding.utils import InputError, RunError

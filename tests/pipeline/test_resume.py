@@ -13,7 +13,7 @@ import pytest
 import torch
 
 from ding.config.files import copy_tree, set_key
-from ding.data.replay import RingReplay
+from ding.data.replay.ring import RingReplay
 from ding.entry import serial_pipeline
 from ding.pipeline.checkpoints import periodic
 from ding.utils import InputError, RunError

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from ding.entry import serial_pipeline, serial_pipeline_onpolicy
-from ding.policy.dqn import DQNConfig, DQNPolicy
+from ding.policy.value.dqn import DQNConfig, DQNPolicy
 from tests.helpers import built, pair, result
 
 

@@ -4,7 +4,7 @@ import torch
 
 from ding.data import Demos
 from ding.entry import serial_pipeline, serial_pipeline_bc
-from ding.policy.bc import BCConfig
+from ding.policy.offline.bc import BCConfig
 from ding.utils import InputError
 from tests.helpers import mean_return, pair, play, policy_cases, result, toward, weights
 

@@ -4,9 +4,9 @@ import onnxruntime
 import pytest
 from click.testing import CliRunner
 
+from ding.cli.main import main
+from ding.core.observations import leaves, part_at
 from ding.entry import serial_pipeline
-from ding.entry.cli import main
-from ding.utils.observations import leaves, part_at
 from tests.helpers import pair, play, policy_cases, toward
 
 CASES = [(name, "Line-v0", {"continuous": box}) for name, box in policy_cases()] + [

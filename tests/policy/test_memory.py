@@ -5,10 +5,10 @@ import pytest
 import torch
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
-from ding.data.replay import make_replay
+from ding.builder.envs import collecting
+from ding.builder.experiment import bind_experiment
+from ding.data.replay.ring import make_replay
 from ding.entry import serial_pipeline
-from ding.entry.build_envs import collecting
-from ding.entry.experiment import bind_experiment
 from ding.envs.manager import EnvManager
 from ding.model.recurrent import LSTM
 from ding.rl_utils.returns import Masks, squash, unsquash

@@ -12,16 +12,17 @@ import torch
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
+from ding.builder.experiment import bind_experiment
 from ding.config.files import dotted, set_key
-from ding.data import Demos, load_demos, mirror
+from ding.core.types import Prioritization, RingPlan
+from ding.data import Demos, load_demos
 from ding.data.buffer import Buffer
-from ding.data.formats import save_demos
-from ding.data.replay import make_replay
-from ding.entry.experiment import bind_experiment
+from ding.data.demos.formats import save_demos
+from ding.data.replay import mirror
+from ding.data.replay.ring import make_replay
 from ding.llm.prompts import read_prompts
 from ding.rl_utils.returns import fold_n_step, gae, masks
 from ding.utils import InputError
-from ding.utils.types import Prioritization, RingPlan
 from tests.helpers import pair
 from tests.reward_model.helpers import section
 

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+from ding.cli.main import main
 from ding.entry import serial_pipeline
-from ding.entry.cli import main
 from ding.report.statistics import curve, estimate, interquartile_mean
 from tests.helpers import pair, result
 from tests.reward_model.helpers import record_expert, section

@@ -1,11 +1,11 @@
 import numpy as np
 import torch
 
-from ding.data.demos import as_steps
-from ding.entry.build_rewards import reward_mismatches
-from ding.entry.experiment import bind_experiment
-from ding.reward_model.bonus import BonusConfig
-from ding.reward_model.imitation import ImitationConfig
+from ding.builder.experiment import bind_experiment
+from ding.builder.rewards import reward_mismatches
+from ding.data.demos.base import as_steps
+from ding.reward_model.exploration.bonus import BonusConfig
+from ding.reward_model.imitation.base import ImitationConfig
 from ding.utils import REWARD_MODEL_REGISTRY
 from tests.helpers import at_random, built, pair, play, policy_cases, toward
 

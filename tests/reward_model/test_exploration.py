@@ -4,7 +4,7 @@ import torch
 
 from ding.data import Demos
 from ding.entry import serial_pipeline_reward_model
-from ding.reward_model.bonus import RunningReturn
+from ding.reward_model.exploration.bonus import RunningReturn
 from dizoo.toy.deep_sea import DeepSea
 from tests.helpers import built, pair, weights
 from tests.reward_model.helpers import BONUSES, columns, fed, mixer_for, section, tensors

@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 import torch
 
+from ding.core.types import RingPlan
 from ding.data import Demos
-from ding.data.replay import make_replay
+from ding.data.replay.ring import make_replay
 from ding.entry import serial_pipeline_reward_model
 from ding.model.layers import SpectralLinear
 from ding.model.mixture import GaussianMixture
-from ding.reward_model.pwil import GreedyTransport
-from ding.utils.types import RingPlan
+from ding.reward_model.imitation.pwil import GreedyTransport
 from tests.helpers import at_random, mean_return, pair, play, toward
 from tests.reward_model.helpers import IMITATORS, columns, fed, mixer_for, random_steps, record_expert, section, tensors
 

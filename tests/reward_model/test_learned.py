@@ -6,9 +6,10 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from ding.entry import build_learners, serial_pipeline_reward_model
+from ding.builder import learners as build_learners
+from ding.entry import serial_pipeline_reward_model
 from ding.reward_model import load_reward
-from ding.rl_utils.ranks import chance_of_higher, rank_correlation
+from ding.rl_utils.rank_statistics import chance_of_higher, rank_correlation
 from ding.utils import InputError
 from tests.helpers import at_random, mean_return, pair, play
 from tests.reward_model.helpers import BONUSES, IMITATORS, columns, record_expert, section, tensors

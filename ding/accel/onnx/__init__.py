@@ -1,0 +1,1 @@
+"""Exports a recorded step to ONNX, and runs it in ONNX Runtime."""

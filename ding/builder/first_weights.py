@@ -1,0 +1,53 @@
+"""The weights that training starts from: a checkpoint's, or a clone of the expert."""
+
+import copy
+import dataclasses
+from pathlib import Path
+
+from ding.builder.experiment import Experiment
+from ding.compat.weights import load_weights
+from ding.core.errors import InputError
+from ding.core.types import RingPlan
+from ding.data.demos.base import Demos
+from ding.data.demos.checks import load_for_env
+from ding.data.replay.expert_mix import expert_replay
+from ding.pipeline.checkpoints import periodic
+from ding.policy.base import Policy
+from ding.policy.warm_start import clone
+from ding.reward_model.imitation.base import ImitationModel
+from ding.reward_model.mixer import Mixer
+from ding.utils.checkpoint import read_checkpoint
+from ding.utils.log import logger
+
+
+def set_first_weights(experiment: Experiment, policy: Policy, mixer: Mixer) -> None:
+    config, run = experiment.policy, experiment.run
+    if path := config.reference_checkpoint:
+        policy.reference = type(policy)(policy.config, policy.spec, policy.runtime, copy.deepcopy(policy.own))
+        load_weights(policy.reference, read_checkpoint(path), path)
+    if run.resume and periodic(run.exp_name):
+        return
+    if run.start_from is not None:
+        load_weights(policy, read_checkpoint(run.start_from), run.start_from, for_training=True)
+    if config.clone_updates:
+        models = [term.model for term in mixer.terms if not term.frozen]
+        loaded = [model.demos for model in models if isinstance(model, ImitationModel) and not model.config.state_only]
+        if config.clone_path is not None or not loaded:
+            loaded = [demos_to_clone(policy, config.clone_path, "policy.warm_start.data_path")]
+        logger.info("Cloned the expert, to a loss of %.3g.", _clone(policy, loaded[0]))
+
+
+def _clone(policy: Policy, demos: Demos) -> float:
+    config, runtime, plan = policy.config, policy.runtime, policy.replay_plan(1, on_policy=False)
+    if not isinstance(plan, RingPlan):
+        plan = RingPlan(capacity=0, warm_up=0, length=1, windows=0)
+    plan = dataclasses.replace(plan, windows=config.batch_size)
+    expert = expert_replay(demos, plan, runtime.rng("cloning"), runtime.tensor)
+    policy.encoder.update(runtime.tensor(demos.obs))
+    return clone(policy, (window for _ in range(config.clone_updates) for window in expert.draws()))
+
+
+def demos_to_clone(policy: Policy, path: Path | None, key: str) -> Demos:
+    if path is None:
+        raise InputError(f"{key} is missing. It is the file of demonstrations to clone.")
+    return load_for_env(path, policy.spec, trust_pickle=policy.config.trust_pickle)

@@ -1,0 +1,1 @@
+"""The command line: its flags, and the commands, grids and sweeps that they ask for."""

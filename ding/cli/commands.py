@@ -1,0 +1,181 @@
+"""What the command line's flags ask for."""
+
+import itertools
+import sys
+from contextlib import nullcontext
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ding import entry
+from ding.builder.experiment import bind_experiment, is_language_model, within
+from ding.cli.catalog import list_types, stock_config
+from ding.cli.grid import FORKS, Cell, run_grid
+from ding.cli.sweeps import choices, folder_name
+from ding.config.files import NamedPair, Tree, changed_keys, load_pair, parse_value, set_key
+from ding.core.errors import InputError, Problems
+from ding.entry.applications import export
+from ding.entry.language import bind_language
+from ding.pipeline.job import Learner
+from ding.utils.files import atomic_write, user_path
+from ding.utils.log import quietly
+
+_CREATE_KEYS = ("env.type", "env_manager.type", "policy.type", "collector.type")
+
+
+@dataclass(frozen=True)
+class Command:
+    config: str | None
+    env: str | None
+    policy: str | None
+    mode: str
+    seeds: tuple[int, ...]
+    overrides: tuple[str, ...]
+    sweeps: tuple[str, ...]
+    jobs: int | None
+    ray: str | None
+    train_iter: int | None
+    env_step: int | None
+    exp_name: str | None
+    load_path: str | None
+    resume: bool
+    trust: bool
+    replay_path: str | None
+    expert_config: str | None
+    count: int | None
+    episodes: int | None
+    output: str | None
+    profile: str | None
+    query: str | None
+
+    def run(self) -> None:
+        if self.query is not None:
+            click.echo(list_types(self.query))
+        elif (self.sweeps or self.ray is not None) and not self.mode.startswith("serial"):
+            raise InputError(f"--sweep and --ray go with training, not with -m {self.mode}.")
+        elif self.mode == "export":
+            if self.output is None:
+                raise InputError("-m export needs --output: the .onnx file, or a language model's folder.")
+            export(self._pair(), self.load_path, user_path(self.output))
+        elif self.mode == "collect":
+            self._collect(self._pair())
+        elif (self.count, self.episodes, self.output) != (None, None, None):
+            raise InputError("--count, --episodes and --output go with -m collect.")
+        elif self.mode == "eval":
+            pair = self._pair()
+            for seed in self.seeds:
+                click.echo(entry.eval(pair, seed, load_path=self.load_path, replay_path=self.replay_path))
+        else:
+            self._train()
+
+    def _pair(self) -> NamedPair:
+        stock = stock_config(f"{self.env}_{self.policy}") if self.env and self.policy and not self.config else None
+        if not (file := self.config or stock or self.load_path):
+            raise InputError("Give a config with -c FILE, or name a stock one with -e ENV -p POLICY.")
+        pair = load_pair(file, self.trust)
+        for override in self.overrides:
+            key, equals, text = override.partition("=")
+            if not equals or not key.strip():
+                raise InputError(f"--set takes KEY=VALUE, not {override!r}.")
+            # A path stays text even where it looks like a number.
+            key, value = key.strip(), text if key.endswith(("_path", "exp_name")) else parse_value(text)
+            is_type = key in _CREATE_KEYS or (key == "reward_model.type" and "reward_model" in pair[1])
+            set_key(pair[is_type], key, value)
+            if key == "reward_model.type":  # it may stand in both
+                set_key(pair[0], key, value)
+        if self.exp_name:
+            pair[0]["exp_name"] = self.exp_name
+        if self.resume:
+            set_key(pair[0], "policy.learn.resume_training", True)
+        if self.load_path and self.mode.startswith("serial"):
+            set_key(pair[0], "policy.learn.learner.hook.load_ckpt_before_run", self.load_path)
+        return pair
+
+    def _train(self) -> None:
+        pair, (seed, *others) = self._pair(), dict.fromkeys(self.seeds)
+        if self.mode == "serial_gail" and self.expert_config is None:
+            click.echo("The expert's config file, or nothing for this run's own: ", nl=False, err=True)
+            replace(self, expert_config=sys.stdin.readline().strip())._train()
+        elif others or self.sweeps or self.ray is not None:
+            run_grid(self._cells(pair), self.jobs, self.ray)
+        else:
+            self._train_one(pair, seed)
+
+    def _train_one(self, pair: NamedPair, seed: int) -> None:
+        policy: Learner
+        if is_language_model(pair[1]):
+            policy = entry.serial_pipeline_llm(pair, seed, None, None, self.train_iter, self.env_step)
+        elif (expert := self._expert(pair)) is not None:
+            policy = entry.serial_pipeline_gail(pair, expert, seed, None, self.train_iter, self.env_step)
+        else:
+            pipeline = getattr(entry, "serial_pipeline" + self.mode.removeprefix("serial"))
+            policy = pipeline(pair, seed, max_train_iter=self.train_iter, max_env_step=self.env_step)
+        if self.profile is not None:
+            click.echo(table := policy.runtime.timer.table())
+        if self.profile:
+            with atomic_write(user_path(self.profile) / f"profile_seed{seed}.txt") as stream:
+                stream.write(f"{table}\n".encode())
+
+    def _cells(self, pair: NamedPair) -> list[Cell]:
+        """Every run's config is checked before any starts."""
+        parent = pair[0].get("exp_name") or f"{Path(pair.source).stem}_result"
+        if not isinstance(parent, str | Path):
+            raise InputError(f"exp_name must be a path, not {parent!r}.")
+        cells: list[Cell] = []
+        problems = Problems()
+        for point in itertools.product(*map(choices, self.sweeps)):
+            for seed in dict.fromkeys(self.seeds):
+                name = "/".join([*map(folder_name, point), f"seed{seed}"])
+                folder, profile = user_path(parent, name), self.profile and str(Path(self.profile, name).parent)
+                one = replace(
+                    self, overrides=self.overrides + point, exp_name=str(folder), profile=profile, resume=True
+                )
+                one = replace(one, seeds=(seed,), sweeps=(), ray=None)
+                with problems.caught(), quietly() if cells else nullcontext():
+                    own, settings = one._cell_pair()
+                    inherits = self.ray is None and FORKS  # then a later edit of the config file changes nothing
+                    train = partial(one._train_one, own, seed) if inherits else partial(one._train_cell, settings)
+                    cells.append(Cell(name, folder, settings, train))
+        problems.raise_any()
+        return cells
+
+    def _train_cell(self, settings: tuple[Tree, Tree]) -> None:
+        """In a fresh process, where running the config file also registers what it defines."""
+        pair, found = self._cell_pair()
+        if changes := changed_keys(settings[0], found[0]) | changed_keys(settings[1], found[1]):
+            raise InputError(f"{pair.source} has changed since the grid began: {', '.join(changes)}.")
+        self._train_one(pair, self.seeds[0])
+
+    def _cell_pair(self) -> tuple[NamedPair, tuple[Tree, Tree]]:
+        """As it is given, and with every setting."""
+        pair = self._pair()
+        if self._expert(pair) is not None and isinstance(section := pair[0].get("reward_model"), dict):
+            section.update(expert_data_path=None, data_path=pair[0]["exp_name"])  # each run records its own
+        bound: Any = (
+            bind_language(pair)
+            if is_language_model(pair[1])
+            else bind_experiment(pair, demos_exist=self._expert(pair) is None)
+        )
+        return pair, replace(bound, run=within(bound.run, self.train_iter, self.env_step)).as_pair()
+
+    def _expert(self, pair: NamedPair) -> NamedPair | None:
+        """The config of an expert to record first. By default it is this run's own."""
+        if self.expert_config is not None:
+            return load_pair(self.expert_config, self.trust) if self.expert_config else pair
+        section = pair[0].get("reward_model")
+        if not isinstance(section, dict) or not section.get("expert_model_path"):
+            return None
+        folder = user_path(section.get("data_path") or pair[0].get("exp_name", "."))
+        recorded = user_path(section.get("expert_data_path") or folder / "expert_data.pkl").exists()
+        return None if recorded else pair
+
+    def _collect(self, pair: NamedPair) -> None:
+        if (self.count is None) == (self.episodes is None) or len(self.seeds) > 1:
+            raise InputError("-m collect takes one seed, and either --count or --episodes.")
+        collect = entry.collect_demo_data if self.episodes is None else entry.collect_episodic_demo_data
+        collect(
+            pair, self.seeds[0], self.count or self.episodes or 0, self.output or "", state_dict_path=self.load_path
+        )

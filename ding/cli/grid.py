@@ -1,0 +1,189 @@
+"""A grid of runs: skips those that are finished, runs the rest in processes or Ray tasks, and shows how they stand."""
+
+import json
+import multiprocessing
+import os
+import signal
+import sys
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection, wait
+from pathlib import Path
+from typing import Any
+
+import torch
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from ding.config.files import Tree, changed_keys
+from ding.core.errors import InputError, RunError
+from ding.distributed.cluster import ray_session
+from ding.pipeline.signals import Signals
+from ding.utils.log import logger, quietly
+from ding.utils.processes import exit_with_parent
+
+_MAY_DIFFER = ("exp_name", "max_", "policy.learn.resume_training", "policy.learn.learner.hook.", "env.manager.")
+_POLL_SECONDS = 0.5
+FORKS = sys.platform == "linux"
+
+
+@dataclass
+class Cell:
+    """One run of a grid."""
+
+    name: str
+    folder: Path
+    pair: tuple[Tree, Tree]  # all its settings
+    train: Callable[[], None]  # it resumes, and can be sent to another process
+    status: str = "waiting"
+    error: str = ""
+
+    def history(self) -> dict[str, Any]:
+        with suppress(OSError, ValueError):
+            return json.loads((self.folder / "history.json").read_bytes())
+        return {}
+
+    def review(self) -> None:
+        """A folder that holds a run with other settings would pass it off as this one."""
+        if not (history := self.history()):
+            return
+        changes = changed_keys(history["main_config"], json.loads(json.dumps(self.pair[0])))
+        changes |= changed_keys(history["create_config"], json.loads(json.dumps(self.pair[1])))
+        if others := [key for key in changes if not key.startswith(_MAY_DIFFER)]:
+            self.end(f"{self.folder} holds a run with another {', '.join(others)}. Choose another exp_name.")
+        elif (self.folder / "result.json").exists() and not changes.keys() & {"max_env_step", "max_train_iter"}:
+            self.status = "skipped"
+
+    def end(self, error: str) -> None:
+        self.status, self.error = "failed" if error else "done", error
+
+
+def run_grid(cells: Sequence[Cell], jobs: int | None, ray_address: str | None) -> None:
+    """`ray_address` is None for local processes, and empty for Ray on this machine. One failure stops no other run."""
+    for cell in cells:
+        cell.review()
+    waiting = [cell for cell in cells if cell.status == "waiting"]
+    with _board(cells) as show:
+        if ray_address is None:
+            cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+            _in_processes(waiting, jobs or cores or 1, show)
+        elif waiting:
+            with ray_session(ray_address or None) as ray, Signals() as signals, signals.promptly():
+                _in_tasks(ray, waiting, jobs or len(waiting), show)
+    if failed := [f"{cell.name}: {cell.error}" for cell in cells if cell.error]:
+        raise RunError("\n".join([f"{len(failed)} of {len(cells)} runs failed.", *failed]))
+
+
+def _attempt(train: Callable[[], None], folder: Path) -> str:
+    """What went wrong, if anything. One thread a run gives a seed the same weights however many run at once."""
+    os.chdir(folder)
+    torch.set_num_threads(1)
+    try:
+        with quietly():
+            train()
+    except (InputError, RunError) as error:
+        return str(error)
+    except Exception:  # a user's code can raise anything
+        return traceback.format_exc()
+    return ""
+
+
+def _child(train: Callable[[], None], pipe: Connection) -> None:
+    exit_with_parent()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    with suppress(KeyboardInterrupt):
+        pipe.send(_attempt(train, Path.cwd())[-4000:])  # short enough for the pipe to hold
+
+
+def _in_processes(waiting: list[Cell], jobs: int, show: Callable[[], None]) -> None:
+    """Each run has a process of its own. On Linux it is forked, so that torch is imported once."""
+    context: Any = multiprocessing.get_context("fork" if FORKS else "spawn")
+    running: dict[Any, tuple[Cell, Any, Connection]] = {}
+    with Signals() as signals:
+        try:
+            while waiting or running:
+                signals.raise_any()
+                while waiting and len(running) < jobs:
+                    cell, (answer, pipe) = waiting.pop(0), context.Pipe(duplex=False)
+                    (process := context.Process(target=_child, args=(cell.train, pipe))).start()
+                    cell.status, running[process.sentinel] = "running", (cell, process, answer)
+                    pipe.close()
+                show()
+                for sentinel in wait(list(running), _POLL_SECONDS):
+                    cell, process, answer = running.pop(sentinel)
+                    process.join()
+                    try:
+                        cell.end(answer.recv())
+                    except EOFError:
+                        cell.end(f"Its process ended with code {process.exitcode}.")
+                        cell.status = "stopped" if signals.received else cell.status
+        finally:
+            for cell, process, _ in running.values():
+                cell.status = "stopped"
+                process.terminate()  # it saves first
+            for _, process, _ in running.values():
+                process.join()
+
+
+def _in_tasks(ray: Any, waiting: list[Cell], jobs: int, show: Callable[[], None]) -> None:
+    """A task that is lost with its node is tried again, and so resumed. The nodes must share this folder."""
+    has_gpus = "GPU" in ray.cluster_resources()
+    running: dict[Any, Cell] = {}
+    while waiting or running:
+        while waiting and len(running) < jobs:
+            cell = waiting.pop(0)
+            gpus = int(has_gpus and cell.pair[0]["policy"]["cuda"])
+            task = ray.remote(_attempt).options(num_gpus=gpus, max_retries=3, scheduling_strategy="SPREAD")
+            cell.status, running[task.remote(cell.train, Path.cwd())] = "sent", cell
+        show()
+        for call in ray.wait(list(running), timeout=_POLL_SECONDS)[0]:
+            try:
+                running[call].end(ray.get(call))
+            except ray.exceptions.RayError as error:
+                running[call].end(str(error))
+            del running[call]
+
+
+@contextmanager
+def _board(cells: Sequence[Cell]) -> Iterator[Callable[[], None]]:
+    """A live table on a terminal. Elsewhere, a line for each change, and the table at the end."""
+    console, drawn = Console(stderr=True, width=None if sys.stderr.isatty() else 200), 0.0
+    seen: dict[str, str] = {}
+    live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False)
+
+    def show() -> None:
+        nonlocal drawn
+        if not console.is_terminal:
+            for cell in cells:
+                if seen.get(cell.name, "waiting") != cell.status:
+                    seen[cell.name] = cell.status
+                    logger.info("%s: %s.", cell.name, cell.status)
+        elif time.monotonic() - drawn > 1:
+            drawn = time.monotonic()
+            live.update(_table(cells), refresh=True)
+
+    live.start()
+    try:
+        yield show
+    finally:
+        live.stop()
+        console.print(_table(cells))
+
+
+def _table(cells: Sequence[Cell]) -> Table:
+    table = Table("Run", "Status", "Env steps", "Updates", "Return", box=None)
+    for cell in cells:
+        last = cell.history().get("evaluations", [])[-1:]
+        facts = [
+            f"{row[name]:{form}}"
+            for row in last
+            for name, form in (("env_step", ","), ("train_iter", ","), ("return", ".4g"))
+        ]
+        table.add_row(Text(cell.name), cell.status, *facts)
+    return table

@@ -1,0 +1,82 @@
+"""The command line: `python -m ding.entry`, or `ding`. It imports nothing heavy until the flags are read."""
+
+import os
+import sys
+from contextlib import suppress
+from decimal import Decimal
+from typing import Any
+
+import click
+
+from ding import __version__
+
+MODES = ("serial", "serial_onpolicy", "serial_reward_model", "serial_gail", "eval", "collect", "export", "report")
+
+
+class _Count(click.ParamType):
+    """A whole number, which may be written as 1e5."""
+
+    name = "count"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        with suppress(ArithmeticError, ValueError):
+            if (number := Decimal(str(value))) == int(number) >= 0:
+                return int(number)
+        self.fail(f"{value!r} is not a whole number.", param, ctx)
+
+
+@click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.argument("run_dirs", nargs=-1, metavar="[RUN_DIR]...")
+@click.option("-c", "--config", metavar="FILE", help="A .py, .yaml or .json config, or a checkpoint for its own.")
+@click.option("-e", "--env", metavar="NAME", help="With -p, in place of -c: the stock config for this env.")
+@click.option("-p", "--policy", metavar="NAME", help="And this policy.")
+@click.option("-m", "--mode", type=click.Choice(MODES), default="serial", show_default=True)
+@click.option("-s", "--seed", "seeds", type=_Count(), multiple=True, default=[0], help="Repeat it to train several.")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Set a dotted key of the main config.")
+@click.option("--sweep", "sweeps", multiple=True, metavar="KEY=A,B,C", help="Train with each value. Repeatable.")
+@click.option("--jobs", type=click.IntRange(1), help="Runs at a time, of several. By default, one a core.")
+@click.option("--ray", is_flag=False, flag_value="", metavar="[ADDRESS]", help="Run them as Ray tasks, here or there.")
+@click.option("--train-iter", type=_Count(), help="Stop after this many updates, or the config's if fewer.")
+@click.option("--env-step", type=_Count(), help="Stop after this many env steps, or the config's if fewer.")
+@click.option("--exp-name", metavar="FOLDER", help="Where the run is written.")
+@click.option("--load-path", metavar="FILE", help="The checkpoint to evaluate, to record, or to start training from.")
+@click.option("--resume", is_flag=True, help="Go on from the newest checkpoint in the run's folder, if it has one.")
+@click.option("--trust", is_flag=True, help="Let a YAML or JSON config, or a checkpoint's, name code to run.")
+@click.option("--replay-path", metavar="FOLDER", help="With -m eval: where videos go.")
+@click.option("--expert-config", metavar="FILE", help="With -m serial_gail: the expert's config. Else it is asked for.")
+@click.option("--count", type=_Count(), help="With -m collect: steps to record.")
+@click.option("--episodes", type=_Count(), help="With -m collect: whole episodes to record.")
+@click.option("--output", metavar="PATH", help="What -m collect, export or report writes.")
+@click.option(
+    "--profile", is_flag=False, flag_value="", metavar="[FOLDER]", help="Print the time by phase, and keep it there."
+)
+@click.option("-q", "--query-registry", "query", is_flag=False, flag_value="", metavar="[KIND]", help="List the types.")
+@click.version_option(__version__, "-v", "--version", prog_name="ding")
+def main(run_dirs: tuple[str, ...], **options: Any) -> None:
+    """Train, evaluate, record or export the policy that a config describes, or report on the runs in RUN_DIRs.
+
+    Exit status: 0 done, 1 a failed run, 2 bad input, 130 interrupted.
+    """
+    if "" not in sys.path:
+        sys.path.append("")  # the `ding` script finds modules in the current folder, as `python -m` does
+    # Else a config that calls `torch.cuda.is_available()` would keep the runs that are forked from here off the GPU.
+    os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
+    from ding.core.errors import InputError, RunError
+
+    try:
+        if run_dirs or options["mode"] == "report":
+            if not (run_dirs and options["mode"] == "report"):
+                raise InputError("-m report goes with the folders of runs, and nothing else does.")
+            from ding.report import write_report
+
+            write_report(run_dirs, options["output"])
+        else:
+            from ding.cli.commands import Command
+
+            Command(**options).run()
+    except (InputError, RunError) as error:
+        click.echo(f"error: {error}", err=True)
+        sys.exit(2 if isinstance(error, InputError) else 1)
+    except KeyboardInterrupt:
+        click.echo("Interrupted.", err=True)
+        sys.exit(130)

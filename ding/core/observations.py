@@ -1,0 +1,159 @@
+"""Observations of any supported space as one array, which is all that replay and networks are handed.
+
+A Dict or Tuple is packed into a vector: of float32 values, or of bytes where it holds a uint8 image. Users see it as a
+NumPy record, whose fields are the Dict's keys, or "0", "1" and so on.
+"""
+
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import Space
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+
+from ding.core.errors import InputError
+
+SMALLEST_IMAGE = 8
+"""In pixels a side. A smaller grid is read as a vector."""
+
+
+class Leaf(NamedTuple):
+    path: tuple[str, ...]
+    space: Any
+
+
+def is_nested(space: Space) -> bool:
+    return isinstance(space, Dict | Tuple)
+
+
+def children(space: Any) -> dict[str, Space]:
+    pairs = space.items() if isinstance(space, Dict) else enumerate(space)
+    return {str(key): child for key, child in pairs}
+
+
+def leaves(space: Space, path: tuple[str, ...] = ()) -> Iterator[Leaf]:
+    if not is_nested(space):
+        yield Leaf(path, space)
+        return
+    for key, child in children(space).items():
+        yield from leaves(child, (*path, key))
+
+
+def unsupported(space: Space) -> list[Leaf]:
+    found = list(leaves(space))
+    kinds = Box | Discrete | MultiDiscrete | MultiBinary
+    return [leaf for leaf in found if not isinstance(leaf.space, kinds)] if found else [Leaf((), space)]
+
+
+def channels_last(shape: tuple[int, ...]) -> bool:
+    """Channels are the shorter end, unless the other two axes make the only square."""
+    if len(shape) < 3:
+        return False
+    first, middle, last = shape[-3:]
+    return first == middle != last or (middle != last and last < first)
+
+
+def image_shape(space: Space) -> tuple[int, int, int] | None:
+    """(channels, height, width), with any stacked frames counted as channels. None for what is no image."""
+    if not isinstance(space, Box) or not 2 <= len(space.shape) <= 4:
+        return None
+    if space.dtype not in (np.uint8, bool) and (len(space.shape) == 2 or space.low.min() < 0 or space.high.max() > 255):
+        return None
+    height, width = space.shape[-3:-1] if channels_last(space.shape) else space.shape[-2:]
+    return (space.low.size // (height * width), height, width) if min(height, width) >= SMALLEST_IMAGE else None
+
+
+def has_images(space: Space) -> bool:
+    return any(image_shape(leaf.space) for leaf in leaves(space))
+
+
+def holds_bytes(space: Space) -> bool:
+    """Whether a part of a Dict or Tuple is packed at one byte a value."""
+    return image_shape(space) is not None and space.dtype in (np.uint8, bool)
+
+
+class Packer:
+    """Converts batches of one space's observations, [row, ...], to their packed form and back."""
+
+    def __init__(self, space: Any) -> None:
+        self._space, self._leaves = space, list(leaves(space))
+        self._record = _record_dtype(space, packed=True) if is_nested(space) else None
+        if self._record is None:
+            self.dtype = np.dtype(np.float32 if space.dtype.kind == "f" else space.dtype)
+        else:
+            self.dtype = np.dtype(np.uint8 if any(holds_bytes(leaf.space) for leaf in self._leaves) else np.float32)
+
+    def pack(self, values: Any) -> np.ndarray:
+        """A copy, from an array, records, or the dicts and tuples of arrays that a vector env gives."""
+        if self._record is None:
+            return np.array(values, self.dtype)
+        columns = [np.asarray(part_at(values, leaf.path)) for leaf in self._leaves]
+        records = np.empty(len(columns[0]), self._record)
+        for (path, space), column in zip(self._leaves, columns, strict=True):
+            if column.shape != (len(records), *space.shape):
+                raise InputError(f"the part {'.'.join(path)} has shape {column.shape[1:]}, not {space.shape}")
+            part_at(records, path)[...] = column
+        return records.view(self.dtype).reshape(len(records), -1)
+
+    def pack_one(self, obs: Any) -> np.ndarray:
+        """A single observation, as a batch of one."""
+        packed = self.pack(_with_row_axis(obs, self._space))
+        if self._record is None and packed.shape[1:] != self._space.shape:
+            raise InputError(f"it has shape {packed.shape[1:]}, not {self._space.shape}")
+        return packed
+
+    def unpack(self, packed: np.ndarray) -> np.ndarray:
+        if self._record is None:
+            return packed
+        return np.ascontiguousarray(packed).view(self._record)[:, 0].astype(_record_dtype(self._space, packed=False))
+
+
+def part_at(values: Any, path: tuple[str, ...]) -> Any:
+    for key in path:
+        try:
+            if isinstance(values, Mapping):
+                values = values[key] if key in values else values[int(key)]
+            else:
+                values = values[int(key) if isinstance(values, tuple | list) else key]
+        except (KeyError, IndexError, TypeError, ValueError):
+            raise InputError(f"the part {'.'.join(path)} is missing") from None
+    return values
+
+
+def as_records(values: Any) -> np.ndarray:
+    """An array, or records from a dict of columns or from rows that are dicts or uneven tuples."""
+    first = values[0] if isinstance(values, list | tuple) and values else None
+    if isinstance(first, Mapping):
+        values = {key: [row.get(key) if isinstance(row, Mapping) else None for row in values] for key in first}
+    elif isinstance(first, tuple) and any(isinstance(part, Mapping | tuple) or np.ndim(part) for part in first):
+        values = dict(enumerate(zip(*values, strict=True)))
+    if not isinstance(values, Mapping):
+        return np.asarray(values)
+    fields = {str(key): as_records(column) for key, column in values.items()}
+    if len({column.shape[:1] for column in fields.values()} - {()}) != 1:
+        raise ValueError("The parts differ in length.")
+    rows = max(column.shape[:1] for column in fields.values())
+    records = np.empty(rows, [(key, column.dtype, column.shape[1:]) for key, column in fields.items()])
+    for key, column in fields.items():
+        records[key] = column
+    return records
+
+
+def plain_arrays(column: np.ndarray) -> Iterator[np.ndarray]:
+    """The column itself, or each field of its records."""
+    if column.dtype.names is None:
+        yield column
+    for name in column.dtype.names or ():
+        yield from plain_arrays(column[name])
+
+
+def _with_row_axis(obs: Any, space: Space) -> Any:
+    if not is_nested(space):
+        return np.asarray(obs)[None]
+    return {key: _with_row_axis(part_at(obs, (key,)), child) for key, child in children(space).items()}
+
+
+def _record_dtype(space: Any, packed: bool) -> np.dtype:
+    if is_nested(space):
+        return np.dtype([(key, _record_dtype(child, packed)) for key, child in children(space).items()])
+    return np.dtype(((np.uint8 if holds_bytes(space) else np.float32) if packed else space.dtype, space.shape))

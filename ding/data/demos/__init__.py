@@ -1,0 +1,1 @@
+"""Demonstrations: in memory, in files, and checked against an env."""

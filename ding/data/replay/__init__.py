@@ -1,0 +1,1 @@
+"""Keeps the raw steps of a run, and draws from them."""

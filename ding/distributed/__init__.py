@@ -1,0 +1,1 @@
+"""Several learners under `torchrun`, and Ray clusters."""

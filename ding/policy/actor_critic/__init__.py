@@ -1,0 +1,1 @@
+"""Off-policy algorithms that train an actor through its critics."""

@@ -1,0 +1,99 @@
+"""Soft actor-critic with memory (Ni et al., 2022): the actor and the critics each have an LSTM of their own."""
+
+from dataclasses import dataclass
+
+import torch
+from gymnasium.spaces import Discrete
+
+from ding.config.settings import setting
+from ding.core.registry import POLICY_REGISTRY
+from ding.core.spec import EnvSpec
+from ding.core.types import Batch
+from ding.model.recurrent import Memory
+from ding.policy.actor_critic.soft import Contexts, SoftActorCritic, SoftSettings
+from ding.policy.config import needs_actions
+from ding.policy.recurrent import RecurrentPolicy, SequenceSettings
+
+
+@dataclass(frozen=True, kw_only=True)
+class RecurrentSACConfig(SoftSettings, SequenceSettings):
+    unroll: int = setting("model.max_seq_len", 20, "Trained steps in a sequence.", at_least=1)
+    burn_in: int = setting(
+        "other.replay_buffer.replay_burn_in", 0, "Steps before those, to warm the state.", at_least=0
+    )
+    random_collect_size: int = setting("random_collect_size", 1000, "Env steps before the first update.", at_least=0)
+    batch_size: int = setting("learn.batch_size", 32, "Sequences in one update.", at_least=1)
+    replay_buffer_size: int = setting("other.replay_buffer.replay_buffer_size", 100_000, "Steps kept.", at_least=1)
+    n_sample: int = setting("collect.n_sample", 8, "Env steps a round, rounded up to fill every env.", at_least=1)
+    importance_weights: bool = setting("priority_IS_weight", True, "With `priority`: weigh losses to undo its bias.")
+    policy_lstm: bool = setting("model.policy_model.use_lstm", True, "False leaves the actor without memory.")
+    policy_cells: int = setting("model.policy_model.lstm_cell_size", 64, "The size of its LSTM.", at_least=1)
+    policy_embedding: tuple[int, ...] | None = setting(
+        "model.policy_model.fcnet_hiddens", None, "Widths before the LSTM. None is [32] for vectors.", at_least=1
+    )
+    policy_head: tuple[int, ...] = setting(
+        "model.policy_model.post_fcnet_hiddens", (64, 64), "And after it.", at_least=1
+    )
+    policy_prev_action: bool = setting(
+        "model.policy_model.lstm_use_prev_action", True, "The LSTM reads the last action."
+    )
+    policy_prev_reward: bool = setting("model.policy_model.lstm_use_prev_reward", False, "And the env's last reward.")
+    q_lstm: bool = setting("model.q_model.use_lstm", True, "False leaves the critics without memory.")
+    q_cells: int = setting("model.q_model.lstm_cell_size", 64, "The size of its LSTM.", at_least=1)
+    q_embedding: tuple[int, ...] | None = setting(
+        "model.q_model.fcnet_hiddens", None, "Widths before the LSTM. None is [32] for vectors.", at_least=1
+    )
+    q_head: tuple[int, ...] = setting("model.q_model.post_fcnet_hiddens", (64, 64), "And after it.", at_least=1)
+    q_prev_action: bool = setting("model.q_model.lstm_use_prev_action", True, "The LSTM reads the last action.")
+    q_prev_reward: bool = setting("model.q_model.lstm_use_prev_reward", False, "And the env's last reward.")
+
+    no_effect = (*SoftSettings.no_effect, "model.action_space")
+
+    @property
+    def span(self) -> dict[str, int]:
+        own = {"other.replay_buffer.replay_burn_in": self.burn_in, "model.max_seq_len": self.unroll}
+        return own | super().span
+
+    @property
+    def reads_reward(self) -> str | None:
+        uses = {"policy": self.policy_lstm and self.policy_prev_reward, "q": self.q_lstm and self.q_prev_reward}
+        return next((f"model.{name}_model.lstm_use_prev_reward" for name, used in uses.items() if used), None)
+
+    def mismatches(self, spec: EnvSpec) -> list[str]:
+        unbounded = [] if isinstance(spec.action_space, Discrete) else needs_actions("Box", spec)
+        return unbounded or super().mismatches(spec)
+
+
+@POLICY_REGISTRY.register("rnn_sac")
+class RecurrentSACPolicy(SoftActorCritic[RecurrentSACConfig], RecurrentPolicy[RecurrentSACConfig]):
+    """Recurrent soft actor-critic, for Discrete actions or a bounded Box."""
+
+    Config = RecurrentSACConfig
+
+    def build(self) -> None:
+        self.assemble(self._torso("policy"), self._torso("q"))
+
+    def _torso(self, name: str) -> tuple[Memory, list[int]]:
+        lstm, cells, embedding, head, prev_action, prev_reward = (
+            getattr(self.config, f"{name}_{key}")
+            for key in ("lstm", "cells", "embedding", "head", "prev_action", "prev_reward")
+        )
+        reads = range(0 if prev_action else self.actions.size, self.actions.size + prev_reward)
+        memory = Memory(self.layers, [self.encoder.size, *self.layers.widths(embedding, [32])], cells * lstm, reads)
+        return memory, [memory.size, *head]
+
+    @property
+    def memory(self) -> Memory:
+        return self.actor.torso
+
+    def prepare(self, window: Batch) -> Batch:
+        return self.with_noise(self.sequence_batches(window))
+
+    def contexts(self, batch: Batch) -> Contexts:
+        """The critics' LSTM sees only the past: the action that they judge joins after it. They start from zero."""
+        features, trained = self.encoder(batch["obs"]), slice(self.config.unroll)
+        actor = self.unroll(self.actor.torso, features, batch)
+        critic = self.unroll(self.critics.torso, features, batch, stored=False)
+        with torch.no_grad():
+            target = self.unroll(self.target.network.torso, features, batch, stored=False)
+        return Contexts(actor[trained], critic[trained], *(self.bootstrapped(part, batch) for part in (actor, target)))

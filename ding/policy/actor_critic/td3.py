@@ -1,0 +1,151 @@
+"""TD3 (Fujimoto et al., 2018). With one critic, no smoothing and no delay, it is DDPG (Lillicrap et al., 2016)."""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ding.accel.flat import FlatAdam, Target
+from ding.config.settings import setting
+from ding.core.registry import POLICY_REGISTRY
+from ding.core.spec import EnvSpec
+from ding.core.types import Batch, Columns, ReplayPlan
+from ding.model.networks import Actor, Critics
+from ding.policy.base import Policy
+from ding.policy.config import ActorCriticSizes, TDSettings, needs_actions
+from ding.rl_utils.distributions import weighted_mean
+from ding.rl_utils.returns import td_target
+
+
+@dataclass(frozen=True, kw_only=True)
+class TD3Config(TDSettings, ActorCriticSizes):
+    random_collect_size: int = setting("random_collect_size", 25_000, "Uniformly random steps first.", at_least=0)
+    twin_critic: bool = setting("model.twin_critic", True, "Bootstrap from the lower of two critics.")
+    batch_size: int = setting("learn.batch_size", 256, "Steps in one update.", at_least=1)
+    learning_rate_actor: float = setting("learn.learning_rate_actor", 1e-3, "Adam's step size.", at_least=0)
+    learning_rate_critic: float = setting("learn.learning_rate_critic", 1e-3, "The same for the critics.", at_least=0)
+    target_theta: float = setting("learn.target_theta", 0.005, "The targets' soft rate.", above=0, at_most=1)
+    discount_factor: float = setting("learn.discount_factor", 0.99, "Gamma.", at_least=0, at_most=1)
+    actor_update_freq: int = setting("learn.actor_update_freq", 2, "Critic updates for each of the actor.", at_least=1)
+    smoothing: bool = setting("learn.noise", True, "Add noise to the target's action.")
+    smoothing_sigma: float = setting("learn.noise_sigma", 0.2, "Its standard deviation.", at_least=0)
+    smoothing_min: float = setting("learn.noise_range.min", -0.5, "It is clipped from below.", at_most=0)
+    smoothing_max: float = setting("learn.noise_range.max", 0.5, "And from above.", at_least=0)
+    noise_sigma: float = setting("collect.noise_sigma", 0.1, "Of exploration noise, on actions in [-1, 1].", at_least=0)
+    n_sample: int = setting("collect.n_sample", 1, "Env steps a round, rounded up to fill every env.", at_least=1)
+    replay_buffer_size: int = setting("other.replay_buffer.replay_buffer_size", 100_000, "Steps kept.", at_least=1)
+
+    fixed = {**TDSettings.fixed, "model.action_space": "regression"}  # noqa: RUF012
+
+    def mismatches(self, spec: EnvSpec) -> list[str]:
+        return needs_actions("Box", spec) or super().mismatches(spec)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DDPGConfig(TD3Config):
+    twin_critic: bool = setting("model.twin_critic", False, "Bootstrap from the lower of two critics.")
+    actor_update_freq: int = setting("learn.actor_update_freq", 1, "Critic updates for each of the actor.", at_least=1)
+    smoothing: bool = setting("learn.noise", False, "Add noise to the target's action.")
+
+
+@POLICY_REGISTRY.register("td3")
+class TD3Policy(Policy[TD3Config]):
+    """Twin delayed deterministic policy gradients, for a bounded Box of actions."""
+
+    Config: ClassVar[type[TD3Config]] = TD3Config
+    stochastic = False
+    learns_off_policy = True
+
+    def build(self) -> None:
+        config = self.config
+        layers, actions = self.layers, self.actions.size
+        (actor, size), (critic, _) = (layers.image_encoder(self.encoder.size, config.encoder) for _ in range(2))
+        self.actor = self.adopt("actor", Actor(layers, actor, [size, *config.actor_head], actions, squash=True))
+        critics = Critics(layers, critic, [size, *config.critic_head], actions, discrete=False, twin=config.twin_critic)
+        self.critics = self.adopt("critics", critics)
+        self.actor_optimizer = FlatAdam(self.actor.parameters(), config.learning_rate_actor)
+        self.critic_optimizer = FlatAdam(self.critics.parameters(), config.learning_rate_critic)
+        self.target_actor = Target(self.actor, self.actor_optimizer)
+        self.target = Target(self.critics, self.critic_optimizer)
+        self.training_state = {
+            "target_model": self.target,
+            "target_actor": self.target_actor,
+            "optimizer_actor": self.actor_optimizer,
+            "optimizer_critic": self.critic_optimizer,
+        }
+        self._update_actor = self.runtime.capture(self.update_actor)
+
+    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
+        return self.config.ring(self.config.nstep)
+
+    def context(self, obs: Tensor) -> Tensor:
+        return self.actor.torso(self.encoder(obs))
+
+    def preference(self, context: Tensor) -> Tensor:
+        return self.actor(context)
+
+    def noise(self, count: int) -> np.ndarray:
+        return self.rng.normal(0, self.config.noise_sigma, (count, self.actions.size))
+
+    @torch.no_grad()
+    def decide(self, inputs: Batch) -> Batch:
+        return {"action": self.actions.to_env(self.preference(self.context(inputs["obs"])) + inputs["noise"])}
+
+    def act(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
+        if explore and self.runtime.clock.env_step < self.config.random_collect_size:
+            uniform = self.rng.uniform(-1, 1, (len(obs), self.actions.size)).astype(np.float32)
+            return self._for_env({"action": self.actions.to_env(self.runtime.tensor(uniform)).cpu().numpy()})
+        return super().act(obs, explore)
+
+    def prepare(self, window: Batch) -> Batch:
+        config, batches = self.config, self.n_step_batches(window)
+        noise = self.rng.standard_normal((*batches["reward"].shape, self.actions.size), np.float32)
+        noise = (noise * (config.smoothing_sigma * config.smoothing)).clip(config.smoothing_min, config.smoothing_max)
+        return batches | {"smoothing": self.runtime.tensor(noise)}
+
+    def run_updates(self, batches: Batch) -> Batch:
+        """The actor's step is captured apart, so that an update without one does not pay for it."""
+        critic_steps, actor_steps = [], []
+        for index, due in enumerate(self.every(self.config.actor_update_freq, len(batches["reward"]))):
+            batch = {name: column[index] for name, column in batches.items()}
+            critic_steps.append(self._update(batch))
+            if due:
+                actor_steps.append(self._update_actor(batch))
+        phases = filter(None, (critic_steps, actor_steps))
+        return {name: torch.stack([step[name] for step in steps]) for steps in phases for name in steps[0]}
+
+    def update(self, batch: Batch) -> Batch:
+        actor, critics = self.target_actor.network, self.target.network
+        with torch.no_grad():
+            features = self.encoder(batch["next_obs"])
+            next_action = (actor(actor.torso(features)) + batch["smoothing"]).clamp(-1, 1)
+            next_value = critics(critics.torso(features), next_action).amin(0)
+            target = td_target(batch["reward"], batch["discount"], next_value)
+        values = self.critics(self.critics.torso(self.encoder(batch["obs"])), self.actions(batch["action"]))
+        error = values - target  # [critic, batch]
+        loss = weighted_mean(error.square(), batch.get("weight"))
+
+        self.critic_optimizer.step(loss)
+        self.target.follow(self.config.target_theta)
+        return {"critic_loss": loss, "q_value": values.mean()} | self.priorities(error.detach().abs().mean(0), batch)
+
+    def update_actor(self, batch: Batch) -> Batch:
+        features = self.encoder(batch["obs"])
+        with torch.no_grad():
+            context = self.critics.torso(features)
+        value = self.critics(context, self.preference(self.actor.torso(features)))[0]
+        loss = -weighted_mean(value, batch.get("weight"))
+
+        self.actor_optimizer.step(loss)
+        # The target actor moves as far in one period as the target critics do.
+        self.target_actor.follow(1 - (1 - self.config.target_theta) ** self.config.actor_update_freq)
+        return {"actor_loss": loss}
+
+
+@POLICY_REGISTRY.register("ddpg")
+class DDPGPolicy(TD3Policy):
+    """The same algorithm, by default with one critic, no smoothing and no delay."""
+
+    Config = DDPGConfig

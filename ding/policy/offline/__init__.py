@@ -1,0 +1,1 @@
+"""Policies that learn from a dataset, and step envs only to be evaluated."""

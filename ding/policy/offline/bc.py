@@ -1,0 +1,138 @@
+"""Behaviour cloning (Pomerleau, 1989): supervised learning of the expert's actions."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import torch
+from gymnasium.spaces import Discrete
+from torch import Tensor
+
+from ding.accel.flat import FlatAdam, FlatSGD
+from ding.config.settings import setting
+from ding.core.registry import POLICY_REGISTRY
+from ding.core.spec import EnvSpec
+from ding.core.types import Batch, ReplayPlan, RolloutPlan
+from ding.model.networks import QNetwork
+from ding.policy.base import Policy
+from ding.policy.config import NO_PRIORITIES, DatasetSettings, PolicyConfig, QNetworkSettings
+from ding.rl_utils.batches import take_rows
+from ding.rl_utils.distributions import action_error
+
+
+@dataclass(frozen=True, kw_only=True)
+class BCConfig(DatasetSettings, QNetworkSettings):
+    continuous: bool | None = setting("continuous", None, "Checked against the env.")
+    loss_type: Literal["mse_loss", "l1_loss"] = setting("loss_type", "mse_loss", "For continuous actions.")
+    actor_size: int | None = setting("model.actor_head_hidden_size", None, "One width for all layers.", at_least=1)
+    actor_layers: int = setting("model.actor_head_layer_num", 1, "With it: hidden layers after the first.", at_least=0)
+    epochs: int = setting("learn.train_epoch", 100, "Passes over the demonstrations.", at_least=1)
+    batch_size: int = setting("learn.batch_size", 32, "Steps in one update.", at_least=1)
+    optimizer: Literal["Adam", "SGD"] = setting("learn.optimizer", "Adam", "The optimiser.")
+    learning_rate: float = setting("learn.learning_rate", 1e-3, "Its step size.", at_least=0)
+    momentum: float = setting("learn.momentum", 0.9, "For SGD.", at_least=0, below=1)
+    weight_decay: float = setting("learn.weight_decay", 1e-4, "Added to the gradient, times the weights.", at_least=0)
+    lr_decay: bool = setting("learn.lr_decay", False, "Follow the schedule in the next four keys.")
+    warmup_epoch: int = setting("learn.warmup_epoch", 3, "Epochs at the warm-up rate.", at_least=0)
+    warmup_lr: float = setting("learn.warmup_lr", 1e-4, "That rate.", at_least=0)
+    decay_epoch: int = setting("learn.decay_epoch", 30, "Epochs between cuts of the rate.", at_least=1)
+    decay_rate: float = setting("learn.decay_rate", 0.1, "What each cut multiplies it by.", at_least=0)
+
+    no_effect = (
+        *PolicyConfig.no_effect,
+        *NO_PRIORITIES,
+        "learn.update_per_collect",
+        "learn.tanh_mask",
+        "other.eps",
+        "other.replay_buffer",
+        "model.action_space",
+    )
+
+    def split(self, rows: int) -> tuple[int, int]:
+        """How many rows are trained on (the last tenth is held out), and the updates in one epoch."""
+        trained = rows - rows // 10
+        return trained, max(trained // self.batch_size, 1)
+
+    def total_updates(self, rows: int) -> int | None:
+        return self.epochs * self.split(rows)[1]
+
+    def rate(self, epoch: int) -> float:
+        if not self.lr_decay:
+            return self.learning_rate
+        if epoch < self.warmup_epoch:
+            return self.warmup_lr
+        return self.learning_rate * self.decay_rate ** ((epoch - self.warmup_epoch) // self.decay_epoch)
+
+    def mismatches(self, spec: EnvSpec) -> list[str]:
+        found = super().mismatches(spec)
+        if self.continuous == isinstance(spec.action_space, Discrete):
+            found.append(f"policy.continuous is {self.continuous}, but the env {spec.name} has {spec.action_space}.")
+        return found
+
+
+@POLICY_REGISTRY.register("bc")
+class BCPolicy(Policy[BCConfig]):
+    """Behaviour cloning, for Discrete or Box actions. It steps envs only to be evaluated."""
+
+    Config = BCConfig
+    data = "dataset"
+    stochastic = False
+
+    def build(self) -> None:
+        config = self.config
+        encoder = [self.encoder.size, *self.layers.widths(config.encoder)]
+        head = config.head(encoder)
+        if config.actor_size is not None:
+            encoder, head = [self.encoder.size, config.actor_size], [config.actor_size] * config.actor_layers
+        dueling = config.dueling and self.actions.discrete
+        network = QNetwork(self.layers, encoder, head, self.actions.size, dueling)
+        self.network = network = self.adopt("network", network)
+        rate, decay = config.learning_rate, config.weight_decay
+        self.optimizer = self.actor_optimizer = (
+            FlatAdam(network.parameters(), rate, weight_decay=decay)
+            if config.optimizer == "Adam"
+            else FlatSGD(network.parameters(), rate, config.momentum, weight_decay=decay)
+        )
+        self.training_state = {"optimizer": self.optimizer}
+
+    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
+        return RolloutPlan()
+
+    def preference(self, context: Tensor) -> Tensor:
+        return self.network(context)
+
+    def noise(self, count: int) -> np.ndarray:
+        shape = (count, self.actions.size)
+        return self.rng.gumbel(size=shape) if self.actions.discrete else self.rng.normal(0, 0.1, shape)
+
+    @torch.no_grad()
+    def decide(self, inputs: Batch) -> Batch:
+        output = self.network(self.encoder(inputs["obs"])) + inputs["noise"]
+        return {"action": self.actions.to_env(output.argmax(-1) if self.actions.discrete else output)}
+
+    def prepare(self, window: Batch) -> Batch:
+        """The window is all the demonstrations, and one epoch is made of it."""
+        trained, updates = self.config.split(window["first"].numel())
+        self.optimizer.learning_rate.fill_(self.config.rate(self.runtime.clock.train_iter // updates))
+        index = self.minibatches(trained, updates)
+        return take_rows({name: window[name].flatten(0, 1) for name in ("obs", "action")}, index)
+
+    def loss(self, batch: Batch) -> Tensor:
+        output, action = self.network(self.encoder(batch["obs"])), self.actions(batch["action"])
+        if self.config.loss_type == "l1_loss" and not self.actions.discrete:
+            return (output - action).abs().mean()
+        return action_error(output, action, self.actions.discrete).mean()
+
+    def update(self, batch: Batch) -> Batch:
+        loss = self.loss(batch)
+        self.optimizer.step(loss)
+        return {"total_loss": loss}
+
+    def learn(self, window: Batch) -> Batch:
+        metrics = super().learn(window)
+        trained, _ = self.config.split(window["first"].numel())
+        held_out = {name: window[name].flatten(0, 1)[trained:] for name in ("obs", "action")}
+        if len(held_out["obs"]):
+            with torch.no_grad():
+                metrics["validation_loss"] = self.loss(held_out)
+        return metrics

@@ -1,0 +1,177 @@
+"""PPO (Schulman et al., 2017), on the latest rollout or on fragments from a ring."""
+
+from collections.abc import Callable
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss
+
+from ding.accel.flat import FlatAdam
+from ding.core.registry import POLICY_REGISTRY
+from ding.core.types import Batch, Columns, ReplayPlan
+from ding.model.moments import ValueScale
+from ding.model.networks import ActorCritic
+from ding.policy.base import Policy
+from ding.policy.on_policy.ppo_config import OffPolicyPPOConfig, PPOConfig, PPOSettings
+from ding.rl_utils import PpoLossConfig, ppo_loss
+from ding.rl_utils.batches import take_rows
+from ding.rl_utils.distributions import Categorical, Gaussian, kl_estimate
+from ding.rl_utils.returns import Masks, gae
+from ding.rl_utils.sequences import sequence_priority
+
+
+@POLICY_REGISTRY.register("ppo")
+class PPOPolicy(Policy[PPOSettings]):
+    """PPO on the latest rollout, for Discrete or Box actions."""
+
+    Config: ClassVar[type[PPOSettings]] = PPOConfig
+    has_log_prob = has_second_critic = True
+
+    def build(self) -> None:
+        config, free_sigma = self.config, self.config.sigma_type == "independent" and self.own is None
+        self.widths = [self.encoder.size, *self.layers.widths(config.encoder)]
+        network = ActorCritic(
+            self.layers,
+            self.widths,
+            [config.actor_size] * config.actor_layers,
+            [config.critic_size] * config.critic_layers,
+            self.actions.size * (1 if self.actions.discrete or free_sigma else 2),
+            share_encoder=config.share_encoder,
+            orthogonal=config.orthogonal,
+        )
+        if not self.actions.discrete and free_sigma:
+            network.log_std = nn.Parameter(torch.full((self.actions.size,), -0.5 if config.orthogonal else 0.0))
+        self.network = network = self.adopt("network", network)
+        self.scale = self.adopt("scale", ValueScale())
+        self.optimizer = self.actor_optimizer = FlatAdam(
+            network.parameters(),
+            config.learning_rate,
+            max_norm=config.grad_clip_value if config.grad_clip_type == "clip_norm" else None,
+            max_value=config.grad_clip_value if config.grad_clip_type == "clip_value" else None,
+        )
+        self.loss_config = PpoLossConfig(config.clip_ratio, config.value_weight, config.entropy_weight)
+        self.training_state = {"optimizer": self.optimizer}
+        self.second: Any = None
+        self._priorities: Batch = {}  # of the latest draw's windows, where the replay has them
+
+    def add_second_critic(self) -> None:
+        """It has a trunk of its own, and stays out of `model`, so the policy loads without its reward model."""
+        config = self.config
+        head = self.layers.mlp([self.widths[-1], *[config.critic_size] * config.critic_layers, 1])
+        critic = self.layers.trunk(self.widths) + head + nn.Sequential(nn.Flatten(-2))
+        self.second = nn.ModuleDict({"critic": critic, "scale": ValueScale()}).to(self.runtime.device)
+        self.second_optimizer = FlatAdam(critic.parameters(), config.learning_rate)
+        self.training_state |= {"second_critic": self.second, "second_optimizer": self.second_optimizer}
+
+    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
+        return self.config.replay_plan(round_length, on_policy)
+
+    def distribution(self, output: Tensor) -> Categorical | Gaussian:
+        if self.actions.discrete:
+            return Categorical(output)
+        mean, log_std = output.chunk(2, -1) if output.shape[-1] > self.actions.size else (output, self.network.log_std)
+        return Gaussian(mean.tanh() if self.config.bound_type == "tanh" and self.own is None else mean, log_std)
+
+    def preference(self, context: Tensor) -> Tensor:
+        distribution = self.distribution(self.network.actor(context))
+        return distribution.log_probs if isinstance(distribution, Categorical) else distribution.mean
+
+    def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
+        features = self.actions(action)
+        sample = features.argmax(-1) if self.actions.discrete else features
+        return self.distribution(self.network.actor(self.encoder(obs))).log_prob(sample)
+
+    def noise(self, count: int) -> np.ndarray:
+        draw = self.rng.gumbel if self.actions.discrete else self.rng.normal
+        return draw(size=(count, self.actions.size))
+
+    @torch.no_grad()
+    def decide(self, inputs: Batch) -> Batch:
+        distribution = self.distribution(self.network.actor(self.encoder(inputs["obs"])))
+        sample = distribution.sample(inputs["noise"])  # before clipping: this is what has the probability
+        return {"action": self.actions.to_env(sample), "sample": sample, "log_prob": distribution.log_prob(sample)}
+
+    def observe(self, steps: Columns) -> None:
+        super().observe(steps)
+        if self.config.decay_rounds is not None:
+            rounds = self.runtime.clock.env_step // steps["first"].size - 1
+            self.optimizer.scale_rate(max(1 - rounds / self.config.decay_rounds, self.config.decay_floor))
+
+    def prepare(self, window: Batch) -> Batch:
+        config = self.config
+        columns = {name: window[name] for name in ("obs", "sample", "log_prob")}
+        values = self.values(self.network.critic, window)
+        advantage, columns["target"] = self._targets(window["reward"], values, self.masks(window), self.scale)
+        if self.second is not None:
+            # Novelty does not end with an episode: the bonus's return runs on into the next one.
+            edge, values = window["edge"], self.values(self.second["critic"], window)
+            values[1] = torch.where(edge, values[1], values[0].roll(-1, 0))
+            endless = Masks(boot=torch.full_like(values[0], config.discount_factor), link=~edge)
+            bonus, columns["second_target"] = self._targets(
+                window["intrinsic_reward"], values, endless, self.second["scale"]
+            )
+            advantage = advantage + bonus
+        columns["advantage"] = advantage / self.scale.spread.std
+        if (reference := self.reference) is not None:
+            output = reference.network.actor(reference.encoder(window["obs"]))
+            columns["reference_log_prob"] = reference.distribution(output).log_prob(window["sample"])
+        if "weight" in window:
+            columns["weight"] = window["weight"]
+            self._priorities = {"priority": sequence_priority(columns["advantage"], torch.ones_like(advantage))}
+
+        index = self.minibatches(advantage.numel(), config.updates_per_draw(advantage.numel()))
+        batches = take_rows({name: column.flatten(0, 1) for name, column in columns.items()}, index)
+        if config.adv_norm and index.shape[1] > 1:
+            std, mean = torch.std_mean(batches["advantage"], dim=1, keepdim=True)
+            batches["advantage"] = (batches["advantage"] - mean) / (std + 1e-8)
+        return batches
+
+    def learn(self, window: Batch) -> Batch:
+        return super().learn(window) | self._priorities
+
+    def values(self, critic: Callable[[Tensor], Tensor], window: Batch) -> Tensor:
+        """Its outputs for `obs` and `next_obs`, [2, time, batch]. Pixels go through in parts, to bound the memory."""
+        obs = torch.stack([window["obs"], window["next_obs"]])
+        parts = obs.flatten(0, 2).split(max(2**23 // self.encoder.size, 1))
+        return torch.cat([critic(self.encoder(part)) for part in parts]).view(obs.shape[:3])
+
+    def _targets(self, reward: Tensor, outputs: Tensor, mask: Masks, scale: ValueScale) -> tuple[Tensor, Tensor]:
+        """From a critic's outputs for `obs` and `next_obs`: advantages in reward units, and targets in its own."""
+        config = self.config
+        if config.value_norm:
+            value, next_value = scale(outputs)
+            scale.recentre(reward + mask.boot * next_value - value, mask.boot)
+        value, next_value = scale(outputs)
+        advantage = gae(reward, value, next_value, mask, config.discount_factor, config.gae_lambda)
+        if config.value_norm:
+            scale.spread.update(value + advantage - scale.level)
+        return advantage, scale.as_output(value + advantage)
+
+    def update(self, batch: Batch) -> Batch:
+        features = self.encoder(batch["obs"])
+        output, value = self.network(features)
+        distribution = self.distribution(output)
+        log_prob, entropy = distribution.log_prob(batch["sample"]), distribution.entropy()
+        advantage, target = batch["advantage"], batch["target"]
+        if (weight := batch.get("weight")) is not None:
+            advantage, entropy = advantage * weight, entropy * weight
+            value, target = value * weight.sqrt(), target * weight.sqrt()  # their error is squared
+        loss = ppo_loss(log_prob, batch["log_prob"], advantage, value, target, entropy, self.loss_config)
+        metrics = {**loss._asdict(), "approx_kl": (batch["log_prob"] - log_prob).mean()}
+        if self.reference is not None:
+            metrics["kl_div"] = kl_estimate(log_prob, batch["reference_log_prob"], self.config.kl_type).mean()
+            metrics["total_loss"] = loss.total_loss + self.config.kl_beta * metrics["kl_div"]
+        self.optimizer.step(metrics["total_loss"])
+        if self.second is not None:
+            metrics["second_value_loss"] = mse_loss(self.second["critic"](features), batch["second_target"])
+            self.second_optimizer.step(metrics["second_value_loss"])
+        return metrics
+
+
+@POLICY_REGISTRY.register("ppo_offpolicy")
+class OffPolicyPPOPolicy(PPOPolicy):
+    """The same algorithm, on fragments from a ring of recent steps."""
+
+    Config = OffPolicyPPOConfig

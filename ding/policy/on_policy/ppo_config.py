@@ -1,0 +1,117 @@
+"""The settings of PPO, and its two schedules: epochs over a rollout, or updates from a ring."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from gymnasium.spaces import Discrete
+
+from ding.config.settings import setting
+from ding.core.spec import EnvSpec
+from ding.core.types import ReplayPlan, RolloutPlan
+from ding.policy.config import NO_PRIORITIES, OffPolicyConfig, PolicyConfig, encoder_setting
+
+ActionKind = Literal["discrete", "continuous"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPOSettings(PolicyConfig, ABC):
+    """What both schedules of PPO share."""
+
+    action_kind: ActionKind | None = setting("action_space", None, "Checked against the env.")
+    model_action_kind: ActionKind | None = setting("model.action_space", None, "Checked against the env.")
+    encoder: tuple[int, ...] | None = encoder_setting()
+    share_encoder: bool = setting("model.share_encoder", True, "One encoder for the actor and the critic.")
+    actor_size: int = setting("model.actor_head_hidden_size", 64, "Width of the actor's head.", at_least=1)
+    actor_layers: int = setting("model.actor_head_layer_num", 1, "Its hidden layers.", at_least=0)
+    critic_size: int = setting("model.critic_head_hidden_size", 64, "Width of the critic's head.", at_least=1)
+    critic_layers: int = setting("model.critic_head_layer_num", 1, "Its hidden layers.", at_least=0)
+    bound_type: Literal["tanh"] | None = setting("model.bound_type", None, "Squash the mean of continuous actions.")
+    sigma_type: Literal["independent", "conditioned"] = setting(
+        "model.sigma_type", "independent", "The spread of continuous actions: free weights, or an output of the actor."
+    )
+    kl_beta: float = setting("learn.kl_beta", 0.0, "Weight of the KL divergence from a reference policy.", at_least=0)
+    kl_type: Literal["k1", "k2", "k3"] = setting("learn.kl_type", "k1", "Its estimator (Schulman, 2020).")
+    reference_path: Path | None = setting("learn.pretrained_model_path", None, "That policy's checkpoint.")
+    learning_rate: float = setting("learn.learning_rate", 3e-4, "Adam's step size.", at_least=0)
+    value_weight: float = setting("learn.value_weight", 0.5, "Weight of the value's squared error.", at_least=0)
+    entropy_weight: float = setting("learn.entropy_weight", 0.0, "Weight of the entropy bonus.", at_least=0)
+    clip_ratio: float = setting("learn.clip_ratio", 0.2, "How far the probability ratio may move.", above=0, below=1)
+    adv_norm: bool = setting("learn.adv_norm", True, "Standardise advantages in each minibatch.")
+    value_norm: bool = setting("learn.value_norm", True, "The critic predicts centred returns, over their running std.")
+    orthogonal: bool = setting("learn.ppo_param_init", True, "Orthogonal initial weights.")
+    grad_clip_type: Literal["clip_norm", "clip_value"] | None = setting("learn.grad_clip_type", "clip_norm", "How.")
+    grad_clip_value: float = setting("learn.grad_clip_value", 0.5, "Where the gradient is clipped.", above=0)
+    decay_rounds: int | None = setting(
+        "learn.lr_scheduler.epoch_num",
+        None,
+        "The learning rate falls linearly to 0 over so many rounds. The critic of an intrinsic reward keeps its rate.",
+        at_least=1,
+    )
+    decay_floor: float = setting("learn.lr_scheduler.min_lr_lambda", 0.0, "But not below this share.", at_least=0)
+    n_sample: int = setting("collect.n_sample", 1024, "Env steps a round, rounded up to fill every env.", at_least=1)
+    discount_factor: float = setting("collect.discount_factor", 0.99, "Gamma.", at_least=0, at_most=1)
+    gae_lambda: float = setting("collect.gae_lambda", 0.95, "GAE's lambda.", at_least=0, at_most=1)
+
+    @property
+    def reference_checkpoint(self) -> Path | None:
+        return self.reference_path if self.kl_beta else None
+
+    def problems(self) -> list[str]:
+        lacks_reference = self.kl_beta and self.reference_path is None
+        return ["learn.kl_beta needs learn.pretrained_model_path, the policy to stay near."] if lacks_reference else []
+
+    @abstractmethod
+    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan: ...
+
+    @abstractmethod
+    def updates_per_draw(self, rows: int) -> int: ...
+
+    def mismatches(self, spec: EnvSpec) -> list[str]:
+        actual = "discrete" if isinstance(spec.action_space, Discrete) else "continuous"
+        claims = {"action_space": self.action_kind, "model.action_space": self.model_action_kind}
+        return super().mismatches(spec) + [
+            f"policy.{key} is {kind!r}, but the env {spec.name} has {spec.action_space}."
+            for key, kind in claims.items()
+            if kind not in (None, actual)
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPOConfig(PPOSettings):
+    on_policy: bool = setting("on_policy", True, "`ppo` always learns from the latest rollout.")
+    recompute_adv: bool = setting("recompute_adv", True, "Compute advantages anew for each epoch.")
+    epochs: int = setting("learn.epoch_per_collect", 10, "Passes over each rollout.", at_least=1)
+
+    no_effect = (*PolicyConfig.no_effect, *NO_PRIORITIES, "learn.update_per_collect", "other.replay_buffer")
+
+    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
+        return RolloutPlan(repeats=self.epochs if self.recompute_adv else 1)
+
+    def updates_per_draw(self, rows: int) -> int:
+        return max(rows // self.batch_size, 1) * (1 if self.recompute_adv else self.epochs)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OffPolicyPPOConfig(PPOSettings, OffPolicyConfig):
+    update_per_collect: int = setting("learn.update_per_collect", 5, "Updates a round.", at_least=1)
+    learning_rate: float = setting("learn.learning_rate", 1e-3, "Adam's step size.", at_least=0)
+    entropy_weight: float = setting("learn.entropy_weight", 0.01, "Weight of the entropy bonus.", at_least=0)
+    adv_norm: bool = setting("learn.adv_norm", False, "Standardise advantages in each minibatch.")
+    n_sample: int = setting("collect.n_sample", 64, "Env steps a round, rounded up to fill every env.", at_least=1)
+
+    no_effect = (
+        *PolicyConfig.no_effect,
+        *("recompute_adv", "nstep", "learn.epoch_per_collect", "learn.nstep", "learn.nstep_return", "nstep_return"),
+    )
+
+    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
+        if on_policy:
+            return RolloutPlan()
+        rows = self.update_per_collect * self.batch_size
+        length = min(round_length, max(rows // 8, 16))  # a round's updates must not all come from one stretch
+        return self.ring(length, -(-rows // length))
+
+    def updates_per_draw(self, rows: int) -> int:
+        return self.update_per_collect

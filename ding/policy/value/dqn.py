@@ -1,0 +1,93 @@
+"""DQN (Mnih et al., 2015) with double Q-learning (van Hasselt et al., 2016), a dueling head and n-step returns."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ding.accel.flat import FlatAdam, Target
+from ding.config.settings import setting
+from ding.core.registry import POLICY_REGISTRY
+from ding.core.types import Batch, ReplayPlan
+from ding.model.networks import QNetwork
+from ding.policy.base import Policy
+from ding.policy.config import EpsilonSettings, QNetworkSettings, TDSettings
+from ding.rl_utils.distributions import weighted_mean
+from ding.rl_utils.returns import td_target
+
+
+@dataclass(frozen=True, kw_only=True)
+class DQNConfig(QNetworkSettings, EpsilonSettings, TDSettings):
+    discount_factor: float = setting("discount_factor", 0.97, "Gamma.", at_least=0, at_most=1)
+    update_per_collect: int = setting("learn.update_per_collect", 3, "Updates a round.", at_least=1)
+    learning_rate: float = setting("learn.learning_rate", 1e-3, "Adam's step size.", at_least=0)
+    max_grad_norm: float | None = setting("learn.grad_clip_value", None, "The gradient's largest norm.", above=0)
+    target_update_freq: int = setting("learn.target_update_freq", 100, "Updates between target copies.", at_least=1)
+
+    no_effect = (*TDSettings.no_effect, "learn.target_theta", "noisy_net", "model.noise")
+
+
+@POLICY_REGISTRY.register("dqn")
+class DQNPolicy(Policy[DQNConfig]):
+    """Double, dueling, n-step DQN, for Discrete actions."""
+
+    Config = DQNConfig
+    stochastic = False
+    learns_off_policy = True
+
+    def build(self) -> None:
+        config = self.config
+        encoder = [self.encoder.size, *self.layers.widths(config.encoder)]
+        network = QNetwork(self.layers, encoder, config.head(encoder), self.actions.size, config.dueling)
+        self.q = self.adopt("q", network)
+        self.optimizer = FlatAdam(self.q.parameters(), config.learning_rate, max_norm=config.max_grad_norm)
+        self.actor_optimizer = self.optimizer
+        self.target = Target(self.q, self.optimizer)
+        self.training_state = {"target_model": self.target, "optimizer": self.optimizer}
+
+    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
+        return self.config.ring(self.config.nstep)
+
+    def preference(self, context: Tensor) -> Tensor:
+        return self.q(context)
+
+    def noise(self, count: int) -> np.ndarray:
+        return self.epsilon_noise(count, self.config.epsilon(self.runtime.clock.env_step))
+
+    @torch.no_grad()
+    def decide(self, inputs: Batch) -> Batch:
+        values = self.q(self.encoder(inputs["obs"]))
+        return {"action": self.actions.to_env((values + inputs["noise"]).argmax(-1))}
+
+    def prepare(self, window: Batch) -> Batch:
+        return self.n_step_batches(window)
+
+    def run_updates(self, batches: Batch) -> Batch:
+        """The target is copied between calls, so that no update pays for it."""
+        period, count = self.config.target_update_freq, batches["reward"].shape[0]
+        due = range(period - self.runtime.clock.train_iter % period, count + 1, period)
+        if not due:
+            return super().run_updates(batches)
+        parts = []
+        for start, stop in pairwise(dict.fromkeys([0, *due, count])):
+            parts.append(super().run_updates({name: column[start:stop] for name, column in batches.items()}))
+            if stop in due:
+                self.target.follow(1.0)
+        return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+    def update(self, batch: Batch) -> Batch:
+        with torch.no_grad():
+            next_features = self.encoder(batch["next_obs"])
+            best = self.q(next_features).argmax(-1, keepdim=True)
+            next_value = self.target.network(next_features).gather(-1, best).squeeze(-1)  # `pick` is for gradients
+            target = td_target(batch["reward"], batch["discount"], next_value)
+        value = (self.q(self.encoder(batch["obs"])) * self.actions(batch["action"])).sum(-1)
+        error = value - target
+        loss = weighted_mean(error.square(), batch.get("weight"))
+
+        self.optimizer.step(loss)
+        return {"total_loss": loss, "q_value": value.mean(), "target_q_value": target.mean()} | self.priorities(
+            error, batch
+        )

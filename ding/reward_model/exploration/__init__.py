@@ -1,0 +1,1 @@
+"""Reward models that pay the agent for reaching what it has rarely seen."""

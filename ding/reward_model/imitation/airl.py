@@ -1,0 +1,69 @@
+"""AIRL (Fu et al., 2018): a discriminator of the form f - log pi, whose f is a reward plus potential shaping."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ding.config.settings import setting
+from ding.core.registry import REWARD_MODEL_REGISTRY
+from ding.core.spec import EnvSpec
+from ding.core.types import Batch
+from ding.reward_model.base import PolicyTraits
+from ding.reward_model.imitation.adversarial import AdversarialConfig, AdversarialModel
+
+
+@dataclass(frozen=True, kw_only=True)
+class AIRLConfig(AdversarialConfig):
+    use_action: bool = setting("use_action", True, "False learns g(s), which transfers better than g(s, a).")
+
+    def mismatches(self, spec: EnvSpec, policy: PolicyTraits) -> list[str]:
+        found = super().mismatches(spec, policy)
+        if not policy.has_log_prob:
+            found.append(
+                f"type 'airl' needs action probabilities of single steps, which {policy.name!r} lacks. Use gail."
+            )
+        if self.state_only:
+            found.append("state_only cannot be: AIRL weighs the expert's actions. For g(s), set use_action=False.")
+        return found
+
+
+@REWARD_MODEL_REGISTRY.register("airl")
+class AIRL(AdversarialModel[AIRLConfig]):
+    """Adversarial inverse RL, for policies with action probabilities."""
+
+    Config = AIRLConfig
+    LOG_PROB_FLOOR = -5.0  # a dimension. Below it a row would say nothing of f, whichever side it came from.
+
+    def build(self) -> None:
+        self.base_size = (self.features.size if self.config.use_action else self.features.state_size) + 1
+        self.base = self.network("base", self.base_size)
+        self.potential = self.network("potential", self.features.state_size)
+
+    def inputs(self, steps: Batch) -> Tensor:
+        """[the input of g, which starts with the state; the next state; the discount]."""
+        flagged = self.flagged(steps)
+        goes_on = ~steps["terminated"] | self.context.bootstraps_ends
+        parts = flagged[..., : self.base_size - 1], flagged[..., -1:], self.features.state(steps["next_obs"])
+        return torch.cat([*parts, self.context.gamma * goes_on.unsqueeze(-1)], -1)
+
+    def logit(self, inputs: Tensor) -> Tensor:
+        """f = g + gamma * (not terminated) * V(next state) - V(state)."""
+        step, next_state, discount = inputs.split([self.base_size, self.features.state_size, 1], -1)
+        shaping = discount.detach() * self.potential(next_state) - self.potential(step[..., : self.features.state_size])
+        return (self.base(step) + shaping).squeeze(-1)
+
+    def offset(self, steps: Batch) -> Tensor:
+        assert self.context.log_prob is not None
+        actions = self.features.actions
+        floor = self.LOG_PROB_FLOOR * (1 if actions.discrete else actions.size)
+        return -self.context.log_prob(steps["obs"], steps["action"]).clamp(min=floor)
+
+    def reward(self, steps: Batch) -> Tensor:
+        """f, not the whole logit, which would count SAC's entropy twice."""
+        return self.logit(self.inputs(steps))
+
+    def score(self, steps: Batch) -> Tensor:
+        """An absorbing step goes on paying g alone, so that the shaping still telescopes."""
+        base = self.base(self.inputs(steps)[..., : self.base_size]).squeeze(-1)
+        return self.reward(steps) + steps["terminated"] * self.absorbing_steps * base

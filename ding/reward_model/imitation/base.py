@@ -1,0 +1,173 @@
+"""What the imitation models share: demonstrations, input features, and the worth of a termination."""
+
+import math
+from abc import abstractmethod
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import numpy as np
+import torch
+from gymnasium.spaces import Discrete, flatdim
+from torch import Tensor, nn
+
+from ding.config.settings import parse_shape, setting
+from ding.core.observations import has_images
+from ding.core.spec import EnvSpec
+from ding.core.types import Batch, Columns
+from ding.data.demos.base import Demos, as_steps
+from ding.model.moments import RunningMoments
+from ding.model.spaces import ActionCodec, flat_features, images_in, wrong_shapes
+from ding.reward_model.base import Context, PolicyTraits, RewardConfig, RewardModel
+from ding.rl_utils.batches import take_rows
+from ding.utils.log import logger
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImitationConfig(RewardConfig):
+    expert_data_path: Path | None = setting("expert_data_path", None, "The demonstrations.")
+    data_path: Path | None = setting("data_path", None, "Or a folder that holds them as `expert_data.pkl`.")
+    trust_pickle: bool = setting("trust_pickle", False, "Open a pickle that is more than plain data. It can run code.")
+    absorbing_states: bool = setting("absorbing_states", True, "A termination goes on paying its last reward.")
+    state_only: bool = setting("state_only", False, "Judge (state, next state), so that no expert actions are needed.")
+    input_size: tuple[int, ...] | None = setting(
+        "input_size", None, "Checked against the env: observation plus action width, or an image's shape.", parse_shape
+    )
+    expert_model_path: Path | None = setting("expert_model_path", None, "The expert for `serial_pipeline_gail`.")
+    collect_count: int = setting("collect_count", 100_000, "The steps that it records.", at_least=1)
+
+    no_effect = (*RewardConfig.no_effect, "action_size")
+
+    @property
+    def demos_path(self) -> Path:
+        return self.expert_data_path or (self.data_path or Path()) / "expert_data.pkl"
+
+    def problems(self) -> list[str]:
+        if self.expert_data_path is None and self.data_path is None and self.expert_model_path is None:
+            return ["expert_data_path is missing. It is the file of demonstrations to imitate."]
+        return []
+
+    def mismatches(self, spec: EnvSpec, policy: PolicyTraits) -> list[str]:
+        if has_images(spec.observation_space):
+            return wrong_shapes(self.input_size, None, spec, "input_size")
+        widths = {flatdim(spec.observation_space) + width for width in action_widths(spec)}
+        return wrong_width("input_size", math.prod(self.input_size) if self.input_size else None, widths, spec)
+
+
+def action_widths(spec: EnvSpec) -> set[int]:
+    """Configs count a Discrete action as one value, or as one-hot."""
+    return {flatdim(spec.action_space), *([1] if isinstance(spec.action_space, Discrete) else [])}
+
+
+def refuse_images(kind: str, spec: EnvSpec) -> list[str]:
+    if not has_images(spec.observation_space):
+        return []
+    return [f"type {kind!r} measures distances, which mean little between the images of {spec.name}. Use gail or sqil."]
+
+
+def wrong_width(key: str, given: int | None, widths: set[int], spec: EnvSpec) -> list[str]:
+    if given is None or given in widths:
+        return []
+    return [f"{key} is {given}, but the env {spec.name} gives {max(widths)}. Correct the key, or leave it out."]
+
+
+class StepFeatures(nn.Module):
+    """A step as one vector, standardised by the expert's statistics: [state, action], or [state, change of state]."""
+
+    CLIP = 20.0  # an expert's range can be narrow
+    PIXEL_SCALE = 0.25
+
+    def __init__(self, spec: EnvSpec, state_only: bool) -> None:
+        super().__init__()
+        self.space, self.state_only = spec.observation_space, state_only
+        self.actions = ActionCodec(spec.action_space)
+        self.state_size = flatdim(self.space)
+        self.size = self.state_size + (self.state_size if state_only else self.actions.size)
+        self.images = images_in(self.space) + (images_in(self.space, self.state_size) if state_only else ())
+        self.states, self.moves = RunningMoments(self.state_size), RunningMoments(self.size - self.state_size)
+
+    def fit(self, expert: Batch, random: Batch, floor: float) -> None:
+        """No scale is below `floor` times a random policy's: else a precise expert would make all else look alike."""
+        for moments, part in ((self.states, self._state), (self.moves, self._move)):
+            for start in range(0, len(expert["obs"]), rows := max(2**24 // self.size, 1)):
+                moments.update(part({name: column[start : start + rows] for name, column in expert.items()}))
+            spread = part(random).flatten(0, -2).std(0)
+            scale = torch.where(moments.variance < 1e-12, 2 * spread, moments.std.maximum(floor * spread))
+            moments.std.copy_(torch.where(scale < 1e-6, 1.0, scale))
+        for image in self.images:  # convolutions need every pixel on one scale
+            moments, start = (self.states, 0) if image.start < self.state_size else (self.moves, self.state_size)
+            moments.std[image.start - start : image.stop - start] = self.PIXEL_SCALE
+
+    def state(self, obs: Tensor) -> Tensor:
+        return self.states(flat_features(obs, self.space)).clamp(-self.CLIP, self.CLIP)
+
+    def forward(self, steps: Batch) -> Tensor:
+        return torch.cat([self.state(steps["obs"]), self.moves(self._move(steps)).clamp(-self.CLIP, self.CLIP)], -1)
+
+    def _state(self, steps: Batch) -> Tensor:
+        return flat_features(steps["obs"], self.space)
+
+    def _move(self, steps: Batch) -> Tensor:
+        if self.state_only:
+            return flat_features(steps["next_obs"], self.space) - self._state(steps)
+        return self.actions(steps["action"])
+
+
+C = TypeVar("C", bound=ImitationConfig)
+
+
+class ImitationModel(RewardModel[C]):
+    """A subclass supplies `reward`. `fit` is called once, unless a saved model is loaded in its place.
+
+    Ending an episode is otherwise worth 0, so the sign of a reward alone would decide whether the agent lingers. With
+    absorbing states (Kostrikov et al., 2019), a terminal step loops on itself and pays its reward for ever.
+    """
+
+    SCALE_FLOOR = 0.5
+
+    def __init__(self, config: C, context: Context) -> None:
+        super().__init__(config, context)
+        self.features: StepFeatures = self.adopt("features", StepFeatures(context.spec, config.state_only))
+        self.absorbing = config.absorbing_states and not context.bootstraps_ends
+        # The discounted number of steps after a termination, at most the horizon's.
+        absorbing_steps = min(context.gamma / max(1 - context.gamma, 1e-9), context.spec.horizon or 1000)
+        self.absorbing_steps = absorbing_steps if self.absorbing else 0.0
+        self._trust_in_ends = self.keep("trust_in_ends", torch.ones(()))
+        self._may_leak = not config.absorbing_states and not context.bootstraps_ends
+
+    def fit(self, demos: Demos) -> None:
+        self.demos = demos
+        self.expert = self.runtime.batch(as_steps(demos))
+        self.features.fit(self.expert, self.runtime.batch(self.context.random_steps), self.SCALE_FLOOR)
+        self._trust_in_ends.fill_(self.trust_in_ends(demos))
+        self._warn_of_leak(demos.terminated, "The expert's")
+
+    def trust_in_ends(self, demos: Demos) -> float:
+        """A model that cannot tell a terminal step from another pays for one as often as the expert takes one."""
+        return float(demos.terminated.sum() / (demos.episode[-1] + 1))
+
+    def observe(self, steps: Columns) -> None:
+        self._warn_of_leak(steps["terminated"], "The agent's")
+
+    @abstractmethod
+    def reward(self, steps: Batch) -> Tensor:
+        """For the step itself."""
+
+    def score(self, steps: Batch) -> Tensor:
+        return self.reward(steps) * (1 + steps["terminated"] * (self.absorbing_steps * self._trust_in_ends))
+
+    def expert_steps(self, rows: np.ndarray) -> Batch:
+        return take_rows(self.expert, self.runtime.tensor(rows))
+
+    def parts(self, updates: int, batch_size: int) -> int:
+        """Into how many parts to cut these updates, so that the features of one part fit in memory."""
+        return min(-(-updates * batch_size * self.features.size // 2**24), updates)
+
+    def _warn_of_leak(self, terminated: np.ndarray, whose: str) -> None:
+        if self._may_leak and terminated.any():
+            self._may_leak = False
+            logger.warning(
+                "%s episodes terminate, so the horizon is variable, and absorbing_states is off: the sign of %s's "
+                "reward may teach the task, or its opposite, whatever the demonstrations show.",
+                *(whose, self.context.name),
+            )
