@@ -13,6 +13,7 @@ import ding.policy  # noqa: F401  (these two fill their registries)
 from ding.builder.run_config import RunConfig
 from ding.compat.env import UserEnvConfig
 from ding.compat.reward import UserRewardConfig
+from ding.compat.unsupported import refuse_unsupported_methods
 from ding.config.binder import Binder
 from ding.config.files import ConfigInput, Tree, as_source, load_pair, merged
 from ding.config.settings import Section, setting, unbind
@@ -117,6 +118,9 @@ def bind_experiment(
     problems = Problems(pair.source)
     if is_language_model(create_tree):
         raise InputError("policy.type is a language model's, which this entry cannot use. See serial_pipeline_llm.")
+
+    if with_reward_model:
+        refuse_unsupported_methods(main, create_tree, pair.source)
 
     create_binder = Binder(create_tree, problems)
     create = create_binder.bind(CreateConfig, owner="the create config")
