@@ -23,7 +23,7 @@ from ding.utils.log import logger
 def set_first_weights(experiment: Experiment, policy: Policy, mixer: Mixer) -> None:
     config, run = experiment.policy, experiment.run
     if path := config.reference_checkpoint:
-        policy.reference = type(policy)(policy.config, policy.spec, policy.runtime, copy.deepcopy(policy.own))
+        policy.reference = type(policy)(policy.config, policy.spec, policy.runtime, copy.deepcopy(policy.user_model))
         load_weights(policy.reference, read_checkpoint(path), path)
     if run.resume and periodic(run.exp_name):
         return

@@ -9,7 +9,6 @@ from ding.accel.runtime import Runtime
 from ding.builder.envs import random_steps_of
 from ding.builder.experiment import Experiment
 from ding.builder.rewards import build_mixer, load_reward_inputs, reward_mismatches
-from ding.compat.model import adapt
 from ding.core.errors import InputError, Problems
 from ding.core.registry import POLICY_REGISTRY
 from ding.distributed import ranks
@@ -37,8 +36,7 @@ def build_learners(experiment: Experiment, seed: int, shard: str = "") -> tuple[
     seed_globals(runtime.seed)
     with tuned_cpu(0), torch.enable_grad():  # the number of threads changes an orthogonal initialisation's last bits
         kind = str(experiment.create.policy_type)
-        own = None if experiment.model is None else adapt(experiment.model, kind, spec, runtime.device)
-        policy = POLICY_REGISTRY[kind](experiment.policy, spec, runtime, own)
+        policy = POLICY_REGISTRY[kind](experiment.policy, spec, runtime, experiment.model)
         random_steps = random_steps_of(experiment, policy) if experiment.rewards else {}
         mixer = build_mixer(experiment, policy, reward_inputs, random_steps)
     if runtime.shard:  # all processes start from the same weights, but their envs must not share noise

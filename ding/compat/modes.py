@@ -16,7 +16,6 @@ from ding.policy.on_policy.ppo import PPOPolicy
 from ding.policy.on_policy.ppo_config import PPOConfig
 from ding.policy.recurrent import RecurrentPolicy
 from ding.reward_model.protocol import Step
-from ding.rl_utils.distributions import Gaussian
 
 
 class Mode:
@@ -56,7 +55,7 @@ class EvalMode(Mode):
     @torch.no_grad()
     def forward(self, data: Mapping[Any, Any], eps: float | None = None) -> dict[Any, dict[str, Any]]:
         """From each env's observation to its `action` and `logit`, and PPO's `value`."""
-        policy, discrete = self._policy, self._policy.actions.discrete
+        policy, discrete = self._policy, self._policy.actions.enumerable
         obs = pack_all(list(data.values()), policy.spec)
         explore = self.explores and (policy.stochastic or eps is None or not discrete)
         inputs = policy.runtime.batch(policy._inputs(obs, explore))
@@ -79,13 +78,9 @@ class EvalMode(Mode):
         context = policy.step(inputs)[0] if isinstance(policy, RecurrentPolicy) else policy.context(inputs["obs"])
         if isinstance(policy, PPOPolicy):
             output, value = policy.network(context)
-            spread = policy.distribution(output)
-            if isinstance(spread, Gaussian):
-                output = {"mu": spread.mean, "sigma": spread.log_std.exp().expand_as(spread.mean)}
-            return {"logit": output, "value": policy.scale(value)[:, None]}
-        if policy.stochastic and not policy.actions.discrete:
-            mean, log_std = getattr(policy, "actor")(context)  # noqa: B009
-            return {"logit": [mean, log_std.exp()]}
+            return {"logit": policy.distribution(output).logit, "value": policy.scale(value)[:, None]}
+        if hasattr(policy, "distribution"):
+            return {"logit": policy.distribution(context).logit}
         return {"logit": policy.preference(context)}
 
 

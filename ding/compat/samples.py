@@ -75,6 +75,5 @@ def _behaviour(policy: PPOPolicy, samples: list[Step], window: Batch) -> Batch:
     if all("log_prob" in sample and "sample" in sample for sample in samples):
         columns = {name: torch.stack([sample[name] for sample in samples]) for name in ("sample", "log_prob")}
         return {name: column[:, None].to(policy.runtime.device) for name, column in columns.items()}
-    features = policy.actions(window["action"])
-    sample = features.argmax(-1) if policy.actions.discrete else features
+    sample = policy.actions.from_env(window["action"])
     return {"sample": sample, "log_prob": policy.log_prob(window["obs"], window["action"])}

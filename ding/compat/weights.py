@@ -36,7 +36,7 @@ def load_weights(policy: Policy, state: Mapping[str, Any], source: object, for_t
             raise InputError(f"{source} was trained with policy.model.{key}={saved[key]!r}, not {ours[key]!r}.")
 
     whole = for_training and any("total" in part for part in state.values() if isinstance(part, Mapping))
-    if policy.own is not None:
+    if policy.user_model is not None:
         state = {**policy.parts(training=False).state_dict(), "model": None, **state}
     elif _is_di_engines(state.get("model")):
         state = {"model": _translated(state["model"], policy.model.state_dict(), source)}

@@ -8,7 +8,7 @@ from torch import Tensor
 from ding.llm.causal import token_logps
 from ding.llm.config import AggregationMode, GRPOConfig
 from ding.llm.function_registry import register_policy_loss_fn
-from ding.rl_utils.distributions import kl_estimate
+from ding.rl_utils.losses import kl_estimate
 
 _KL_KINDS = {"kl": "k1", "mse_kl": "k2", "low_var_kl": "k3"}
 

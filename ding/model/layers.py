@@ -51,7 +51,7 @@ class Layers:
         return stack
 
     def mlp(self, sizes: Sequence[int]) -> nn.Sequential:
-        """The same, but the last layer is purely linear."""
+        """Like `hidden`, but the last layer is purely linear."""
         return self.hidden(sizes[:-1]).append(nn.Linear(sizes[-2], sizes[-1]))
 
     def reader(self, sizes: Sequence[int]) -> nn.Sequential:

@@ -47,6 +47,7 @@ class ActorCritic(nn.Module):
         self.critic_encoder = None if share_encoder else layers.trunk(encoder)
         self.actor_head = layers.mlp([encoder[-1], *actor_head, actions])
         self.critic_head = layers.mlp([encoder[-1], *critic_head, 1])
+        self.log_std: nn.Parameter | None = None  # for continuous actions whose spread does not depend on the state
         if orthogonal:
             init_orthogonal(self, math.sqrt(2))
             init_orthogonal(self.actor_head[-1], 0.01)  # the first policy is close to uniform
@@ -82,7 +83,7 @@ class Actor(nn.Module):
 
 
 class GaussianActor(nn.Module):
-    """The same, with a mean and a log standard deviation for each action dimension."""
+    """An actor that gives a mean and a log standard deviation for each action dimension."""
 
     def __init__(self, layers: Layers, torso: nn.Module, sizes: Sequence[int], actions: int) -> None:
         super().__init__()
@@ -96,13 +97,13 @@ class GaussianActor(nn.Module):
 
 
 class Critics(nn.Module):
-    """Independent estimates over one torso: Q(s, a) as [critic, ...], or Q(s) as [critic, ..., action] if discrete."""
+    """Independent estimates over one torso, with the widths of an action head's `critic_sizes`.
 
-    def __init__(
-        self, layers: Layers, torso: nn.Module, sizes: Sequence[int], actions: int, discrete: bool, twin: bool
-    ) -> None:
+    They give Q(s, a) as [critic, ...], or without an action, the value of each action as [critic, ..., action].
+    """
+
+    def __init__(self, layers: Layers, torso: nn.Module, sizes: Sequence[int], twin: bool) -> None:
         super().__init__()
-        sizes = [*sizes, actions] if discrete else [sizes[0] + actions, *sizes[1:], 1]
         self.torso, self.heads = torso, nn.ModuleList(layers.mlp(sizes) for _ in range(1 + twin))
 
     def forward(self, context: Tensor, action: Tensor | None = None) -> Tensor:

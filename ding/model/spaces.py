@@ -1,4 +1,4 @@
-"""Converts between the values of an env's spaces and the flat float vectors that networks use."""
+"""Converts the values of an env's spaces to the flat float vectors that networks use."""
 
 import math
 from typing import Any
@@ -10,7 +10,7 @@ from gymnasium.spaces import Discrete, MultiDiscrete, flatdim
 from torch import Tensor, nn
 
 from ding.core.observations import channels_last, holds_bytes, image_shape, is_nested, leaves
-from ding.core.spec import ActionSpace, EnvSpec
+from ding.core.spec import EnvSpec
 from ding.model.moments import RunningMoments
 from ding.model.pixels import Image
 
@@ -86,43 +86,6 @@ class ObservationEncoder(nn.Module):
         if self.visible is not None:
             features = features * self.visible
         return features if self.moments is None else self.moments(features).clamp(*self.clip)
-
-
-class ActionCodec(nn.Module):
-    """Networks work in indices from 0, or in [-1, 1]; envs, replay and demonstrations hold the env's own units."""
-
-    center: Tensor
-    radius: Tensor
-    low: Tensor
-    high: Tensor
-
-    def __init__(self, space: ActionSpace) -> None:
-        super().__init__()
-        self.space, self.size = space, flatdim(space)
-        self.discrete = isinstance(space, Discrete)
-        if not isinstance(space, Discrete):
-            low, high = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
-            scaled = is_bounded(low, high) & (low < high)  # any other dimension is left in the env's units
-            inner, outer = np.where(scaled, low, -1.0), np.where(scaled, high, 1.0)
-            buffers = {"center": (outer + inner) / 2, "radius": (outer - inner) / 2, "low": low, "high": high}
-            for name, array in buffers.items():
-                self.register_buffer(name, torch.from_numpy(array).float(), persistent=False)
-
-    def to_env(self, action: Tensor) -> Tensor:
-        if isinstance(self.space, Discrete):
-            return action + int(self.space.start)
-        in_units = (self.center + self.radius * action).maximum(self.low).minimum(self.high)
-        return in_units.reshape((*action.shape[:-1], *self.space.shape))
-
-    def forward(self, action: Tensor) -> Tensor:
-        """An env's action as features: one-hot, or in [-1, 1]."""
-        features = flat_features(action, self.space)
-        return features if self.discrete else (features - self.center) / self.radius
-
-
-def is_bounded(low: np.ndarray, high: np.ndarray) -> np.ndarray:
-    """By dimension. Some envs write the largest float where they mean infinity."""
-    return (low > -1e30) & (high < 1e30)
 
 
 def wrong_shapes(

@@ -3,11 +3,10 @@
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, ClassVar, Generic, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
@@ -16,25 +15,20 @@ from ding.accel.runners import EagerRunner
 from ding.accel.runtime import Runtime
 from ding.core.errors import InputError
 from ding.core.observations import Packer
+from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.state import Parts, Stateful
 from ding.core.types import Batch, Columns, DataKind, ReplayPlan
+from ding.model.actions import action_head
+from ding.model.adapters import Adapter, adapt
 from ding.model.layers import Layers
-from ding.model.spaces import ActionCodec, ObservationEncoder
+from ding.model.spaces import ObservationEncoder
 from ding.policy.config import PolicyConfig
-from ding.rl_utils.distributions import action_error
 from ding.rl_utils.returns import Masks, fold_n_step, masks
 from ding.utils.files import PathLike, user_path
 
 C = TypeVar("C", bound=PolicyConfig)
 _FOLDED = ("obs", "action", "reward", "next_obs", "terminated", "truncated", "edge", "weight")
-
-
-class OwnModel(NamedTuple):
-    """A user's module, and the networks that stand in for a policy's by calling it."""
-
-    module: nn.Module
-    networks: Mapping[str, nn.Module]
 
 
 class Policy(ABC, Generic[C]):
@@ -46,6 +40,9 @@ class Policy(ABC, Generic[C]):
 
     data: ClassVar[DataKind] = "envs"
     """What it learns from. With a dataset, its config is a `DatasetSettings`."""
+
+    model_adapters: ClassVar[Mapping[str, type[Adapter]]] = {}
+    """How a user's `model=` stands in for its networks, by the names that `build` adopts."""
 
     state_size = 0
     """The floats that it remembers from one step to the next."""
@@ -61,12 +58,13 @@ class Policy(ABC, Generic[C]):
     actor_optimizer: FlatOptimizer
     """The one that trains the weights that `cloning_loss` reads."""
 
-    def __init__(self, config: C, spec: EnvSpec, runtime: Runtime, own: OwnModel | None = None) -> None:
-        self.config, self.spec, self.runtime, self.own = config, spec, runtime, own
+    def __init__(self, config: C, spec: EnvSpec, runtime: Runtime, model: nn.Module | None = None) -> None:
+        self.config, self.spec, self.runtime, self.user_model = config, spec, runtime, model
+        self._adapted = {} if model is None else adapt(model, self.model_adapters, self._type, spec, runtime.device)
         self.batch_size = config.batch_size
         self.encoder = ObservationEncoder(spec, config.obs_norm).to(runtime.device)
         self.layers = Layers(config.activation, config.norm_type == "LN", self.encoder.images)
-        self.actions = ActionCodec(spec.action_space).to(runtime.device)
+        self.actions = action_head(spec.action_space).to(runtime.device)
         self.model = nn.ModuleDict({"encoder": self.encoder})  # all that acting needs
         self.training_state: dict[str, Stateful] = {}  # and all that training needs besides
         self.rng = runtime.rng("policy")
@@ -80,7 +78,7 @@ class Policy(ABC, Generic[C]):
 
     def adopt(self, name: str, module: Any) -> Any:
         """Move a module to the device, and make it part of `model`. A user's own network of that name replaces it."""
-        self.model[name] = (self.own.networks.get(name, module) if self.own else module).to(self.runtime.device)
+        self.model[name] = self._adapted.get(name, module).to(self.runtime.device)
         return self.model[name]
 
     @abstractmethod
@@ -98,7 +96,7 @@ class Policy(ABC, Generic[C]):
     def cloning_loss(self, window: Batch) -> Tensor:
         """Captured. Of windows of the expert's, cut as `replay_plan` asks."""
         output, action = self.preference(self.context(window["obs"][0])), self.actions(window["action"][0])
-        return action_error(output, action, self.actions.discrete).mean()
+        return self.actions.cloning_error(output, action).mean()
 
     def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
         """Where `has_log_prob`: of an env's action, as a density on [-1, 1] if it is continuous."""
@@ -217,7 +215,7 @@ class Policy(ABC, Generic[C]):
         decision = self._for_env(EagerRunner(self.decide).run_arrays(inputs, self.runtime.device))
         info = {name: column[0] for name, column in decision.items()}
         action, state = info.pop("action"), info.pop("next_state", None)
-        return (np.asarray(action) if isinstance(self.spec.action_space, Box) else int(action)), state, info
+        return self.actions.single(action), state, info
 
     def export(self, path: PathLike) -> None:
         """Write the greedy policy as an ONNX file. docs/workflow.md has its inputs and outputs."""
@@ -232,10 +230,15 @@ class Policy(ABC, Generic[C]):
     def parts(self, training: bool) -> Parts:
         """All that acting needs, the normaliser included; for training, the target networks and optimisers too."""
         parts: dict[str, Stateful] = {"model": self.model}
-        if self.own is not None:  # "model" is then what the user's module itself saves and loads
-            others = {name: part for name, part in self.model.items() if name not in self.own.networks}
-            parts = {"model": self.own.module, "statistics": nn.ModuleDict(others)}
+        if self.user_model is not None:  # "model" is then what the user's module itself saves and loads
+            others = {name: part for name, part in self.model.items() if name not in self._adapted}
+            parts = {"model": self.user_model, "statistics": nn.ModuleDict(others)}
         return Parts(parts | self.training_state if training else parts)
+
+    @property
+    def _type(self) -> str:
+        """The name that it is registered under, for messages."""
+        return next((name for name, policy in POLICY_REGISTRY.items() if policy is type(self)), type(self).__name__)
 
     @cached_property
     def _modes(self) -> Any:
@@ -254,7 +257,5 @@ class Policy(ABC, Generic[C]):
         return {"obs": obs, "noise": noise.astype(np.float32), **memory}
 
     def _for_env(self, columns: Columns) -> Columns:
-        space = self.spec.action_space
-        if isinstance(space, Box) and space.dtype != np.float32:  # float32 rounds such bounds, sometimes outwards
-            columns["action"] = columns["action"].astype(space.dtype).clip(space.low, space.high)
+        columns["action"] = self.actions.in_env_dtype(columns["action"])
         return columns

@@ -8,14 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from gymnasium.spaces import Box, Discrete
 from torch import nn
 
 from ding.accel.runtime import Executor
 from ding.config.settings import Section, parse_shape, setting
 from ding.core.spec import EnvSpec
 from ding.core.types import Prioritization, RingPlan
-from ding.model.spaces import is_bounded, wrong_shapes
+from ding.model.actions import action_head
+from ding.model.spaces import wrong_shapes
 
 
 def parse_activation(value: Any) -> nn.Module:
@@ -42,16 +42,16 @@ def encoder_setting() -> Any:
     return setting("model.encoder_hidden_size_list", None, meaning, at_least=1)
 
 
-def needs_actions(kind: Literal["Discrete", "Box"], spec: EnvSpec) -> list[str]:
-    space = spec.action_space
-    if isinstance(space, Discrete) if kind == "Discrete" else _is_bounded_box(space):
+_ACTION_KINDS = {"discrete": "Discrete actions", "continuous": "a bounded Box of actions"}
+
+
+def needs_actions(spec: EnvSpec, *kinds: str) -> list[str]:
+    """The mismatch, unless the env's actions are bounded and of one of these kinds."""
+    actions = action_head(spec.action_space)
+    if actions.kind in kinds and actions.bounded:
         return []
-    wanted = "Discrete actions" if kind == "Discrete" else "a bounded Box of actions"
-    return [f"policy.type needs {wanted}, but the env {spec.name} has {space}."]
-
-
-def _is_bounded_box(space: Box | Discrete) -> bool:
-    return isinstance(space, Box) and bool(is_bounded(space.low, space.high).all())
+    wanted = " or ".join(_ACTION_KINDS[kind] for kind in kinds)
+    return [f"policy.type needs {wanted}, but the env {spec.name} has {spec.action_space}."]
 
 
 NO_PRIORITIES = (
@@ -208,7 +208,7 @@ class EpsilonSettings(OffPolicyConfig):
         return self.eps_end + (self.eps_start - self.eps_end) * left
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
-        return needs_actions("Discrete", spec) or super().mismatches(spec)
+        return needs_actions(spec, "discrete") or super().mismatches(spec)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -15,7 +15,7 @@ from ding.core.types import Batch, Columns, ReplayPlan
 from ding.model.recurrent import Memory
 from ding.policy.base import Policy
 from ding.policy.config import TDSettings
-from ding.rl_utils.distributions import action_error, weighted_mean
+from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import Masks
 from ding.rl_utils.sequences import fold_along_time, same_episode, sequence_priority
 from ding.utils.log import logger
@@ -142,5 +142,5 @@ class RecurrentPolicy(Policy[C]):
     def cloning_loss(self, window: Batch) -> Tensor:
         batch = self.sequences(window | {"reward": window["env_reward"]})
         context = self.unroll(self.memory, self.encoder(batch["obs"]), batch)[: self.config.unroll]
-        error = action_error(self.preference(context), self.actions(batch["action"]), self.actions.discrete)
+        error = self.actions.cloning_error(self.preference(context), self.actions(batch["action"]))
         return weighted_mean(error, batch["valid"] / batch["valid"].float().mean())

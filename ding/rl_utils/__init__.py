@@ -1,4 +1,4 @@
-"""Pure maths on tensors: returns, advantages, losses and distributions."""
+"""Pure maths on tensors: returns, advantages and losses."""
 
 from ding.rl_utils.ppo import PpoLossConfig, PpoLossResult, ppo_clipped_policy, ppo_clipped_policy_backward, ppo_loss
 

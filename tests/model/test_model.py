@@ -3,7 +3,6 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from gymnasium.spaces import Box
 
 from ding.accel.cudnn import keep_weights_in_place
 from ding.accel.flat import flatten
@@ -11,7 +10,6 @@ from ding.builder.experiment import bind_experiment
 from ding.builder.learners import build_learners
 from ding.model.moments import RunningMoments, ValueScale
 from ding.model.recurrent import LSTM
-from ding.model.spaces import ActionCodec
 
 
 def test_running_moments_equal_those_of_all_the_data():
@@ -30,12 +28,6 @@ def test_the_value_level_settles_where_the_mean_td_error_is_zero(boot, level):
         value = scale(torch.zeros(2))
         scale.recentre(2 + boot * value - value, boot)
     assert scale.level.item() == pytest.approx(level, rel=1e-4)
-
-
-def test_actions_are_scaled_only_where_they_have_bounds():
-    codec = ActionCodec(Box(np.float32([10, -np.inf, 3]), np.float32([20, np.inf, 3])))
-    assert codec.to_env(torch.tensor([[0.5, 7, 0], [4, -7, 1]])).tolist() == [[17.5, 7, 3], [20, -7, 3]]
-    assert codec(torch.tensor([17.5, 7, 3]))[:2].tolist() == [0.5, 7]
 
 
 @pytest.mark.parametrize(

@@ -31,7 +31,8 @@ def test_bc_never_trains_on_the_last_tenth():
 
 def test_bcs_rate_warms_up_and_then_falls():
     config = BCConfig(lr_decay=True, learning_rate=1, warmup_epoch=2, warmup_lr=0.3, decay_epoch=3, decay_rate=0.5)
-    assert [config.rate(epoch) for epoch in (1, 2, 4, 5, 8)] == [0.3, 1, 1, 0.5, 0.25]
+    assert [config.rate(epoch, 1) for epoch in (1, 2, 4, 5, 8)] == [0.3, 1, 1, 0.5, 0.25]
+    assert [config.rate(epoch, 2) for epoch in (1, 2, 5)] == [0.6, 2, 1]
 
 
 @pytest.mark.parametrize(("name", "continuous"), policy_cases(reinforcing=True))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import torch
-from gymnasium.spaces import Discrete
 
 from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
@@ -60,8 +59,7 @@ class RecurrentSACConfig(SoftSettings, SequenceSettings):
         return next((f"model.{name}_model.lstm_use_prev_reward" for name, used in uses.items() if used), None)
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
-        unbounded = [] if isinstance(spec.action_space, Discrete) else needs_actions("Box", spec)
-        return unbounded or super().mismatches(spec)
+        return needs_actions(spec, "discrete", "continuous") or super().mismatches(spec)
 
 
 @POLICY_REGISTRY.register("rnn_sac")

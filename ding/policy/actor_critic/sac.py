@@ -9,9 +9,9 @@ from torch import Tensor
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, ReplayPlan
+from ding.model.adapters import CriticsAdapter, SoftActorAdapter
 from ding.policy.actor_critic.soft import Contexts, SoftActorCritic, SoftSettings
 from ding.policy.config import ActorCriticSizes, needs_actions
-from ding.rl_utils.distributions import SquashedGaussian
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,7 +19,7 @@ class SACConfig(SoftSettings, ActorCriticSizes):
     fixed = {**SoftSettings.fixed, "model.action_space": "reparameterization"}  # noqa: RUF012
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
-        return needs_actions("Box", spec) or super().mismatches(spec)
+        return needs_actions(spec, "continuous") or super().mismatches(spec)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +27,7 @@ class DiscreteSACConfig(SoftSettings, ActorCriticSizes):
     no_effect = (*SoftSettings.no_effect, "other.eps", "model.action_space")
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
-        return needs_actions("Discrete", spec) or super().mismatches(spec)
+        return needs_actions(spec, "discrete") or super().mismatches(spec)
 
 
 @POLICY_REGISTRY.register("sac")
@@ -35,6 +35,7 @@ class SACPolicy(SoftActorCritic[SACConfig]):
     """Soft actor-critic, for a bounded Box of actions."""
 
     Config: ClassVar[type[SoftSettings]] = SACConfig
+    model_adapters = {"actor": SoftActorAdapter, "critics": CriticsAdapter}  # noqa: RUF012
     has_log_prob = True
 
     def build(self) -> None:
@@ -49,10 +50,7 @@ class SACPolicy(SoftActorCritic[SACConfig]):
         return self.actor.torso(self.encoder(obs))
 
     def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
-        output, taken = self.actor(self.context(obs)), self.actions(action)
-        if self.actions.discrete:
-            return (output.log_softmax(-1) * taken).sum(-1)
-        return SquashedGaussian(*output).log_prob(taken)
+        return self.distribution(self.context(obs)).log_prob(self.actions.from_env(action))
 
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:

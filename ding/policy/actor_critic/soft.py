@@ -15,10 +15,11 @@ from torch import Tensor, nn
 from ding.accel.flat import FlatAdam, Target
 from ding.config.settings import setting
 from ding.core.types import Batch
-from ding.model.networks import Actor, Critics, GaussianActor
+from ding.model.distributions import SoftDistribution
+from ding.model.networks import Critics
 from ding.policy.base import Policy
 from ding.policy.config import TDSettings
-from ding.rl_utils.distributions import Categorical, SquashedGaussian, weighted_mean
+from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import td_target
 
 
@@ -69,11 +70,12 @@ class SoftActorCritic(Policy[C]):
 
     def assemble(self, actor: tuple[nn.Module, list[int]], critic: tuple[nn.Module, list[int]]) -> None:
         """Each is a torso, and the widths from its output to a head's last hidden layer."""
-        config, actions, discrete = self.config, self.actions.size, self.actions.discrete
-        self.actor = self.adopt("actor", (Actor if discrete else GaussianActor)(self.layers, *actor, actions))
-        self.critics = self.adopt("critics", Critics(self.layers, *critic, actions, discrete, config.twin_critic))
+        config, actions = self.config, self.actions
+        self.actor = self.adopt("actor", actions.soft_actor(self.layers, *actor))
+        critics = Critics(self.layers, critic[0], actions.critic_sizes(critic[1]), config.twin_critic)
+        self.critics = self.adopt("critics", critics)
         self.temperature = nn.ParameterDict({"log_alpha": torch.tensor(math.log(config.alpha))}).to(self.runtime.device)
-        default_entropy = 0.7 * math.log(actions) if discrete else -actions
+        default_entropy = actions.default_target_entropy
         self.target_entropy = default_entropy if config.target_entropy is None else config.target_entropy
 
         def adam(module: nn.Module, rate: float | None) -> FlatAdam:
@@ -95,21 +97,21 @@ class SoftActorCritic(Policy[C]):
     @abstractmethod
     def contexts(self, batch: Batch) -> Contexts: ...
 
+    def distribution(self, context: Tensor) -> SoftDistribution:
+        return self.actions.soft_distribution(self.actor(context))
+
     def preference(self, context: Tensor) -> Tensor:
-        return self.actor(context) if self.actions.discrete else self.actor(context)[0].tanh()
+        return self.distribution(context).center
 
     def noise(self, count: int) -> np.ndarray:
-        shape = (count, self.actions.size)
-        return self.rng.gumbel(size=shape) if self.actions.discrete else self.rng.standard_normal(shape, np.float32)
+        return self.actions.noise(self.rng, count, dtype=np.float32)
 
     def choose(self, context: Tensor, noise: Tensor) -> Tensor:
         """An action in the env's units."""
-        if self.actions.discrete:
-            return self.actions.to_env((self.actor(context) + noise).argmax(-1))
-        return self.actions.to_env(SquashedGaussian(*self.actor(context)).sample(noise)[0])
+        return self.actions.to_env(self.distribution(context).sample(noise))
 
     def with_noise(self, batches: Batch) -> Batch:
-        if self.actions.discrete:  # expectations over actions are exact
+        if self.actions.enumerable:  # expectations over actions are exact
             return batches
         shape = batches["reward"].shape
         noise, next_noise = map(self.runtime.tensor, self.noise(2 * shape.numel()).reshape(2, *shape, -1))
@@ -123,13 +125,9 @@ class SoftActorCritic(Policy[C]):
         self, critics: nn.Module, critic_context: Tensor, actor_context: Tensor, noise: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """The lower critic's value and the entropy, under the actor."""
-        if noise is None:
-            choices = Categorical(self.actor(actor_context))
-            with torch.no_grad():
-                values = critics(critic_context).amin(0)
-            return (choices.log_probs.exp() * values).sum(-1), choices.entropy()
-        action, log_prob = SquashedGaussian(*self.actor(actor_context)).sample(noise)
-        return critics(critic_context.detach(), action).amin(0), -log_prob
+        return self.distribution(actor_context).value_and_entropy(
+            lambda *action: critics(critic_context.detach(), *action).amin(0), noise
+        )
 
     def update(self, batch: Batch) -> Batch:
         seen, weight = self.contexts(batch), batch.get("weight")
@@ -140,10 +138,7 @@ class SoftActorCritic(Policy[C]):
             next_noise = batch.get("next_noise")
             value, entropy = self.expectations(self.target.network, seen.next_target, seen.next_actor, next_noise)
             target = td_target(batch["reward"], batch["discount"], value + alpha * entropy)
-        taken = self.actions(batch["action"])
-        values = (
-            (self.critics(seen.critic) * taken).sum(-1) if self.actions.discrete else self.critics(seen.critic, taken)
-        )
+        values = self.actions.q_value(self.critics, seen.critic, self.actions(batch["action"]))
         error = values - target  # [critic, ...]
         critic_loss = weighted_mean(error.square(), weight)
 

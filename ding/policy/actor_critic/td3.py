@@ -12,10 +12,11 @@ from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, Columns, ReplayPlan
+from ding.model.adapters import ActorAdapter, CriticsAdapter
 from ding.model.networks import Actor, Critics
 from ding.policy.base import Policy
 from ding.policy.config import ActorCriticSizes, TDSettings, needs_actions
-from ding.rl_utils.distributions import weighted_mean
+from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import td_target
 
 
@@ -40,7 +41,7 @@ class TD3Config(TDSettings, ActorCriticSizes):
     fixed = {**TDSettings.fixed, "model.action_space": "regression"}  # noqa: RUF012
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
-        return needs_actions("Box", spec) or super().mismatches(spec)
+        return needs_actions(spec, "continuous") or super().mismatches(spec)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,6 +56,7 @@ class TD3Policy(Policy[TD3Config]):
     """Twin delayed deterministic policy gradients, for a bounded Box of actions."""
 
     Config: ClassVar[type[TD3Config]] = TD3Config
+    model_adapters = {"actor": ActorAdapter, "critics": CriticsAdapter}  # noqa: RUF012
     stochastic = False
     learns_off_policy = True
 
@@ -63,7 +65,7 @@ class TD3Policy(Policy[TD3Config]):
         layers, actions = self.layers, self.actions.size
         (actor, size), (critic, _) = (layers.image_encoder(self.encoder.size, config.encoder) for _ in range(2))
         self.actor = self.adopt("actor", Actor(layers, actor, [size, *config.actor_head], actions, squash=True))
-        critics = Critics(layers, critic, [size, *config.critic_head], actions, discrete=False, twin=config.twin_critic)
+        critics = Critics(layers, critic, self.actions.critic_sizes([size, *config.critic_head]), config.twin_critic)
         self.critics = self.adopt("critics", critics)
         self.actor_optimizer = FlatAdam(self.actor.parameters(), config.learning_rate_actor)
         self.critic_optimizer = FlatAdam(self.critics.parameters(), config.learning_rate_critic)
@@ -87,7 +89,7 @@ class TD3Policy(Policy[TD3Config]):
         return self.actor(context)
 
     def noise(self, count: int) -> np.ndarray:
-        return self.rng.normal(0, self.config.noise_sigma, (count, self.actions.size))
+        return self.actions.noise(self.rng, count, self.config.noise_sigma)
 
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:

@@ -5,7 +5,6 @@ from typing import Literal
 
 import numpy as np
 import torch
-from gymnasium.spaces import Discrete
 from torch import Tensor
 
 from ding.accel.flat import FlatAdam, FlatSGD
@@ -13,11 +12,12 @@ from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, ReplayPlan, RolloutPlan
+from ding.model.actions import action_head
+from ding.model.adapters import PlainAdapter
 from ding.model.networks import QNetwork
 from ding.policy.base import Policy
 from ding.policy.config import NO_PRIORITIES, DatasetSettings, PolicyConfig, QNetworkSettings
 from ding.rl_utils.batches import take_rows
-from ding.rl_utils.distributions import action_error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,16 +56,17 @@ class BCConfig(DatasetSettings, QNetworkSettings):
     def total_updates(self, rows: int) -> int | None:
         return self.epochs * self.split(rows)[1]
 
-    def rate(self, epoch: int) -> float:
+    def rate(self, epoch: int, base_rate: float) -> float:
+        """The schedule, scaled to `base_rate`, which is `learning_rate` unless that was changed during the run."""
         if not self.lr_decay:
-            return self.learning_rate
+            return base_rate
         if epoch < self.warmup_epoch:
-            return self.warmup_lr
-        return self.learning_rate * self.decay_rate ** ((epoch - self.warmup_epoch) // self.decay_epoch)
+            return self.warmup_lr * (base_rate / self.learning_rate if self.learning_rate else 1)
+        return base_rate * self.decay_rate ** ((epoch - self.warmup_epoch) // self.decay_epoch)
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
         found = super().mismatches(spec)
-        if self.continuous == isinstance(spec.action_space, Discrete):
+        if self.continuous not in (None, action_head(spec.action_space).kind == "continuous"):
             found.append(f"policy.continuous is {self.continuous}, but the env {spec.name} has {spec.action_space}.")
         return found
 
@@ -75,6 +76,7 @@ class BCPolicy(Policy[BCConfig]):
     """Behaviour cloning, for Discrete or Box actions. It steps envs only to be evaluated."""
 
     Config = BCConfig
+    model_adapters = {"network": PlainAdapter}  # noqa: RUF012
     data = "dataset"
     stochastic = False
 
@@ -84,7 +86,7 @@ class BCPolicy(Policy[BCConfig]):
         head = config.head(encoder)
         if config.actor_size is not None:
             encoder, head = [self.encoder.size, config.actor_size], [config.actor_size] * config.actor_layers
-        dueling = config.dueling and self.actions.discrete
+        dueling = config.dueling and self.actions.enumerable
         network = QNetwork(self.layers, encoder, head, self.actions.size, dueling)
         self.network = network = self.adopt("network", network)
         rate, decay = config.learning_rate, config.weight_decay
@@ -102,26 +104,26 @@ class BCPolicy(Policy[BCConfig]):
         return self.network(context)
 
     def noise(self, count: int) -> np.ndarray:
-        shape = (count, self.actions.size)
-        return self.rng.gumbel(size=shape) if self.actions.discrete else self.rng.normal(0, 0.1, shape)
+        return self.actions.noise(self.rng, count, std=0.1)
 
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
-        output = self.network(self.encoder(inputs["obs"])) + inputs["noise"]
-        return {"action": self.actions.to_env(output.argmax(-1) if self.actions.discrete else output)}
+        output = self.network(self.encoder(inputs["obs"]))
+        return {"action": self.actions.to_env(self.actions.sample(output, inputs["noise"]))}
 
     def prepare(self, window: Batch) -> Batch:
         """The window is all the demonstrations, and one epoch is made of it."""
         trained, updates = self.config.split(window["first"].numel())
-        self.optimizer.learning_rate.fill_(self.config.rate(self.runtime.clock.train_iter // updates))
+        epoch = self.runtime.clock.train_iter // updates
+        self.optimizer.learning_rate.fill_(self.config.rate(epoch, self.optimizer.base_rate))
         index = self.minibatches(trained, updates)
         return take_rows({name: window[name].flatten(0, 1) for name in ("obs", "action")}, index)
 
     def loss(self, batch: Batch) -> Tensor:
         output, action = self.network(self.encoder(batch["obs"])), self.actions(batch["action"])
-        if self.config.loss_type == "l1_loss" and not self.actions.discrete:
-            return (output - action).abs().mean()
-        return action_error(output, action, self.actions.discrete).mean()
+        if self.config.loss_type == "l1_loss":
+            return self.actions.l1_cloning_loss(output, action)
+        return self.actions.cloning_error(output, action).mean()
 
     def update(self, batch: Batch) -> Batch:
         loss = self.loss(batch)

@@ -11,13 +11,15 @@ from torch.nn.functional import mse_loss
 from ding.accel.flat import FlatAdam
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch, Columns, ReplayPlan
+from ding.model.adapters import ActorCriticAdapter
+from ding.model.distributions import Distribution
 from ding.model.moments import ValueScale
 from ding.model.networks import ActorCritic
 from ding.policy.base import Policy
 from ding.policy.on_policy.ppo_config import OffPolicyPPOConfig, PPOConfig, PPOSettings
 from ding.rl_utils import PpoLossConfig, ppo_loss
 from ding.rl_utils.batches import take_rows
-from ding.rl_utils.distributions import Categorical, Gaussian, kl_estimate
+from ding.rl_utils.losses import kl_estimate
 from ding.rl_utils.returns import Masks, gae
 from ding.rl_utils.sequences import sequence_priority
 
@@ -27,22 +29,24 @@ class PPOPolicy(Policy[PPOSettings]):
     """PPO on the latest rollout, for Discrete or Box actions."""
 
     Config: ClassVar[type[PPOSettings]] = PPOConfig
+    model_adapters = {"network": ActorCriticAdapter}  # noqa: RUF012
     has_log_prob = has_second_critic = True
 
     def build(self) -> None:
-        config, free_sigma = self.config, self.config.sigma_type == "independent" and self.own is None
+        config, actions = self.config, self.actions
+        free_sigma = config.sigma_type == "independent" and self.user_model is None
         self.widths = [self.encoder.size, *self.layers.widths(config.encoder)]
         network = ActorCritic(
             self.layers,
             self.widths,
             [config.actor_size] * config.actor_layers,
             [config.critic_size] * config.critic_layers,
-            self.actions.size * (1 if self.actions.discrete or free_sigma else 2),
+            actions.size + (0 if free_sigma else actions.log_std_size),
             share_encoder=config.share_encoder,
             orthogonal=config.orthogonal,
         )
-        if not self.actions.discrete and free_sigma:
-            network.log_std = nn.Parameter(torch.full((self.actions.size,), -0.5 if config.orthogonal else 0.0))
+        if free_sigma and actions.log_std_size:
+            network.log_std = nn.Parameter(torch.full((actions.log_std_size,), -0.5 if config.orthogonal else 0.0))
         self.network = network = self.adopt("network", network)
         self.scale = self.adopt("scale", ValueScale())
         self.optimizer = self.actor_optimizer = FlatAdam(
@@ -68,24 +72,18 @@ class PPOPolicy(Policy[PPOSettings]):
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return self.config.replay_plan(round_length, on_policy)
 
-    def distribution(self, output: Tensor) -> Categorical | Gaussian:
-        if self.actions.discrete:
-            return Categorical(output)
-        mean, log_std = output.chunk(2, -1) if output.shape[-1] > self.actions.size else (output, self.network.log_std)
-        return Gaussian(mean.tanh() if self.config.bound_type == "tanh" and self.own is None else mean, log_std)
+    def distribution(self, output: Tensor) -> Distribution:
+        tanh_mean = self.config.bound_type == "tanh" and self.user_model is None
+        return self.actions.distribution(output, self.network.log_std, tanh_mean)
 
     def preference(self, context: Tensor) -> Tensor:
-        distribution = self.distribution(self.network.actor(context))
-        return distribution.log_probs if isinstance(distribution, Categorical) else distribution.mean
+        return self.distribution(self.network.actor(context)).center
 
     def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
-        features = self.actions(action)
-        sample = features.argmax(-1) if self.actions.discrete else features
-        return self.distribution(self.network.actor(self.encoder(obs))).log_prob(sample)
+        return self.distribution(self.network.actor(self.encoder(obs))).log_prob(self.actions.from_env(action))
 
     def noise(self, count: int) -> np.ndarray:
-        draw = self.rng.gumbel if self.actions.discrete else self.rng.normal
-        return draw(size=(count, self.actions.size))
+        return self.actions.noise(self.rng, count)
 
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:

@@ -5,11 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from gymnasium.spaces import Discrete
-
 from ding.config.settings import setting
 from ding.core.spec import EnvSpec
 from ding.core.types import ReplayPlan, RolloutPlan
+from ding.model.actions import action_head
 from ding.policy.config import NO_PRIORITIES, OffPolicyConfig, PolicyConfig, encoder_setting
 
 ActionKind = Literal["discrete", "continuous"]
@@ -69,7 +68,7 @@ class PPOSettings(PolicyConfig, ABC):
     def updates_per_draw(self, rows: int) -> int: ...
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
-        actual = "discrete" if isinstance(spec.action_space, Discrete) else "continuous"
+        actual = action_head(spec.action_space).kind
         claims = {"action_space": self.action_kind, "model.action_space": self.model_action_kind}
         return super().mismatches(spec) + [
             f"policy.{key} is {kind!r}, but the env {spec.name} has {spec.action_space}."

@@ -11,10 +11,11 @@ from ding.accel.flat import FlatAdam, Target
 from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch, ReplayPlan
+from ding.model.adapters import PlainAdapter
 from ding.model.networks import QNetwork
 from ding.policy.base import Policy
 from ding.policy.config import EpsilonSettings, QNetworkSettings, TDSettings
-from ding.rl_utils.distributions import weighted_mean
+from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import td_target
 
 
@@ -34,6 +35,7 @@ class DQNPolicy(Policy[DQNConfig]):
     """Double, dueling, n-step DQN, for Discrete actions."""
 
     Config = DQNConfig
+    model_adapters = {"q": PlainAdapter}  # noqa: RUF012
     stochastic = False
     learns_off_policy = True
 
@@ -59,7 +61,7 @@ class DQNPolicy(Policy[DQNConfig]):
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
         values = self.q(self.encoder(inputs["obs"]))
-        return {"action": self.actions.to_env((values + inputs["noise"]).argmax(-1))}
+        return {"action": self.actions.to_env(self.actions.sample(values, inputs["noise"]))}
 
     def prepare(self, window: Batch) -> Batch:
         return self.n_step_batches(window)

@@ -10,12 +10,14 @@ from ding.accel.flat import FlatAdam, Target
 from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch
+from ding.model.adapters import RecurrentAdapter
+from ding.model.distributions import pick
 from ding.model.layers import Layers
 from ding.model.networks import QNetwork
 from ding.model.recurrent import Memory, RecurrentQNetwork
 from ding.policy.config import EpsilonSettings, QNetworkSettings
 from ding.policy.recurrent import RecurrentPolicy, SequenceSettings
-from ding.rl_utils.distributions import pick, weighted_mean
+from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import squash, td_target, unsquash
 
 
@@ -62,6 +64,7 @@ class R2D2Policy(RecurrentPolicy[R2D2Config]):
     """Recurrent DQN, for Discrete actions. Its LSTM is as wide as the encoder's last layer."""
 
     Config = R2D2Config
+    model_adapters = {"q": RecurrentAdapter}  # noqa: RUF012
     stochastic = False
 
     def build(self) -> None:
@@ -88,7 +91,7 @@ class R2D2Policy(RecurrentPolicy[R2D2Config]):
         return self.epsilon_noise(count, self.config.epsilon(self.runtime.clock.env_step))
 
     def choose(self, context: Tensor, noise: Tensor) -> Tensor:
-        return self.actions.to_env((self.q(context) + noise).argmax(-1))
+        return self.actions.to_env(self.actions.sample(self.q(context), noise))
 
     def prepare(self, window: Batch) -> Batch:
         return self.sequence_batches(window)

@@ -9,10 +9,9 @@ from torch import Tensor, nn
 from ding.config.settings import setting
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.types import Batch
+from ding.model.actions import action_head
 from ding.model.layers import init_orthogonal
-from ding.model.spaces import ActionCodec
 from ding.reward_model.exploration.bonus import BonusConfig, BonusModel
-from ding.rl_utils.distributions import action_error
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,7 +28,7 @@ class ICM(BonusModel[ICMConfig]):
 
     def build(self) -> None:
         layers, width = self.layers, self.config.hidden_sizes[-1]
-        self.actions = self.adopt("actions", ActionCodec(self.context.spec.action_space))
+        self.actions = self.adopt("actions", action_head(self.context.spec.action_space))
         # The features keep one scale, or the bonus would follow their growth rather than novelty.
         phi = layers.reader([self.encoder.size, *self.config.hidden_sizes])
         init_orthogonal(phi, math.sqrt(2), keep_bias=True)
@@ -50,7 +49,7 @@ class ICM(BonusModel[ICMConfig]):
 
     def update(self, batch: Batch) -> Batch:
         now, action, then = self.embed(batch)
-        inverse_loss = action_error(self.inverse(torch.cat([now, then], -1)), action, self.actions.discrete).mean()
+        inverse_loss = self.actions.cloning_error(self.inverse(torch.cat([now, then], -1)), action).mean()
         forward_loss = self.surprise(now, action, then).mean()
         self.optimizer.step(0.8 * self.config.reverse_scale * inverse_loss + 0.2 * forward_loss)
         return {"inverse_loss": inverse_loss, "forward_loss": forward_loss}

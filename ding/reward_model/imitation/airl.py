@@ -55,8 +55,7 @@ class AIRL(AdversarialModel[AIRLConfig]):
 
     def offset(self, steps: Batch) -> Tensor:
         assert self.context.log_prob is not None
-        actions = self.features.actions
-        floor = self.LOG_PROB_FLOOR * (1 if actions.discrete else actions.size)
+        floor = self.LOG_PROB_FLOOR * self.features.actions.dimensions
         return -self.context.log_prob(steps["obs"], steps["action"]).clamp(min=floor)
 
     def reward(self, steps: Batch) -> Tensor:

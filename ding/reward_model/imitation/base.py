@@ -8,7 +8,7 @@ from typing import TypeVar
 
 import numpy as np
 import torch
-from gymnasium.spaces import Discrete, flatdim
+from gymnasium.spaces import flatdim
 from torch import Tensor, nn
 
 from ding.config.settings import parse_shape, setting
@@ -16,8 +16,9 @@ from ding.core.observations import has_images
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, Columns
 from ding.data.demos.base import Demos, as_steps
+from ding.model.actions import action_head
 from ding.model.moments import RunningMoments
-from ding.model.spaces import ActionCodec, flat_features, images_in, wrong_shapes
+from ding.model.spaces import flat_features, images_in, wrong_shapes
 from ding.reward_model.base import Context, PolicyTraits, RewardConfig, RewardModel
 from ding.rl_utils.batches import take_rows
 from ding.utils.log import logger
@@ -56,7 +57,8 @@ class ImitationConfig(RewardConfig):
 
 def action_widths(spec: EnvSpec) -> set[int]:
     """Configs count a Discrete action as one value, or as one-hot."""
-    return {flatdim(spec.action_space), *([1] if isinstance(spec.action_space, Discrete) else [])}
+    actions = action_head(spec.action_space)
+    return {actions.size, actions.dimensions}
 
 
 def refuse_images(kind: str, spec: EnvSpec) -> list[str]:
@@ -80,7 +82,7 @@ class StepFeatures(nn.Module):
     def __init__(self, spec: EnvSpec, state_only: bool) -> None:
         super().__init__()
         self.space, self.state_only = spec.observation_space, state_only
-        self.actions = ActionCodec(spec.action_space)
+        self.actions = action_head(spec.action_space)
         self.state_size = flatdim(self.space)
         self.size = self.state_size + (self.state_size if state_only else self.actions.size)
         self.images = images_in(self.space) + (images_in(self.space, self.state_size) if state_only else ())

@@ -46,7 +46,7 @@ class PDEIL(ImitationModel[PDEILConfig]):
     def __init__(self, config: PDEILConfig, context: Context) -> None:
         super().__init__(config, context)
         actions, states = self.features.actions, self.features.state_size
-        self.discrete = actions.discrete and config.discrete_action is not False
+        self.discrete = actions.enumerable and config.discrete_action is not False
         # With discrete actions, each action has its own components over states: a generative classifier.
         self.classes = actions.size if self.discrete else 1
         joint = GaussianMixture(config.components * self.classes, states if self.discrete else self.features.size)

@@ -3,7 +3,7 @@ import pytest
 import torch
 from torch import distributions as reference
 
-from ding.rl_utils.distributions import Categorical, Gaussian, SquashedGaussian
+from ding.model.distributions import Categorical, Gaussian, SquashedGaussian
 
 
 def test_densities_and_entropies_equal_torchs():
@@ -15,9 +15,10 @@ def test_densities_and_entropies_equal_torchs():
     torch.testing.assert_close(Categorical(mean).entropy(), categorical.entropy())
     torch.testing.assert_close(Gaussian(mean, log_std).log_prob(noise), normal.log_prob(noise).sum(-1))
     torch.testing.assert_close(Gaussian(mean, log_std).entropy(), normal.entropy().sum(-1))
-    action, log_prob = SquashedGaussian(mean, log_std).sample(noise)
+    action, entropy = SquashedGaussian(mean, log_std).value_and_entropy(lambda action: action, noise)
+    assert torch.equal(action, SquashedGaussian(mean, log_std).sample(noise))
     squashed = reference.TransformedDistribution(normal, reference.TanhTransform())
-    torch.testing.assert_close(log_prob, squashed.log_prob(action).sum(-1), atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(-entropy, squashed.log_prob(action).sum(-1), atol=1e-4, rtol=1e-4)
 
 
 def test_gumbel_noise_draws_each_action_at_its_probability():
@@ -27,6 +28,7 @@ def test_gumbel_noise_draws_each_action_at_its_probability():
 
 
 def test_a_saturated_action_has_a_finite_density():
-    action, log_prob = SquashedGaussian(torch.tensor([[50.0, -50.0]]), torch.zeros(2)).sample(torch.zeros(1, 2))
+    saturated = SquashedGaussian(torch.tensor([[50.0, -50.0]]), torch.zeros(2))
+    action, entropy = saturated.value_and_entropy(lambda action: action, torch.zeros(1, 2))
     assert action.tolist() == [[1, -1]]
-    assert log_prob.isfinite().all()
+    assert entropy.isfinite().all()
