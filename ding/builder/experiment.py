@@ -12,7 +12,6 @@ import ding.envs
 import ding.policy  # noqa: F401  (these two fill their registries)
 from ding.builder.run_config import RunConfig
 from ding.compat.env import UserEnvConfig
-from ding.compat.reward import UserRewardConfig
 from ding.compat.unsupported import refuse_unsupported_methods
 from ding.config.binder import Binder
 from ding.config.files import ConfigInput, Tree, as_source, load_pair, merged
@@ -23,6 +22,7 @@ from ding.envs.config import EnvConfig
 from ding.envs.manager import ManagerType
 from ding.llm.policy import GRPOPolicy
 from ding.policy.config import PolicyConfig
+from ding.reward_model.adapter import UserRewardConfig
 from ding.reward_model.base import RewardConfig
 from ding.reward_model.imitation.base import ImitationConfig
 from ding.reward_model.protocol import BaseRewardModel

@@ -1,84 +1,110 @@
-"""Puts a run's reward models together, and refuses the pairs that cannot work."""
+"""Puts a run's reward models together, and refuses the pairs that cannot work, by what each part declares."""
 
-import dataclasses
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import replace
 
 from ding.builder.experiment import Experiment, RewardEntry
-from ding.compat.reward import UserReward, UserRewardConfig
 from ding.core.errors import Problems
 from ding.core.registry import POLICY_REGISTRY, REWARD_MODEL_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.types import Columns
 from ding.data.demos.base import Demos
-from ding.data.demos.checks import load_for_env
 from ding.policy.base import Policy
-from ding.policy.offline.bc import BCConfig
-from ding.reward_model.base import Context, PolicyTraits, RewardConfig
-from ding.reward_model.imitation.base import ImitationConfig
+from ding.reward_model.base import Context, Needs
+from ding.reward_model.env import EnvRewardConfig
+from ding.reward_model.imitation.base import ImitationModel
 from ding.reward_model.mixer import Mixer, Term, unique_names
-from ding.reward_model.saved import FrozenConfig, SavedReward, require_same_spaces
+from ding.reward_model.saved import SavedReward
 
 RewardInputs = dict[str, Demos | SavedReward]
-"""The files that reward models read, by their key in the config."""
+"""What the reward models read from files, by their key in the config."""
 
 
 def reward_mismatches(experiment: Experiment, spec: EnvSpec) -> list[str]:
-    if experiment.rewards and isinstance(experiment.policy, BCConfig):
-        return ["reward_model cannot be: policy type 'bc' reads no reward. For both, see policy.warm_start."]
-    imitates = any(isinstance(entry.config, ImitationConfig | FrozenConfig) for entry in experiment.rewards)
-    if (key := experiment.policy.reads_reward) and imitates:
-        return [f"policy.{key} cannot be: it would show the policy the env's reward, which leaks the task."]
+    """Why the reward models cannot work with this policy or env."""
+    if not experiment.rewards:
+        return []
     name = str(experiment.create.policy_type)
-    policy = POLICY_REGISTRY[name]
-    traits = PolicyTraits(name, policy.has_log_prob, policy.learns_off_policy, policy.has_second_critic)
-    return [f"{key}.{problem}" for key, _, config in experiment.rewards for problem in config.mismatches(spec, traits)]
+    if POLICY_REGISTRY[name].data == "dataset":
+        return [f"reward_model cannot be: policy type {name!r} reads no reward. For both, see policy.warm_start."]
+    hidden = any(entry.config.needs.hidden_env_reward for entry in experiment.rewards)
+    if hidden and POLICY_REGISTRY[name].data == "envs" and (key := experiment.policy.reads_reward):
+        return [f"policy.{key} cannot be: it would show the policy the env's reward, which leaks the task."]
+    return [
+        f"{key}.{problem}"
+        for key, kind, config in experiment.rewards
+        for problem in list(_unmet(config.needs, kind, name)) + config.mismatches(spec)
+    ]
+
+
+def _unmet(needs: Needs, kind: str, name: str) -> Iterator[str]:
+    """The needs of the model `kind` that the policy `name` does not meet."""
+
+    def lacks(offer: str, value: object = True) -> str:
+        """Empty if the policy has it, and else the types that do."""
+        able = [other for other, policy in sorted(POLICY_REGISTRY.items()) if getattr(policy, offer, None) == value]
+        return "" if name in able else f"Policy types that would do: {', '.join(able)}."
+
+    if advice := lacks("data", "prompts" if needs.text else "envs"):
+        verb = "scores" if needs.text else "cannot score"
+        yield f"type {kind!r} {verb} text, so it does not work with {name!r}. {advice}"
+    if needs.action_probabilities and (advice := lacks("has_log_prob")):
+        yield f"type {kind!r} needs action probabilities of single steps, which {name!r} lacks. {advice}"
+    if needs.expert_share and (advice := lacks("learns_off_policy")):
+        yield f"type {kind!r} trains on the expert's steps, which {name!r} cannot. {advice}"
+    if needs.second_critic and (advice := lacks("has_second_critic")):
+        yield f"type {kind!r} is set to have a critic of its own, but {name!r} has no second critic. {advice}"
 
 
 def load_reward_inputs(experiment: Experiment, spec: EnvSpec, problems: Problems) -> RewardInputs:
     inputs: RewardInputs = {}
-    kinds = {entry.kind for entry in experiment.rewards}
-    for key, _, config in experiment.rewards:
+    models: list[RewardEntry] = []  # with those that a saved reward holds
+    for entry in experiment.rewards:
         with problems.caught():
-            if isinstance(config, ImitationConfig):
-                options = {"trust_pickle": config.trust_pickle, "state_only": config.state_only}
-                inputs[key] = load_for_env(config.demos_path, spec, **options)
-            elif isinstance(config, FrozenConfig):
-                saved = inputs[key] = SavedReward(config.load_path)
-                require_same_spaces(saved.spec, spec.observation_space, spec.action_space, saved.path)
-                kinds |= saved.kinds
+            if (source := entry.config.read_input(spec)) is not None:
+                inputs[entry.key] = source
+            models += (
+                [RewardEntry(entry.key, *held) for held in source.configs]
+                if isinstance(source, SavedReward)
+                else [entry]
+            )
 
-    # SQIL trains on expert steps, which every other term must then be able to score.
-    mixed_in = [inputs.get(entry.key) for entry in experiment.rewards if entry.kind == "sqil"]
-    if mixed_in and ("pwil" in kinds or len(mixed_in) > 1):
-        problems.add("reward_model: 'sqil' cannot be mixed with 'pwil' or itself, which cannot score its expert steps.")
-    if "env" in kinds and any(isinstance(demos, Demos) and demos.reward is None for demos in mixed_in):
-        problems.add("reward_model: 'sqil' can be mixed with the env's reward only if its demonstrations hold rewards.")
+    # Every other model must be able to score the expert steps that one mixes into the policy's draws.
+    for key, kind, config in experiment.rewards:
+        if config.needs.expert_share and isinstance(demos := inputs.get(key), Demos):
+            for other in (model for model in models if model.key != key):
+                needs, subject = other.config.needs, f"reward_model: {kind!r}"
+                if needs.own_steps_only or needs.expert_share:
+                    problems.add(f"{subject} cannot be mixed with {other.kind!r}, which cannot score its expert steps.")
+                if needs.recorded_reward and demos.reward is None:
+                    problems.add(
+                        f"{subject} can be mixed with the env's reward only if its demonstrations hold it."
+                    )
     return inputs
 
 
 def build_mixer(experiment: Experiment, policy: Policy, inputs: RewardInputs, random_steps: Columns) -> Mixer:
     entries = list(experiment.rewards)
-    if all(entry.kind != "env" for entry in entries):
+    if not any(isinstance(entry.config, EnvRewardConfig) for entry in entries):
         # The env's reward stays hidden unless every model is a bonus on top of it.
         weight = min((entry.config.env_weight for entry in entries), default=1.0)
-        entries += [RewardEntry("", "env", RewardConfig(weight=weight))] if weight else []
+        entries += [RewardEntry("", "env", EnvRewardConfig(weight=weight))] if weight else []
 
     gamma, ignore_done = policy.config.discount_factor, policy.config.ignore_done
     shared = Context(policy.spec, policy.runtime, gamma, ignore_done, random_steps=random_steps)
     terms: list[Term] = []
     for (key, kind, config), name in zip(entries, unique_names(entry.kind for entry in entries), strict=True):
-        source = inputs.get(key)
+        source, context = inputs.get(key), replace(shared, name=name)
         if isinstance(source, SavedReward):
-            terms += source.terms(dataclasses.replace(shared, name=name), config.weight)
+            terms += source.terms(context, config.weight)
             continue
-        context = dataclasses.replace(shared, name=name, demo_rows=len(source or ()), log_prob=policy.log_prob)
-        found = REWARD_MODEL_REGISTRY[kind]
-        model: Any = (
-            UserReward(found, config, context) if isinstance(config, UserRewardConfig) else found(config, context)
-        )
+        log_prob = policy.log_prob if config.needs.action_probabilities else None
+        context = replace(context, demo_rows=len(source or ()), log_prob=log_prob)
+        model = config.make_model(REWARD_MODEL_REGISTRY[kind], context)
         if source is not None:
+            assert isinstance(model, ImitationModel)
             model.fit(source)
         terms.append(Term(kind, model, config.weight))
-    if any(term.model.column == "intrinsic_reward" for term in terms):
+    if any(entry.config.needs.second_critic for entry in entries):
         policy.add_second_critic()
     return Mixer(terms, policy.runtime)

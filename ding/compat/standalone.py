@@ -21,8 +21,8 @@ from ding.core.state import Parts
 from ding.core.types import Batch, Columns
 from ding.data.demos.checks import fit_to_env
 from ding.data.demos.formats import load_demos
-from ding.reward_model.base import Context, RewardConfig
-from ding.reward_model.env import EnvReward
+from ding.reward_model.base import Context
+from ding.reward_model.env import EnvReward, EnvRewardConfig
 from ding.reward_model.imitation.base import ImitationConfig
 from ding.reward_model.mixer import Mixer, Term
 from ding.reward_model.protocol import BaseRewardModel, Step
@@ -81,7 +81,7 @@ class Standalone(BaseRewardModel):
                 model.fit(fit_to_env(self._demos, self._spec, str(self._config.demos_path)))
             terms = [
                 Term(self._kind, model, 1.0),
-                Term("env", EnvReward(RewardConfig(), context), self._config.env_weight),
+                Term("env", EnvReward(EnvRewardConfig(), context), self._config.env_weight),
             ]
             self._mixer = Mixer(terms, self._runtime)
             self._parts = Parts({"model": model.model, **model.training_state})

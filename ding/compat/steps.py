@@ -1,24 +1,15 @@
-"""Converts between our columns and DI-engine's lists of one dict a step."""
+"""Converts DI-engine's lists of one dict a step to our columns, and folds their n-step rewards."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils._pytree import tree_map
 
 from ding.core.observations import Packer, as_records
 from ding.core.spec import EnvSpec
 from ding.core.types import Columns
-from ding.reward_model.protocol import Step
-
-
-def as_numpy(value: Any) -> Any:
-    """Of a tensor, an array or a number, or of dicts and tuples of those."""
-    value = dict(value) if isinstance(value, Mapping) else value
-    if isinstance(value, dict | tuple):
-        return tree_map(as_numpy, value)
-    return value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else np.asarray(value)
+from ding.reward_model.protocol import Step, as_numpy
 
 
 def pack_all(observations: Sequence[Any], spec: EnvSpec) -> np.ndarray:
@@ -44,27 +35,6 @@ def to_columns(steps: Sequence[Step], spec: EnvSpec) -> Columns:
         "truncated": truncated,
         "first": np.append(True, done[:-1]),
     }
-
-
-def to_steps(columns: Columns, spec: EnvSpec) -> list[Step]:
-    """From [time, env, ...], one env after another. The tensors are on the CPU, and the caller's to change."""
-    rows = {name: column.swapaxes(0, 1).reshape(-1, *column.shape[2:]).copy() for name, column in columns.items()}
-    unpack = Packer(spec.observation_space).unpack
-    fields = {
-        "obs": _tensors(unpack(rows["obs"])),
-        "next_obs": _tensors(unpack(rows["next_obs"])),
-        "action": _tensors(rows["action"]),
-        "reward": _tensors(rows["env_reward"]),
-        "done": (rows["terminated"] | rows["truncated"]).tolist(),
-    }
-    return [dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=True)]
-
-
-def _tensors(column: np.ndarray) -> Sequence[Any]:
-    if names := column.dtype.names:
-        parts = zip(*(_tensors(column[name].copy()) for name in names), strict=True)
-        return [dict(zip(names, row, strict=True)) for row in parts]
-    return torch.from_numpy(column if column.ndim > 1 else column[:, None]).unbind()
 
 
 def fold_steps(steps: Sequence[Step], nstep: int, gamma: float) -> list[Step]:

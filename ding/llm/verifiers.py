@@ -16,11 +16,10 @@ from torch import Tensor
 from ding.config.settings import REQUIRED, setting
 from ding.core.errors import InputError, RunError, describe
 from ding.core.registry import REWARD_MODEL_REGISTRY
-from ding.core.spec import EnvSpec
 from ding.core.types import Batch, Columns
 from ding.llm.policy import SCORE
 from ding.llm.prompts import Row, column_name
-from ding.reward_model.base import Annotator, PolicyTraits, RewardConfig, RewardModel
+from ding.reward_model.base import Annotator, Needs, RewardConfig, RewardModel
 
 Scores = Sequence[float | None]
 _NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+)?")
@@ -30,8 +29,9 @@ _NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.]
 class VerifierConfig(RewardConfig):
     no_effect = ()
 
-    def mismatches(self, spec: EnvSpec, policy: PolicyTraits) -> list[str]:
-        return [f"type scores text, so it needs policy type 'grpo' or 'drgrpo', not {policy.name!r}."]
+    @property
+    def needs(self) -> Needs:
+        return Needs(text=True)
 
 
 C = TypeVar("C", bound=VerifierConfig)

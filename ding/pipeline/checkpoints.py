@@ -14,7 +14,7 @@ from ding.config.files import changed_keys
 from ding.core.errors import DamagedFile, InputError, RunError, describe
 from ding.core.state import as_arrays, as_tensors, is_finite
 from ding.pipeline.job import Job
-from ding.reward_model.saved import REWARD_FOLDER, reward_content
+from ding.reward_model.saved import save_reward
 from ding.utils.checkpoint import read_checkpoint, save_checkpoint, write_tensors
 from ding.utils.log import logger
 
@@ -42,10 +42,7 @@ class Checkpoints:
         self.save_reward("ckpt_best" if name == "ckpt_best" else "ckpt_last")
 
     def save_reward(self, name: str) -> None:
-        if content := reward_content(self._job.reward_model):
-            save_checkpoint(self._folder / REWARD_FOLDER / f"{name}.pth.tar", content)
-        for term in self._job.reward_model.learned:
-            term.model.save_own(self._folder, name.removeprefix("ckpt_"))
+        save_reward(self._job.reward_model, self._folder, name.removeprefix("ckpt_"))
 
     def save(self, monitor_state: Mapping[str, Any]) -> None:
         job, clock, content = self._job, self._runtime.clock, self._content()

@@ -12,9 +12,10 @@ from ding.pipeline.signals import Signals
 def keep_in_step(job: Job, signals: Signals) -> None:
     """One gradient keeps the weights equal. Statistics are rank 0's, and a signal to any rank stops them all."""
     if ranks.place.size > 1:
-        modules = [job.policy.model, *(term.model.model for term in job.reward_model.learned)]
+        modules = [job.policy.model]
         modules += [part for part in getattr(job.policy, "training_state", {}).values() if hasattr(part, "buffers")]
         ranks.copy_from_first(buffer for module in modules for buffer in module.buffers())
+        ranks.copy_from_first(job.reward_model.shared_tensors())
         signals.received = ranks.largest(signals.received or 0) or None
     signals.raise_any()
 

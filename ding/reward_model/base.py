@@ -13,7 +13,6 @@ from ding.config.settings import Section, setting
 from ding.core.spec import EnvSpec
 from ding.core.state import Fields, Stateful
 from ding.core.types import Batch, Columns, Sampler
-from ding.data.replay.ring import Replay
 
 Annotator = Callable[[Columns], Columns]
 """From the next steps of some envs, [time, env, ...], to extra columns for them."""
@@ -34,17 +33,22 @@ class Context:
 
 
 @dataclass(frozen=True)
-class PolicyTraits:
-    """What decides whether a reward model can work with a policy."""
+class Needs:
+    """What a reward model asks of the policy, and of the models that it is mixed with."""
 
-    name: str
-    has_log_prob: bool
-    learns_off_policy: bool
-    has_second_critic: bool
+    text: bool = False  # it scores a language model's completions, not an env's steps
+    action_probabilities: bool = False
+    second_critic: bool = False  # its scores go to a critic of their own, in the column `intrinsic_reward`
+    expert_share: float = 0.0  # of the policy's draws that are its demonstrations. It takes an off-policy learner.
+    own_steps_only: bool = False  # it cannot score the expert steps that another model mixes into draws
+    recorded_reward: bool = False  # it can score those only if they hold the env's reward
+    hidden_env_reward: bool = False  # it stands for the whole task, so the policy must not observe the env's reward
 
 
 @dataclass(frozen=True, kw_only=True)
 class RewardConfig(Section):
+    """The settings of a reward model. They also declare what it reads and needs, before it is built."""
+
     weight: float = setting("weight", 1.0, "This model's share of the reward, in a list of models.")
 
     no_effect: ClassVar[tuple[str, ...]] = ("import_names", "clear_buffer_per_iters", "reward_model_path")
@@ -54,9 +58,25 @@ class RewardConfig(Section):
         """The weight that this model leaves to the env's reward, unless a list says otherwise."""
         return 0.0
 
-    def mismatches(self, spec: EnvSpec, policy: PolicyTraits) -> list[str]:
-        """Why this model cannot work here. Each reason starts with its key."""
+    @property
+    def needs(self) -> Needs:
+        return Needs()
+
+    @property
+    def input_files(self) -> dict[str, Path]:
+        """The files or folders that it reads, by their key within this section."""
+        return {}
+
+    def read_input(self, spec: EnvSpec) -> Any:
+        """What `input_files` hold, checked against the env: demonstrations, a saved reward, or None."""
+        return None
+
+    def mismatches(self, spec: EnvSpec) -> list[str]:
+        """Why this model cannot work with this env. Each reason starts with its key."""
         return []
+
+    def make_model(self, registered: type, context: Context) -> "RewardModel":
+        return registered(self, context)
 
 
 C = TypeVar("C", bound=RewardConfig)
@@ -66,7 +86,6 @@ class RewardModel(ABC, Generic[C]):
     """Scores steps when they are drawn, so that no stale reward is ever stored."""
 
     Config: ClassVar[type[RewardConfig]] = RewardConfig
-    column = "reward"  # the column of a window that its scores are added to
     portable = True  # whether it can score steps outside its own run
     capturable = True  # whether `score` keeps to tensor ops
 
@@ -93,10 +112,6 @@ class RewardModel(ABC, Generic[C]):
         That of the run's own envs puts its state in `running`.
         """
         return lambda steps: {}
-
-    def wrap(self, replay: Replay) -> Replay:
-        """The replay that the policy draws from."""
-        return replay
 
     def observe(self, steps: Columns) -> None:
         """See each training step once, in time order."""

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -10,9 +11,11 @@ import torch
 from ding.accel.runtime import Runtime
 from ding.core.state import Parts, as_arrays, as_tensors
 from ding.core.types import Batch, Columns, Sampler
-from ding.data.replay.ring import Replay
+from ding.data.replay.expert_mix import ExpertMix
+from ding.data.replay.ring import Replay, RingReplay
 from ding.reward_model.base import Annotator, RewardModel
 from ding.reward_model.env import EnvReward
+from ding.reward_model.imitation.base import ImitationModel
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,11 @@ class Term:
     @property
     def name(self) -> str:
         return self.model.context.name
+
+    @cached_property
+    def column(self) -> str:
+        """The column of a window that its scores are added to."""
+        return "intrinsic_reward" if self.model.config.needs.second_critic and not self.frozen else "reward"
 
     @property
     def parts(self) -> Parts:
@@ -49,8 +57,11 @@ class Mixer:
         return lambda steps: steps | {name: column for add in annotators for name, column in add(steps).items()}
 
     def wrap(self, replay: Replay) -> Replay:
+        """The replay that the policy draws from."""
         for term in self._training:
-            replay = term.model.wrap(replay)
+            if share := term.model.config.needs.expert_share:
+                assert isinstance(term.model, ImitationModel) and isinstance(replay, RingReplay)
+                replay = ExpertMix(replay, term.model.demos, share, term.model.rng, term.model.runtime.tensor)
         return replay
 
     def observe(self, steps: Columns) -> Columns:
@@ -70,12 +81,17 @@ class Mixer:
     def rewards(self, steps: Batch) -> Batch:
         totals: Batch = {}
         for term in self.terms:
-            part, column = term.model.score(steps), term.model.column
+            part, column = term.model.score(steps), term.column
             part = part if term.weight == 1 else term.weight * part
             totals[column] = totals[column] + part if column in totals else part
         if "reward" not in totals:
             totals["reward"] = torch.zeros_like(steps["env_reward"])
         return totals
+
+    def shared_tensors(self) -> Iterator[torch.Tensor]:
+        """What several learners must copy from the first, since no averaged gradient keeps it equal."""
+        for term in self.learned:
+            yield from term.model.model.buffers()
 
     def state_dict(self) -> dict[str, dict]:
         return {

@@ -1,18 +1,28 @@
-"""DI-engine's interface for a user's own reward model. `ding.compat.reward` fits it into the loop."""
+"""DI-engine's interface for a user's own reward model. `adapter.py` fits it into the loop."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from easydict import EasyDict
+from torch.utils._pytree import tree_map
 
 from ding.config.files import copy_tree
 from ding.utils.files import PathLike, atomic_write
 
 Step = dict[str, Any]
 """Tensors `obs`, `next_obs`, `action` and `reward` (the env's, of shape [1]), and a bool `done`."""
+
+
+def as_numpy(value: Any) -> Any:
+    """Of a tensor, an array or a number, or of dicts and tuples of those."""
+    value = dict(value) if isinstance(value, Mapping) else value
+    if isinstance(value, dict | tuple):
+        return tree_map(as_numpy, value)
+    return value.detach().cpu().numpy() if isinstance(value, torch.Tensor) else np.asarray(value)
 
 
 class BaseRewardModel(ABC):

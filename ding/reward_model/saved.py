@@ -1,8 +1,7 @@
 """The file that holds a learned reward: each model's type, settings and weights, and the spaces that it reads."""
 
-import dataclasses
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +16,9 @@ from ding.core.observations import children, is_nested, leaves
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.state import Parts
-from ding.reward_model.base import Context, RewardConfig
+from ding.reward_model.base import Context, Needs, RewardConfig
 from ding.reward_model.mixer import Mixer, Term
-from ding.utils.checkpoint import read_checkpoint, restore
+from ding.utils.checkpoint import read_checkpoint, restore, save_checkpoint
 from ding.utils.files import PathLike, user_path
 
 REWARD_FOLDER = Path("reward_model", "ckpt")
@@ -31,6 +30,32 @@ class FrozenConfig(RewardConfig):
     """A reward that an earlier run learned. It trains a new policy, and does not change."""
 
     load_path: Path = setting("load_path", REQUIRED, "That run's folder, or a file from its `reward_model/ckpt`.")
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(hidden_env_reward=True)
+
+    @property
+    def input_files(self) -> dict[str, Path]:
+        return {"load_path": reward_file(self.load_path)}
+
+    def read_input(self, spec: EnvSpec) -> "SavedReward":
+        saved = SavedReward(self.load_path)
+        require_same_spaces(saved.spec, spec.observation_space, spec.action_space, saved.path)
+        return saved
+
+
+def save_reward(mixer: Mixer, folder: Path, name: str) -> None:
+    """Write a run's reward into its folder. `name` is "best" or "last"."""
+    if content := reward_content(mixer):
+        save_checkpoint(folder / REWARD_FOLDER / f"ckpt_{name}.pth.tar", content)
+    for term in mixer.learned:
+        term.model.save_own(folder, name)
+
+
+def reward_file(path: Path) -> Path:
+    """The file that holds the reward, given a run's folder or a file of its `reward_model/ckpt`."""
+    return path / REWARD_FOLDER / "ckpt_last.pth.tar" if path.is_dir() else path
 
 
 def reward_content(mixer: Mixer) -> dict[str, Any] | None:
@@ -62,28 +87,31 @@ def reward_content(mixer: Mixer) -> dict[str, Any] | None:
 
 class SavedReward:
     def __init__(self, path: PathLike) -> None:
-        self.path = user_path(path)
-        if self.path.is_dir():
-            self.path /= REWARD_FOLDER / "ckpt_last.pth.tar"
+        self.path = reward_file(user_path(path))
         self._content = content = read_checkpoint(self.path, holding="terms", kind="learned reward")
         self.gamma, self.bootstraps_ends = content["gamma"], content["bootstraps_ends"]
         observations, actions = _space(content["observation_space"]), _space(content["action_space"])
         self.spec = EnvSpec(content["env"], observations, actions, content["horizon"])
-        self.kinds = {term["type"] for term in content["terms"]}
+        self.configs = [(term["type"], self._bind(term)) for term in content["terms"]]
+
+    def _bind(self, term: Mapping[str, Any]) -> RewardConfig:
+        registered, problems = REWARD_MODEL_REGISTRY.find(term["type"], f"{self.path}: type"), Problems(str(self.path))
+        config = Binder(term["config"], problems).bind(registered.Config)
+        problems.raise_any()
+        assert config is not None
+        return config
 
     def terms(self, context: Context, weight: float = 1.0) -> list[Term]:
         """The models, frozen, for a run with that context. Its name goes before each of theirs."""
         terms = []
-        for saved in self._content["terms"]:
-            kind, problems = REWARD_MODEL_REGISTRY.find(saved["type"], f"{self.path}: type"), Problems(str(self.path))
-            config = Binder(saved["config"], problems).bind(kind.Config)
-            problems.raise_any()
+        for saved, (kind, config) in zip(self._content["terms"], self.configs, strict=True):
             name = "_".join(filter(None, [context.name, saved["name"]]))
             with torch.random.fork_rng(devices=[]):  # the initial weights are thrown away
-                model = kind(config, dataclasses.replace(context, name=name, demo_rows=saved["demo_rows"]))
+                model = config.make_model(
+                    REWARD_MODEL_REGISTRY[kind], replace(context, name=name, demo_rows=saved["demo_rows"])
+                )
             restore(Parts({"model": model.model}), saved, self.path)
-            model.column = "reward"
-            terms.append(Term(saved["type"], model, weight * saved["weight"], frozen=True))
+            terms.append(Term(kind, model, weight * saved["weight"], frozen=True))
         return terms
 
 

@@ -1,12 +1,15 @@
 """Draws windows of demonstrations, alone or mixed into a replay's draws."""
 
 import dataclasses
+import math
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 import torch
 
+from ding.core.errors import InputError
 from ding.core.types import Batch, Columns, RingPlan
 from ding.data.demos.base import Demos, as_steps
 from ding.data.replay.ring import RingReplay, ToTensor
@@ -20,13 +23,23 @@ def expert_replay(demos: Demos, plan: RingPlan, rng: np.random.Generator, to_ten
 
 
 class ExpertMix:
-    """Every other window of a draw is the expert's, marked in an `expert` column. `sample` is the agent's alone."""
+    """Makes a share of the windows of each draw the expert's, and marks them in an `expert` column.
+
+    They are spread evenly, so that each minibatch that is cut from the draw has that share, to within one window.
+    """
 
     _FILLERS = {"weight": 1, "id": -1}  # noqa: RUF012  (any other column that the expert lacks is 0)
 
-    def __init__(self, replay: RingReplay, demos: Demos, rng: np.random.Generator, to_tensor: ToTensor) -> None:
-        self._replay = replay
-        plan = dataclasses.replace(replay.plan, windows=-(-replay.plan.windows // 2))
+    def __init__(
+        self, replay: RingReplay, demos: Demos, share: float, rng: np.random.Generator, to_tensor: ToTensor
+    ) -> None:
+        if not 0 < share <= 1:
+            raise InputError(f"The expert's share of a draw must be above 0 and at most 1, not {share}.")
+        self._replay, spacing = replay, 1 / Fraction(str(share))
+        places = [int(number * spacing) for number in range(math.ceil(replay.plan.windows / spacing))]
+        # A slice is several times as fast to write through.
+        self._places = slice(None, None, int(spacing)) if spacing.denominator == 1 else to_tensor(np.array(places))
+        plan = dataclasses.replace(replay.plan, windows=len(places))
         self._expert = expert_replay(demos, plan, rng, to_tensor)
 
     @property
@@ -42,9 +55,11 @@ class ExpertMix:
     def draws(self) -> Iterator[Batch]:
         for window, expert in zip(self._replay.draws(), self._expert.draws(), strict=True):
             for name, column in window.items():
-                column[:, ::2] = expert.get(name, self._FILLERS.get(name, 0))
+                column[:, self._places] = (
+                    expert[name].to(column.dtype) if name in expert else self._FILLERS.get(name, 0)
+                )
             window["expert"] = torch.zeros_like(window["edge"])
-            window["expert"][:, ::2] = True
+            window["expert"][:, self._places] = True
             yield window
 
     def update_priorities(self, window: Batch, metrics: Batch) -> None:

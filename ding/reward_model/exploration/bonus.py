@@ -16,7 +16,7 @@ from ding.core.types import Batch, Columns, Sampler
 from ding.model.layers import Layers
 from ding.model.moments import RunningMoments
 from ding.model.spaces import ObservationEncoder, wrong_shapes
-from ding.reward_model.base import Cadence, Context, PolicyTraits, RewardConfig, RewardModel
+from ding.reward_model.base import Cadence, Context, Needs, RewardConfig, RewardModel
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -48,14 +48,15 @@ class BonusConfig(RewardConfig):
     def env_weight(self) -> float:
         return 0.0 if self.mode == "assign" else 1 / self.env_reward_max if self.scale_env_reward else 1.0
 
+    @property
+    def needs(self) -> Needs:
+        return Needs(second_critic=self.mode == "new")
+
     def problems(self) -> list[str]:
         return [] if self.hidden_sizes else ["hidden_size_list must not be empty."]
 
-    def mismatches(self, spec: EnvSpec, policy: PolicyTraits) -> list[str]:
-        found = wrong_shapes(self.obs_shape, self.action_shape, spec)
-        if self.mode == "new" and not policy.has_second_critic:
-            found.append(f"intrinsic_reward_type is 'new', but {policy.name!r} has no second critic. Use 'add' or PPO.")
-        return found
+    def mismatches(self, spec: EnvSpec) -> list[str]:
+        return wrong_shapes(self.obs_shape, self.action_shape, spec)
 
 
 class RunningReturn:
@@ -81,7 +82,6 @@ class BonusModel(RewardModel[C]):
 
     def __init__(self, config: C, context: Context) -> None:
         super().__init__(config, context)
-        self.column = "intrinsic_reward" if config.mode == "new" else "reward"
         clip = (config.clamp_min, config.clamp_max)
         self.encoder = self.adopt("encoder", ObservationEncoder(context.spec, config.obs_norm, clip))
         self.layers = Layers(nn.ReLU(), images=self.encoder.images)

@@ -1,6 +1,6 @@
 """AIRL (Fu et al., 2018): a discriminator of the form f - log pi, whose f is a reward plus potential shaping."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -9,7 +9,7 @@ from ding.config.settings import setting
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch
-from ding.reward_model.base import PolicyTraits
+from ding.reward_model.base import Needs
 from ding.reward_model.imitation.adversarial import AdversarialConfig, AdversarialModel
 
 
@@ -17,12 +17,12 @@ from ding.reward_model.imitation.adversarial import AdversarialConfig, Adversari
 class AIRLConfig(AdversarialConfig):
     use_action: bool = setting("use_action", True, "False learns g(s), which transfers better than g(s, a).")
 
-    def mismatches(self, spec: EnvSpec, policy: PolicyTraits) -> list[str]:
-        found = super().mismatches(spec, policy)
-        if not policy.has_log_prob:
-            found.append(
-                f"type 'airl' needs action probabilities of single steps, which {policy.name!r} lacks. Use gail."
-            )
+    @property
+    def needs(self) -> Needs:
+        return replace(super().needs, action_probabilities=True)
+
+    def mismatches(self, spec: EnvSpec) -> list[str]:
+        found = super().mismatches(spec)
         if self.state_only:
             found.append("state_only cannot be: AIRL weighs the expert's actions. For g(s), set use_action=False.")
         return found

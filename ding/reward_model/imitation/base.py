@@ -16,10 +16,11 @@ from ding.core.observations import has_images
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, Columns
 from ding.data.demos.base import Demos, as_steps
+from ding.data.demos.checks import load_for_env
 from ding.model.actions import action_head
 from ding.model.moments import RunningMoments
 from ding.model.spaces import flat_features, images_in, wrong_shapes
-from ding.reward_model.base import Context, PolicyTraits, RewardConfig, RewardModel
+from ding.reward_model.base import Context, Needs, RewardConfig, RewardModel
 from ding.rl_utils.batches import take_rows
 from ding.utils.log import logger
 
@@ -43,12 +44,23 @@ class ImitationConfig(RewardConfig):
     def demos_path(self) -> Path:
         return self.expert_data_path or (self.data_path or Path()) / "expert_data.pkl"
 
+    @property
+    def needs(self) -> Needs:
+        return Needs(hidden_env_reward=True)
+
+    @property
+    def input_files(self) -> dict[str, Path]:
+        return {"expert_data_path" if self.expert_data_path else "data_path": self.demos_path}
+
+    def read_input(self, spec: EnvSpec) -> Demos:
+        return load_for_env(self.demos_path, spec, trust_pickle=self.trust_pickle, state_only=self.state_only)
+
     def problems(self) -> list[str]:
         if self.expert_data_path is None and self.data_path is None and self.expert_model_path is None:
             return ["expert_data_path is missing. It is the file of demonstrations to imitate."]
         return []
 
-    def mismatches(self, spec: EnvSpec, policy: PolicyTraits) -> list[str]:
+    def mismatches(self, spec: EnvSpec) -> list[str]:
         if has_images(spec.observation_space):
             return wrong_shapes(self.input_size, None, spec, "input_size")
         widths = {flatdim(spec.observation_space) + width for width in action_widths(spec)}

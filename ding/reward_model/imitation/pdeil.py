@@ -13,7 +13,7 @@ from ding.core.state import Fields
 from ding.core.types import Batch, Columns, Sampler
 from ding.data.demos.base import Demos
 from ding.model.mixture import GaussianMixture
-from ding.reward_model.base import Cadence, Context, PolicyTraits
+from ding.reward_model.base import Cadence, Context
 from ding.reward_model.imitation.base import ImitationConfig, ImitationModel, refuse_images
 
 
@@ -27,8 +27,8 @@ class PDEILConfig(ImitationConfig):
     ridge: float = setting("ridge", 0.1, "Added to each variance, in units of the expert's.", above=0)
     target_new_data_count: int = setting("target_new_data_count", 256, "Env steps between refits.", at_least=1)
 
-    def mismatches(self, spec: EnvSpec, policy: PolicyTraits) -> list[str]:
-        found = super().mismatches(spec, policy) + refuse_images("pdeil", spec)
+    def mismatches(self, spec: EnvSpec) -> list[str]:
+        found = super().mismatches(spec) + refuse_images("pdeil", spec)
         if self.discrete_action and spec.action_space.shape:
             found.append(f"discrete_action is True, but the env {spec.name} has {spec.action_space}.")
         if self.state_only:

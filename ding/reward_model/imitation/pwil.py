@@ -1,7 +1,7 @@
 """PWIL (Dadashi et al., 2021): pay by the cost of moving each step's mass onto expert steps not yet used."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from ding.core.spec import EnvSpec
 from ding.core.state import Fields
 from ding.core.types import Batch, Columns
 from ding.data.demos.base import Demos, whole_episodes
-from ding.reward_model.base import Annotator, Context, PolicyTraits
+from ding.reward_model.base import Annotator, Context, Needs
 from ding.reward_model.imitation.base import ImitationConfig, ImitationModel, action_widths, refuse_images, wrong_width
 
 
@@ -26,9 +26,13 @@ class PWILConfig(ImitationConfig):
     s_size: int | None = setting("s_size", None, "Checked against the env: the observation's width.")
     a_size: int | None = setting("a_size", None, "Checked against the env: the action's width.")
 
-    def mismatches(self, spec: EnvSpec, policy: PolicyTraits) -> list[str]:
+    @property
+    def needs(self) -> Needs:
+        return replace(super().needs, own_steps_only=True)  # a score depends on the episode so far
+
+    def mismatches(self, spec: EnvSpec) -> list[str]:
         return [
-            *super().mismatches(spec, policy),
+            *super().mismatches(spec),
             *refuse_images("pwil", spec),
             *wrong_width("s_size", self.s_size, {flatdim(spec.observation_space)}, spec),
             *wrong_width("a_size", self.a_size, action_widths(spec), spec),

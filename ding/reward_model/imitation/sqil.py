@@ -1,26 +1,24 @@
 """SQIL (Reddy et al., 2020): half of each batch is the expert's, at reward 1, and half the agent's, at 0."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from torch import Tensor
 
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch
-from ding.data.replay.expert_mix import ExpertMix
-from ding.data.replay.ring import Replay, RingReplay
-from ding.reward_model.base import PolicyTraits
+from ding.reward_model.base import Needs
 from ding.reward_model.imitation.base import ImitationConfig, ImitationModel
 
 
 @dataclass(frozen=True, kw_only=True)
 class SQILConfig(ImitationConfig):
-    def mismatches(self, spec: EnvSpec, policy: PolicyTraits) -> list[str]:
-        found = super().mismatches(spec, policy)
-        if not policy.learns_off_policy:
-            found.append(
-                f"type 'sqil' trains on the expert's steps, which {policy.name!r} cannot. Use DQN, SAC or TD3."
-            )
+    @property
+    def needs(self) -> Needs:
+        return replace(super().needs, expert_share=0.5, own_steps_only=True)
+
+    def mismatches(self, spec: EnvSpec) -> list[str]:
+        found = super().mismatches(spec)
         if self.state_only:
             found.append("state_only cannot be: SQIL trains on the expert's actions. Use gail, pwil or red.")
         return found
@@ -32,10 +30,6 @@ class SQIL(ImitationModel[SQILConfig]):
 
     Config = SQILConfig
     portable = False
-
-    def wrap(self, replay: Replay) -> Replay:
-        assert isinstance(replay, RingReplay)
-        return ExpertMix(replay, self.demos, self.rng, self.runtime.tensor)
 
     def reward(self, steps: Batch) -> Tensor:
         return steps["expert"].float()

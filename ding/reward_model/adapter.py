@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,14 +12,15 @@ import torch
 from easydict import EasyDict
 from torch import Tensor
 
-from ding.compat.steps import as_numpy, to_steps
 from ding.config.files import merged
 from ding.config.settings import OpenSection
 from ding.core.errors import RunError, describe
+from ding.core.observations import Packer
+from ding.core.spec import EnvSpec
 from ding.core.state import Fields
 from ding.core.types import Batch, Columns, Sampler
 from ding.reward_model.base import Cadence, Context, RewardConfig, RewardModel
-from ding.reward_model.protocol import BaseRewardModel
+from ding.reward_model.protocol import BaseRewardModel, Step, as_numpy
 from ding.utils.log import logger
 
 _READ = ("obs", "action", "env_reward", "next_obs", "terminated", "truncated")
@@ -28,6 +29,30 @@ _READ = ("obs", "action", "env_reward", "next_obs", "terminated", "truncated")
 @dataclass(frozen=True, kw_only=True)
 class UserRewardConfig(RewardConfig, OpenSection):
     no_effect = ()  # the user's model may read any key
+
+    def make_model(self, registered: type, context: Context) -> RewardModel:
+        return UserReward(registered, self, context)
+
+
+def to_steps(columns: Columns, spec: EnvSpec) -> list[Step]:
+    """From [time, env, ...], one env after another. The tensors are on the CPU, and the caller's to change."""
+    rows = {name: column.swapaxes(0, 1).reshape(-1, *column.shape[2:]).copy() for name, column in columns.items()}
+    unpack = Packer(spec.observation_space).unpack
+    fields = {
+        "obs": _tensors(unpack(rows["obs"])),
+        "next_obs": _tensors(unpack(rows["next_obs"])),
+        "action": _tensors(rows["action"]),
+        "reward": _tensors(rows["env_reward"]),
+        "done": (rows["terminated"] | rows["truncated"]).tolist(),
+    }
+    return [dict(zip(fields, values, strict=True)) for values in zip(*fields.values(), strict=True)]
+
+
+def _tensors(column: np.ndarray) -> Sequence[Any]:
+    if names := column.dtype.names:
+        parts = zip(*(_tensors(column[name].copy()) for name in names), strict=True)
+        return [dict(zip(names, row, strict=True)) for row in parts]
+    return torch.from_numpy(column if column.ndim > 1 else column[:, None]).unbind()
 
 
 class _Scalars:
