@@ -14,7 +14,7 @@ from ding import entry
 from ding.builder.experiment import bind_experiment, is_language_model, within
 from ding.cli.catalog import list_types, stock_config
 from ding.cli.grid import FORKS, Cell, run_grid
-from ding.cli.sweeps import choices, folder_name
+from ding.cli.sweeps import choices, chosen_seeds, folder_name, is_seed, require_effect
 from ding.config.files import NamedPair, Tree, changed_keys, load_pair, parse_value, set_key
 from ding.core.errors import InputError, Problems
 from ding.entry.applications import export
@@ -52,6 +52,10 @@ class Command:
     query: str | None
 
     def run(self) -> None:
+        seeds = chosen_seeds(self.seeds, self.overrides, self.sweeps)
+        replace(self, seeds=seeds, overrides=tuple(itertools.filterfalse(is_seed, self.overrides)))._run_mode()
+
+    def _run_mode(self) -> None:
         if self.query is not None:
             click.echo(list_types(self.query))
         elif (self.sweeps or self.ray is not None) and not self.mode.startswith("serial"):
@@ -125,8 +129,8 @@ class Command:
         if not isinstance(parent, str | Path):
             raise InputError(f"exp_name must be a path, not {parent!r}.")
         cells: list[Cell] = []
-        problems = Problems()
-        for point in itertools.product(*map(choices, self.sweeps)):
+        problems, runs = Problems(), {}
+        for point in itertools.product(*[choices(sweep) for sweep in self.sweeps if not is_seed(sweep)]):
             for seed in dict.fromkeys(self.seeds):
                 name = "/".join([*map(folder_name, point), f"seed{seed}"])
                 folder, profile = user_path(parent, name), self.profile and str(Path(self.profile, name).parent)
@@ -139,7 +143,9 @@ class Command:
                     inherits = self.ray is None and FORKS  # then a later edit of the config file changes nothing
                     train = partial(one._train_one, own, seed) if inherits else partial(one._train_cell, settings)
                     cells.append(Cell(name, folder, settings, train))
+                    runs[point] = folder, settings
         problems.raise_any()
+        require_effect(runs)
         return cells
 
     def _train_cell(self, settings: tuple[Tree, Tree]) -> None:

@@ -5,6 +5,7 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
@@ -97,8 +98,16 @@ def _child(train: Callable[[], None], pipe: Connection) -> None:
     exit_with_parent()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    threading.Thread(target=_stop_when_asked, args=(pipe,), daemon=True).start()
     with suppress(KeyboardInterrupt):
         pipe.send(_attempt(train, Path.cwd())[-4000:])  # short enough for the pipe to hold
+
+
+def _stop_when_asked(pipe: Connection) -> None:
+    """The run signals itself, and so saves first. On Windows, a signal from outside would end it on the spot."""
+    with suppress(EOFError, OSError):
+        pipe.recv()
+        signal.raise_signal(signal.SIGTERM)
 
 
 def _in_processes(waiting: list[Cell], jobs: int, show: Callable[[], None]) -> None:
@@ -110,7 +119,7 @@ def _in_processes(waiting: list[Cell], jobs: int, show: Callable[[], None]) -> N
             while waiting or running:
                 signals.raise_any()
                 while waiting and len(running) < jobs:
-                    cell, (answer, pipe) = waiting.pop(0), context.Pipe(duplex=False)
+                    cell, (answer, pipe) = waiting.pop(0), context.Pipe()
                     (process := context.Process(target=_child, args=(cell.train, pipe))).start()
                     cell.status, running[process.sentinel] = "running", (cell, process, answer)
                     pipe.close()
@@ -124,9 +133,10 @@ def _in_processes(waiting: list[Cell], jobs: int, show: Callable[[], None]) -> N
                         cell.end(f"Its process ended with code {process.exitcode}.")
                         cell.status = "stopped" if signals.received else cell.status
         finally:
-            for cell, process, _ in running.values():
+            for cell, _, answer in running.values():
                 cell.status = "stopped"
-                process.terminate()  # it saves first
+                with suppress(OSError):  # it has just ended
+                    answer.send("stop")
             for _, process, _ in running.values():
                 process.join()
 

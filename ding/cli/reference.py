@@ -5,7 +5,8 @@ from typing import Any
 
 from ding.builder.experiment import CreateConfig
 from ding.builder.run_config import RunConfig
-from ding.config.settings import REQUIRED, Section, plain, settings_of
+from ding.config.objects import plain
+from ding.config.settings import REQUIRED, Section, settings_of
 from ding.core.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY
 from ding.envs.config import EnvConfig
 from ding.llm.collector import PromptsConfig

@@ -12,7 +12,9 @@ from easydict import EasyDict
 from gymnasium import spaces
 
 from ding.config.files import Tree, merged
-from ding.config.settings import OpenSection, unbind
+from ding.config.objects import restored, saved
+from ding.config.settings import OpenSection, settings_of, unbind
+from ding.core.conformance import as_flag, as_reward, conformer
 from ding.core.errors import describe
 from ding.envs.config import EnvConfig, Role
 from ding.envs.protocol import BaseEnv
@@ -41,8 +43,12 @@ class UserEnvConfig(EnvConfig, OpenSection):
         if self.lists:
             return self.lists[0 if collecting else 1]
         maker: Any = self.maker
-        config = EasyDict(merged(merged(unbind(self), maker.default_config()), self.raw))
+        config = EasyDict(merged(merged(unbind(self), maker.default_config()), restored(self.raw, "env")))
         return maker.create_collector_env_cfg(config) if collecting else maker.create_evaluator_env_cfg(config)
+
+    def saved_objects(self) -> Tree:
+        ours = {declared.key.partition(".")[0] for declared in settings_of(type(self)).values()}
+        return super().saved_objects() | {key: saved(value) for key, value in self.raw.items() if key not in ours}
 
     def make(self, role: Role = "evaluate", index: int = 0) -> gym.Env:
         """`act_scale` is the env's own business: it scales its actions itself."""
@@ -73,6 +79,7 @@ class UserEnv(gym.Env):
             self._seed(0)
             inner.reset()
         self.observation_space = as_gymnasium(getattr(inner, "observation_space"))  # noqa: B009
+        self._conform = conformer(self.observation_space)
         self.action_space = as_gymnasium(inner.action_space)
         self.spec = spec if isinstance(spec := getattr(inner, "spec", None), gym.envs.registration.EnvSpec) else None
 
@@ -92,22 +99,23 @@ class UserEnv(gym.Env):
             action = (2 * (action - space.low) / (space.high - space.low) - 1).astype(space.dtype)
         for _ in range(self.TRIES):
             obs, reward, done, info = self.inner.step(np.array(action, ndmin=1))
+            done, info = as_flag(done, "done"), info or {}
             if not info.get("abnormal"):
                 break
             if done:  # the episode stops where it was, and keeps its bootstrap
                 return self._obs, 0.0, False, True, {}
         else:
             raise RuntimeError(f"{self.TRIES} steps in a row were abnormal.")
-        reward, self._obs = np.asarray(reward).item(), self._shaped(obs)
+        reward, self._obs = as_reward(reward), self._shaped(obs)
         if done and self._judging and "eval_episode_return" in info:
             reward = np.asarray(info["eval_episode_return"]).item() - self._return
         self._return += reward
         timed_out = bool(done and info.get("TimeLimit.truncated"))
-        return self._obs, reward, bool(done) and not timed_out, timed_out, info
+        return self._obs, reward, done and not timed_out, timed_out, info
 
     def _shaped(self, obs: Any) -> Any:
         space = self.observation_space
-        return obs if space.shape is None else np.array(obs, space.dtype).reshape(space.shape)
+        return obs if space.shape is None else np.array(self._conform(obs), space.dtype)
 
     def close(self) -> None:
         self.inner.close()

@@ -16,13 +16,14 @@ from easydict import EasyDict
 from gymnasium import Space
 
 from ding.config.guards import DEEPEST, MOST_VALUES, require_modest, require_no_code
+from ding.config.layout import PAIR_NAMES, json_keys, require_sound_layout, yaml_keys
+from ding.config.objects import is_note, plain, walk
 from ding.core.errors import InputError, describe
 from ding.utils.checkpoint import read_checkpoint
 from ding.utils.files import PathLike, existing_file
 
 Tree = dict[str, Any]
 ConfigInput = PathLike | Sequence[Mapping[str, Any]]
-_NAMES = ("main_config", "create_config")
 
 
 class NamedPair(list[Tree]):
@@ -35,6 +36,17 @@ class NamedPair(list[Tree]):
 
 class _YamlLoader(yaml.SafeLoader):
     """YAML 1.1 reads `1e-3` and `None` as text, and nobody means that in a config."""
+
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self.anchored: set[int] = set()  # the ids of nodes
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        has_anchor = self.peek_event().anchor is not None
+        node = super().compose_node(parent, index)
+        if has_anchor:
+            self.anchored.add(id(node))
+        return node
 
 
 _YamlLoader.add_implicit_resolver(
@@ -52,7 +64,7 @@ def read_config(path: PathLike, trust: bool = False) -> tuple[EasyDict, EasyDict
     file = existing_file(path)
     suffix = ".pth" if is_checkpoint(file) else file.suffix.lower()
     readers: dict[str, Callable[[Path], Any]] = {".py": lambda file: runpy.run_path(str(file)), ".pth": read_checkpoint}
-    readers |= {".json": lambda file: json.loads(file.read_bytes()), ".yaml": _read_yaml, ".yml": _read_yaml}
+    readers |= {".json": _read_json, ".yaml": _read_yaml, ".yml": _read_yaml}
     if suffix not in readers:
         raise InputError(f"{file} is not a config file: its name must end in .py, .yaml or .json.")
     try:
@@ -63,11 +75,13 @@ def read_config(path: PathLike, trust: bool = False) -> tuple[EasyDict, EasyDict
         if isinstance(error, RecursionError) and suffix != ".py":
             raise InputError(f"{file} is nested more than {DEEPEST} levels deep.") from None
         raise InputError(f"{file} cannot be read: {describe(error)}") from error
-    missing = [name for name in _NAMES if not (isinstance(content, dict) and isinstance(content.get(name), Mapping))]
+    missing = [
+        name for name in PAIR_NAMES if not (isinstance(content, dict) and isinstance(content.get(name), Mapping))
+    ]
     if missing:
         raise InputError(f"{file} must define {' and '.join(missing)}, each a dict.")
 
-    trees = [content[name] for name in _NAMES]
+    trees = [content[name] for name in PAIR_NAMES]
     require_modest(trees, _parts, file, math.inf if suffix == ".py" else MOST_VALUES)
     main, create = map(copy_tree, trees)
     if suffix != ".py" and not trust:
@@ -75,13 +89,20 @@ def read_config(path: PathLike, trust: bool = False) -> tuple[EasyDict, EasyDict
     if suffix == ".pth":
         for key in ("policy.load_path", "policy.learn.learner.load_path"):
             set_key(main, key, str(file))
-        for key in [key for key in dotted(main) if key.endswith(".trust_pickle") and not trust]:
-            set_key(main, key, False)
+        for key in [key for key, _ in walk(main, "") if key.endswith(".trust_pickle") and not trust]:
+            set_key(main, key.removeprefix("."), False)
     return EasyDict(main), EasyDict(create)
 
 
 def is_checkpoint(path: object) -> bool:
     return str(path).endswith((".pth", ".pth.tar"))
+
+
+def _read_json(file: Path) -> Any:
+    content = file.read_bytes()
+    tree = json.loads(text := content.decode(json.detect_encoding(content)))
+    require_sound_layout(list(json_keys(text)), file)
+    return tree
 
 
 def _read_yaml(file: Path) -> Any:
@@ -94,6 +115,7 @@ def _read_yaml(file: Path) -> Any:
 
     loader = _YamlLoader(file.read_bytes())
     require_modest(root := loader.get_single_node(), parts, file)
+    require_sound_layout(list(yaml_keys(root, loader.anchored)) if root else [], file)
     return root and loader.construct_document(root)
 
 
@@ -124,11 +146,13 @@ def copy_tree(value: Any) -> Any:
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Tree:
     """A copy of `base` with the values of `over`, at every depth."""
     both = [key for key in over if isinstance(base.get(key), dict) and isinstance(over[key], dict)]
+    both = [key for key in both if not (is_note(base[key]) or is_note(over[key]))]
     return copy_tree({**base, **over, **{key: merged(base[key], over[key]) for key in both}})
 
 
 def dotted(tree: Any, prefix: str = "") -> Tree:
-    """Each value of nested dicts, and lists of dicts, by its dotted key."""
+    """Each value of nested dicts, and lists of dicts, by its dotted key. A saved object is given as it is shown."""
+    tree = plain(tree) if is_note(tree) or isinstance(tree, list | tuple) else tree
     if isinstance(tree, list) and tree and all(isinstance(item, Mapping) and "type" in item for item in tree):
         tree = dict(enumerate(tree))
     if not isinstance(tree, Mapping):
@@ -175,6 +199,6 @@ def as_source(main: Tree, create: Tree) -> str:
     """A Python config file that holds the pair."""
     parts = [
         f"{name} = \\\n{pprint.pformat(tree, width=120, sort_dicts=False)}\n"
-        for name, tree in zip(_NAMES, (main, create), strict=True)
+        for name, tree in zip(PAIR_NAMES, (main, create), strict=True)
     ]
     return "\n".join(["# Every setting of this run, defaults included.\nfrom math import inf, nan\n", *parts])

@@ -7,7 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
+from ding.config.objects import named_objects
 from ding.core.errors import InputError
 
 DEEPEST, MOST_VALUES = 50, 1_000_000
@@ -33,7 +35,7 @@ def require_modest(
 
 
 def require_no_code(main: Mapping[str, Any], create: Mapping[str, Any], file: object, may_import: bool) -> None:
-    """A wrapper class may be named. With `may_import`, so may a module that registers envs and other types."""
+    """A wrapper class, an enum or a dtype may be named. With `may_import`, so may a module that registers types."""
     for key, name, is_called in _code_names(main, create):
         module = name.partition(":")[0]
         is_ours = module.partition(".")[0] in _OURS
@@ -41,12 +43,12 @@ def require_no_code(main: Mapping[str, Any], create: Mapping[str, Any], file: ob
         if allowed and is_called:
             with suppress(ImportError, AttributeError, ValueError):  # then the binder says what is wrong
                 found = pkgutil.resolve_name(name)
-                is_wrapper = isinstance(found, type) and issubclass(found, gym.Wrapper)
-                allowed = is_wrapper or str(getattr(found, "__module__", "")).startswith("dizoo.")
+                is_harmless = isinstance(found, type) and issubclass(found, gym.Wrapper | np.number)
+                allowed = is_harmless or str(getattr(found, "__module__", "")).startswith("dizoo.")
         if not allowed:
             raise InputError(
                 f"{file}: {key} names {name!r}, which would run code. If you trust the file, add --trust, "
-                "or read it with ding.config.read_config(path, trust=True)."
+                "or read it with ding.config.read_config(path, trust=True). Or give a Python config with -c."
             )
 
 
@@ -60,6 +62,7 @@ def _code_names(main: Mapping[str, Any], create: Mapping[str, Any]) -> Iterator[
         return tree.get(name) if isinstance(tree, Mapping) else None
 
     env = at(main, "env")
+    yield from named_objects(env, "env")
     for part, section in create.items():
         yield from (
             (f"{part}.import_names", name, False)

@@ -5,7 +5,6 @@ import math
 import numbers
 import operator
 import os
-import re
 import types
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ import numpy as np
 from torch import nn
 
 from ding.config.files import Tree, set_key
+from ding.config.objects import plain
 from ding.utils.files import user_path
 
 REQUIRED: Any = dataclasses.MISSING
@@ -35,6 +35,10 @@ class Section:
     def problems(self) -> list[str]:
         """What is wrong with these values together. Each problem starts with its key, relative to the section."""
         return []
+
+    def saved_objects(self) -> Tree:
+        """By key, the values that `unbind` must keep exactly, in the form that `ding.config.objects.saved` gives."""
+        return {}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -107,24 +111,7 @@ def unbind(section: Section) -> Tree:
     tree: Tree = plain(section.raw) if isinstance(section, OpenSection) else {}
     for name, declared in settings_of(type(section)).items():
         set_key(tree, declared.key, plain(getattr(section, name)))
-    return tree
-
-
-def plain(value: Any) -> Any:
-    """`value` in the types of JSON. A class or function becomes `module:name`, and any other object its repr."""
-    if isinstance(value, np.ndarray | np.generic):
-        return value.tolist()
-    if isinstance(value, Mapping):
-        return {plain(repr(key) if isinstance(key, tuple) else key): plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if value is None or type(value) in (bool, int, float, str):
-        return value
-    if hasattr(value, "__qualname__"):
-        return f"{value.__module__}:{value.__qualname__}"
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))  # an address would make every run's config differ
+    return tree | section.saved_objects()
 
 
 def _convert(value: Any, kind: Any) -> Any:

@@ -11,10 +11,11 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
+from ding.core.conformance import conformer
 from ding.core.errors import InputError
-
-SMALLEST_IMAGE = 8
-"""In pixels a side. A smaller grid is read as a vector."""
+from ding.core.spaces import channels_last as channels_last
+from ding.core.spaces import image_shape as image_shape
+from ding.core.spaces import part_at as part_at
 
 
 class Leaf(NamedTuple):
@@ -45,24 +46,6 @@ def unsupported(space: Space) -> list[Leaf]:
     return [leaf for leaf in found if not isinstance(leaf.space, kinds)] if found else [Leaf((), space)]
 
 
-def channels_last(shape: tuple[int, ...]) -> bool:
-    """Channels are the shorter end, unless the other two axes make the only square."""
-    if len(shape) < 3:
-        return False
-    first, middle, last = shape[-3:]
-    return first == middle != last or (middle != last and last < first)
-
-
-def image_shape(space: Space) -> tuple[int, int, int] | None:
-    """(channels, height, width), with any stacked frames counted as channels. None for what is no image."""
-    if not isinstance(space, Box) or not 2 <= len(space.shape) <= 4:
-        return None
-    if space.dtype not in (np.uint8, bool) and (len(space.shape) == 2 or space.low.min() < 0 or space.high.max() > 255):
-        return None
-    height, width = space.shape[-3:-1] if channels_last(space.shape) else space.shape[-2:]
-    return (space.low.size // (height * width), height, width) if min(height, width) >= SMALLEST_IMAGE else None
-
-
 def has_images(space: Space) -> bool:
     return any(image_shape(leaf.space) for leaf in leaves(space))
 
@@ -77,11 +60,15 @@ class Packer:
 
     def __init__(self, space: Any) -> None:
         self._space, self._leaves = space, list(leaves(space))
+        self._conform = conformer(space)
         self._record = _record_dtype(space, packed=True) if is_nested(space) else None
         if self._record is None:
             self.dtype = np.dtype(np.float32 if space.dtype.kind == "f" else space.dtype)
         else:
             self.dtype = np.dtype(np.uint8 if any(holds_bytes(leaf.space) for leaf in self._leaves) else np.float32)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Packer, (self._space,)  # a conformer cannot be pickled
 
     def pack(self, values: Any) -> np.ndarray:
         """A copy, from an array, records, or the dicts and tuples of arrays that a vector env gives."""
@@ -96,28 +83,13 @@ class Packer:
         return records.view(self.dtype).reshape(len(records), -1)
 
     def pack_one(self, obs: Any) -> np.ndarray:
-        """A single observation, as a batch of one."""
-        packed = self.pack(_with_row_axis(obs, self._space))
-        if self._record is None and packed.shape[1:] != self._space.shape:
-            raise InputError(f"it has shape {packed.shape[1:]}, not {self._space.shape}")
-        return packed
+        """A single observation, checked against the space, as a batch of one."""
+        return self.pack(_with_row_axis(self._conform(obs), self._space))
 
     def unpack(self, packed: np.ndarray) -> np.ndarray:
         if self._record is None:
             return packed
         return np.ascontiguousarray(packed).view(self._record)[:, 0].astype(_record_dtype(self._space, packed=False))
-
-
-def part_at(values: Any, path: tuple[str, ...]) -> Any:
-    for key in path:
-        try:
-            if isinstance(values, Mapping):
-                values = values[key] if key in values else values[int(key)]
-            else:
-                values = values[int(key) if isinstance(values, tuple | list) else key]
-        except (KeyError, IndexError, TypeError, ValueError):
-            raise InputError(f"the part {'.'.join(path)} is missing") from None
-    return values
 
 
 def as_records(values: Any) -> np.ndarray:

@@ -24,7 +24,6 @@ from ding.policy.base import Policy
 from ding.utils.checkpoint import read_checkpoint
 from ding.utils.files import PathLike, atomic_write, require_writable, user_path
 from ding.utils.log import logger
-from ding.worker.collector import Collector
 from ding.worker.recorder import record_episodes, record_steps
 
 StateDict = Mapping[str, Any]
@@ -149,7 +148,7 @@ def _trained(
 
 
 def _record(
-    experiment: Experiment, policy: Policy, record: Callable[[Collector, int], Demos], count: int, path: PathLike | None
+    experiment: Experiment, policy: Policy, record: Callable[..., Demos], count: int, path: PathLike | None
 ) -> None:
     if not (path := path or experiment.run.save_path):
         raise InputError("There is nowhere to write: give expert_data_path, or policy.collect.save_path.")
@@ -160,7 +159,8 @@ def _record(
         raise InputError(f"{file} is a folder. Give the name of the file to write.")
     require_writable(file)
     with collecting(experiment, policy, training=False) as collector:
-        demos = record(collector, int(count))
+        limit = {"max_steps": experiment.env.max_eval_steps} if record is record_episodes else {}
+        demos = record(collector, int(count), **limit)
     save_demos(demos, file, by_episode=record is record_episodes, as_hdf5=experiment.run.data_type == "hdf5")
     _note_config(experiment, "collect_demo_data_config.py")
     logger.info("Wrote %s: %s.", file, summary(demos))

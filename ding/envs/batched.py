@@ -1,28 +1,57 @@
 """Envs that are stepped as one array: Gymnasium's own CartPole, and EnvPool's."""
 
-import re
 from collections.abc import Sequence
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
+from gymnasium.envs.registration import EnvSpec
+from gymnasium.spaces import flatdim
 from gymnasium.vector import AutoresetMode, VectorEnv
 
 from ding.core.errors import InputError, describe
 from ding.envs.config import EnvConfig, Role
 from ding.envs.presets import AtariConfig, RegisteredEnv
-from ding.envs.registered import successor
+from ding.envs.registered import listing, successor
 
 _CHANGES = ("wrappers", "hide_obs", "act_scale", "rew_clip", "norm_reward", "delay_reward_step", "env_kwargs")
+_POOL_NAMES = {"use_contact_forces": "use_contact_force"}
+_IMPLIED_BY_ID = (
+    ("LunarLanderContinuous-v3", "continuous", True),
+    ("FrozenLake-v1", "map_name", "4x4"),
+    ("FrozenLake8x8-v1", "map_name", "8x8"),
+)
+"""Settings that EnvPool has no option for, since its id already means them."""
 
 
 def _plain_id(config: EnvConfig, manager: str) -> str:
     changed = [f"env.{key}" for key in _CHANGES if getattr(config, key, None)]
     if changed or not isinstance(config, RegisteredEnv):
         cause = f"apply {', '.join(changed)}" if changed else f"run {config.name}"
-        raise InputError(f"env_manager.type {manager!r} cannot {cause}. Use 'base' or 'subprocess'.")
+        raise _cannot(manager, cause)
     return successor(config.name)[0]
+
+
+def _cannot(manager: str, cause: str) -> InputError:
+    return InputError(f"env_manager.type {manager!r} cannot {cause}. Use 'base' or 'subprocess'.")
+
+
+def _require_stock_env(listed: EnvSpec, manager: str) -> None:
+    """These managers have their own code for each id, so they would ignore a user's under the same id."""
+    module = listed.entry_point if isinstance(listed.entry_point, str) else listed.entry_point.__module__
+    if listed.additional_wrappers or not module.startswith(("gymnasium.", "ale_py.")):
+        raise _cannot(manager, f"run the class or the wrappers that {listed.id} is registered with")
+
+
+def _atari_options(
+    config: AtariConfig, role: Role, listed: EnvSpec, settings: dict[str, Any]
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """EnvPool's options for what `AtariConfig` does, and the id's other settings, such as sticky actions."""
+    others = {"repeat_action_probability": 0.25} | settings  # ALE's default, where EnvPool's is 0
+    others.pop("frameskip", None)  # `AtariConfig` sets its own
+    frames = [limit for limit in (others.pop("max_num_frames_per_episode", None), listed.max_episode_steps) if limit]
+    options = {"stack_num": config.frame_stack, "episodic_life": role == "train", "reward_clip": role == "train"}
+    return options | {"max_episode_steps": min(frames) // 4 if frames else None}, others
 
 
 class NativeCartPoles(CartPoleVectorEnv):
@@ -33,7 +62,10 @@ class NativeCartPoles(CartPoleVectorEnv):
     def __init__(self, config: EnvConfig, role: Role, count: int) -> None:
         if (name := _plain_id(config, "native")) not in ("CartPole-v0", "CartPole-v1"):
             raise InputError(f"env_manager.type is 'native', but Gymnasium has no NumPy vector form of {name}.")
-        super().__init__(count, gym.registry[name].max_episode_steps or 500)
+        _require_stock_env(listed := listing(name), "native")
+        if listed.kwargs:
+            raise _cannot("native", f"apply {', '.join(listed.kwargs)}, which {name} is registered with")
+        super().__init__(count, listed.max_episode_steps or 500)
         super().reset(seed=0)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
@@ -43,7 +75,7 @@ class NativeCartPoles(CartPoleVectorEnv):
         return self.state.T.astype(np.float32), {}
 
     def call(self, name: str, actions: Sequence[Sequence[Any]]) -> list[tuple[Any, float] | None]:
-        """`repeat`, as in `vector.py`. An env that has no more actions is held where it is."""
+        """`repeat`, as in `member.py`. An env that has no more actions is held where it is."""
         for t in range(max(map(len, actions))):
             held, state, steps = np.array([t >= len(own) for own in actions]), self.state.copy(), self.steps.copy()
             self.step(np.array([own[t] if t < len(own) else 0 for own in actions]))
@@ -56,17 +88,20 @@ class NativeCartPoles(CartPoleVectorEnv):
 
 
 class PoolEnvs(VectorEnv):
-    """EnvPool seeds an env once, so its episodes cannot be played again."""
+    """EnvPool seeds an env once, so its episodes cannot be played again.
+
+    It is given the settings that the id has in Gymnasium, where evaluation runs.
+    """
 
     metadata = {"autoreset_mode": AutoresetMode.DISABLED}  # noqa: RUF012
 
     def __init__(self, config: EnvConfig, role: Role, count: int) -> None:
-        self._id = _plain_id(config, "env_pool")
-        self._options: dict[str, Any] = {}
+        self._id, listed = _plain_id(config, "env_pool"), listing(config.name)
+        settings = {**listed.kwargs, **successor(config.name)[1]}
+        self._options: dict[str, Any] = {"max_episode_steps": listed.max_episode_steps}
         if isinstance(config, AtariConfig):
-            self._id = re.sub(r"^ALE/|(NoFrameskip)?-v\d$", "", self._id) + "-v5"
-            training = role == "train"
-            self._options = {"stack_num": config.frame_stack, "episodic_life": training, "reward_clip": training}
+            self._id = settings.pop("game", listed.name).title().replace("_", "") + "-v5"
+            self._options, settings = _atari_options(config, role, listed, settings)
         try:
             import envpool
         except ImportError as error:
@@ -75,12 +110,18 @@ class PoolEnvs(VectorEnv):
             ) from error
         if self._id not in envpool.list_all_envs():
             raise InputError(f"env_manager.type is 'env_pool', but EnvPool has no {self._id}.")
+        known = envpool.make_spec(self._id).config._fields
+        for name, value in settings.items():
+            if _POOL_NAMES.get(name, name) in known:
+                self._options[_POOL_NAMES.get(name, name)] = value
+            elif (self._id, name, value) not in _IMPLIED_BY_ID:
+                raise _cannot("env_pool", f"apply {name}={value!r}, which {config.name} is registered with")
+        self._options = {name: value for name, value in self._options.items() if value is not None}
         spec, pool = config.probe(), envpool.make_spec(self._id, **self._options)
+        _require_stock_env(listed, "env_pool")
         self.num_envs, self.single_observation_space = count, spec.observation_space
-        if (pool.observation_space.shape, pool.action_space.shape) != (
-            spec.observation_space.shape,
-            spec.action_space.shape,
-        ):
+        pairs = (pool.observation_space, spec.observation_space), (pool.action_space, spec.action_space)
+        if any(theirs.shape != ours.shape or flatdim(theirs) != flatdim(ours) for theirs, ours in pairs):
             raise InputError(f"EnvPool's {self._id} has other spaces than {config.name}. Use another env_manager.type.")
         self._make = envpool.make_gymnasium
 

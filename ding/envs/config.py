@@ -2,7 +2,9 @@
 
 import math
 import numbers
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,13 +14,17 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box, Discrete
 
+from ding.config.files import Tree
+from ding.config.objects import USE_OWN_CONFIG, importable_name, is_note, objects_saved_as_text, restored, saved
 from ding.config.settings import Section, setting
 from ding.core.errors import InputError, describe
 from ding.core.observations import unsupported
 from ding.core.spec import EnvSpec
+from ding.envs.normalizers import warn_of_normalizer
 from ding.envs.registered import install_hint
 from ding.envs.video import Video
 from ding.envs.wrappers import HideObservation, named_wrapper, unit_actions
+from ding.utils.log import logger
 
 Role = Literal["train", "record", "evaluate", "film"]
 
@@ -30,6 +36,20 @@ def _any_number(value: Any) -> float:
     raise ValueError(f"must be a number, not {value!r}")
 
 
+def _saved_wrapper(entry: Any) -> Any:
+    """A wrapper is saved by its name, where it has one, as a user could have written it."""
+    if isinstance(entry, Mapping) and "type" in entry:
+        return saved({**entry, "type": importable_name(entry["type"]) or entry["type"]})
+    return importable_name(entry) or saved(entry)
+
+
+def _restored_wrapper(entry: Any, key: str) -> Any:
+    """A note never becomes the entry's dict, whose `type` would then have passed by the check for code."""
+    if is_note(entry):
+        return {"type": restored(entry, key)}
+    return restored(entry, key)
+
+
 @dataclass(frozen=True, kw_only=True)
 class EnvConfig(Section, ABC):
     collector_env_num: int = setting("collector_env_num", 8, "Envs that collect training data.", at_least=1)
@@ -39,7 +59,7 @@ class EnvConfig(Section, ABC):
         "stop_value", 1e10, "Training stops once an evaluation's mean return reaches this.", _any_number
     )
     max_eval_steps: int = setting(
-        "max_eval_steps", 30_000, "An evaluation episode that lasts this long is cut, so that it ends.", at_least=1
+        "max_eval_steps", 30_000, "An evaluated or recorded episode that lasts this long is cut.", at_least=1
     )
     act_scale: bool = setting("act_scale", False, "Make a Box action space [-1, 1].")
     wrappers: tuple[Any, ...] = setting(
@@ -57,7 +77,10 @@ class EnvConfig(Section, ABC):
         "manager.step_timeout", None, "Seconds after which a subprocess env's step has failed.", above=0
     )
     reset_timeout: float | None = setting(
-        "manager.reset_timeout", None, "The same for a reset. None is the step's.", above=0
+        "manager.reset_timeout",
+        None,
+        "Seconds after which a subprocess env's reset has failed. None is `step_timeout`.",
+        above=0,
     )
 
     no_effect: ClassVar[tuple[str, ...]] = ("exp_name", "manager.reset_inplace")
@@ -86,26 +109,37 @@ class EnvConfig(Section, ABC):
             env = self.filmed(env, self.replay_path)
         if self.act_scale:
             env = unit_actions(env)
-        for entry in self.wrappers:
-            env = named_wrapper(entry)(env)
+        for position, entry in enumerate(self.wrappers):
+            env = named_wrapper(_restored_wrapper(entry, f"env.wrappers.{position}"))(env)
         return HideObservation(env, self.hide_obs) if self.hide_obs else env
+
+    def saved_objects(self) -> Tree:
+        return {"wrappers": [_saved_wrapper(entry) for entry in self.wrappers]}
 
     def problems(self) -> list[str]:
         found = []
         for index, entry in enumerate(self.wrappers):
             try:
-                named_wrapper(entry)
+                named_wrapper(_restored_wrapper(entry, f"wrappers.{index}"))
+            except InputError as error:
+                found.append(str(error))
             except (ImportError, AttributeError, TypeError, ValueError) as error:
-                found.append(f"wrappers.{index} is {entry!r}, which is no wrapper: {describe(error)}")
+                advice = f" {USE_OWN_CONFIG}" if re.search(r"__main__:|<\w+>", str(entry)) else ""  # it was saved
+                found.append(f"wrappers.{index} is {entry!r}, which is no wrapper: {describe(error)}.{advice}")
+        for key, text in objects_saved_as_text(self.saved_objects(), "env"):
+            logger.warning("%s is the text %r, not that object, so the env may differ. %s", key, text, USE_OWN_CONFIG)
         return found
 
     def probe(self) -> EnvSpec:
         """Make one env, read its spaces, and close it."""
         try:
             env = self.make()
+        except InputError as error:
+            raise InputError(f"The env {self.name} cannot be made: {error}") from error
         except Exception as error:  # the user's env or arguments can raise anything
             raise InputError(f"The env {self.name} cannot be made: {describe(error)}{install_hint(error)}") from error
         observations, actions, listing = env.observation_space, env.action_space, env.spec
+        warn_of_normalizer(env, self.name)
         env.close()
         for path, leaf in unsupported(observations):
             raise InputError(

@@ -10,6 +10,7 @@ from easydict import EasyDict
 
 from ding.config.binder import Binder
 from ding.config.files import Tree, merged
+from ding.core.conformance import as_flag, as_reward, first_observation
 from ding.core.errors import InputError, Problems
 from ding.core.registry import ENV_REGISTRY
 from ding.envs import registered
@@ -63,7 +64,7 @@ class DingEnvWrapper(BaseEnv):
     def reset(self) -> Any:
         seed, self._seed, self._return = self._seed, None if self._dynamic_seed else self._seed, 0.0
         if isinstance(self._env, gym.Env) or not hasattr(self._env, "seed"):
-            return _as_float32(self._env.reset(seed=seed)[0])
+            return _as_float32(first_observation(self._env.reset(seed=seed)))
         if seed is not None:
             self._env.seed(seed)
         return _as_float32(self._env.reset())
@@ -71,7 +72,9 @@ class DingEnvWrapper(BaseEnv):
     def step(self, action: Any) -> BaseEnvTimestep:
         action = np.asarray(action).reshape(self.action_space.shape)
         obs, reward, *ends, info = self._env.step(action.item() if action.ndim == 0 else action)
-        self._return += float(reward)
+        reward, info = as_reward(reward), info or {}
+        ends = [as_flag(end, name) for end, name in zip(ends, ("terminated", "truncated"), strict=False)]
+        self._return += reward
         if any(ends):
             timed_out = not ends[0] or info.get("TimeLimit.truncated", False)
             info = {**info, "eval_episode_return": self._return, "TimeLimit.truncated": timed_out}

@@ -12,7 +12,8 @@ from ding.core.observations import Packer, as_records, plain_arrays
 from ding.core.types import Columns
 from ding.envs.batched import NativeCartPoles, PoolEnvs
 from ding.envs.config import EnvConfig, Role
-from ding.envs.vector import EnvFailure, LocalEnvs, WorkerEnvs
+from ding.envs.member import EnvFailure
+from ding.envs.vector import LocalEnvs, WorkerEnvs
 from ding.utils.log import logger
 
 ManagerType = Literal["base", "subprocess", "native", "env_pool"]

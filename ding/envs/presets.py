@@ -6,6 +6,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ding.config.files import Tree
+from ding.config.objects import restored, saved
 from ding.config.settings import REQUIRED, setting
 from ding.core.errors import describe
 from ding.core.registry import ENV_REGISTRY
@@ -24,7 +26,10 @@ class RegisteredEnv(EnvConfig):
     env_kwargs: dict[str, Any] = setting("env_kwargs", {}, "Arguments for `gymnasium.make`.")
 
     def make_unwrapped(self, role: Role, index: int, **arguments: Any) -> gym.Env:
-        return registered.make(self.name, **{**arguments, **self.env_kwargs})
+        return registered.make(self.name, **{**arguments, **restored(self.env_kwargs, "env.env_kwargs")})
+
+    def saved_objects(self) -> Tree:
+        return super().saved_objects() | {"env_kwargs": saved(self.env_kwargs)}
 
 
 @ENV_REGISTRY.register("gymnasium")
@@ -44,11 +49,8 @@ class GymnasiumConfig(RegisteredEnv):
             logger.warning(
                 "Gymnasium has retired %s: using %s%s.", self.env_id, current, f" with {arguments}" * bool(arguments)
             )
-        env_id = current.rpartition(":")[2]
         try:
-            registered.import_family(current)
-            if not any(known.startswith(f"{env_id}-v") for known in gym.registry):  # no version means the newest
-                gym.spec(env_id)
+            registered.listing(self.env_id)
         except (ImportError, gym.error.Error) as error:
             cause = describe(error) + registered.install_hint(error)
             return [f"env_id is {self.env_id!r}, which cannot be found: {cause}", *super().problems()]

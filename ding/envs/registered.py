@@ -1,10 +1,15 @@
 """Makes envs from Gymnasium ids, retired ones included."""
 
 import importlib
+import pickle
 import warnings
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
+import cloudpickle
 import gymnasium as gym
+from gymnasium.envs import registration
 
 _MUJOCO = ("Hopper", "HalfCheetah", "Walker2d", "Swimmer", "Reacher", "InvertedPendulum", "InvertedDoublePendulum")
 _SUCCESSORS: dict[str, tuple[str, dict[str, Any]]] = {
@@ -32,6 +37,43 @@ def make(env_id: str, **arguments: Any) -> gym.Env:
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*is out of date")
         return gym.make(current, **{"disable_env_checker": True, **needed, **arguments})
+
+
+def listing(env_id: str) -> registration.EnvSpec:
+    """What `make` finds in Gymnasium's registry for this id. No version means the newest."""
+    import_family(env_id)
+    namespace, name, version = registration.parse_env_id(successor(env_id)[0].rpartition(":")[2])
+    version = registration.find_highest_version(namespace, name) if version is None else version
+    return gym.spec(registration.get_env_id(namespace, name, version))
+
+
+class Registrations:
+    """Carries Gymnasium's registry to a worker that is not forked, and so has not run the user's script or config.
+
+    All ids travel, since one env may make another. Only pickling this object does any work.
+    """
+
+    def __init__(self, env_id: str) -> None:
+        self._env_id = env_id
+        self._pickled: list[bytes] = []
+
+    def __getstate__(self) -> dict[str, Any]:
+        pickled = []
+        for spec in gym.registry.values():
+            with suppress(Exception):  # an id that cannot travel may be unused, or be registered there by an import
+                if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
+                    spec = replace(spec, entry_point=registration.load_env_creator(spec.entry_point))
+                pickled.append(cloudpickle.dumps(spec))
+        return {"_env_id": self._env_id, "_pickled": pickled}
+
+    def install(self) -> None:
+        if self._pickled:
+            import_family(self._env_id)  # first, or it would warn that its ids are taken
+        specs = []
+        for pickled in self._pickled:
+            with suppress(Exception):
+                specs.append(pickle.loads(pickled))
+        gym.registry.update({spec.id: spec for spec in specs})
 
 
 def import_family(env_id: str) -> None:

@@ -1,13 +1,10 @@
 """Gymnasium's vector envs, made so that a failure names its env and no worker outlives the run."""
 
-import copy
+import errno
 import multiprocessing
 import os
-import random
-import signal
-import traceback
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from functools import partial
 from multiprocessing.connection import wait
 from typing import Any
@@ -16,31 +13,21 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from gymnasium.vector.async_vector_env import _async_worker
-from gymnasium.vector.utils import concatenate
 
-from ding.core.errors import RunError
+from ding.core.errors import RunError, describe
 from ding.core.observations import is_nested
 from ding.envs.config import EnvConfig, Role
-from ding.utils.processes import exit_with_parent
+from ding.envs.member import EnvFailure, Member, env_failure
+from ding.envs.registered import Registrations
 
 # With autoreset off, every episode gets a seed of its own choosing, and can be played again.
 _OPTIONS: dict[str, Any] = {"copy": False, "autoreset_mode": AutoresetMode.DISABLED}
-
-
-class EnvFailure(RunError):
-    """One env raised, exited or hung."""
-
-    index = 0
-
-
-def _failure(name: str, index: int, cause: str) -> EnvFailure:
-    failure = EnvFailure(f"The env {name} (index {index}) {cause}")
-    failure.index = index
-    return failure
+_SPARE_HANDLES = 16  # for the logs and checkpoints that a run opens once its envs have started
 
 
 def _makers(config: EnvConfig, role: Role, count: int) -> list[Callable[[], gym.Env]]:
-    return [partial(_Member, config, role, index, os.getpid()) for index in range(count)]
+    registry = Registrations(config.name)
+    return [partial(Member, config, role, index, os.getpid(), registry) for index in range(count)]
 
 
 class LocalEnvs(SyncVectorEnv):
@@ -48,33 +35,49 @@ class LocalEnvs(SyncVectorEnv):
 
     def __init__(self, config: EnvConfig, role: Role, count: int) -> None:
         super().__init__(_makers(config, role, count), **_OPTIONS)
-        self._plain = not is_nested(self.single_observation_space)
+        self._stack = _stacker(self.single_observation_space)
+
+    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        for index in range(self.num_envs) if options is None else options["reset_mask"].nonzero()[0].tolist():
+            self._env_obs[index] = self.envs[index].reset(seed=seed[index])[0]
+        return self._stack(self._env_obs), {}
 
     def step(self, actions: Any) -> Any:
         """Gymnasium's own costs as much again as a CartPole does, in bookkeeping for autoreset and for infos."""
         pairs = zip(self.envs, actions, strict=True)
         observations, rewards, terminated, truncated, infos = zip(*[env.step(a) for env, a in pairs], strict=True)
         self._env_obs = list(observations)
-        obs: Any
-        if self._plain:
-            obs = np.array(observations).reshape(self._observations.shape)
-        else:
-            obs = concatenate(self.single_observation_space, observations, self._observations)
         info = {"report": [info.get("report") for info in infos]} if any(infos) else {}
-        try:
-            columns = np.array([rewards, terminated, truncated], np.float64).reshape(3, self.num_envs)
-        except ValueError:  # some are arrays of one value
-            columns = np.array([[np.asarray(value).item() for value in c] for c in (rewards, terminated, truncated)])
-        return obs, columns[0], columns[1] != 0, columns[2] != 0, info
+        flags = np.array(terminated, bool), np.array(truncated, bool)
+        return self._stack(observations), np.array(rewards, np.float64), *flags, info
 
     def close_extras(self, terminate: bool = False, **options: Any) -> None:
         with suppress(*[Exception] * terminate):  # a broken env may not close either
             super().close_extras()
 
 
-def _work(*arguments: Any) -> None:
-    with suppress(ConnectionError):  # the run was killed, and Gymnasium's worker tried to tell it so
-        _async_worker(*arguments)
+def _stacker(space: Any) -> Callable[[Sequence[Any]], Any]:
+    """Makes the envs' observations one array, or a dict with one for each part."""
+    if not is_nested(space):
+        return np.array
+    pairs = space.items() if isinstance(space, gym.spaces.Dict) else enumerate(space)
+    parts = [(key, _stacker(child)) for key, child in pairs]
+    return lambda observations: {key: stack([obs[key] for obs in observations]) for key, stack in parts}
+
+
+def _work(
+    index: int, make: Callable[[], gym.Env], pipe: Any, parent_pipe: Any, memory: Any, errors: Any, *options: Any
+) -> None:
+    with suppress(ConnectionError, EOFError):  # the run was killed, and the worker tried to tell it so
+        try:
+            env = make()
+        except Exception as error:  # Gymnasium's worker would only print it, and exit
+            parent_pipe.close()
+            pipe.recv()
+            errors.put((index, None, None, f"It cannot be made in a process of its own: {describe(error)}"))
+            pipe.send((None, False))
+        else:
+            _async_worker(index, lambda: env, pipe, parent_pipe, memory, errors, *options)
 
 
 class WorkerEnvs(AsyncVectorEnv):
@@ -83,7 +86,21 @@ class WorkerEnvs(AsyncVectorEnv):
     def __init__(self, config: EnvConfig, role: Role, count: int) -> None:
         self._config = config
         options: dict[str, Any] = _OPTIONS | {"shared_memory": config.shared_memory, "worker": _work}
-        self._watched(partial(super().__init__, _makers(config, role, count), **options))
+        self.processes, self.parent_pipes = [], []
+        try:
+            self._watched(partial(super().__init__, _makers(config, role, count), **options))
+            with ExitStack() as spare:
+                for _ in range(_SPARE_HANDLES):
+                    spare.callback(os.close, os.open(os.devnull, os.O_RDONLY))
+        except BaseException as error:
+            self.close(terminate=True)
+            if isinstance(error, OSError) and error.errno in (errno.EMFILE, errno.ENFILE):
+                raise RunError(
+                    f"There are too few file handles to start {count} processes of the env {config.name}. Raise the "
+                    "limit (ulimit -n), lower env.collector_env_num or env.evaluator_env_num, or use "
+                    "env_manager.type='base'."
+                ) from None
+            raise
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
         timeout = self._config.reset_timeout or self._config.step_timeout
@@ -105,69 +122,29 @@ class WorkerEnvs(AsyncVectorEnv):
             return exchange()
         except multiprocessing.TimeoutError:
             index = next((index for index, pipe in enumerate(self.parent_pipes) if not pipe.poll()), 0)
-            raise _failure(self._config.name, index, f"gave no answer within its timeout of {timeout:g} s.") from None
+            raise env_failure(
+                self._config.name, index, f"gave no answer within its timeout of {timeout:g} s."
+            ) from None
         except (EOFError, ConnectionError) as error:
             ended = wait([process.sentinel for process in self.processes], timeout=5)
             for index, process in enumerate(self.processes):
                 if process.sentinel in ended:
                     process.join()
-                    raise _failure(self._config.name, index, f"exited with code {process.exitcode}.") from None
+                    raise env_failure(self._config.name, index, f"exited with code {process.exitcode}.") from None
             raise RunError(f"A process of the env {self._config.name} stopped answering.") from error
 
     def _raise_if_errors(self, successes: Iterable[bool]) -> None:
         """Gymnasium's own prints each traceback, and loses the index."""
         if not all(successes):
             index, _, error, trace = self.error_queue.get()
-            raise error if isinstance(error, EnvFailure) else _failure(self._config.name, index, f"failed:\n{trace}")
+            raise error if isinstance(error, EnvFailure) else env_failure(self._config.name, index, f"failed:\n{trace}")
 
     def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
         if not terminate:
             with suppress(EOFError, ConnectionError):  # a worker died after its last step
                 super().close_extras(timeout)
         for process, pipe in zip(self.processes, self.parent_pipes, strict=True):
-            process.kill()  # a polite close would wait for answers that may never come
-            process.join()
+            if process.pid is not None:  # else it could not be started
+                process.kill()  # a polite close would wait for answers that may never come
+                process.join()
             pipe.close()
-
-
-class _Member(gym.Wrapper):
-    """One of a vector's envs. Its errors say which, in a form that survives the trip from a worker process."""
-
-    def __init__(self, config: EnvConfig, role: Role, index: int, owner_pid: int) -> None:
-        self._name, self._index, self._in_worker = config.name, index, os.getpid() != owner_pid
-        if self._in_worker:
-            exit_with_parent()
-            for number in (signal.SIGINT, signal.SIGTERM):  # a signal to the whole job is the run's to answer
-                signal.signal(number, lambda *_: None)  # SIG_IGN would pass on to any program that the env starts
-        super().__init__(config.make(role, index))
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        if self._in_worker and seed is not None:  # forked workers all inherit one generator state
-            random.seed(seed)
-            np.random.seed(seed % 2**32)
-        try:
-            obs, _ = self.env.reset(seed=seed)
-        except Exception as error:
-            raise self._raised() from error
-        return obs, {}
-
-    def step(self, action: Any) -> Any:
-        try:
-            obs, reward, terminated, truncated, info = self.env.step(action)
-            report = {"report": (info["episode_info"],)} if "episode_info" in info else {}  # merging all is slow
-        except Exception as error:
-            raise self._raised() from error
-        return obs, reward, terminated, truncated, report
-
-    def repeat(self, actions: Sequence[Sequence[Any]]) -> tuple[Any, float] | None:
-        """Take this env's list of actions. Returns the last observation and the return, unless the episode ended."""
-        obs, total = None, 0.0
-        for action in actions[self._index]:
-            obs, reward, terminated, truncated, _ = self.step(copy.copy(action))
-            total += np.float32(reward).item()
-            if terminated or truncated:
-                return None
-        return obs, total
-
-    def _raised(self) -> EnvFailure:
-        return _failure(self._name, self._index, f"raised an error:\n{traceback.format_exc().rstrip()}")

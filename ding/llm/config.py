@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from ding.config.settings import Section, plain, setting, settings_of
+from ding.config.objects import plain
+from ding.config.settings import Section, setting, settings_of
 from ding.core.errors import InputError
 from ding.llm.function_registry import default_registry
 

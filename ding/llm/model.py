@@ -112,8 +112,8 @@ class LanguageModel:
             yield self.network if self._has_adapters else self._frozen
 
     def export(self, folder: Path) -> None:
-        """With any adapters merged in. Each file is written beside `folder`, and then moved in."""
-        draft = folder.with_name(f".{folder.name}.draft")
+        """With any adapters merged in. Each file is written to a draft folder, and then moved in."""
+        draft = (folder if folder.is_dir() else folder.parent) / f".{folder.name}.draft"
         shutil.rmtree(draft, ignore_errors=True)
         try:
             network = self.network

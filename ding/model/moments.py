@@ -3,6 +3,8 @@
 import torch
 from torch import Tensor, nn
 
+_FLOAT32_EPSILON = torch.finfo(torch.float32).eps
+
 
 class RunningMoments(nn.Module):
     """Standardises by everything that `update` has seen. Calling it changes nothing."""
@@ -31,7 +33,19 @@ class RunningMoments(nn.Module):
         self.mean += share * gap
         self.shift.copy_(self.mean)
         std = self.variance.sqrt()
-        self.std.copy_(torch.where(std < 1e-6, 1.0, std))  # a constant column is only centred
+        self.std.copy_(torch.where(std < (noise := self.rounding_noise()), noise.clamp(min=1), std))
+
+    def rounding_noise(self) -> Tensor:
+        """The deviation below which a column counts as constant, and is only centred.
+
+        It is a few float32 roundings of the column's level. Near zero, where the level says nothing, it is a tiny share
+        of the widest column's deviation, so that it does not depend on the units. A lone value has no such neighbour.
+        """
+        if self.mean.ndim == 0:
+            return torch.full_like(self.mean, 1e-6)
+        std, of_level = self.variance.sqrt(), 4 * _FLOAT32_EPSILON * self.mean.abs()
+        widest = (std * (std > of_level)).max()
+        return of_level.maximum(1e-8 * widest.clamp(1e-7, 1))
 
     def forward(self, values: Tensor) -> Tensor:
         return (values - self.shift) / self.std

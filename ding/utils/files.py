@@ -1,6 +1,7 @@
 """Paths as users write them, and writes that never leave half a file."""
 
 import os
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -12,6 +13,8 @@ PathLike = str | os.PathLike[str]
 
 RESULT_VERSION = 1
 """Of a run's result.json and history.json."""
+
+_RENAME_PAUSES = [0.001 * 1.5**attempt for attempt in range(21)]  # ten seconds in all
 
 
 def user_path(*parts: PathLike) -> Path:
@@ -39,9 +42,10 @@ def decoded(content: bytes) -> str:
 
 
 def require_writable(path: Path) -> None:
-    """Fail now, before the work is done, if `path` cannot be made later."""
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
+    """Fail now, before the work is done, if `path` cannot be made later, or is a folder that cannot be written in."""
+    places = [path] if os.path.isdir(path) else path.absolute().parents  # noqa: PTH112  (pathlib's raises without access)
+    folder = next(filter(os.path.exists, places))
+    if not folder.is_dir() or not os.access(folder, os.W_OK | os.X_OK):
         raise InputError(f"{path} cannot be written: {folder} is not a writable folder.")
 
 
@@ -55,7 +59,7 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        _replace(draft, path)
         with suppress(OSError):  # the new name must last too, where a folder can be synced
             folder = os.open(path.parent, os.O_RDONLY)
             try:
@@ -64,6 +68,16 @@ def atomic_write(path: Path) -> Iterator[BinaryIO]:
                 os.close(folder)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def _replace(draft: Path, path: Path) -> None:
+    """Windows refuses to rename over a file while anyone has it open, as a grid or a virus scanner briefly does."""
+    for pause in _RENAME_PAUSES:
+        with suppress(PermissionError):
+            draft.replace(path)
+            return
+        time.sleep(pause)
+    draft.replace(path)
 
 
 def remove_drafts(folder: Path) -> None:

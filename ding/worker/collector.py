@@ -10,7 +10,7 @@ from ding.core.errors import RunError
 from ding.core.state import Fields
 from ding.core.types import Columns
 from ding.envs.manager import EnvManager
-from ding.envs.vector import EnvFailure
+from ding.envs.member import EnvFailure
 from ding.utils.log import logger
 from ding.utils.timer import Timer
 
@@ -79,7 +79,7 @@ class Collector:
         return stack(steps)
 
     def cut(self, mask: np.ndarray) -> None:
-        """End these envs' episodes here. No step records it, so this is for evaluation alone."""
+        """End these envs' episodes here. No step records it, so a caller that keeps the steps must mark them."""
         self.envs.restart(mask)
         self._finish(mask)
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from ding.core.types import Columns
 from ding.data.demos.base import Demos
+from ding.utils.log import logger
 from ding.worker.collector import Collector, stack
 from ding.worker.evaluator import quotas
 
@@ -15,13 +16,22 @@ def record_steps(collector: Collector, count: int) -> Demos:
     return _as_demos(collector, steps, np.arange(len(steps["first"]))[:, None] < quotas(count, envs))
 
 
-def record_episodes(collector: Collector, count: int) -> Demos:
-    """Exactly `count` whole episodes."""
+def record_episodes(collector: Collector, count: int, max_steps: int) -> Demos:
+    """Exactly `count` episodes. One that reaches `max_steps` is cut there, as by a time limit."""
     wanted = np.array(quotas(count, collector.envs.count))
-    ended, rows = np.zeros_like(wanted), []
+    ended, rows, cut = np.zeros_like(wanted), [], 0
     while (ended < wanted).any():
-        rows.append(collector.step())
+        rows.append(step := collector.step())
+        if (too_long := collector.lengths >= max_steps).any():
+            step["truncated"] = step["truncated"] | too_long
+            collector.cut(too_long)
+            cut += np.count_nonzero(too_long & (ended < wanted))
         ended += collector.envs.first
+    if cut:
+        logger.warning(
+            "%d of the %d recorded episodes of %s did not end, and were cut at env.max_eval_steps=%d.",
+            *(cut, count, collector.envs.name, max_steps),
+        )
     steps = stack(rows)
     return _as_demos(collector, steps, steps["first"].cumsum(0) <= wanted)
 

@@ -63,3 +63,52 @@ def test_a_run_works_under_a_home_with_spaces_and_accents(monkeypatch):
     assert evaluate("~/my run é/ckpt/iteration_3.pth.tar") == result(home / "my run é")["eval_value"]
     with pytest.raises(InputError, match=r"~copy.yaml does not exist"):
         read_config("~copy.yaml")
+
+
+YAML_END = "create_config:\n  policy: {type: dqn}\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        (
+            "c.yaml",
+            "main_config:\n  policy: {nstep: 1}\n  env: {}\n  'policy': {}\n",
+            "line 4: policy .* twice.* line 2",
+        ),
+        ("c.yaml", "main_config:\n  reward_model:\n  - {type: rnd, type: icm}\n", "line 3: type is given twice"),
+        (
+            "c.yaml",
+            "main_config: {}\nreward_model:\n  type: rnd\n  weight: &w 1\n",
+            "line 2: reward_model stands beside",
+        ),
+        (
+            "c.yaml",
+            "rnd: &rnd {type: rnd}\nmain_config: {}\nreward_model: *rnd\n",
+            "line 3: reward_model stands beside",
+        ),
+        ("c.yaml", "main_config:\n  reward_model:\n  weight: 1\n", "line 3: weight follows an empty reward_model"),
+        ("c.yaml", "main_config:\n  reward_model:\ntype: rnd\n", "line 3: type follows an empty reward_model"),
+        ("c.yaml", "main_config:\n  reward_model:\n    weight: 1\n  type: rnd\n", "line 4: type belongs to a section"),
+        (
+            "c.json",
+            '{"main_config": {"a": "\\"{\\": ",\n"env": {"a": 1},\n"\\u0061": 2}}',
+            "line 3: a .* twice.* line 1",
+        ),
+        ("c.json", '{"main_config": {},\n"reward_model": {"type": "rnd"}}', "line 2: reward_model stands beside"),
+    ],
+)
+def test_a_key_given_twice_or_out_of_its_section_is_an_error_with_its_line(name, content, message):
+    Path(name).write_text(content + YAML_END * name.endswith("yaml"))
+    with pytest.raises(InputError, match=f"{name}: {message}"):
+        read_config(name)
+
+
+def test_anchors_merges_an_empty_section_and_a_note_are_no_slips(caplog):
+    Path("c.yaml").write_text(
+        "policy: &base {nstep: 1, cuda: false}\nenv:\n  rate: &rate 0.5\n"
+        "main_config:\n  reward_model:\n  policy:\n    <<: *base\n    nstep: 3\n    discount_factor: *rate\n"
+        f"{YAML_END}note: first try\n"
+    )
+    assert read_config("c.yaml")[0] == {"reward_model": None, "policy": dict(nstep=3, cuda=False, discount_factor=0.5)}
+    assert [record.getMessage().split(" stands")[0] for record in caplog.records] == ["c.yaml: line 12: note"]

@@ -1,10 +1,13 @@
+from dataclasses import replace
+
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 
 from ding.entry import serial_pipeline
 from ding.envs.manager import EnvManager
-from ding.envs.presets import AtariConfig, CartPoleConfig
+from ding.envs.presets import AtariConfig, CartPoleConfig, GymnasiumConfig
 from ding.utils import InputError
 from ding.worker.collector import Collector
 from ding.worker.evaluator import evaluation_seeds
@@ -62,3 +65,35 @@ def test_envpools_transitions_are_true():
 def test_what_they_cannot_run_is_refused(kind, env_id, settings, message):
     with pytest.raises(InputError, match=message):
         serial_pipeline(with_manager(kind, env_id, settings))
+
+
+def pool_settings(config):
+    with EnvManager.start(config, "env_pool", 1, evaluation_seeds(0, 1), "train") as envs:
+        envs.reset()
+        return envs._envs._pool.config
+
+
+@pytest.mark.parametrize(
+    ("config", "expected"),
+    [
+        (AtariConfig(env_id="ALE/Pong-v5"), dict(repeat_action_probability=0.25, max_episode_steps=27_000)),
+        (AtariConfig(env_id="SpaceInvadersNoFrameskip-v4"), dict(repeat_action_probability=0, task="space_invaders")),
+        (GymnasiumConfig(env_id="Ant-v3"), dict(use_contact_force=True)),
+        (GymnasiumConfig(env_id="FrozenLake8x8-v1"), dict(size=8, max_episode_steps=200)),
+    ],
+)
+def test_envpool_is_given_the_ids_own_settings(config, expected):
+    assert pool_settings(config).items() >= expected.items()
+
+
+@pytest.mark.parametrize("kind", ["native", "env_pool"])
+def test_an_id_that_the_user_changed_is_followed_or_refused(kind, monkeypatch):
+    stock = gym.spec("CartPole-v0")
+    monkeypatch.setitem(gym.registry, stock.id, replace(stock, max_episode_steps=4))
+    assert played(kind, length=4)["truncated"].all(1).tolist() == [False, False, False, True]
+    monkeypatch.setitem(gym.registry, stock.id, replace(stock, kwargs={"sutton_barto_reward": True}))
+    with pytest.raises(InputError, match="cannot apply sutton_barto_reward"):
+        played(kind)
+    monkeypatch.setitem(gym.registry, stock.id, replace(stock, entry_point=lambda: gym.make("CartPole-v1")))
+    with pytest.raises(InputError, match="cannot run the class"):
+        played(kind)

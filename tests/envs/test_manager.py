@@ -5,12 +5,14 @@ import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
 
+from ding.data import load_demos
+from ding.entry import collect_episodic_demo_data
 from ding.envs.manager import EnvManager
 from ding.envs.presets import CartPoleConfig, GymnasiumConfig, PendulumConfig
 from ding.utils import RunError
 from ding.worker.collector import Collector
 from ding.worker.evaluator import evaluate, evaluation_seeds
-from tests.helpers import built
+from tests.helpers import built, pair
 from tests.toy_envs import Counter
 
 
@@ -112,3 +114,14 @@ def test_a_worker_that_loses_its_run_ends_quietly():
     worker.join(60)
     envs.close(terminate=True)
     assert worker.exitcode == 0
+
+
+@pytest.mark.parametrize(("length", "cut"), [(-1, True), (20, False)])
+def test_an_episode_that_never_ends_is_cut_in_a_recording(length, cut, caplog):
+    config = pair(settings={"env.max_eval_steps": 20}, length=length, ending="terminated")
+    state = built(length=length)[0].parts(training=False).state_dict()
+    collect_episodic_demo_data(config, 0, 3, "demos.npz", state_dict=state)
+    demos = load_demos("demos.npz")
+    assert demos.episode_returns.tolist() == [20, 20, 20]
+    assert (demos.truncated.sum(), demos.terminated.sum()) == ((3, 0) if cut else (0, 3))
+    assert ("3 of the 3 recorded episodes of Counter-v0 did not end" in caplog.text) == cut

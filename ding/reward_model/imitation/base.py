@@ -106,8 +106,10 @@ class StepFeatures(nn.Module):
             for start in range(0, len(expert["obs"]), rows := max(2**24 // self.size, 1)):
                 moments.update(part({name: column[start : start + rows] for name, column in expert.items()}))
             spread = part(random).flatten(0, -2).std(0)
-            scale = torch.where(moments.variance < 1e-12, 2 * spread, moments.std.maximum(floor * spread))
-            moments.std.copy_(torch.where(scale < 1e-6, 1.0, scale))
+            noise = (self.states if self.state_only else moments).rounding_noise()  # a change has its state's noise
+            is_constant = moments.variance.sqrt() < noise.maximum(1e-6 * spread)
+            scale = torch.where(is_constant, 2 * spread, moments.std.maximum(floor * spread))
+            moments.std.copy_(torch.where(is_constant & (spread < noise), noise.clamp(min=1), scale))
         for image in self.images:  # convolutions need every pixel on one scale
             moments, start = (self.states, 0) if image.start < self.state_size else (self.moves, self.state_size)
             moments.std[image.start - start : image.stop - start] = self.PIXEL_SCALE
