@@ -19,7 +19,7 @@ SIDE = 384  # of the square matrices that set the rate
 
 
 def operations(workload: str) -> float:
-    apply, counts = Policy.apply, []
+    apply, counts = Policy._apply, []
 
     def counted(policy: Policy, batches: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         with FlopCounterMode(display=False) as counter:
@@ -27,7 +27,7 @@ def operations(workload: str) -> float:
         counts.append(counter.get_total_flops() / len(next(iter(batches.values()))))
         return metrics
 
-    Policy.apply = counted
+    Policy._apply = counted
     main, create = ding_config("eager", workload, "cpu", ENVS)
     with tempfile.TemporaryDirectory() as folder:
         serial_pipeline((main | {"exp_name": folder}, create), max_train_iter=1)

@@ -6,15 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from ding.compat.samples import as_window, train_samples
+from ding.accel.flat import FlatOptimizer
+from ding.compat.samples import samples_of
 from ding.compat.steps import as_numpy, pack_all
 from ding.compat.weights import load_weights
 from ding.core.errors import InputError
 from ding.policy.base import Policy
-from ding.policy.offline.bc import BCPolicy
-from ding.policy.on_policy.ppo import PPOPolicy
-from ding.policy.on_policy.ppo_config import PPOConfig
-from ding.policy.recurrent import RecurrentPolicy
+from ding.policy.exploration import epsilon_noise
 from ding.reward_model.protocol import Step
 
 
@@ -55,33 +53,28 @@ class EvalMode(Mode):
     @torch.no_grad()
     def forward(self, data: Mapping[Any, Any], eps: float | None = None) -> dict[Any, dict[str, Any]]:
         """From each env's observation to its `action` and `logit`, and PPO's `value`."""
-        policy, discrete = self._policy, self._policy.actions.enumerable
+        policy, by_index = self._policy, self._policy.actions.enumerable
         obs = pack_all(list(data.values()), policy.spec)
-        explore = self.explores and (policy.stochastic or eps is None or not discrete)
+        explore = self.explores and (policy.stochastic or eps is None or not by_index)
         inputs = policy.runtime.batch(policy._inputs(obs, explore))
-        if eps and discrete and self.explores:
-            inputs["noise"] = inputs["noise"] + policy.runtime.tensor(policy.epsilon_noise(len(obs), eps)).float()
+        if eps and by_index and self.explores:
+            noise = epsilon_noise(policy.rng, len(obs), policy.actions.size, eps)
+            inputs["noise"] = inputs["noise"] + policy.runtime.tensor(noise).float()
         for row, env in enumerate(data):
             if env in self._states:
                 inputs["state"][row] = policy.runtime.tensor(self._states[env])
         decision = policy.decide(inputs)
         if "next_state" in decision:
             self._states.update(zip(data, as_numpy(decision.pop("next_state")), strict=True))
-        action = policy._for_env({"action": as_numpy(decision["action"])})["action"]
+        action = policy.actions.in_env_dtype(as_numpy(decision["action"]))
         decision |= self._outputs(inputs) | {"action": torch.from_numpy(action)}
-        if discrete:
+        if by_index:
             decision["action"] = decision["action"][:, None]
         return {env: _row(decision, row) for row, env in enumerate(data)}
 
     def _outputs(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        policy = self._policy
-        context = policy.step(inputs)[0] if isinstance(policy, RecurrentPolicy) else policy.context(inputs["obs"])
-        if isinstance(policy, PPOPolicy):
-            output, value = policy.network(context)
-            return {"logit": policy.distribution(output).logit, "value": policy.scale(value)[:, None]}
-        if hasattr(policy, "distribution"):
-            return {"logit": policy.distribution(context).logit}
-        return {"logit": policy.preference(context)}
+        policy, features = self._policy, self._policy.encoder(inputs["obs"])
+        return policy.network_outputs(policy.recurrence.step(features, inputs)[0] if policy.recurrence else features)
 
 
 def _row(value: Any, row: int) -> Any:
@@ -103,7 +96,7 @@ class CollectMode(EvalMode):
 
     def get_train_sample(self, transitions: list[Step]) -> list[Step]:
         """From one env's steps, in order, to what `learn_mode.forward` takes."""
-        return train_samples(self._policy, list(transitions))
+        return samples_of(self._policy).make(list(transitions))
 
 
 class LearnMode(Mode):
@@ -111,28 +104,18 @@ class LearnMode(Mode):
 
     def forward(self, data: list[Step]) -> dict[str, Any] | list[dict[str, Any]]:
         """One update on all the samples, and its scalars. `ppo` makes its epochs, and returns a list."""
-        policy, window = self._policy, as_window(self._policy, list(data))
-        epochs = isinstance(policy.config, PPOConfig)
-        try:
-            policy.batch_size = policy.config.batch_size if epochs else len(data)
-            if isinstance(policy, BCPolicy):
-                results = [policy.apply({name: window[name] for name in ("obs", "action")})]
-            elif isinstance(policy, PPOPolicy) and not epochs:
-                with torch.no_grad():
-                    batches = policy.prepare(window)
-                results = [policy.apply({name: column[:1] for name, column in batches.items()})]
-            else:
-                results = [policy.learn(window) for _ in range(getattr(policy.replay_plan(1, True), "repeats", 1))]
-        finally:
-            policy.batch_size = policy.config.batch_size
-        rate = {"cur_lr": policy.actor_optimizer.learning_rate.item()}
+        policy, samples = self._policy, samples_of(self._policy)
+        results = samples.learn(list(data))
+        optimizers = getattr(policy, "actor_optimizer", None), *policy.training_state.values()
+        rates = [part.learning_rate.item() for part in optimizers if isinstance(part, FlatOptimizer)]
+        rate = {"cur_lr": rates[0]} if rates else {}
         scalars = [
             rate | {name: values[k].tolist() for name, values in result.items()}
             for result in results
             for k in range(len(next(iter(result.values()))))
         ]
         self._names = [name for name in scalars[0] if name != "priority"]
-        return scalars if epochs else scalars[0]
+        return scalars if samples.makes_epochs else scalars[0]
 
     def monitor_vars(self) -> list[str]:
         """The scalars that the latest `forward` returned."""

@@ -1,9 +1,12 @@
-"""What every policy shares. An algorithm supplies `build`, `noise`, `decide`, `prepare` and `update`."""
+"""What every policy shares. An algorithm supplies `build`, `replay_plan`, `decide`, `prepare` and `update`.
+
+What only some algorithms need is in helpers that they call or hold: `batches`, `schedules`, `exploration`, `recurrent`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
-from typing import Any, ClassVar, Generic, Self, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
 import torch
@@ -24,28 +27,28 @@ from ding.model.adapters import Adapter, adapt
 from ding.model.layers import Layers
 from ding.model.spaces import ObservationEncoder
 from ding.policy.config import PolicyConfig
-from ding.rl_utils.returns import Masks, fold_n_step, masks
+from ding.policy.recurrent import Recurrence
 from ding.utils.files import PathLike, user_path
 
 C = TypeVar("C", bound=PolicyConfig)
-_FOLDED = ("obs", "action", "reward", "next_obs", "terminated", "truncated", "edge", "weight")
 
 
 class Policy(ABC, Generic[C]):
     """A trained or training agent. Users call `compute_single_action`, `export` and the three `*_mode` properties."""
 
     Config: ClassVar[type[PolicyConfig]]
-    stochastic: ClassVar[bool] = True
-    """Whether exploration is part of the learned policy, and so of its demonstrations."""
 
     data: ClassVar[DataKind] = "envs"
     """What it learns from. With a dataset, its config is a `DatasetSettings`."""
 
+    stochastic: ClassVar[bool] = True
+    """Whether exploration is part of the learned policy, and so of its demonstrations."""
+
     model_adapters: ClassVar[Mapping[str, type[Adapter]]] = {}
     """How a user's `model=` stands in for its networks, by the names that `build` adopts."""
 
-    state_size = 0
-    """The floats that it remembers from one step to the next."""
+    sample_format: ClassVar[Literal["transitions", "rollouts", "sequences", "pairs"]] = "transitions"
+    """The training samples that `collect_mode` makes and `learn_mode` takes. See `ding.compat.samples`."""
 
     # What some reward models need of a policy.
     has_log_prob: ClassVar[bool] = False
@@ -55,13 +58,21 @@ class Policy(ABC, Generic[C]):
     reference: "Self | None" = None
     """The frozen policy of `config.reference_checkpoint`."""
 
+    recurrence: Recurrence | None = None
+    """A policy with memory sets this in `build`."""
+
     actor_optimizer: FlatOptimizer
-    """The one that trains the weights that `cloning_loss` reads."""
+    """The optimiser of the weights that `actor_output` reads. A warm start needs it."""
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """`preference` is the earlier name of `actor_output`."""
+        super().__init_subclass__(**options)
+        if "preference" in vars(cls) and "actor_output" not in vars(cls):
+            cls.actor_output = vars(cls)["preference"]  # type: ignore[method-assign]
 
     def __init__(self, config: C, spec: EnvSpec, runtime: Runtime, model: nn.Module | None = None) -> None:
         self.config, self.spec, self.runtime, self.user_model = config, spec, runtime, model
         self._adapted = {} if model is None else adapt(model, self.model_adapters, self._type, spec, runtime.device)
-        self.batch_size = config.batch_size
         self.encoder = ObservationEncoder(spec, config.obs_norm).to(runtime.device)
         self.layers = Layers(config.activation, config.norm_type == "LN", self.encoder.images)
         self.actions = action_head(spec.action_space).to(runtime.device)
@@ -71,44 +82,23 @@ class Policy(ABC, Generic[C]):
         self._packer = Packer(spec.observation_space)
         self._decide, self._update = runtime.capture(self.decide), runtime.capture(self.update)
         self.build()
+        if unused := [
+            name for name, network in self._adapted.items() if getattr(self.model, name, None) is not network
+        ]:
+            raise InputError(
+                f"model= would not be used: {self._type!r} lists {unused[0]!r} in model_adapters, "
+                "but its build adopts no network of that name."
+            )
+
+    # What every algorithm supplies.
 
     @abstractmethod
     def build(self) -> None:
-        """Make the networks and their optimisers."""
-
-    def adopt(self, name: str, module: Any) -> Any:
-        """Move a module to the device, and make it part of `model`. A user's own network of that name replaces it."""
-        self.model[name] = self._adapted.get(name, module).to(self.runtime.device)
-        return self.model[name]
+        """Make the networks, `adopt` them, and put their optimisers and targets in `training_state`."""
 
     @abstractmethod
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         """The windows that `prepare` needs. `on_policy` is the user's wish, which few algorithms can follow."""
-
-    @abstractmethod
-    def preference(self, context: Tensor) -> Tensor:
-        """Logits, or the greedy action in [-1, 1]: what behaviour cloning fits."""
-
-    def context(self, obs: Tensor) -> Tensor:
-        """What a policy without memory makes its choice from."""
-        return self.encoder(obs)
-
-    def cloning_loss(self, window: Batch) -> Tensor:
-        """Captured. Of windows of the expert's, cut as `replay_plan` asks."""
-        output, action = self.preference(self.context(window["obs"][0])), self.actions(window["action"][0])
-        return self.actions.cloning_error(output, action).mean()
-
-    def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
-        """Where `has_log_prob`: of an env's action, as a density on [-1, 1] if it is continuous."""
-        raise NotImplementedError
-
-    def add_second_critic(self) -> None:
-        """Where `has_second_critic`: learn from the `intrinsic_reward` of windows too."""
-        raise NotImplementedError
-
-    @abstractmethod
-    def noise(self, count: int) -> np.ndarray:
-        """Exploration noise, [count, actions.size]. With zeros in its place, `decide` is greedy."""
 
     @abstractmethod
     def decide(self, inputs: Batch) -> Batch:
@@ -121,6 +111,42 @@ class Policy(ABC, Generic[C]):
     @abstractmethod
     def update(self, batch: Batch) -> Batch:
         """Captured. One gradient step; returns scalars to log, and each row's `priority` if the replay has them."""
+
+    # What an algorithm may supply.
+
+    def noise(self, count: int) -> np.ndarray:
+        """Exploration noise, [count, actions.size]. With zeros in its place, `decide` is greedy."""
+        return self.actions.noise(self.rng, count)
+
+    def run_updates(self, batches: Batch) -> Batch:
+        """Call `update` on each minibatch. Override it for schedules, which a captured step cannot follow."""
+        return self._update.scan(batches)
+
+    def actor_output(self, features: Tensor) -> Tensor:
+        """Logits, Q-values or the greedy action in [-1, 1]: what a warm start fits to the expert's actions.
+
+        The features are the encoder's, or with a `recurrence`, its memory's.
+        """
+        raise NotImplementedError
+
+    def network_outputs(self, features: Tensor) -> dict[str, Any]:
+        """What `collect_mode` and `eval_mode` return beside the action, from the same features."""
+        return {"logit": self.actor_output(features)} if self._has_actor_output else {}
+
+    def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
+        """With `has_log_prob`: the log-probability of an env's action, as a density on [-1, 1] if it is continuous."""
+        raise NotImplementedError
+
+    def add_second_critic(self) -> None:
+        """With `has_second_critic`: learn from the `intrinsic_reward` of windows too."""
+        raise NotImplementedError
+
+    # What algorithms and the training loop call.
+
+    def adopt(self, name: str, module: Any) -> Any:
+        """Move a module to the device, and make it part of `model`. A user's own network of that name replaces it."""
+        self.model[name] = self._adapted.get(name, module).to(self.runtime.device)
+        return self.model[name]
 
     def act(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
         return self._for_env(self._decide.on_arrays(self._inputs(obs, explore, **memory)))
@@ -135,62 +161,22 @@ class Policy(ABC, Generic[C]):
         with torch.no_grad():
             batches = self.prepare(window)
         self.runtime.timer.lap("draw")
-        return self.apply(batches)
-
-    def apply(self, batches: Batch) -> Batch:
-        metrics = self.run_updates(batches)
-        self.runtime.clock.train_iter += next(iter(batches.values())).shape[0]
-        return metrics
-
-    def run_updates(self, batches: Batch) -> Batch:
-        return self._update.scan(batches)
+        return self._apply(batches)
 
     @property
     def executor(self) -> str:
         """The executor that made the latest update."""
         return self._update.executor
 
-    def masks(self, window: Batch) -> Masks:
-        config = self.config
-        return masks(
-            window["terminated"], window["truncated"], window["edge"], config.discount_factor, config.ignore_done
-        )
+    def parts(self, training: bool) -> Parts:
+        """All that acting needs, the normaliser included; for training, the target networks and optimisers too."""
+        parts: dict[str, Stateful] = {"model": self.model}
+        if self.user_model is not None:  # "model" is then what the user's module itself saves and loads
+            others = {name: part for name, part in self.model.items() if name not in self._adapted}
+            parts = {"model": self.user_model, "statistics": nn.ModuleDict(others)}
+        return Parts(parts | self.training_state if training else parts)
 
-    def n_step_batches(self, window: Batch) -> Batch:
-        """Each window as one transition of n steps, in minibatches: [K, batch_size, ...]."""
-        on_host = window["reward"].is_cpu  # where NumPy does such small sums in a third of the time
-        steps: Any = {name: window[name].numpy() for name in _FOLDED if name in window} if on_host else window
-        folded = fold_n_step(steps["reward"], steps["next_obs"], self.masks(steps), self.config.discount_factor)
-        rows = dict(zip(("reward", "discount", "next_obs"), folded, strict=True))
-        rows |= {name: steps[name][0] for name in ("obs", "action", "weight") if name in steps}
-        batches = {name: column.reshape(-1, self.batch_size, *column.shape[1:]) for name, column in rows.items()}
-        return {name: torch.from_numpy(column) for name, column in batches.items()} if on_host else batches
-
-    def priorities(self, error: Tensor, batch: Batch) -> Batch:
-        """For `update` to return, from the TD errors of a batch whose draw had priorities."""
-        return {"priority": error.detach().abs()} if "weight" in batch else {}
-
-    def epsilon_noise(self, count: int, epsilon: float) -> np.ndarray:
-        """With probability epsilon, a row of random values that swamps any Q-value."""
-        draws = self.rng.random((count, 1 + self.actions.size))
-        return 1e30 * draws[:, 1:] * (draws[:, :1] < epsilon)
-
-    def decay(self, span: int | None, *optimizers: FlatOptimizer) -> None:
-        """Let learning rates fall linearly over `span` updates, to a twentieth."""
-        if span is not None:
-            for optimizer in optimizers:
-                optimizer.scale_rate(max(1 - self.runtime.clock.train_iter / span, 0.05))
-
-    def every(self, period: int, updates: int) -> np.ndarray:
-        """Which of the next so many updates complete a period."""
-        return (self.runtime.clock.train_iter + 1 + np.arange(updates)) % period == 0
-
-    def minibatches(self, rows: int, updates: int) -> Tensor:
-        """Row numbers, [updates, batch]. Each pass is a fresh shuffle, less the rows that do not fill a batch."""
-        size = min(self.batch_size, rows)
-        per_pass = rows // size
-        passes = [self.rng.permutation(rows)[: per_pass * size] for _ in range(-(-updates // per_pass))]
-        return self.runtime.tensor(np.concatenate(passes).reshape(-1, size)[:updates])
+    # What users call.
 
     def compute_single_action(
         self,
@@ -209,7 +195,7 @@ class Policy(ABC, Generic[C]):
             batch = self._packer.pack_one(obs)
         except (TypeError, ValueError) as error:
             raise InputError(f"The observation does not fit the env {self.spec.name}: {error}.") from None
-        memory = self.recall(state, prev_action, prev_reward)
+        memory = self.recurrence.recall(state, prev_action, prev_reward) if self.recurrence else {}
         # Eager: an export would stall the first call for seconds.
         inputs = self._inputs(batch, explore, **memory)
         decision = self._for_env(EagerRunner(self.decide).run_arrays(inputs, self.runtime.device))
@@ -223,17 +209,18 @@ class Policy(ABC, Generic[C]):
 
         export_policy(self, user_path(path))
 
-    def recall(self, state: Any, prev_action: ArrayLike | None, prev_reward: float | None) -> Columns:
-        """A user's values, as the `memory` of one env."""
-        return {}
+    collect_mode = property(lambda self: self._modes.collect, doc="DI-engine's view of the exploring policy.")
+    eval_mode = property(lambda self: self._modes.eval, doc="DI-engine's view of the greedy policy.")
+    learn_mode = property(lambda self: self._modes.learn, doc="DI-engine's view of the learner.")
 
-    def parts(self, training: bool) -> Parts:
-        """All that acting needs, the normaliser included; for training, the target networks and optimisers too."""
-        parts: dict[str, Stateful] = {"model": self.model}
-        if self.user_model is not None:  # "model" is then what the user's module itself saves and loads
-            others = {name: part for name, part in self.model.items() if name not in self._adapted}
-            parts = {"model": self.user_model, "statistics": nn.ModuleDict(others)}
-        return Parts(parts | self.training_state if training else parts)
+    def _apply(self, batches: Batch) -> Batch:
+        metrics = self.run_updates(batches)
+        self.runtime.clock.train_iter += next(iter(batches.values())).shape[0]
+        return metrics
+
+    @property
+    def _has_actor_output(self) -> bool:
+        return type(self).actor_output is not Policy.actor_output
 
     @property
     def _type(self) -> str:
@@ -246,14 +233,10 @@ class Policy(ABC, Generic[C]):
 
         return modes_of(self)
 
-    collect_mode = property(lambda self: self._modes.collect, doc="DI-engine's view of the exploring policy.")
-    eval_mode = property(lambda self: self._modes.eval, doc="DI-engine's view of the greedy policy.")
-    learn_mode = property(lambda self: self._modes.learn, doc="DI-engine's view of the learner.")
-
     def _inputs(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
         noise = self.noise(len(obs)) if explore else np.zeros((len(obs), self.actions.size))
-        if self.state_size and not memory:
-            memory = {"state": np.zeros((len(obs), self.state_size), "f4"), "prev_reward": np.zeros(len(obs), "f4")}
+        if self.recurrence and not memory:
+            memory = self.recurrence.blank(len(obs))
         return {"obs": obs, "noise": noise.astype(np.float32), **memory}
 
     def _for_env(self, columns: Columns) -> Columns:

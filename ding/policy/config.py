@@ -65,20 +65,44 @@ NO_PRIORITIES = (
 @dataclass(frozen=True, kw_only=True)
 class PolicyConfig(Section):
     cuda: bool = setting("cuda", False, "Use the GPU if there is one.")
-    executor: Executor = setting("executor", "auto", "What runs updates, acting and reward models.")
+    executor: Executor = setting(
+        "executor",
+        "auto",
+        "What runs updates, acting and reward models. `auto` starts eagerly, then captures what it can.",
+    )
     on_policy: bool = setting("on_policy", False, "Learn from the latest rollout alone, where the algorithm can.")
     obs_norm: bool = setting("obs_norm", False, "Standardise observations by running statistics, clipped to ±10.")
-    obs_shape: tuple[int, ...] | None = setting("model.obs_shape", None, "Checked against the env.", parse_shape)
-    action_shape: tuple[int, ...] | None = setting("model.action_shape", None, "Checked against the env.", parse_shape)
-    activation: nn.Module = setting("model.activation", nn.ReLU(), "After each hidden layer.", parse_activation)
-    norm_type: Literal["LN"] | None = setting("model.norm_type", None, "Layer normalisation before each activation.")
+    obs_shape: tuple[int, ...] | None = setting(
+        "model.obs_shape",
+        None,
+        "The shape or flat size of an observation. It is only checked against the env.",
+        parse_shape,
+    )
+    action_shape: tuple[int, ...] | None = setting(
+        "model.action_shape",
+        None,
+        "The number, shape or flat size of the actions. It is only checked against the env.",
+        parse_shape,
+    )
+    activation: nn.Module = setting(
+        "model.activation", nn.ReLU(), "The activation function after each hidden layer.", parse_activation
+    )
+    norm_type: Literal["LN"] | None = setting(
+        "model.norm_type", None, "`LN` adds layer normalisation before each activation."
+    )
     ignore_done: bool = setting("learn.ignore_done", False, "Bootstrap after terminations too, not only time limits.")
     batch_size: int = setting("learn.batch_size", 64, "Steps in one update.", at_least=1)
     n_sample: int = setting("collect.n_sample", 8, "Env steps a round, rounded up to fill every env.", at_least=1)
-    discount_factor: float = setting("discount_factor", 0.99, "Gamma.", at_least=0, at_most=1)
-    trust_pickle: bool = setting("trust_pickle", False, "For cloning: open a pickle that can run code.")
+    discount_factor: float = setting(
+        "discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
+    )
+    trust_pickle: bool = setting(
+        "trust_pickle", False, "Open demonstrations to clone even if they are a pickle that can run code."
+    )
     clone_updates: int = setting("warm_start.updates", 0, "Updates of behaviour cloning before the run.", at_least=0)
-    clone_path: Path | None = setting("warm_start.data_path", None, "Its demonstrations. None is the reward model's.")
+    clone_path: Path | None = setting(
+        "warm_start.data_path", None, "The demonstrations that a warm start clones. None takes the reward model's."
+    )
 
     no_effect = (
         *("cfg_type", "collect.unroll_len", "collect.model_path", "collect.env_num", "eval.env_num"),
@@ -114,7 +138,9 @@ class PolicyConfig(Section):
 class DatasetSettings(PolicyConfig):
     """For algorithms that learn from a file of steps."""
 
-    data_path: Path | None = setting("collect.data_path", None, "The demonstrations, unless the entry is given them.")
+    data_path: Path | None = setting(
+        "collect.data_path", None, "The file of demonstrations to learn from, unless the entry function is given one."
+    )
 
     def total_updates(self, rows: int) -> int | None:
         """The updates after which training on that many steps ends. None leaves it to the run's budget."""
@@ -126,8 +152,13 @@ class QNetworkSettings(PolicyConfig):
     """For algorithms with one output for each action."""
 
     encoder: tuple[int, ...] | None = encoder_setting()
-    dueling: bool = setting("model.dueling", True, "Separate value and advantage heads.")
-    head_size: int | None = setting("model.head_hidden_size", None, "None is the encoder's last width.", at_least=1)
+    dueling: bool = setting("model.dueling", True, "Use separate value and advantage heads.")
+    head_size: int | None = setting(
+        "model.head_hidden_size",
+        None,
+        "The width of each head's hidden layers. None is the encoder's last width.",
+        at_least=1,
+    )
     head_layers: int = setting("model.head_layer_num", 1, "Hidden layers in each head.", at_least=0)
 
     def head(self, encoder: Sequence[int]) -> list[int]:
@@ -139,19 +170,36 @@ class QNetworkSettings(PolicyConfig):
 class OffPolicyConfig(PolicyConfig):
     """For algorithms that draw from a ring of past steps."""
 
-    update_per_collect: int = setting("learn.update_per_collect", 1, "Updates a round.", at_least=1)
+    update_per_collect: int = setting(
+        "learn.update_per_collect", 1, "Updates after each round of collection.", at_least=1
+    )
     random_collect_size: int = setting("random_collect_size", 0, "Env steps before the first update.", at_least=0)
-    replay_buffer_size: int = setting("other.replay_buffer.replay_buffer_size", 10_000, "Steps kept.", at_least=1)
+    replay_buffer_size: int = setting(
+        "other.replay_buffer.replay_buffer_size", 10_000, "Env steps that the replay buffer keeps.", at_least=1
+    )
     priority: bool = setting("priority", False, "Draw steps by the size of their TD error.")
-    importance_weights: bool = setting("priority_IS_weight", False, "With `priority`: weigh losses to undo its bias.")
+    importance_weights: bool = setting(
+        "priority_IS_weight", False, "With `priority`, weigh losses by importance weights, which undo its bias."
+    )
     priority_alpha: float = setting(
-        "other.replay_buffer.alpha", 0.6, "The priorities' exponent.", at_least=0, at_most=1
+        "other.replay_buffer.alpha",
+        0.6,
+        "With `priority`, steps are drawn in proportion to their priority to this power.",
+        at_least=0,
+        at_most=1,
     )
     priority_beta: float = setting(
-        "other.replay_buffer.beta", 0.4, "The weights' first exponent.", at_least=0, at_most=1
+        "other.replay_buffer.beta",
+        0.4,
+        "The exponent of the importance weights at the start of the run.",
+        at_least=0,
+        at_most=1,
     )
     anneal_updates: int = setting(
-        "other.replay_buffer.anneal_step", 100_000, "Updates until that is 1. With 0 it stays.", at_least=0
+        "other.replay_buffer.anneal_step",
+        100_000,
+        "Updates over which the importance weights' exponent rises to 1. With 0 it stays at `beta`.",
+        at_least=0,
     )
 
     def ring(self, length: int, windows: int | None = None, lookback: int = 0) -> RingPlan:
@@ -195,10 +243,21 @@ class TDSettings(OffPolicyConfig):
 class EpsilonSettings(OffPolicyConfig):
     """For algorithms that explore by taking a random action now and then."""
 
-    eps_type: Literal["exp", "linear"] = setting("other.eps.type", "exp", "How epsilon decays with env steps.")
-    eps_start: float = setting("other.eps.start", 0.95, "The first epsilon.", at_least=0, at_most=1)
-    eps_end: float = setting("other.eps.end", 0.1, "The last epsilon.", at_least=0, at_most=1)
-    eps_decay: float = setting("other.eps.decay", 1e4, "Env steps: `exp`'s time constant, `linear`'s end.", above=0)
+    eps_type: Literal["exp", "linear"] = setting(
+        "other.eps.type", "exp", "How epsilon, the chance of a random action, decays with env steps."
+    )
+    eps_start: float = setting(
+        "other.eps.start", 0.95, "The chance of a random action at the start of the run.", at_least=0, at_most=1
+    )
+    eps_end: float = setting(
+        "other.eps.end", 0.1, "The chance of a random action once it has decayed.", at_least=0, at_most=1
+    )
+    eps_decay: float = setting(
+        "other.eps.decay",
+        1e4,
+        "Env steps over which epsilon decays: the time constant for `exp`, the end for `linear`.",
+        above=0,
+    )
 
     def epsilon(self, env_step: int) -> float:
         if env_step < self.random_collect_size:
@@ -216,12 +275,19 @@ class ActorCriticSizes(PolicyConfig):
     """For algorithms with an actor and separate critics of action values."""
 
     encoder: tuple[int, ...] | None = setting(
-        "model.encoder_hidden_size_list", None, "For images: three channel counts and an output size.", at_least=1
+        "model.encoder_hidden_size_list",
+        None,
+        "The image encoder's three channel counts and output size. Unused without images.",
+        at_least=1,
     )
     actor_size: int = setting("model.actor_head_hidden_size", 64, "Width of the actor.", at_least=1)
-    actor_layers: int = setting("model.actor_head_layer_num", 1, "Hidden layers after its first.", at_least=0)
+    actor_layers: int = setting(
+        "model.actor_head_layer_num", 1, "Hidden layers in the actor, after its first.", at_least=0
+    )
     critic_size: int = setting("model.critic_head_hidden_size", 64, "Width of each critic.", at_least=1)
-    critic_layers: int = setting("model.critic_head_layer_num", 1, "Hidden layers after its first.", at_least=0)
+    critic_layers: int = setting(
+        "model.critic_head_layer_num", 1, "Hidden layers in each critic, after its first.", at_least=0
+    )
 
     @property
     def actor_head(self) -> list[int]:

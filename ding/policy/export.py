@@ -41,15 +41,15 @@ def export_policy(policy: Any, path: Path) -> None:
         ".".join(["obs", *names]): np.zeros((2, *space.shape), np.float32 if space.dtype.kind == "f" else space.dtype)
         for names, space in leaves(policy.spec.observation_space)
     }
-    if policy.state_size:
-        examples |= {"state": np.zeros((2, policy.state_size), np.float32), "prev_reward": np.zeros(2, np.float32)}
+    if policy.recurrence:
+        examples |= policy.recurrence.blank(2)
     try:
         with quiet(), torch.no_grad():
             program = torch.onnx.export(
                 _Greedy(policy),
                 (list(policy.runtime.batch(examples).values()),),
                 input_names=list(examples),
-                output_names=["action", "next_state"][: 1 + bool(policy.state_size)],
+                output_names=["action", "next_state"][: 1 + bool(policy.recurrence)],
                 dynamic_shapes=([{0: "batch"} for _ in examples],),
                 dynamo=True,
                 verbose=False,

@@ -1,21 +1,22 @@
-"""What policies with memory share: the state that they carry between steps, and the sequences that they train on."""
+"""What a policy with memory holds: the state that they carry between steps, and the sequences that they train on."""
 
-from abc import ABC, abstractmethod
+from abc import ABC
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 from torch import Tensor
 
+from ding.accel.runtime import Runtime
 from ding.config.settings import setting
 from ding.core.errors import InputError
 from ding.core.types import Batch, Columns, ReplayPlan
+from ding.model.actions import ActionHead
 from ding.model.recurrent import Memory
-from ding.policy.base import Policy
+from ding.policy.batches import window_masks
 from ding.policy.config import TDSettings
-from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import Masks
 from ding.rl_utils.sequences import fold_along_time, same_episode, sequence_priority
 from ding.utils.log import logger
@@ -28,60 +29,52 @@ class SequenceSettings(TDSettings, ABC):
     burn_in: int
     unroll: int
     zero_init_states: bool = setting(
-        "other.replay_buffer.zero_init_states", True, "False starts the burn-in from the state that the actor had."
+        "other.replay_buffer.zero_init_states",
+        True,
+        "Start each burn-in from a zero state. False starts it from the state that the actor had.",
     )
 
 
-C = TypeVar("C", bound=SequenceSettings)
+class Recurrence:
+    """Runs a `Memory` one step at a time to act, and over sequences to train.
 
-
-class RecurrentPolicy(Policy[C]):
-    """Its state is that of `memory`, then the features of its last action.
+    The state between steps is that of `memory`, the torso that acts, followed by the last action, encoded.
 
     A window is: one step for its action and reward, the burn-in, the trained steps, and n - 1 more for their targets.
     Rows of other episodes, on either side, are masked.
     """
 
-    learns_off_policy = True
-    _warned_of_reward = False
+    def __init__(self, memory: Memory, config: SequenceSettings, actions: ActionHead, runtime: Runtime) -> None:
+        self.memory, self.config, self.actions, self.runtime = memory, config, actions, runtime
+        self.state_size = memory.state_size + actions.size
+        self._warned_of_reward = False
 
-    @property
-    @abstractmethod
-    def memory(self) -> Memory:
-        """The torso that acts."""
+    # Acting.
 
-    @abstractmethod
-    def choose(self, context: Tensor, noise: Tensor) -> Tensor:
-        """An action in the env's units."""
+    def blank(self, envs: int) -> Columns:
+        """The inputs that start an episode."""
+        return {"state": np.zeros((envs, self.state_size), np.float32), "prev_reward": np.zeros(envs, np.float32)}
 
-    @property
-    def state_size(self) -> int:  # type: ignore[override]
-        return self.memory.state_size + self.actions.size
-
-    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
-        config = self.config
-        return config.ring(config.burn_in + config.unroll + config.nstep, lookback=config.burn_in + 1)
-
-    def step(self, inputs: Batch) -> tuple[Tensor, Tensor]:
-        """The context for one choice, and the memory's state after it."""
+    def step(self, features: Tensor, inputs: Batch) -> tuple[Tensor, Tensor]:
+        """The memory's output for one choice, and its state after it. `inputs` are those of `decide`."""
         state, last_action = inputs["state"].split([self.memory.state_size, self.actions.size], -1)
         previous = torch.cat([last_action, inputs["prev_reward"][:, None]], -1)
-        context, next_state = self.memory(self.encoder(inputs["obs"])[None], previous[None], state)
+        context, next_state = self.memory(features[None], previous[None], state)
         return context[0], next_state
 
-    @torch.no_grad()
-    def decide(self, inputs: Batch) -> Batch:
-        context, next_state = self.step(inputs)
-        action, size = self.choose(context, inputs["noise"]), self.memory.state_size
+    def decision(self, action: Tensor, next_state: Tensor, inputs: Batch) -> Batch:
+        """What `decide` returns: the env's action, the state to carry on, and any state to store for a burn-in."""
+        size = self.memory.state_size
         stored = {} if self.config.zero_init_states or not size else {"state": inputs["state"][:, :size].clone()}
         return {"action": action, "next_state": torch.cat([next_state, self.actions(action)], -1), **stored}
 
     def recall(self, state: Any, prev_action: ArrayLike | None, prev_reward: float | None) -> Columns:
+        """The arguments of `compute_single_action`, as the inputs of one env."""
         if state is None:
             return {}
         if np.shape(state) != (self.state_size,):
             raise InputError("state must be None, to start an episode, or what compute_single_action last returned.")
-        state, space = np.array(state, np.float32)[None], self.spec.action_space
+        state, space = np.array(state, np.float32)[None], self.actions.space
         if prev_action is not None:
             action = np.array(prev_action, np.float32).reshape(1, *(space.shape or ()))
             state[:, self.memory.state_size :] = self.actions(self.runtime.tensor(action)).cpu().numpy()
@@ -90,9 +83,15 @@ class RecurrentPolicy(Policy[C]):
             logger.warning("prev_reward is missing, and taken for 0, but policy.%s is set.", self.config.reads_reward)
         return {"state": state, "prev_reward": np.full(1, 0 if prev_reward is None else prev_reward, np.float32)}
 
+    # Training.
+
+    def replay_plan(self) -> ReplayPlan:
+        config = self.config
+        return config.ring(config.burn_in + config.unroll + config.nstep, lookback=config.burn_in + 1)
+
     def sequences(self, window: Batch) -> Batch:
         """From scored windows to [time, batch, ...]. The networks read `obs` and `previous` once, from end to end."""
-        config, mask = self.config, self.masks(window)
+        config, mask = self.config, window_masks(window, self.config)
         first = config.burn_in + 1
         trained, present = slice(first, first + config.unroll), same_episode(mask.link, first)
         previous = torch.cat([self.actions(window["action"]), window["env_reward"][..., None]], -1)
@@ -114,15 +113,15 @@ class RecurrentPolicy(Policy[C]):
             columns["state"] = window["state"][1:2] * present[1:2, :, None]
         return columns | ({"weight": window["weight"][trained]} if "weight" in window else {})
 
-    def sequence_batches(self, window: Batch) -> Batch:
-        """In minibatches, [K, time, batch, ...]. A mean times `share` is the mean over valid steps."""
-        shape = (-1, self.batch_size)
+    def batches(self, window: Batch, batch_size: int) -> Batch:
+        """The sequences in minibatches, [K, time, batch, ...]. A mean times `share` is the mean over valid steps."""
+        shape = (-1, batch_size)
         batches = {name: column.unflatten(1, shape).transpose(0, 1) for name, column in self.sequences(window).items()}
         share = batches["share"] = batches["valid"] / batches["valid"].float().mean((1, 2), keepdim=True)
         return batches | {"weight": share * batches["weight"] if "weight" in batches else share}
 
     def unroll(self, memory: Memory, features: Tensor, batch: Batch, stored: bool = True) -> Tensor:
-        """Its outputs from the first trained step on. The burn-in has no gradient."""
+        """A memory's outputs from the first trained step on. The burn-in has no gradient."""
         burn_in, previous = self.config.burn_in, batch["previous"]
         zeros = features.new_zeros(features.shape[1], memory.state_size)
         state = batch["state"][0] if stored and "state" in batch else zeros
@@ -131,16 +130,15 @@ class RecurrentPolicy(Policy[C]):
                 _, state = memory(features[:burn_in], previous[:burn_in], state, batch["burning"])
         return memory(features[burn_in:], previous[burn_in:], state)[0]
 
+    def trained(self, outputs: Tensor) -> Tensor:
+        """The outputs of `unroll` for the trained steps."""
+        return outputs[: self.config.unroll]
+
     @staticmethod
     def bootstrapped(outputs: Tensor, batch: Batch) -> Tensor:
         """For each trained step, the output of `unroll` that its target rests on."""
         return outputs.detach().gather(0, batch["bootstrap"][..., None].expand(-1, -1, outputs.shape[-1]))
 
     def priorities(self, error: Tensor, batch: Batch) -> Batch:
+        """Each sequence's new priority, for `update` to return."""
         return {"priority": sequence_priority(error.detach(), batch["valid"])} if self.config.priority else {}
-
-    def cloning_loss(self, window: Batch) -> Tensor:
-        batch = self.sequences(window | {"reward": window["env_reward"]})
-        context = self.unroll(self.memory, self.encoder(batch["obs"]), batch)[: self.config.unroll]
-        error = self.actions.cloning_error(self.preference(context), self.actions(batch["action"]))
-        return weighted_mean(error, batch["valid"] / batch["valid"].float().mean())

@@ -5,8 +5,10 @@ from collections.abc import Iterable
 import torch
 
 from ding.accel.flat import Target
+from ding.core.errors import InputError
 from ding.core.types import Batch
 from ding.policy.base import Policy
+from ding.rl_utils.losses import weighted_mean
 
 LEARNING_RATE = 1e-3
 
@@ -16,10 +18,15 @@ def clone(policy: Policy, windows: Iterable[Batch]) -> float:
 
     Its exploration noise is left alone. Its optimiser is borrowed, and handed back as it was.
     """
+    if not (policy._has_actor_output and hasattr(policy, "actor_optimizer")):
+        raise InputError(
+            f"policy.warm_start.updates is set, but {type(policy).__name__} cannot clone an expert. Give it an "
+            "actor_output method and an actor_optimizer (docs/extending.md), or leave the key out."
+        )
     optimizer = policy.actor_optimizer
 
     def update(window: Batch) -> Batch:
-        loss = policy.cloning_loss(window)
+        loss = _cloning_loss(policy, window)
         optimizer.step(loss)
         return {"loss": loss}
 
@@ -33,3 +40,14 @@ def clone(policy: Policy, windows: Iterable[Batch]) -> float:
         if isinstance(part, Target):
             part.follow(1.0)
     return torch.stack(losses[-100:]).mean().item()
+
+
+def _cloning_loss(policy: Policy, window: Batch) -> torch.Tensor:
+    """The windows are the expert's, cut as the policy's `replay_plan` asks."""
+    if (recurrence := policy.recurrence) is None:
+        features, action, weight = policy.encoder(window["obs"][0]), window["action"][0], None
+    else:
+        batch = recurrence.sequences(window | {"reward": window["env_reward"]})
+        features = recurrence.trained(recurrence.unroll(recurrence.memory, policy.encoder(batch["obs"]), batch))
+        action, weight = batch["action"], batch["valid"] / batch["valid"].float().mean()
+    return weighted_mean(policy.actions.cloning_error(policy.actor_output(features), policy.actions(action)), weight)

@@ -7,6 +7,7 @@ from ding.entry import serial_pipeline, serial_pipeline_bc
 from ding.policy.offline.bc import BCConfig
 from ding.utils import InputError
 from tests.helpers import mean_return, pair, play, policy_cases, result, toward, weights
+from tests.policy.helpers import EAGER
 
 
 @pytest.mark.parametrize("side", [-1, 1])
@@ -14,7 +15,7 @@ from tests.helpers import mean_return, pair, play, policy_cases, result, toward,
 def test_bc_goes_where_the_demonstrations_went_without_an_env_step(side, continuous, settings):
     play("Line-v0", toward(side), 10, continuous=continuous).save("expert.npz")
     config = pair(
-        "bc", "Line-v0", {"policy.learn.train_epoch": 20, "env.stop_value": 8, **settings}, continuous=continuous
+        "bc", "Line-v0", {"policy.learn.train_epoch": 20, "env.stop_value": 8} | settings | EAGER, continuous=continuous
     )
     policy, stop = serial_pipeline_bc(config, 0, "expert.npz")
     assert side * mean_return(policy, "Line-v0", continuous=continuous) > 8

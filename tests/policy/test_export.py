@@ -8,14 +8,18 @@ from ding.cli.main import main
 from ding.core.observations import leaves, part_at
 from ding.entry import serial_pipeline
 from tests.helpers import pair, play, policy_cases, toward
+from tests.policy.helpers import exhaustive_where
 
 CASES = [(name, "Line-v0", {"continuous": box}) for name, box in policy_cases()] + [
     ("ppo", "Match-v0", {"continuous": True}),
     ("dqn", "Views-v0", {"view": "dict with an image"}),
 ]
+# These act by the same code as another case.
+TWINS = [("ddpg",), ("ppo_offpolicy",), ("bc", "Line-v0", {"continuous": False}), ("dqn", "Line-v0")]
+TWINS += [("ppo", "Line-v0", {"continuous": True}), ("rnn_sac", "Line-v0", {"continuous": False})]
 
 
-@pytest.mark.parametrize(("name", "env_id", "env_kwargs"), CASES)
+@pytest.mark.parametrize(("name", "env_id", "env_kwargs"), exhaustive_where(CASES, *TWINS))
 def test_an_exported_policy_acts_as_compute_single_action_does(name, env_id, env_kwargs):
     settings = {"policy.obs_norm": True}
     if name == "bc":
@@ -32,7 +36,7 @@ def test_an_exported_policy_acts_as_compute_single_action_does(name, env_id, env
 
     session, space = onnxruntime.InferenceSession("policy.onnx"), gym.make(env_id, **env_kwargs).observation_space
     space.seed(0)
-    states, memory = [None] * 7, {"state": np.zeros((7, policy.state_size), np.float32)}
+    states, memory = [None] * 7, policy.recurrence and policy.recurrence.blank(7)
     for step in range(4):
         observations, reward = [space.sample() for _ in states], float(step)
         feed = {
@@ -41,7 +45,7 @@ def test_an_exported_policy_acts_as_compute_single_action_does(name, env_id, env
             )
             for path, leaf in leaves(space)
         }
-        if policy.state_size:
+        if policy.recurrence:
             feed |= memory | {"prev_reward": np.full(7, reward, np.float32)}
         actions, *later = session.run(None, feed)
         expected, states, _ = zip(
@@ -52,6 +56,6 @@ def test_an_exported_policy_acts_as_compute_single_action_does(name, env_id, env
             strict=True,
         )
         np.testing.assert_allclose(actions, expected, atol=1e-5)
-        if policy.state_size:
+        if policy.recurrence:
             np.testing.assert_allclose(later[0], states, atol=1e-5)
             memory = {"state": later[0]}

@@ -16,6 +16,7 @@ from ding.rl_utils.sequences import fold_along_time, sequence_priority
 from ding.utils import InputError
 from ding.worker.collector import Collector
 from tests.helpers import built, fast, mean_return, pair, play, result
+from tests.policy.helpers import EAGER, SEEDS
 from tests.reward_model.helpers import record_expert, section
 from tests.toy_envs import Counter
 
@@ -37,16 +38,15 @@ def lengths(name, burn_in, unroll):
 
 def patient(name):
     """The actor must not settle before the critics have learned to remember."""
-    return fast(name) | (
-        {"policy.learn.alpha": 0.1, "policy.learn.learning_rate_policy": 0.003} if name == "rnn_sac" else {}
-    )
+    slow_actor = {"policy.learn.alpha": 0.1, "policy.learn.learning_rate_policy": 0.003} if name == "rnn_sac" else {}
+    return fast(name) | slow_actor | EAGER
 
 
 def drawn(name, continuous, settings, **env_kwargs):
     """A policy, and windows of its own steps. `seen` is what its memory gave as it acted."""
     policy, _ = built(name, settings=settings, continuous=continuous, **env_kwargs)
     config, seen = pair(name, settings=settings, continuous=continuous, **env_kwargs), []
-    hook = policy.memory.register_forward_hook(lambda *call: seen.append(call[2][0][0].numpy().copy()))
+    hook = policy.recurrence.memory.register_forward_hook(lambda *call: seen.append(call[2][0][0].numpy().copy()))
     with collecting(bind_experiment(config), policy, training=True) as collector:
         steps = collector.collect(36) | {"seen": np.array(seen)}
     hook.remove()
@@ -94,8 +94,8 @@ def test_value_rescaling_matches_its_definition_and_inverts():
 def test_replay_reproduces_acting_from_a_stored_state_or_an_episodes_start(name, continuous, length, burn_in, stored):
     settings = {**lengths(name, burn_in, 4), "policy.other.replay_buffer.zero_init_states": not stored}
     policy, window = drawn(name, continuous, settings, length=length)
-    batch, first = policy.sequences(window), burn_in + 1
-    found = policy.unroll(policy.memory, policy.encoder(batch["obs"]), batch)[:4]
+    batch, first = policy.recurrence.sequences(window), burn_in + 1
+    found = policy.recurrence.unroll(policy.recurrence.memory, policy.encoder(batch["obs"]), batch)[:4]
     same = ((found - window["seen"][first : first + 4]).abs().amax(-1) < 1e-5) | ~batch["valid"]
     time = window["obs"][first, :, 1]
     assert torch.equal(same.all(0), (time <= burn_in) | stored)
@@ -163,7 +163,7 @@ def test_single_actions_with_state_equal_the_evaluators(continuous):
 
 
 @every_policy
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", SEEDS)
 def test_it_recalls_a_cue(name, continuous, seed):
     policy = serial_pipeline(pair(name, "Recall-v0", patient(name), continuous=continuous), seed, max_train_iter=200)
     assert mean_return(policy, "Recall-v0", 40, continuous=continuous) > 0.85

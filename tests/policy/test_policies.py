@@ -5,23 +5,30 @@ import numpy as np
 import pytest
 import torch
 
+from ding.accel.flat import FlatOptimizer
 from ding.config.settings import settings_of
 from ding.entry import serial_pipeline
 from ding.utils import POLICY_REGISTRY, InputError
-from tests.helpers import RECURRENT, built, fast, mean_return, pair, policy_cases, result, weights
+from tests.helpers import RECURRENT, built, fast, mean_return, pair, play, policy_cases, result, toward, weights
+from tests.policy.helpers import EAGER, SEEDS, exhaustive_where
 
 every_policy = pytest.mark.parametrize(("name", "continuous"), policy_cases(reinforcing=True))
 
 
 @every_policy
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", SEEDS)
 def test_it_learns_a_task_that_no_fixed_action_solves(name, continuous, seed):
     """A policy that ignores the observation gets 0.5."""
-    policy = serial_pipeline(pair(name, "Match-v0", fast(name), continuous=continuous), seed, max_train_iter=250)
+    config = pair(name, "Match-v0", fast(name) | EAGER, continuous=continuous)
+    policy = serial_pipeline(config, seed, max_train_iter=250)
     assert mean_return(policy, "Match-v0", 40, continuous=continuous) > 0.85
 
 
-@every_policy
+# Each of these builds its targets by the same code as another case.
+TWINS = ("ddpg",), ("discrete_sac",), ("rnn_sac", True), ("ppo", True), ("ppo_offpolicy", False)
+
+
+@pytest.mark.parametrize(("name", "continuous"), exhaustive_where(policy_cases(reinforcing=True), *TWINS))
 @pytest.mark.parametrize(("ending", "expected"), [("terminated", 1.0), ("truncated", 2.0)])
 def test_values_bootstrap_through_a_time_limit_only(name, continuous, ending, expected, monkeypatch):
     """One-step episodes that pay 1, with gamma 0.5 and one observation."""
@@ -30,9 +37,8 @@ def test_values_bootstrap_through_a_time_limit_only(name, continuous, ending, ex
     wanted |= dict(value_norm=False, value_rescale=False)
     extras = {f"policy.{declared[field].key}": value for field, value in wanted.items() if field in declared}
     blind = dict(type="TransformObservation", func=np.ones_like, observation_space=None)
-    config = pair(
-        name, settings={**fast(name), **extras, "env.wrappers": [blind]}, continuous=continuous, length=1, ending=ending
-    )
+    settings = fast(name) | extras | EAGER | {"env.wrappers": [blind]}
+    config = pair(name, settings=settings, continuous=continuous, length=1, ending=ending)
     learn, seen = POLICY_REGISTRY[name].learn, []
     monkeypatch.setattr(POLICY_REGISTRY[name], "learn", lambda *args: seen.append(learn(*args)) or seen[-1])
     policy = serial_pipeline(config, max_train_iter=300)
@@ -73,3 +79,35 @@ def test_a_state_dict_is_a_snapshot_that_restores_everything(name, continuous):
     torch.testing.assert_close(fresh.learn_mode.state_dict(), trained.learn_mode.state_dict(), atol=0, rtol=0)
     torch.testing.assert_close(untrained, built(name, continuous=continuous, seed=1)[0].learn_mode.state_dict())
     assert set(trained.collect_mode.state_dict()) == {"model"}
+
+
+SCHEDULES = {
+    "bc": {"policy.learn.lr_decay": True, "policy.learn.warmup_epoch": 1, "policy.learn.decay_epoch": 1},
+    "ppo": {"policy.learn.lr_scheduler.epoch_num": 10},
+    **{name: {"policy.learn.lr_decay_updates": 20} for name in ("sac", "r2d2")},
+}
+
+
+@pytest.mark.parametrize(("name", "continuous"), dict(policy_cases()).items())
+def test_a_learning_rate_that_is_set_during_a_run_holds_under_any_schedule(name, continuous, monkeypatch):
+    def optimizers(policy):
+        return [part for part in policy.training_state.values() if isinstance(part, FlatOptimizer)]
+
+    def learn_and_set_rates(policy, window):
+        metrics = learn(policy, window)
+        for optimizer in optimizers(policy):
+            if optimizer.base_rate != 0.5:
+                optimizer.set_base_rate(0.5)
+        return metrics
+
+    settings, learn = dict(SCHEDULES.get(name, {})), POLICY_REGISTRY[name].learn
+    if name == "bc":
+        play("Line-v0", toward(1), 3, continuous=continuous).save("expert.npz")
+        settings["policy.collect.data_path"] = "expert.npz"
+    config = pair(name, "Line-v0", settings, continuous=continuous)
+    untouched = optimizers(serial_pipeline(config, max_train_iter=12))
+    shares = [optimizer.learning_rate.item() / optimizer.base_rate for optimizer in untouched]
+    assert (max(shares) < 0.99) == (name in SCHEDULES)
+    monkeypatch.setattr(POLICY_REGISTRY[name], "learn", learn_and_set_rates)
+    changed = optimizers(serial_pipeline(config, max_train_iter=12))
+    assert [optimizer.learning_rate.item() / 0.5 for optimizer in changed] == pytest.approx(shares)

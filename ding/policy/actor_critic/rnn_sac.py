@@ -1,50 +1,76 @@
-"""Soft actor-critic with memory (Ni et al., 2022): the actor and the critics each have an LSTM of their own."""
+"""Soft actor-critic with memory (Ni et al., 2022): the actor and the critics each have an LSTM of their own.
+
+The update is that of `sac.py`. This file changes what its networks see: the episode so far, not the latest step.
+"""
 
 from dataclasses import dataclass
 
 import torch
+from torch import Tensor, nn
 
 from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
-from ding.core.types import Batch
+from ding.core.types import Batch, ReplayPlan
+from ding.model.distributions import SoftDistribution
 from ding.model.recurrent import Memory
-from ding.policy.actor_critic.soft import Contexts, SoftActorCritic, SoftSettings
+from ding.policy.actor_critic.sac import Contexts, SACPolicy, SoftSettings
 from ding.policy.config import needs_actions
-from ding.policy.recurrent import RecurrentPolicy, SequenceSettings
+from ding.policy.recurrent import Recurrence, SequenceSettings
 
 
 @dataclass(frozen=True, kw_only=True)
 class RecurrentSACConfig(SoftSettings, SequenceSettings):
     unroll: int = setting("model.max_seq_len", 20, "Trained steps in a sequence.", at_least=1)
     burn_in: int = setting(
-        "other.replay_buffer.replay_burn_in", 0, "Steps before those, to warm the state.", at_least=0
+        "other.replay_buffer.replay_burn_in",
+        0,
+        "Steps before a sequence's trained steps, which only warm up the LSTM's state.",
+        at_least=0,
     )
     random_collect_size: int = setting("random_collect_size", 1000, "Env steps before the first update.", at_least=0)
     batch_size: int = setting("learn.batch_size", 32, "Sequences in one update.", at_least=1)
-    replay_buffer_size: int = setting("other.replay_buffer.replay_buffer_size", 100_000, "Steps kept.", at_least=1)
+    replay_buffer_size: int = setting(
+        "other.replay_buffer.replay_buffer_size", 100_000, "Env steps that the replay buffer keeps.", at_least=1
+    )
     n_sample: int = setting("collect.n_sample", 8, "Env steps a round, rounded up to fill every env.", at_least=1)
-    importance_weights: bool = setting("priority_IS_weight", True, "With `priority`: weigh losses to undo its bias.")
+    importance_weights: bool = setting(
+        "priority_IS_weight", True, "With `priority`, weigh losses by importance weights, which undo its bias."
+    )
     policy_lstm: bool = setting("model.policy_model.use_lstm", True, "False leaves the actor without memory.")
-    policy_cells: int = setting("model.policy_model.lstm_cell_size", 64, "The size of its LSTM.", at_least=1)
+    policy_cells: int = setting("model.policy_model.lstm_cell_size", 64, "The size of the actor's LSTM.", at_least=1)
     policy_embedding: tuple[int, ...] | None = setting(
-        "model.policy_model.fcnet_hiddens", None, "Widths before the LSTM. None is [32] for vectors.", at_least=1
+        "model.policy_model.fcnet_hiddens",
+        None,
+        "Layer widths before the actor's LSTM. None is [32] for vectors.",
+        at_least=1,
     )
     policy_head: tuple[int, ...] = setting(
-        "model.policy_model.post_fcnet_hiddens", (64, 64), "And after it.", at_least=1
+        "model.policy_model.post_fcnet_hiddens", (64, 64), "Layer widths after the actor's LSTM.", at_least=1
     )
     policy_prev_action: bool = setting(
-        "model.policy_model.lstm_use_prev_action", True, "The LSTM reads the last action."
+        "model.policy_model.lstm_use_prev_action", True, "The actor's LSTM reads the last action."
     )
-    policy_prev_reward: bool = setting("model.policy_model.lstm_use_prev_reward", False, "And the env's last reward.")
+    policy_prev_reward: bool = setting(
+        "model.policy_model.lstm_use_prev_reward", False, "The actor's LSTM reads the env's last reward."
+    )
     q_lstm: bool = setting("model.q_model.use_lstm", True, "False leaves the critics without memory.")
-    q_cells: int = setting("model.q_model.lstm_cell_size", 64, "The size of its LSTM.", at_least=1)
+    q_cells: int = setting("model.q_model.lstm_cell_size", 64, "The size of the critics' LSTM.", at_least=1)
     q_embedding: tuple[int, ...] | None = setting(
-        "model.q_model.fcnet_hiddens", None, "Widths before the LSTM. None is [32] for vectors.", at_least=1
+        "model.q_model.fcnet_hiddens",
+        None,
+        "Layer widths before the critics' LSTM. None is [32] for vectors.",
+        at_least=1,
     )
-    q_head: tuple[int, ...] = setting("model.q_model.post_fcnet_hiddens", (64, 64), "And after it.", at_least=1)
-    q_prev_action: bool = setting("model.q_model.lstm_use_prev_action", True, "The LSTM reads the last action.")
-    q_prev_reward: bool = setting("model.q_model.lstm_use_prev_reward", False, "And the env's last reward.")
+    q_head: tuple[int, ...] = setting(
+        "model.q_model.post_fcnet_hiddens", (64, 64), "Layer widths after the critics' LSTM.", at_least=1
+    )
+    q_prev_action: bool = setting(
+        "model.q_model.lstm_use_prev_action", True, "The critics' LSTM reads the last action."
+    )
+    q_prev_reward: bool = setting(
+        "model.q_model.lstm_use_prev_reward", False, "The critics' LSTM reads the env's last reward."
+    )
 
     no_effect = (*SoftSettings.no_effect, "model.action_space")
 
@@ -63,13 +89,23 @@ class RecurrentSACConfig(SoftSettings, SequenceSettings):
 
 
 @POLICY_REGISTRY.register("rnn_sac")
-class RecurrentSACPolicy(SoftActorCritic[RecurrentSACConfig], RecurrentPolicy[RecurrentSACConfig]):
+class RecurrentSACPolicy(SACPolicy):
     """Recurrent soft actor-critic, for Discrete actions or a bounded Box."""
 
     Config = RecurrentSACConfig
+    model_adapters = {}  # noqa: RUF012
+    sample_format = "sequences"
+    has_log_prob = False  # a single step does not show what the actor remembered
+
+    config: RecurrentSACConfig  # type: ignore[assignment]
+    recurrence: Recurrence
 
     def build(self) -> None:
-        self.assemble(self._torso("policy"), self._torso("q"))
+        super().build()
+        self.recurrence = Recurrence(self.actor.torso, self.config, self.actions, self.runtime)
+
+    def torsos(self) -> list[tuple[nn.Module, list[int]]]:
+        return [self._torso("policy"), self._torso("q")]
 
     def _torso(self, name: str) -> tuple[Memory, list[int]]:
         lstm, cells, embedding, head, prev_action, prev_reward = (
@@ -80,18 +116,32 @@ class RecurrentSACPolicy(SoftActorCritic[RecurrentSACConfig], RecurrentPolicy[Re
         memory = Memory(self.layers, [self.encoder.size, *self.layers.widths(embedding, [32])], cells * lstm, reads)
         return memory, [memory.size, *head]
 
-    @property
-    def memory(self) -> Memory:
-        return self.actor.torso
+    def distribution(self, features: Tensor) -> SoftDistribution:
+        """The features have been through the actor's torso, which is the memory."""
+        return self.actions.soft_distribution(self.actor(features))
+
+    @torch.no_grad()
+    def decide(self, inputs: Batch) -> Batch:
+        context, next_state = self.recurrence.step(self.encoder(inputs["obs"]), inputs)
+        action = self.actions.to_env(self.distribution(context).sample(inputs["noise"]))
+        return self.recurrence.decision(action, next_state, inputs)
+
+    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
+        return self.recurrence.replay_plan()
 
     def prepare(self, window: Batch) -> Batch:
-        return self.with_noise(self.sequence_batches(window))
+        return self.with_noise(self.recurrence.batches(window, self.config.batch_size))
 
     def contexts(self, batch: Batch) -> Contexts:
         """The critics' LSTM sees only the past: the action that they judge joins after it. They start from zero."""
-        features, trained = self.encoder(batch["obs"]), slice(self.config.unroll)
-        actor = self.unroll(self.actor.torso, features, batch)
-        critic = self.unroll(self.critics.torso, features, batch, stored=False)
+        recurrence, features = self.recurrence, self.encoder(batch["obs"])
+        actor = recurrence.unroll(self.actor.torso, features, batch)
+        critic = recurrence.unroll(self.critics.torso, features, batch, stored=False)
         with torch.no_grad():
-            target = self.unroll(self.target.network.torso, features, batch, stored=False)
-        return Contexts(actor[trained], critic[trained], *(self.bootstrapped(part, batch) for part in (actor, target)))
+            target = recurrence.unroll(self.target.network.torso, features, batch, stored=False)
+        return Contexts(
+            actor=recurrence.trained(actor),
+            critic=recurrence.trained(critic),
+            next_actor=recurrence.bootstrapped(actor, batch),
+            next_target=recurrence.bootstrapped(target, batch),
+        )

@@ -1,17 +1,89 @@
-"""Soft actor-critic on the latest observation, for Box actions and for Discrete ones. The algorithm is in `soft.py`."""
+"""Soft actor-critic with a tuned temperature (Haarnoja et al., 2018), and its discrete form (Christodoulou, 2019)."""
 
+import math
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar, NamedTuple
 
+import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from ding.accel.flat import FlatAdam, Target
+from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, ReplayPlan
-from ding.model.adapters import CriticsAdapter, SoftActorAdapter
-from ding.policy.actor_critic.soft import Contexts, SoftActorCritic, SoftSettings
-from ding.policy.config import ActorCriticSizes, needs_actions
+from ding.model.adapters import Adapter, CriticsAdapter, SoftActorAdapter
+from ding.model.distributions import SoftDistribution
+from ding.model.networks import Critics
+from ding.policy.base import Policy
+from ding.policy.batches import n_step_batches, td_priorities
+from ding.policy.config import ActorCriticSizes, TDSettings, needs_actions
+from ding.policy.schedules import decay_rates
+from ding.rl_utils.losses import weighted_mean
+from ding.rl_utils.returns import td_target
+
+
+@dataclass(frozen=True, kw_only=True)
+class SoftSettings(TDSettings):
+    random_collect_size: int = setting("random_collect_size", 10_000, "Env steps before the first update.", at_least=0)
+    twin_critic: bool = setting("model.twin_critic", True, "Use the lower of two critics.")
+    batch_size: int = setting("learn.batch_size", 256, "Steps in one update.", at_least=1)
+    learning_rate: float = setting(
+        "learn.learning_rate",
+        3e-4,
+        "Adam's learning rate for the actor, critics and temperature, unless one has its own.",
+        at_least=0,
+    )
+    learning_rate_q: float | None = setting(
+        "learn.learning_rate_q", None, "The critics' learning rate. None is `learning_rate`.", at_least=0
+    )
+    learning_rate_policy: float | None = setting(
+        "learn.learning_rate_policy", None, "The actor's learning rate. None is `learning_rate`.", at_least=0
+    )
+    learning_rate_alpha: float | None = setting(
+        "learn.learning_rate_alpha", None, "The temperature's learning rate. None is `learning_rate`.", at_least=0
+    )
+    decay_updates: int | None = setting(
+        "learn.lr_decay_updates",
+        None,
+        "Updates over which each learning rate falls linearly, to a twentieth. None keeps it.",
+        at_least=1,
+    )
+    max_grad_norm: float | None = setting(
+        "learn.grad_clip_value", None, "Clip each optimiser's gradient to this norm. None does not clip.", above=0
+    )
+    target_theta: float = setting(
+        "learn.target_theta",
+        0.005,
+        "The share of the way that a target network moves to the trained one in each update.",
+        above=0,
+        at_most=1,
+    )
+    discount_factor: float = setting(
+        "learn.discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
+    )
+    alpha: float = setting(
+        "learn.alpha",
+        0.2,
+        "The temperature, which weighs the entropy. With `auto_alpha` it is the first value.",
+        above=0,
+    )
+    auto_alpha: bool = setting(
+        "learn.auto_alpha", True, "Tune the temperature so that the policy's entropy nears `target_entropy`."
+    )
+    target_entropy: float | None = setting(
+        "learn.target_entropy",
+        None,
+        "The entropy that `auto_alpha` aims at. None is minus a Box's size, or 0.7 log n for n actions.",
+    )
+    n_sample: int = setting("collect.n_sample", 1, "Env steps a round, rounded up to fill every env.", at_least=1)
+    replay_buffer_size: int = setting(
+        "other.replay_buffer.replay_buffer_size", 1_000_000, "Env steps that the replay buffer keeps.", at_least=1
+    )
+
+    no_effect = (*TDSettings.no_effect, "learn.reparameterization", "learn.value_network", "collect.collector_logit")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,34 +102,126 @@ class DiscreteSACConfig(SoftSettings, ActorCriticSizes):
         return needs_actions(spec, "discrete") or super().mismatches(spec)
 
 
+class Contexts(NamedTuple):
+    """What each network's torso makes of a batch. The last two are for the step that is bootstrapped from."""
+
+    actor: Tensor
+    critic: Tensor
+    next_actor: Tensor
+    next_target: Tensor
+
+
 @POLICY_REGISTRY.register("sac")
-class SACPolicy(SoftActorCritic[SACConfig]):
+class SACPolicy(Policy[SACConfig]):
     """Soft actor-critic, for a bounded Box of actions."""
 
     Config: ClassVar[type[SoftSettings]] = SACConfig
-    model_adapters = {"actor": SoftActorAdapter, "critics": CriticsAdapter}  # noqa: RUF012
-    has_log_prob = True
+    model_adapters: ClassVar[Mapping[str, type[Adapter]]] = {"actor": SoftActorAdapter, "critics": CriticsAdapter}
+    has_log_prob = learns_off_policy = True
 
     def build(self) -> None:
+        config, actions = self.config, self.actions
+        (actor_torso, actor_sizes), (critic_torso, critic_sizes) = self.torsos()
+        self.actor = self.adopt("actor", actions.soft_actor(self.layers, actor_torso, actor_sizes))
+        critics = Critics(self.layers, critic_torso, actions.critic_sizes(critic_sizes), config.twin_critic)
+        self.critics = self.adopt("critics", critics)
+        self.temperature = nn.ParameterDict({"log_alpha": torch.tensor(math.log(config.alpha))}).to(self.runtime.device)
+        self.target_entropy = actions.default_target_entropy if config.target_entropy is None else config.target_entropy
+
+        def adam(module: nn.Module, rate: float | None) -> FlatAdam:
+            rate = config.learning_rate if rate is None else rate
+            return FlatAdam(module.parameters(), rate, max_norm=config.max_grad_norm)
+
+        self.actor_optimizer = adam(self.actor, config.learning_rate_policy)
+        self.critic_optimizer = adam(self.critics, config.learning_rate_q)
+        self.alpha_optimizer = adam(self.temperature, config.learning_rate_alpha)
+        self.target = Target(self.critics, self.critic_optimizer)
+        self.training_state = {
+            "target_model": self.target,
+            "temperature": self.temperature,
+            "optimizer_policy": self.actor_optimizer,
+            "optimizer_q": self.critic_optimizer,
+            "optimizer_alpha": self.alpha_optimizer,
+        }
+
+    def torsos(self) -> list[tuple[nn.Module, list[int]]]:
+        """For the actor, then the critics: a torso, and the widths from its output to the last hidden layer."""
         config = self.config
         (actor, size), (critic, _) = (self.layers.image_encoder(self.encoder.size, config.encoder) for _ in range(2))
-        self.assemble((actor, [size, *config.actor_head]), (critic, [size, *config.critic_head]))
+        return [(actor, [size, *config.actor_head]), (critic, [size, *config.critic_head])]
+
+    # Acting.
+
+    def distribution(self, features: Tensor) -> SoftDistribution:
+        return self.actions.soft_distribution(self.actor(self.actor.torso(features)))
+
+    def noise(self, count: int) -> np.ndarray:
+        return self.actions.noise(self.rng, count, dtype=np.float32)
+
+    @torch.no_grad()
+    def decide(self, inputs: Batch) -> Batch:
+        return {"action": self.actions.to_env(self.distribution(self.encoder(inputs["obs"])).sample(inputs["noise"]))}
+
+    def actor_output(self, features: Tensor) -> Tensor:
+        return self.distribution(features).center
+
+    def network_outputs(self, features: Tensor) -> dict[str, Any]:
+        return {"logit": self.distribution(features).logit}
+
+    def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
+        return self.distribution(self.encoder(obs)).log_prob(self.actions.from_env(action))
+
+    # Learning.
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return self.config.ring(self.config.nstep)
 
-    def context(self, obs: Tensor) -> Tensor:
-        return self.actor.torso(self.encoder(obs))
-
-    def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
-        return self.distribution(self.context(obs)).log_prob(self.actions.from_env(action))
-
-    @torch.no_grad()
-    def decide(self, inputs: Batch) -> Batch:
-        return {"action": self.choose(self.context(inputs["obs"]), inputs["noise"])}
-
     def prepare(self, window: Batch) -> Batch:
-        return self.with_noise(self.n_step_batches(window))
+        return self.with_noise(n_step_batches(window, self.config))
+
+    def with_noise(self, batches: Batch) -> Batch:
+        """Add the noise for the actions that an update samples. A sum over all actions needs none."""
+        if self.actions.enumerable:
+            return batches
+        shape = batches["reward"].shape
+        noise, next_noise = map(self.runtime.tensor, self.noise(2 * shape.numel()).reshape(2, *shape, -1))
+        return batches | {"noise": noise, "next_noise": next_noise}
+
+    def run_updates(self, batches: Batch) -> Batch:
+        optimizers = self.actor_optimizer, self.critic_optimizer, self.alpha_optimizer
+        decay_rates(self.runtime.clock, self.config.decay_updates, *optimizers)
+        return super().run_updates(batches)
+
+    def update(self, batch: Batch) -> Batch:
+        seen, weight = self.contexts(batch), batch.get("weight")
+        log_alpha = self.temperature["log_alpha"]
+        alpha = log_alpha.detach().exp()
+
+        # The critics learn the reward, plus the next state's value and entropy.
+        with torch.no_grad():
+            next_noise = batch.get("next_noise")
+            value, entropy = self.value_and_entropy(self.target.network, seen.next_target, seen.next_actor, next_noise)
+            target = td_target(batch["reward"], batch["discount"], value + alpha * entropy)
+        values = self.actions.q_value(self.critics, seen.critic, self.actions.encode(batch["action"]))
+        error = values - target  # [critic, ...]
+        critic_loss = weighted_mean(error.square(), weight)
+
+        # The actor raises this state's value and entropy.
+        value, entropy = self.value_and_entropy(self.critics, seen.critic, seen.actor, batch.get("noise"))
+        policy_loss = -weighted_mean(value + alpha * entropy, weight)
+        entropy = weighted_mean(entropy.detach(), batch.get("share"))  # `share` leaves out a sequence's padding
+
+        # The actor goes first: its gradient passes through the critics as they were.
+        self.actor_optimizer.step(policy_loss)
+        self.critic_optimizer.step(critic_loss)
+        if self.config.auto_alpha:  # the temperature rises while the entropy is below its target
+            self.alpha_optimizer.step(log_alpha * (entropy - self.target_entropy))
+        self.target.follow(self.config.target_theta)
+
+        q_value = weighted_mean(values, batch.get("share"))
+        metrics = dict(critic_loss=critic_loss, policy_loss=policy_loss, q_value=q_value, entropy=entropy, alpha=alpha)
+        priorities = self.recurrence.priorities if self.recurrence else td_priorities
+        return metrics | priorities(error.detach().abs().mean(0), batch)
 
     def contexts(self, batch: Batch) -> Contexts:
         features, next_features = self.encoder(batch["obs"]), self.encoder(batch["next_obs"])
@@ -65,9 +229,19 @@ class SACPolicy(SoftActorCritic[SACConfig]):
             later = self.actor.torso(next_features), self.target.network.torso(next_features)
         return Contexts(self.actor.torso(features), self.critics.torso(features), *later)
 
+    def value_and_entropy(
+        self, critics: nn.Module, critic_context: Tensor, actor_context: Tensor, noise: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """The lower critic's value of the actor's actions, and their entropy."""
+
+        def lower_critic(action: Tensor | None = None) -> Tensor:
+            return critics(critic_context.detach(), action).amin(0)
+
+        return self.actions.soft_distribution(self.actor(actor_context)).value_and_entropy(lower_critic, noise)
+
 
 @POLICY_REGISTRY.register("discrete_sac")
 class DiscreteSACPolicy(SACPolicy):
-    """The same algorithm, for Discrete actions."""
+    """Soft actor-critic, for Discrete actions."""
 
     Config = DiscreteSACConfig

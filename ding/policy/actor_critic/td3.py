@@ -15,28 +15,53 @@ from ding.core.types import Batch, Columns, ReplayPlan
 from ding.model.adapters import ActorAdapter, CriticsAdapter
 from ding.model.networks import Actor, Critics
 from ding.policy.base import Policy
+from ding.policy.batches import n_step_batches, td_priorities
 from ding.policy.config import ActorCriticSizes, TDSettings, needs_actions
+from ding.policy.schedules import completes_period
 from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import td_target
 
 
 @dataclass(frozen=True, kw_only=True)
 class TD3Config(TDSettings, ActorCriticSizes):
-    random_collect_size: int = setting("random_collect_size", 25_000, "Uniformly random steps first.", at_least=0)
+    random_collect_size: int = setting(
+        "random_collect_size", 25_000, "Env steps with uniformly random actions, before the first update.", at_least=0
+    )
     twin_critic: bool = setting("model.twin_critic", True, "Bootstrap from the lower of two critics.")
     batch_size: int = setting("learn.batch_size", 256, "Steps in one update.", at_least=1)
-    learning_rate_actor: float = setting("learn.learning_rate_actor", 1e-3, "Adam's step size.", at_least=0)
-    learning_rate_critic: float = setting("learn.learning_rate_critic", 1e-3, "The same for the critics.", at_least=0)
-    target_theta: float = setting("learn.target_theta", 0.005, "The targets' soft rate.", above=0, at_most=1)
-    discount_factor: float = setting("learn.discount_factor", 0.99, "Gamma.", at_least=0, at_most=1)
+    learning_rate_actor: float = setting("learn.learning_rate_actor", 1e-3, "The actor's learning rate.", at_least=0)
+    learning_rate_critic: float = setting("learn.learning_rate_critic", 1e-3, "The critics' learning rate.", at_least=0)
+    target_theta: float = setting(
+        "learn.target_theta",
+        0.005,
+        "The share of the way that a target network moves to the trained one in each update.",
+        above=0,
+        at_most=1,
+    )
+    discount_factor: float = setting(
+        "learn.discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
+    )
     actor_update_freq: int = setting("learn.actor_update_freq", 2, "Critic updates for each of the actor.", at_least=1)
-    smoothing: bool = setting("learn.noise", True, "Add noise to the target's action.")
-    smoothing_sigma: float = setting("learn.noise_sigma", 0.2, "Its standard deviation.", at_least=0)
-    smoothing_min: float = setting("learn.noise_range.min", -0.5, "It is clipped from below.", at_most=0)
-    smoothing_max: float = setting("learn.noise_range.max", 0.5, "And from above.", at_least=0)
-    noise_sigma: float = setting("collect.noise_sigma", 0.1, "Of exploration noise, on actions in [-1, 1].", at_least=0)
+    smoothing: bool = setting("learn.noise", True, "Add smoothing noise to the target actor's action.")
+    smoothing_sigma: float = setting(
+        "learn.noise_sigma", 0.2, "The standard deviation of the target action's smoothing noise.", at_least=0
+    )
+    smoothing_min: float = setting(
+        "learn.noise_range.min", -0.5, "The lower limit of the target action's smoothing noise.", at_most=0
+    )
+    smoothing_max: float = setting(
+        "learn.noise_range.max", 0.5, "The upper limit of the target action's smoothing noise.", at_least=0
+    )
+    noise_sigma: float = setting(
+        "collect.noise_sigma",
+        0.1,
+        "The standard deviation of exploration noise, on actions scaled to [-1, 1].",
+        at_least=0,
+    )
     n_sample: int = setting("collect.n_sample", 1, "Env steps a round, rounded up to fill every env.", at_least=1)
-    replay_buffer_size: int = setting("other.replay_buffer.replay_buffer_size", 100_000, "Steps kept.", at_least=1)
+    replay_buffer_size: int = setting(
+        "other.replay_buffer.replay_buffer_size", 100_000, "Env steps that the replay buffer keeps.", at_least=1
+    )
 
     fixed = {**TDSettings.fixed, "model.action_space": "regression"}  # noqa: RUF012
 
@@ -48,7 +73,7 @@ class TD3Config(TDSettings, ActorCriticSizes):
 class DDPGConfig(TD3Config):
     twin_critic: bool = setting("model.twin_critic", False, "Bootstrap from the lower of two critics.")
     actor_update_freq: int = setting("learn.actor_update_freq", 1, "Critic updates for each of the actor.", at_least=1)
-    smoothing: bool = setting("learn.noise", False, "Add noise to the target's action.")
+    smoothing: bool = setting("learn.noise", False, "Add smoothing noise to the target actor's action.")
 
 
 @POLICY_REGISTRY.register("td3")
@@ -82,18 +107,16 @@ class TD3Policy(Policy[TD3Config]):
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return self.config.ring(self.config.nstep)
 
-    def context(self, obs: Tensor) -> Tensor:
-        return self.actor.torso(self.encoder(obs))
-
-    def preference(self, context: Tensor) -> Tensor:
-        return self.actor(context)
+    def actor_output(self, features: Tensor) -> Tensor:
+        return self.actor(self.actor.torso(features))
 
     def noise(self, count: int) -> np.ndarray:
         return self.actions.noise(self.rng, count, self.config.noise_sigma)
 
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
-        return {"action": self.actions.to_env(self.preference(self.context(inputs["obs"])) + inputs["noise"])}
+        output = self.actor_output(self.encoder(inputs["obs"]))
+        return {"action": self.actions.to_env(self.actions.sample(output, inputs["noise"]))}
 
     def act(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
         if explore and self.runtime.clock.env_step < self.config.random_collect_size:
@@ -102,7 +125,7 @@ class TD3Policy(Policy[TD3Config]):
         return super().act(obs, explore)
 
     def prepare(self, window: Batch) -> Batch:
-        config, batches = self.config, self.n_step_batches(window)
+        config, batches = self.config, n_step_batches(window, self.config)
         noise = self.rng.standard_normal((*batches["reward"].shape, self.actions.size), np.float32)
         noise = (noise * (config.smoothing_sigma * config.smoothing)).clip(config.smoothing_min, config.smoothing_max)
         return batches | {"smoothing": self.runtime.tensor(noise)}
@@ -110,7 +133,8 @@ class TD3Policy(Policy[TD3Config]):
     def run_updates(self, batches: Batch) -> Batch:
         """The actor's step is captured apart, so that an update without one does not pay for it."""
         critic_steps, actor_steps = [], []
-        for index, due in enumerate(self.every(self.config.actor_update_freq, len(batches["reward"]))):
+        actor_is_due = completes_period(self.runtime.clock, self.config.actor_update_freq, len(batches["reward"]))
+        for index, due in enumerate(actor_is_due):
             batch = {name: column[index] for name, column in batches.items()}
             critic_steps.append(self._update(batch))
             if due:
@@ -131,13 +155,13 @@ class TD3Policy(Policy[TD3Config]):
 
         self.critic_optimizer.step(loss)
         self.target.follow(self.config.target_theta)
-        return {"critic_loss": loss, "q_value": values.mean()} | self.priorities(error.detach().abs().mean(0), batch)
+        return {"critic_loss": loss, "q_value": values.mean()} | td_priorities(error.detach().abs().mean(0), batch)
 
     def update_actor(self, batch: Batch) -> Batch:
         features = self.encoder(batch["obs"])
         with torch.no_grad():
             context = self.critics.torso(features)
-        value = self.critics(context, self.preference(self.actor.torso(features)))[0]
+        value = self.critics(context, self.actor_output(features))[0]
         loss = -weighted_mean(value, batch.get("weight"))
 
         self.actor_optimizer.step(loss)
@@ -148,6 +172,6 @@ class TD3Policy(Policy[TD3Config]):
 
 @POLICY_REGISTRY.register("ddpg")
 class DDPGPolicy(TD3Policy):
-    """The same algorithm, by default with one critic, no smoothing and no delay."""
+    """Deep deterministic policy gradients: TD3 with one critic, no smoothing and no delay, by default."""
 
     Config = DDPGConfig

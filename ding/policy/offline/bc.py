@@ -16,27 +16,54 @@ from ding.model.actions import action_head
 from ding.model.adapters import PlainAdapter
 from ding.model.networks import QNetwork
 from ding.policy.base import Policy
+from ding.policy.batches import shuffled_rows
 from ding.policy.config import NO_PRIORITIES, DatasetSettings, PolicyConfig, QNetworkSettings
 from ding.rl_utils.batches import take_rows
 
 
 @dataclass(frozen=True, kw_only=True)
 class BCConfig(DatasetSettings, QNetworkSettings):
-    continuous: bool | None = setting("continuous", None, "Checked against the env.")
-    loss_type: Literal["mse_loss", "l1_loss"] = setting("loss_type", "mse_loss", "For continuous actions.")
-    actor_size: int | None = setting("model.actor_head_hidden_size", None, "One width for all layers.", at_least=1)
-    actor_layers: int = setting("model.actor_head_layer_num", 1, "With it: hidden layers after the first.", at_least=0)
+    continuous: bool | None = setting(
+        "continuous", None, "Whether the actions are continuous. It is only checked against the env."
+    )
+    loss_type: Literal["mse_loss", "l1_loss"] = setting(
+        "loss_type", "mse_loss", "The loss for continuous actions. Discrete ones use the cross-entropy."
+    )
+    actor_size: int | None = setting(
+        "model.actor_head_hidden_size",
+        None,
+        "One width for all hidden layers, in place of the encoder's and the head's.",
+        at_least=1,
+    )
+    actor_layers: int = setting(
+        "model.actor_head_layer_num", 1, "With `actor_head_hidden_size`, the hidden layers after the first.", at_least=0
+    )
     epochs: int = setting("learn.train_epoch", 100, "Passes over the demonstrations.", at_least=1)
     batch_size: int = setting("learn.batch_size", 32, "Steps in one update.", at_least=1)
     optimizer: Literal["Adam", "SGD"] = setting("learn.optimizer", "Adam", "The optimiser.")
-    learning_rate: float = setting("learn.learning_rate", 1e-3, "Its step size.", at_least=0)
-    momentum: float = setting("learn.momentum", 0.9, "For SGD.", at_least=0, below=1)
-    weight_decay: float = setting("learn.weight_decay", 1e-4, "Added to the gradient, times the weights.", at_least=0)
-    lr_decay: bool = setting("learn.lr_decay", False, "Follow the schedule in the next four keys.")
-    warmup_epoch: int = setting("learn.warmup_epoch", 3, "Epochs at the warm-up rate.", at_least=0)
-    warmup_lr: float = setting("learn.warmup_lr", 1e-4, "That rate.", at_least=0)
-    decay_epoch: int = setting("learn.decay_epoch", 30, "Epochs between cuts of the rate.", at_least=1)
-    decay_rate: float = setting("learn.decay_rate", 0.1, "What each cut multiplies it by.", at_least=0)
+    learning_rate: float = setting("learn.learning_rate", 1e-3, "The optimiser's learning rate.", at_least=0)
+    momentum: float = setting("learn.momentum", 0.9, "The momentum of the SGD optimiser.", at_least=0, below=1)
+    weight_decay: float = setting(
+        "learn.weight_decay", 1e-4, "The L2 penalty: this multiple of the weights is added to the gradient.", at_least=0
+    )
+    lr_decay: bool = setting(
+        "learn.lr_decay", False, "Warm up for `warmup_epoch` epochs, then cut the learning rate every `decay_epoch`."
+    )
+    warmup_epoch: int = setting(
+        "learn.warmup_epoch", 3, "With `lr_decay`, the first epochs, which use `warmup_lr`.", at_least=0
+    )
+    warmup_lr: float = setting(
+        "learn.warmup_lr", 1e-4, "With `lr_decay`, the learning rate of the warm-up epochs.", at_least=0
+    )
+    decay_epoch: int = setting(
+        "learn.decay_epoch", 30, "With `lr_decay`, the epochs between cuts of the learning rate.", at_least=1
+    )
+    decay_rate: float = setting(
+        "learn.decay_rate",
+        0.1,
+        "With `lr_decay`, the factor by which each cut multiplies the learning rate.",
+        at_least=0,
+    )
 
     no_effect = (
         *PolicyConfig.no_effect,
@@ -78,6 +105,7 @@ class BCPolicy(Policy[BCConfig]):
     Config = BCConfig
     model_adapters = {"network": PlainAdapter}  # noqa: RUF012
     data = "dataset"
+    sample_format = "pairs"
     stochastic = False
 
     def build(self) -> None:
@@ -100,8 +128,8 @@ class BCPolicy(Policy[BCConfig]):
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return RolloutPlan()
 
-    def preference(self, context: Tensor) -> Tensor:
-        return self.network(context)
+    def actor_output(self, features: Tensor) -> Tensor:
+        return self.network(features)
 
     def noise(self, count: int) -> np.ndarray:
         return self.actions.noise(self.rng, count, std=0.1)
@@ -116,7 +144,7 @@ class BCPolicy(Policy[BCConfig]):
         trained, updates = self.config.split(window["first"].numel())
         epoch = self.runtime.clock.train_iter // updates
         self.optimizer.learning_rate.fill_(self.config.rate(epoch, self.optimizer.base_rate))
-        index = self.minibatches(trained, updates)
+        index = self.runtime.tensor(shuffled_rows(self.rng, trained, self.config.batch_size, updates))
         return take_rows({name: window[name].flatten(0, 1) for name in ("obs", "action")}, index)
 
     def loss(self, batch: Batch) -> Tensor:

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, ClassVar
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
@@ -16,6 +15,7 @@ from ding.model.distributions import Distribution
 from ding.model.moments import ValueScale
 from ding.model.networks import ActorCritic
 from ding.policy.base import Policy
+from ding.policy.batches import shuffled_rows, window_masks
 from ding.policy.on_policy.ppo_config import OffPolicyPPOConfig, PPOConfig, PPOSettings
 from ding.rl_utils import PpoLossConfig, ppo_loss
 from ding.rl_utils.batches import take_rows
@@ -30,6 +30,7 @@ class PPOPolicy(Policy[PPOSettings]):
 
     Config: ClassVar[type[PPOSettings]] = PPOConfig
     model_adapters = {"network": ActorCriticAdapter}  # noqa: RUF012
+    sample_format = "rollouts"
     has_log_prob = has_second_critic = True
 
     def build(self) -> None:
@@ -76,14 +77,15 @@ class PPOPolicy(Policy[PPOSettings]):
         tanh_mean = self.config.bound_type == "tanh" and self.user_model is None
         return self.actions.distribution(output, self.network.log_std, tanh_mean)
 
-    def preference(self, context: Tensor) -> Tensor:
-        return self.distribution(self.network.actor(context)).center
+    def actor_output(self, features: Tensor) -> Tensor:
+        return self.distribution(self.network.actor(features)).center
+
+    def network_outputs(self, features: Tensor) -> dict[str, Any]:
+        output, value = self.network(features)
+        return {"logit": self.distribution(output).logit, "value": self.scale(value)[:, None]}
 
     def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
         return self.distribution(self.network.actor(self.encoder(obs))).log_prob(self.actions.from_env(action))
-
-    def noise(self, count: int) -> np.ndarray:
-        return self.actions.noise(self.rng, count)
 
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
@@ -101,7 +103,7 @@ class PPOPolicy(Policy[PPOSettings]):
         config = self.config
         columns = {name: window[name] for name in ("obs", "sample", "log_prob")}
         values = self.values(self.network.critic, window)
-        advantage, columns["target"] = self._targets(window["reward"], values, self.masks(window), self.scale)
+        advantage, columns["target"] = self._targets(window["reward"], values, window_masks(window, config), self.scale)
         if self.second is not None:
             # Novelty does not end with an episode: the bonus's return runs on into the next one.
             edge, values = window["edge"], self.values(self.second["critic"], window)
@@ -119,7 +121,8 @@ class PPOPolicy(Policy[PPOSettings]):
             columns["weight"] = window["weight"]
             self._priorities = {"priority": sequence_priority(columns["advantage"], torch.ones_like(advantage))}
 
-        index = self.minibatches(advantage.numel(), config.updates_per_draw(advantage.numel()))
+        rows = advantage.numel()
+        index = self.runtime.tensor(shuffled_rows(self.rng, rows, config.batch_size, config.updates_per_draw(rows)))
         batches = take_rows({name: column.flatten(0, 1) for name, column in columns.items()}, index)
         if config.adv_norm and index.shape[1] > 1:
             std, mean = torch.std_mean(batches["advantage"], dim=1, keepdim=True)
@@ -130,10 +133,16 @@ class PPOPolicy(Policy[PPOSettings]):
         return super().learn(window) | self._priorities
 
     def values(self, critic: Callable[[Tensor], Tensor], window: Batch) -> Tensor:
-        """Its outputs for `obs` and `next_obs`, [2, time, batch]. Pixels go through in parts, to bound the memory."""
+        """A critic's outputs for `obs` and `next_obs`, [2, time, batch]. It runs in parts, to bound the memory."""
         obs = torch.stack([window["obs"], window["next_obs"]])
         parts = obs.flatten(0, 2).split(max(2**23 // self.encoder.size, 1))
         return torch.cat([critic(self.encoder(part)) for part in parts]).view(obs.shape[:3])
+
+    def advantages(self, window: Batch) -> Tensor:
+        """GAE under the critic as it is, [time, batch]. Unlike `prepare`, it moves no statistics."""
+        config, (value, next_value) = self.config, self.scale(self.values(self.network.critic, window))
+        mask = window_masks(window, config)
+        return gae(window["reward"], value, next_value, mask, config.discount_factor, config.gae_lambda)
 
     def _targets(self, reward: Tensor, outputs: Tensor, mask: Masks, scale: ValueScale) -> tuple[Tensor, Tensor]:
         """From a critic's outputs for `obs` and `next_obs`: advantages in reward units, and targets in its own."""
@@ -170,6 +179,6 @@ class PPOPolicy(Policy[PPOSettings]):
 
 @POLICY_REGISTRY.register("ppo_offpolicy")
 class OffPolicyPPOPolicy(PPOPolicy):
-    """The same algorithm, on fragments from a ring of recent steps."""
+    """PPO on fragments from a ring of recent steps."""
 
     Config = OffPolicyPPOConfig

@@ -18,40 +18,71 @@ ActionKind = Literal["discrete", "continuous"]
 class PPOSettings(PolicyConfig, ABC):
     """What both schedules of PPO share."""
 
-    action_kind: ActionKind | None = setting("action_space", None, "Checked against the env.")
-    model_action_kind: ActionKind | None = setting("model.action_space", None, "Checked against the env.")
+    action_kind: ActionKind | None = setting(
+        "action_space", None, "The kind of the actions. It is only checked against the env."
+    )
+    model_action_kind: ActionKind | None = setting(
+        "model.action_space", None, "The kind of the actions. It is only checked against the env."
+    )
     encoder: tuple[int, ...] | None = encoder_setting()
     share_encoder: bool = setting("model.share_encoder", True, "One encoder for the actor and the critic.")
     actor_size: int = setting("model.actor_head_hidden_size", 64, "Width of the actor's head.", at_least=1)
-    actor_layers: int = setting("model.actor_head_layer_num", 1, "Its hidden layers.", at_least=0)
+    actor_layers: int = setting("model.actor_head_layer_num", 1, "Hidden layers in the actor's head.", at_least=0)
     critic_size: int = setting("model.critic_head_hidden_size", 64, "Width of the critic's head.", at_least=1)
-    critic_layers: int = setting("model.critic_head_layer_num", 1, "Its hidden layers.", at_least=0)
+    critic_layers: int = setting("model.critic_head_layer_num", 1, "Hidden layers in the critic's head.", at_least=0)
     bound_type: Literal["tanh"] | None = setting("model.bound_type", None, "Squash the mean of continuous actions.")
     sigma_type: Literal["independent", "conditioned"] = setting(
         "model.sigma_type", "independent", "The spread of continuous actions: free weights, or an output of the actor."
     )
     kl_beta: float = setting("learn.kl_beta", 0.0, "Weight of the KL divergence from a reference policy.", at_least=0)
-    kl_type: Literal["k1", "k2", "k3"] = setting("learn.kl_type", "k1", "Its estimator (Schulman, 2020).")
-    reference_path: Path | None = setting("learn.pretrained_model_path", None, "That policy's checkpoint.")
-    learning_rate: float = setting("learn.learning_rate", 3e-4, "Adam's step size.", at_least=0)
+    kl_type: Literal["k1", "k2", "k3"] = setting(
+        "learn.kl_type", "k1", "The estimator of the KL divergence from the reference policy (Schulman, 2020)."
+    )
+    reference_path: Path | None = setting(
+        "learn.pretrained_model_path",
+        None,
+        "The checkpoint of the reference policy that `kl_beta` keeps this one near.",
+    )
+    learning_rate: float = setting("learn.learning_rate", 3e-4, "Adam's learning rate.", at_least=0)
     value_weight: float = setting("learn.value_weight", 0.5, "Weight of the value's squared error.", at_least=0)
     entropy_weight: float = setting("learn.entropy_weight", 0.0, "Weight of the entropy bonus.", at_least=0)
-    clip_ratio: float = setting("learn.clip_ratio", 0.2, "How far the probability ratio may move.", above=0, below=1)
+    clip_ratio: float = setting(
+        "learn.clip_ratio",
+        0.2,
+        "How far from 1 the ratio of new to old action probabilities may move.",
+        above=0,
+        below=1,
+    )
     adv_norm: bool = setting("learn.adv_norm", True, "Standardise advantages in each minibatch.")
     value_norm: bool = setting("learn.value_norm", True, "The critic predicts centred returns, over their running std.")
     orthogonal: bool = setting("learn.ppo_param_init", True, "Orthogonal initial weights.")
-    grad_clip_type: Literal["clip_norm", "clip_value"] | None = setting("learn.grad_clip_type", "clip_norm", "How.")
-    grad_clip_value: float = setting("learn.grad_clip_value", 0.5, "Where the gradient is clipped.", above=0)
+    grad_clip_type: Literal["clip_norm", "clip_value"] | None = setting(
+        "learn.grad_clip_type",
+        "clip_norm",
+        "Clip the gradient by its norm, by each of its values, or with None not at all.",
+    )
+    grad_clip_value: float = setting(
+        "learn.grad_clip_value", 0.5, "The norm or value at which `grad_clip_type` clips the gradient.", above=0
+    )
     decay_rounds: int | None = setting(
         "learn.lr_scheduler.epoch_num",
         None,
         "The learning rate falls linearly to 0 over so many rounds. The critic of an intrinsic reward keeps its rate.",
         at_least=1,
     )
-    decay_floor: float = setting("learn.lr_scheduler.min_lr_lambda", 0.0, "But not below this share.", at_least=0)
+    decay_floor: float = setting(
+        "learn.lr_scheduler.min_lr_lambda",
+        0.0,
+        "The least share of the learning rate that `epoch_num` lets it fall to.",
+        at_least=0,
+    )
     n_sample: int = setting("collect.n_sample", 1024, "Env steps a round, rounded up to fill every env.", at_least=1)
-    discount_factor: float = setting("collect.discount_factor", 0.99, "Gamma.", at_least=0, at_most=1)
-    gae_lambda: float = setting("collect.gae_lambda", 0.95, "GAE's lambda.", at_least=0, at_most=1)
+    discount_factor: float = setting(
+        "collect.discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
+    )
+    gae_lambda: float = setting(
+        "collect.gae_lambda", 0.95, "The lambda of generalised advantage estimation.", at_least=0, at_most=1
+    )
 
     @property
     def reference_checkpoint(self) -> Path | None:
@@ -94,8 +125,10 @@ class PPOConfig(PPOSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class OffPolicyPPOConfig(PPOSettings, OffPolicyConfig):
-    update_per_collect: int = setting("learn.update_per_collect", 5, "Updates a round.", at_least=1)
-    learning_rate: float = setting("learn.learning_rate", 1e-3, "Adam's step size.", at_least=0)
+    update_per_collect: int = setting(
+        "learn.update_per_collect", 5, "Updates after each round of collection.", at_least=1
+    )
+    learning_rate: float = setting("learn.learning_rate", 1e-3, "Adam's learning rate.", at_least=0)
     entropy_weight: float = setting("learn.entropy_weight", 0.01, "Weight of the entropy bonus.", at_least=0)
     adv_norm: bool = setting("learn.adv_norm", False, "Standardise advantages in each minibatch.")
     n_sample: int = setting("collect.n_sample", 64, "Env steps a round, rounded up to fill every env.", at_least=1)

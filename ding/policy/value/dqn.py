@@ -14,18 +14,28 @@ from ding.core.types import Batch, ReplayPlan
 from ding.model.adapters import PlainAdapter
 from ding.model.networks import QNetwork
 from ding.policy.base import Policy
+from ding.policy.batches import n_step_batches, td_priorities
 from ding.policy.config import EpsilonSettings, QNetworkSettings, TDSettings
+from ding.policy.exploration import epsilon_noise
 from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import td_target
 
 
 @dataclass(frozen=True, kw_only=True)
 class DQNConfig(QNetworkSettings, EpsilonSettings, TDSettings):
-    discount_factor: float = setting("discount_factor", 0.97, "Gamma.", at_least=0, at_most=1)
-    update_per_collect: int = setting("learn.update_per_collect", 3, "Updates a round.", at_least=1)
-    learning_rate: float = setting("learn.learning_rate", 1e-3, "Adam's step size.", at_least=0)
-    max_grad_norm: float | None = setting("learn.grad_clip_value", None, "The gradient's largest norm.", above=0)
-    target_update_freq: int = setting("learn.target_update_freq", 100, "Updates between target copies.", at_least=1)
+    discount_factor: float = setting(
+        "discount_factor", 0.97, "The discount of future rewards, gamma.", at_least=0, at_most=1
+    )
+    update_per_collect: int = setting(
+        "learn.update_per_collect", 3, "Updates after each round of collection.", at_least=1
+    )
+    learning_rate: float = setting("learn.learning_rate", 1e-3, "Adam's learning rate.", at_least=0)
+    max_grad_norm: float | None = setting(
+        "learn.grad_clip_value", None, "Clip the gradient to this norm. None does not clip.", above=0
+    )
+    target_update_freq: int = setting(
+        "learn.target_update_freq", 100, "Updates between copies of the Q-network to its target.", at_least=1
+    )
 
     no_effect = (*TDSettings.no_effect, "learn.target_theta", "noisy_net", "model.noise")
 
@@ -52,11 +62,11 @@ class DQNPolicy(Policy[DQNConfig]):
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return self.config.ring(self.config.nstep)
 
-    def preference(self, context: Tensor) -> Tensor:
-        return self.q(context)
+    def actor_output(self, features: Tensor) -> Tensor:
+        return self.q(features)
 
     def noise(self, count: int) -> np.ndarray:
-        return self.epsilon_noise(count, self.config.epsilon(self.runtime.clock.env_step))
+        return epsilon_noise(self.rng, count, self.actions.size, self.config.epsilon(self.runtime.clock.env_step))
 
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
@@ -64,7 +74,7 @@ class DQNPolicy(Policy[DQNConfig]):
         return {"action": self.actions.to_env(self.actions.sample(values, inputs["noise"]))}
 
     def prepare(self, window: Batch) -> Batch:
-        return self.n_step_batches(window)
+        return n_step_batches(window, self.config)
 
     def run_updates(self, batches: Batch) -> Batch:
         """The target is copied between calls, so that no update pays for it."""
@@ -83,13 +93,12 @@ class DQNPolicy(Policy[DQNConfig]):
         with torch.no_grad():
             next_features = self.encoder(batch["next_obs"])
             best = self.q(next_features).argmax(-1, keepdim=True)
-            next_value = self.target.network(next_features).gather(-1, best).squeeze(-1)  # `pick` is for gradients
+            next_value = self.target.network(next_features).gather(-1, best).squeeze(-1)
             target = td_target(batch["reward"], batch["discount"], next_value)
         value = (self.q(self.encoder(batch["obs"])) * self.actions(batch["action"])).sum(-1)
         error = value - target
         loss = weighted_mean(error.square(), batch.get("weight"))
 
         self.optimizer.step(loss)
-        return {"total_loss": loss, "q_value": value.mean(), "target_q_value": target.mean()} | self.priorities(
-            error, batch
-        )
+        metrics = {"total_loss": loss, "q_value": value.mean(), "target_q_value": target.mean()}
+        return metrics | td_priorities(error, batch)

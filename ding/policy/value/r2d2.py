@@ -9,39 +9,67 @@ from torch import Tensor
 from ding.accel.flat import FlatAdam, Target
 from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
-from ding.core.types import Batch
+from ding.core.types import Batch, ReplayPlan
 from ding.model.adapters import RecurrentAdapter
 from ding.model.distributions import pick
 from ding.model.layers import Layers
 from ding.model.networks import QNetwork
 from ding.model.recurrent import Memory, RecurrentQNetwork
+from ding.policy.base import Policy
 from ding.policy.config import EpsilonSettings, QNetworkSettings
-from ding.policy.recurrent import RecurrentPolicy, SequenceSettings
+from ding.policy.exploration import epsilon_noise
+from ding.policy.recurrent import Recurrence, SequenceSettings
+from ding.policy.schedules import decay_rates
 from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import squash, td_target, unsquash
 
 
 @dataclass(frozen=True, kw_only=True)
 class R2D2Config(SequenceSettings, QNetworkSettings, EpsilonSettings):
-    burn_in: int = setting("burnin_step", 20, "Steps that warm the state, and are not trained.", at_least=0)
+    burn_in: int = setting(
+        "burnin_step", 20, "Steps before a sequence's trained steps, which only warm up the LSTM's state.", at_least=0
+    )
     unroll: int = setting("learn_unroll_len", 80, "Trained steps in a sequence.", at_least=1)
     nstep: int = setting("nstep", 5, "Rewards summed before bootstrapping.", at_least=1)
-    discount_factor: float = setting("discount_factor", 0.997, "Gamma.", at_least=0, at_most=1)
+    discount_factor: float = setting(
+        "discount_factor", 0.997, "The discount of future rewards, gamma.", at_least=0, at_most=1
+    )
     priority: bool = setting("priority", True, "Draw sequences by the size of their TD errors.")
-    importance_weights: bool = setting("priority_IS_weight", True, "With `priority`: weigh losses to undo its bias.")
+    importance_weights: bool = setting(
+        "priority_IS_weight", True, "With `priority`, weigh losses by importance weights, which undo its bias."
+    )
     res_link: bool = setting("model.res_link", False, "Add the LSTM's input to its output.")
     prev_action: bool = setting("model.lstm_use_prev_action", False, "The LSTM reads the last action.")
     batch_size: int = setting("learn.batch_size", 64, "Sequences in one update.", at_least=1)
-    learning_rate: float = setting("learn.learning_rate", 1e-4, "Adam's step size.", at_least=0)
+    learning_rate: float = setting("learn.learning_rate", 1e-4, "Adam's learning rate.", at_least=0)
     decay_updates: int | None = setting(
-        "learn.lr_decay_updates", None, "Updates over which it falls linearly, to a twentieth.", at_least=1
+        "learn.lr_decay_updates",
+        None,
+        "Updates over which each learning rate falls linearly, to a twentieth. None keeps it.",
+        at_least=1,
     )
-    max_grad_norm: float | None = setting("learn.grad_clip_value", None, "The gradient's largest norm.", above=0)
-    target_theta: float = setting("learn.target_update_theta", 0.001, "The target's soft rate.", above=0, at_most=1)
-    value_rescale: bool = setting("learn.value_rescale", True, "Learn roughly the square root of each value.")
+    max_grad_norm: float | None = setting(
+        "learn.grad_clip_value", None, "Clip the gradient to this norm. None does not clip.", above=0
+    )
+    target_theta: float = setting(
+        "learn.target_update_theta",
+        0.001,
+        "The share of the way that the target network moves to the trained one in each update.",
+        above=0,
+        at_most=1,
+    )
+    value_rescale: bool = setting(
+        "learn.value_rescale",
+        True,
+        "Learn roughly the square root of each value, so that rewards of any size can be used.",
+    )
     n_sample: int = setting("collect.n_sample", 32, "Sequences' worth of env steps a round.", at_least=1)
-    eps_end: float = setting("other.eps.end", 0.05, "The last epsilon.", at_least=0, at_most=1)
-    replay_buffer_size: int = setting("other.replay_buffer.replay_buffer_size", 100_000, "Steps kept.", at_least=1)
+    eps_end: float = setting(
+        "other.eps.end", 0.05, "The chance of a random action once it has decayed.", at_least=0, at_most=1
+    )
+    replay_buffer_size: int = setting(
+        "other.replay_buffer.replay_buffer_size", 100_000, "Env steps that the replay buffer keeps.", at_least=1
+    )
     zero_init_states: bool = setting(
         "other.replay_buffer.zero_init_states", False, "Start the burn-in from zero, not from the actor's state."
     )
@@ -60,12 +88,16 @@ class R2D2Config(SequenceSettings, QNetworkSettings, EpsilonSettings):
 
 
 @POLICY_REGISTRY.register("r2d2")
-class R2D2Policy(RecurrentPolicy[R2D2Config]):
+class R2D2Policy(Policy[R2D2Config]):
     """Recurrent DQN, for Discrete actions. Its LSTM is as wide as the encoder's last layer."""
 
     Config = R2D2Config
     model_adapters = {"q": RecurrentAdapter}  # noqa: RUF012
+    sample_format = "sequences"
     stochastic = False
+    learns_off_policy = True
+
+    recurrence: Recurrence
 
     def build(self) -> None:
         config = self.config
@@ -75,42 +107,48 @@ class R2D2Policy(RecurrentPolicy[R2D2Config]):
         layers = Layers(self.layers.activation, self.layers.layer_norm)  # the head sees no pixels
         head = QNetwork(layers, encoder[-1:], config.head(encoder), actions, config.dueling)
         self.q = self.adopt("q", RecurrentQNetwork(torso, head))
+        self.recurrence = Recurrence(self.q.torso, config, self.actions, self.runtime)
         self.optimizer = FlatAdam(self.q.parameters(), config.learning_rate, max_norm=config.max_grad_norm)
         self.actor_optimizer = self.optimizer
         self.target = Target(self.q, self.optimizer)
         self.training_state = {"target_model": self.target, "optimizer": self.optimizer}
 
-    @property
-    def memory(self) -> Memory:
-        return self.q.torso
+    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
+        return self.recurrence.replay_plan()
 
-    def preference(self, context: Tensor) -> Tensor:
-        return self.q(context)
+    def actor_output(self, features: Tensor) -> Tensor:
+        return self.q(features)
 
     def noise(self, count: int) -> np.ndarray:
-        return self.epsilon_noise(count, self.config.epsilon(self.runtime.clock.env_step))
+        return epsilon_noise(self.rng, count, self.actions.size, self.config.epsilon(self.runtime.clock.env_step))
 
-    def choose(self, context: Tensor, noise: Tensor) -> Tensor:
-        return self.actions.to_env(self.actions.sample(self.q(context), noise))
+    @torch.no_grad()
+    def decide(self, inputs: Batch) -> Batch:
+        context, next_state = self.recurrence.step(self.encoder(inputs["obs"]), inputs)
+        action = self.actions.to_env(self.actions.sample(self.q(context), inputs["noise"]))
+        return self.recurrence.decision(action, next_state, inputs)
 
     def prepare(self, window: Batch) -> Batch:
-        return self.sequence_batches(window)
+        return self.recurrence.batches(window, self.config.batch_size)
 
     def run_updates(self, batches: Batch) -> Batch:
-        self.decay(self.config.decay_updates, self.optimizer)
+        decay_rates(self.runtime.clock, self.config.decay_updates, self.optimizer)
         return super().run_updates(batches)
 
     def update(self, batch: Batch) -> Batch:
-        features, rescale = self.encoder(batch["obs"]), self.config.value_rescale
-        values = self.q(self.unroll(self.q.torso, features, batch))
+        recurrence, features, rescale = self.recurrence, self.encoder(batch["obs"]), self.config.value_rescale
+        values = self.q(recurrence.unroll(self.q.torso, features, batch))
         with torch.no_grad():
-            lagging = self.target.network(self.unroll(self.target.network.torso, features, batch))
-            next_value = pick(self.bootstrapped(lagging, batch), self.bootstrapped(values, batch).argmax(-1))
+            lagging = self.target.network(recurrence.unroll(self.target.network.torso, features, batch))
+            next_value = pick(
+                recurrence.bootstrapped(lagging, batch), recurrence.bootstrapped(values, batch).argmax(-1)
+            )
             target = td_target(batch["reward"], batch["discount"], unsquash(next_value) if rescale else next_value)
-        value = (values[: self.config.unroll] * self.actions(batch["action"])).sum(-1)
+        value = (recurrence.trained(values) * self.actions(batch["action"])).sum(-1)
         error = value - (squash(target) if rescale else target)
         loss = weighted_mean(error.square(), batch["weight"])
 
         self.optimizer.step(loss)
         self.target.follow(self.config.target_theta)
-        return {"total_loss": loss, "q_value": weighted_mean(value, batch["share"])} | self.priorities(error, batch)
+        metrics = {"total_loss": loss, "q_value": weighted_mean(value, batch["share"])}
+        return metrics | recurrence.priorities(error, batch)

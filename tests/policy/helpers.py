@@ -1,0 +1,16 @@
+"""What the tests of policies share."""
+
+import pytest
+
+EAGER = {"policy.executor": "eager"}
+"""For a run of a few hundred updates, which is over sooner than an export."""
+
+SEEDS = [0, pytest.param(1, marks=pytest.mark.exhaustive)]
+
+
+def exhaustive_where(cases, *covered):
+    """The cases, of which those that start with one of `covered` are left to `make test-all`."""
+    return [
+        pytest.param(*case, marks=[pytest.mark.exhaustive for start in covered if case[: len(start)] == start])
+        for case in cases
+    ]
