@@ -1,1 +1,1 @@
-"""Runs a step that was written once, in plain PyTorch, as fast as the device allows. See docs/architecture.md."""
+"""Runs a step that was written once, in plain PyTorch, as fast as the device allows. See docs/executors.md."""

@@ -3,14 +3,18 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from itertools import accumulate
 from typing import Any, Generic, TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from ding.accel.trace import finish
+from ding.accel.internals import fused_adam
+from ding.accel.recorder import finish
+from ding.accel.runtime import forget_captures
+from ding.accel.watch import unwatched
 from ding.distributed import ranks
 
 M = TypeVar("M", bound=nn.Module)
@@ -18,14 +22,56 @@ M = TypeVar("M", bound=nn.Module)
 
 def flatten(parameters: list[nn.Parameter]) -> Tensor:
     """Move the parameters into one vector, and return it. Do this after the move to their device."""
+    if any(parameter.untyped_storage().nbytes() > parameter.nbytes for parameter in parameters):
+        forget_captures()  # they are leaving another vector
     flat = torch.cat([parameter.detach().reshape(-1) for parameter in parameters])
     for parameter, part in zip(parameters, flat.split([p.numel() for p in parameters]), strict=True):
         parameter.data = part.view(parameter.shape)
     return flat
 
 
+class _Vector:
+    """Parameters that were flattened, some of which may since have left the vector.
+
+    A later optimiser over the same layer takes its weights, and so does an assignment to `.data`. Such a stray is
+    copied into its old place before the vector is used, and back out after the vector has changed.
+    """
+
+    def __init__(self, parameters: Iterable[nn.Parameter]) -> None:
+        self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
+        self.flat = flatten(self.parameters)
+        self._starts = (0, *accumulate(parameter.numel() for parameter in self.parameters))
+
+    def place(self, index: int) -> Tensor:
+        return self.flat[self._starts[index] : self._starts[index + 1]].view(self.parameters[index].shape)
+
+    def refresh(self) -> dict[int, nn.Parameter]:
+        """Make the vector hold every parameter's present values. Returns the strays, by their index."""
+        with unwatched():
+            address, size = self.flat.data_ptr(), self.flat.itemsize
+            strays = {i: p for i, p in enumerate(self.parameters) if p.data_ptr() != address + size * self._starts[i]}
+        if strays:
+            finish(partial(self._gather, strays), changes=[self.flat], reads=[*strays.values()])
+        return strays
+
+    def change(self, function: Callable[..., Any], *operands: Tensor, also: Iterable[Tensor], reads: Tensor) -> None:
+        """Call `function(*operands)`, which changes the vector and the tensors `also`, and reads the tensor `reads`."""
+        strays = self.refresh()
+        finish(function, *operands, changes=[self.flat, *also], reads=[reads])
+        if strays:
+            finish(partial(self._scatter, strays), changes=[*strays.values()], reads=[self.flat])
+
+    def _gather(self, strays: dict[int, nn.Parameter]) -> None:
+        for index, parameter in strays.items():
+            self.place(index).copy_(parameter.data)
+
+    def _scatter(self, strays: dict[int, nn.Parameter]) -> None:
+        for index, parameter in strays.items():
+            parameter.data.copy_(self.place(index))
+
+
 class FlatOptimizer(ABC):
-    """All its state is tensors, changed in place, so its steps can be captured."""
+    """All its state is tensors, changed in place, so its steps can be captured. Optimisers may share parameters."""
 
     def __init__(
         self,
@@ -36,8 +82,8 @@ class FlatOptimizer(ABC):
         max_value: float | None = None,
         weight_decay: float = 0.0,
     ) -> None:
-        self.parameters = [parameter for parameter in parameters if parameter.requires_grad]
-        self.flat = flatten(self.parameters)
+        self._vector = _Vector(parameters)
+        self.parameters, self.flat = self._vector.parameters, self._vector.flat
         self.max_norm, self.max_value, self.weight_decay = max_norm, max_value, weight_decay
         self.base_rate = learning_rate  # what any schedule scales
         self.learning_rate = self.flat.new_full((), learning_rate)
@@ -56,12 +102,26 @@ class FlatOptimizer(ABC):
 
     def step(self, loss: Tensor) -> None:
         """Descend `loss` in this optimiser's parameters, and in no others. Several learners average their gradients."""
-        parts = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        trained = [parameter for parameter in self.parameters if parameter.requires_grad]
+        if not trained:
+            return
+        parts = list(torch.autograd.grad(loss, trained, materialize_grads=True))
+        frozen = [index for index, parameter in enumerate(self.parameters) if not parameter.requires_grad]
+        for index in frozen:
+            parts.insert(index, torch.zeros_like(self.parameters[index]))
         gradient = ranks.average(torch.cat([part.reshape(-1) for part in parts]))
         if self.max_value is not None:
             gradient = gradient.clamp(-self.max_value, self.max_value)
         self.steps.add_(1)
-        finish(self._descend, [self.flat], gradient)
+        descend = partial(self._descend_except, frozen) if frozen else self._descend
+        self._vector.change(descend, gradient, also=self.state_dict().values(), reads=self.learning_rate)
+
+    def _descend_except(self, frozen: list[int], gradient: Tensor) -> None:
+        """Momentum and weight decay would go on moving a layer that was frozen during the run."""
+        kept = [(place, place.clone()) for place in map(self._vector.place, frozen)]
+        self._descend(gradient)
+        for place, values in kept:
+            place.copy_(values)
 
     @abstractmethod
     def _descend(self, gradient: Tensor) -> None:
@@ -108,21 +168,8 @@ class FlatAdam(FlatOptimizer):
         self.squares = torch.zeros_like(self.flat)
 
     def _descend(self, gradient: Tensor) -> None:
-        torch._fused_adam_(
-            [self.flat],
-            [self._clipped(gradient)],
-            [self.total],
-            [self.squares],
-            [],
-            [self.steps],
-            lr=self.learning_rate,
-            beta1=0.9,
-            beta2=0.999,
-            weight_decay=self.weight_decay,
-            eps=1e-8,
-            amsgrad=False,
-            maximize=False,
-        )
+        gradient = self._clipped(gradient)
+        fused_adam(self.flat, gradient, self.total, self.squares, self.steps, self.learning_rate, self.weight_decay)
 
     def state_dict(self) -> dict[str, Tensor]:
         return super().state_dict() | {"squares": self.squares}
@@ -133,15 +180,25 @@ class Target(Generic[M]):
 
     def __init__(self, network: M, optimizer: FlatOptimizer) -> None:
         self.network = copy.deepcopy(network)
-        self._flat = flatten([parameter for parameter in self.network.parameters() if parameter.requires_grad])
-        self._statistics = list(zip(self.network.requires_grad_(False).buffers(), network.buffers(), strict=True))
-        self._source = optimizer.flat
+        self._vector, self._source = _Vector(self.network.parameters()), optimizer._vector
+        self._flat = self._vector.flat
+        self.network.requires_grad_(False)
+        self._statistics = [  # such as batch norm's. By name, since a user's model may bind a buffer to a new tensor.
+            (ours, theirs, name)
+            for ours, theirs in zip(self.network.modules(), network.modules(), strict=True)
+            for name, _ in theirs.named_buffers(recurse=False)
+        ]
 
-    def follow(self, rate: float) -> None:
-        """Move that share of the way to the trained network: 0 stays, 1 copies."""
-        finish(partial(self._flat.lerp_, self._source, rate), [self._flat])
-        for ours, theirs in self._statistics:  # such as batch norm's, in a user's model
-            ours.copy_(theirs)
+    def follow(self, rate: float | Tensor) -> None:
+        """Move that share of the way to the trained network: 0 stays, 1 copies. Buffers are always copied."""
+        self._source.refresh()
+        move = partial(self._flat.lerp_, self._source.flat)
+        if isinstance(rate, Tensor):
+            self._vector.change(move, rate, also=(), reads=self._source.flat)
+        else:
+            self._vector.change(partial(move, rate), also=(), reads=self._source.flat)
+        for ours, theirs, name in self._statistics:
+            getattr(ours, name).copy_(getattr(theirs, name))
 
     def state_dict(self) -> dict[str, Tensor]:
         return self.network.state_dict()

@@ -4,12 +4,12 @@ import gc
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ding.accel.internals import free_cublas_workspaces
 from ding.accel.trace import StepFunction, Trace
 from ding.core.types import Batch, Columns
 
@@ -25,7 +25,7 @@ def to_device(array: np.ndarray, device: torch.device) -> Tensor:
 class Runner(ABC):
     """Runs one step, for inputs of one shape."""
 
-    name: ClassVar[str]
+    name: str
 
     @abstractmethod
     def run(self, batch: Batch) -> Batch:
@@ -41,6 +41,10 @@ class Runner(ABC):
         rows = zip(*(column.unbind() for column in batches.values()), strict=True)
         results = [self.run(dict(zip(batches, row, strict=True))) for row in rows]
         return {name: torch.stack([result[name] for result in results]) for name in results[0]}
+
+    def agrees_with_trace(self, batch: Batch) -> bool:
+        """Whether it computes what torch's own kernels do, to rounding. Asking changes no state."""
+        return True
 
 
 class EagerRunner(Runner):
@@ -64,14 +68,11 @@ class CudaGraphRunner(Runner):
         side = torch.cuda.Stream()
         side.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(side):
-            for _ in range(3):
-                trace.module(*(tensor.clone() for tensor in trace.arguments))
+            for phase in 3 * trace.phases:
+                phase.module(*(tensor.clone() for tensor in phase.arguments))
         torch.cuda.current_stream().wait_stream(side)
         with _undisturbed(), torch.cuda.graph(self._graph):
-            self._results = trace.module(*trace.arguments)
-            for function, operands in trace.finishes:
-                function(*self._results[operands])
-        self._outputs = dict(zip(trace.outputs, self._results, strict=False))
+            self._outputs = trace.replay()
 
     def run(self, batch: Batch) -> Batch:
         for name, tensor in self._trace.inputs.items():
@@ -87,9 +88,9 @@ def _undisturbed() -> Iterator[None]:
     Freeing one spoils a capture that is under way, and takes along any cuBLAS workspace that it shares.
     """
     gc.collect()
-    torch._C._cuda_clearCublasWorkspaces()
+    free_cublas_workspaces()
     try:
         with torch.cuda.stream(torch.cuda.current_stream()):  # which a failed capture does not put back
             yield
     finally:
-        torch._C._cuda_clearCublasWorkspaces()
+        free_cublas_workspaces()

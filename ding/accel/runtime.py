@@ -1,17 +1,22 @@
 """A run's device, clock and random streams, and the choice of executor for its steps."""
 
+import copy
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, Literal
+from weakref import WeakSet
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ding.accel.cpu import SMALL_MODEL_WEIGHTS
+from ding.accel.guarded import GuardedRunner
 from ding.accel.runners import CudaGraphRunner, EagerRunner, Runner, to_device
-from ding.accel.trace import CaptureError, StepFunction, record
-from ding.core.errors import RunError, describe
+from ding.accel.trace import CaptureError, StepFunction, Trace
+from ding.core.errors import RunError
 from ding.core.types import Batch, Clock, Columns
 from ding.utils.log import logger
 from ding.utils.seeding import global_states, seed_globals, set_global_states, stream
@@ -23,6 +28,7 @@ AUTO_SWITCH_UPDATES = 100
 """`auto` is eager until this many updates are done. A count, unlike a timer, keeps runs repeatable."""
 
 _NO_EXPORT = {"convolution_backward": "a convolution", "rnn_layer_backward": "an LSTM"}
+_captured_steps: WeakSet["Step"] = WeakSet()
 
 
 @dataclass(frozen=True)
@@ -36,6 +42,8 @@ class Runtime:
     timer: Timer = field(default_factory=Timer)
     shard: str = ""  # sets apart the streams of a run's other processes
     _streams: dict[str, np.random.Generator] = field(default_factory=dict)
+    _step_names: Counter[str] = field(default_factory=Counter)
+    _captures: dict[str, dict[str, Any]] = field(default_factory=dict)  # the history of each `GuardedRunner`
 
     def rng(self, name: str) -> np.random.Generator:
         """Noise is drawn on the host, so that it is the same on every device and executor."""
@@ -56,10 +64,13 @@ class Runtime:
             "seconds": dict(self.timer.seconds),
             "streams": {name: rng.bit_generator.state for name, rng in self._streams.items()},
             "globals": global_states(),
+            "captures": {name: dict(history) for name, history in self._captures.items() if history},
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         vars(self.clock).update(state["clock"])
+        if self.executor == "auto":  # one that is asked for by name is tried afresh
+            self._captures.update(copy.deepcopy(state.get("captures", {})))
         for phase, seconds in state["seconds"].items():
             self.timer.seconds[phase] += seconds
         for name, position in state["streams"].items():
@@ -75,15 +86,22 @@ class Runtime:
 class Step:
     """A function from tensors to tensors that may change tensors in place, run by the runtime's executor.
 
-    The function must not branch on a tensor's value, draw random numbers, or read a Python number that changes.
-    It is called with gradients on, whatever the caller's mode.
+    It is called with gradients on, whatever the caller's mode. docs/executors.md says which functions can be captured.
     """
 
     def __init__(self, function: StepFunction, runtime: Runtime) -> None:
-        self.executor = "eager"  # the one that made the latest call
         self._function, self._runtime = function, runtime
+        self._name = getattr(function, "__qualname__", type(function).__name__)
+        runtime._step_names[self._name] += 1
+        self._number = runtime._step_names[self._name]  # tells it from others of that name, in a resumed run too
         self._eager = EagerRunner(function)
+        self._latest: Runner = self._eager
         self._runners: dict[tuple[tuple[int, ...], ...], Runner] = {}
+
+    @property
+    def executor(self) -> str:
+        """The executor that made the latest call."""
+        return self._latest.name
 
     def __call__(self, batch: Batch) -> Batch:
         return self._runner(batch, stacked=False).run(batch)
@@ -102,32 +120,36 @@ class Step:
             return self._eager
         shapes = tuple([tensor.shape[stacked:] for tensor in batch.values()])
         if shapes not in self._runners:
-            example = {name: column[0] if stacked else column for name, column in batch.items()}
-            device = self._runtime.device
-            self._runners[shapes] = self._capture({k: torch.as_tensor(v, device=device) for k, v in example.items()})
-        runner = self._runners[shapes]
-        self.executor = runner.name
-        return runner
+            history = self._runtime._captures.setdefault(f"{self._name} {self._number} {[*map(tuple, shapes)]}", {})
+            hand_over = partial(self._runners.__setitem__, shapes)
+            clock = self._runtime.clock
+            hand_over(GuardedRunner(self._function, clock, history, self._build, self._refuse, hand_over))
+            _captured_steps.add(self)
+        self._latest = self._runners[shapes]
+        return self._latest
 
-    def _capture(self, example: Batch) -> Runner:
-        wanted, name = self._runtime.executor, self._function.__qualname__
-        try:
-            trace = record(self._function, example)
-            if self._runtime.device.type == "cuda":
-                return CudaGraphRunner(trace)
-            if wanted == "auto" and trace.trainable > SMALL_MODEL_WEIGHTS:
-                raise CaptureError(f"with {trace.trainable:,} weights, it would gain nothing")
-            if kernel := next((name for name in _NO_EXPORT if name in trace.module.code), None):
-                raise CaptureError(f"the backward pass of {_NO_EXPORT[kernel]} does not export to ONNX")
-            from ding.accel.onnx.runner import OnnxRunner
+    def _build(self, trace: Trace) -> Runner:
+        if self._runtime.device.type == "cuda":
+            return CudaGraphRunner(trace)
+        if self._runtime.executor == "auto" and trace.trainable > SMALL_MODEL_WEIGHTS:
+            raise CaptureError(f"with {trace.trainable:,} weights, it would gain nothing")
+        for kernel, layer in _NO_EXPORT.items():
+            if any(kernel in phase.module.code for phase in trace.phases):
+                raise CaptureError(f"the backward pass of {layer} does not export to ONNX")
+        from ding.accel.onnx.runner import OnnxRunner
 
-            return OnnxRunner(trace)
-        except Exception as error:  # exporters raise many kinds; a fault in the step itself recurs in eager
-            reason = str(error) if isinstance(error, CaptureError) else describe(error)[:300]
-            if wanted != "auto":
-                raise RunError(f"policy.executor is {wanted!r}, which cannot run {name}: {reason}.") from error
-            logger.info("%s stays eager: %s.", name, reason)
-            return self._eager
+        return OnnxRunner(trace)
+
+    def _refuse(self, reason: str) -> None:
+        if (wanted := self._runtime.executor) != "auto":
+            raise RunError(f"policy.executor is {wanted!r}, which cannot run {self._name}: {reason}.")
+        logger.info("%s stays eager: %s.", self._name, reason)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {**self.__dict__, "_runners": {}}  # they point into this process's memory
+        return {**self.__dict__, "_runners": {}, "_latest": self._eager}  # runners point into this process's memory
+
+
+def forget_captures() -> None:
+    """Have every step recorded again at its next call, because weights that it may be bound to have moved."""
+    for step in _captured_steps:
+        step._runners.clear()

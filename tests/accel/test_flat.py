@@ -38,3 +38,40 @@ def test_a_target_moves_by_the_given_share():
         target.follow(rate)
         seen.append(target.network.weight.item())
     assert seen == [0, 2, 8]
+
+
+def test_two_optimizers_both_train_a_shared_encoder_and_a_target_follows_both():
+    torch.manual_seed(0)
+    ours = nn.ModuleList([nn.Linear(3, 4), nn.Linear(4, 1), nn.Linear(4, 1)])
+    theirs = copy.deepcopy(ours)
+    first = FlatAdam(ours[:2].parameters(), 0.01)
+    target = Target(ours[:2], first)
+    flat = first, FlatAdam(ours[::2].parameters(), 0.02)
+    references = torch.optim.Adam(theirs[:2].parameters(), 0.01), torch.optim.Adam(theirs[::2].parameters(), 0.02)
+    for batch in torch.randn(10, 5, 3):
+        for head, optimizer, reference in zip((1, 2), flat, references, strict=True):
+            optimizer.step(ours[head](ours[0](batch)).square().mean())
+            reference.zero_grad()
+            theirs[head](theirs[0](batch)).square().mean().backward()
+            reference.step()
+    target.follow(1.0)
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+    torch.testing.assert_close(target.state_dict(), theirs[:2].state_dict())
+
+
+def test_a_layer_that_is_frozen_during_training_stops_at_once():
+    network = nn.Sequential(nn.Linear(1, 1), nn.Linear(1, 1))
+    optimizer = FlatAdam(network.parameters(), 0.1)
+    optimizer.step(network(torch.ones(1)).sum())
+    network[0].requires_grad_(False)
+    before = optimizer.flat.clone()
+    optimizer.step(network(torch.ones(1)).sum())
+    assert (optimizer.flat != before).tolist() == [False, False, True, True]
+
+
+def test_a_target_copies_a_buffer_that_was_bound_to_a_new_tensor():
+    network = nn.BatchNorm1d(1)
+    target = Target(network, FlatAdam(network.parameters(), 0.1))
+    network.running_mean = torch.tensor([3.0])
+    target.follow(0.1)
+    assert target.network.running_mean.item() == 3

@@ -7,8 +7,8 @@ from torch import nn
 
 from ding.accel.flat import FlatAdam
 from ding.accel.onnx.export import export
+from ding.accel.recorder import record
 from ding.accel.runtime import Runtime
-from ding.accel.trace import record
 
 SHAPES = dict(
     column=(5, 1), row=(1, 5), vector=(5,), one=(1, 1), number=(), square=(5, 5), thin=(5, 2), cube=(3, 1, 5), none=(0,)
@@ -70,7 +70,7 @@ def test_a_graph_with_a_loop_exports():
     torch.testing.assert_close(Runtime(executor="onnx").capture(step)(batch), step(batch))
 
 
-@pytest.mark.parametrize("max_norm", [None, 0.1])
+@pytest.mark.parametrize("max_norm", [pytest.param(None, marks=pytest.mark.exhaustive), 0.1])
 def test_an_update_has_fused_layers_and_writes_its_gradient_in_place(max_norm):
     network = nn.Sequential(nn.Linear(16, 32), nn.ReLU(), nn.Linear(32, 1))
     optimizer = FlatAdam(network.parameters(), 0.1, max_norm=max_norm)
@@ -79,7 +79,7 @@ def test_an_update_has_fused_layers_and_writes_its_gradient_in_place(max_norm):
         optimizer.step(loss := (2 * network(batch["x"])).square().mean())
         return {"loss": loss}
 
-    model = onnx.load_from_string(export(record(step, {"x": torch.ones(8, 16)})))
+    model = onnx.load_from_string(export(record(step, {"x": torch.ones(8, 16)}).trace.phases[0]))
     kinds = [node.op_type for node in model.graph.node]
     assert kinds.count("FusedGemm") == 1
     assert not {"Relu", "Transpose", "MatMul", "Concat", "Identity"} & set(kinds)

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -6,9 +7,11 @@ from ding.accel import runtime
 from ding.accel.cpu import tuned_cpu
 from ding.accel.flat import FlatAdam
 from ding.accel.onnx import export as onnx_export
+from ding.accel.onnx import runner
+from ding.accel.recorder import record
 from ding.accel.runtime import AUTO_SWITCH_UPDATES, Runtime
-from ding.accel.trace import record
 from ding.utils import RunError
+from tests.helpers import built
 
 X = {"x": torch.tensor([[1.0, 2.0], [3.0, 5.0]])}
 
@@ -37,8 +40,7 @@ def test_tensors_that_a_step_closes_over_stay_live(executor):
     assert step.executor == executor
 
 
-def test_a_trace_leaves_no_mark_and_replays_in_place():
-    """This is the graph that `cuda_graph` captures."""
+def test_a_recorded_call_is_a_real_one_that_can_be_undone_and_replayed():
     layer = nn.Linear(2, 1)
     optimizer = FlatAdam(layer.parameters(), 0.1)
 
@@ -47,46 +49,38 @@ def test_a_trace_leaves_no_mark_and_replays_in_place():
         return {"loss": loss}
 
     start = layer.weight.clone()
-    trace = record(step, X)
-    assert torch.equal(layer.weight, start)
-    assert optimizer.steps == 0
-    results = trace.module(*trace.arguments)
-    for function, operands in trace.finishes:
-        function(*results[operands])
+    recording = record(step, X)
     torch.testing.assert_close(layer.weight, start - 0.1)  # Adam's first step is the learning rate
+    recording.undo()
+    assert torch.equal(layer.weight, start)
+    assert not any(tensor.any() for tensor in optimizer.state_dict().values())
+    recording.trace.replay()
+    torch.testing.assert_close(layer.weight, start - 0.1)
 
 
-def _stale_read():
-    layer = nn.Linear(2, 1)
-    optimizer = FlatAdam(layer.parameters(), 0.1)
-    return lambda x: (optimizer.step(layer(x).sum()), layer(x))[1]
-
-
-@pytest.mark.parametrize(
-    ("function", "reason"),
-    [
-        (lambda x: x * x.sum().item(), "values in Python"),
-        (lambda x: x[x > 2], "values in Python"),
-        (lambda x: torch.from_numpy(x.numpy().clip(0, 4)), "values in Python"),
-        (lambda x: torch.tensor(x.tolist()), "values in Python"),
-        (lambda x: x if torch.equal(x, x.abs()) else -x, "values in Python"),
-        (lambda x: x + torch.randn_like(x), "random numbers"),
-        (nn.BatchNorm1d(2), "does not declare"),
-        (_stale_read(), "after its optimiser"),
-    ],
-)
-def test_what_cannot_be_captured_raises_by_name_and_stays_eager_on_auto(function, reason, caplog):
-    def step(batch):
-        return {"y": function(batch["x"])}
-
-    with pytest.raises(RunError, match=f"policy.executor is 'onnx'.*{reason}"):
-        Runtime(executor="onnx").capture(step)(X)
-    auto = Runtime(executor="auto")
+def test_a_step_that_changes_its_input_stays_eager_and_changes_it_once(caplog):
+    auto, x = Runtime(executor="auto"), torch.ones(1)
     auto.clock.train_iter = AUTO_SWITCH_UPDATES
-    captured = auto.capture(step)
-    captured(X)
-    assert captured.executor == "eager"
-    assert reason in caplog.text
+    auto.capture(lambda batch: {"y": batch["x"].mul_(2)})({"x": x})
+    assert x.item() == 2
+    assert "changes one of its inputs" in caplog.text
+
+
+def test_an_export_that_computes_something_else_is_refused(monkeypatch):
+    wrong = runner._cached_export(record(accumulator("onnx", 2.0)[0]._function, X).trace.phases[0])
+    monkeypatch.setattr(runner, "_cached_export", lambda phase: wrong)
+    step, _, total = accumulator("onnx", 3.0)
+    with pytest.raises(RunError, match="its results on onnx differ from torch's"):
+        step(X)
+    assert total.tolist() == [0, 0]
+
+
+def test_our_own_step_follows_weights_that_a_later_optimizer_takes(replayed):
+    policy, _ = built("dqn", "CartPole-v1", {"policy.executor": "onnx", "policy.model.dueling": False})
+    actions, bias = [policy.act(np.zeros((1, 4), "f4"), explore=False)["action"].item()], [*policy.q.parameters()][-1]
+    FlatAdam(policy.q.parameters(), 0.1)
+    bias.data[1 - actions[0]] = 100
+    assert policy.act(np.zeros((1, 4), "f4"), explore=False)["action"].item() == 1 - actions[0]
 
 
 def test_auto_switches_at_a_fixed_count_and_only_for_small_models(monkeypatch):

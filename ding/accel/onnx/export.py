@@ -1,4 +1,4 @@
-"""Turns a trace into an ONNX model. Slow to import and to run, so its results are cached."""
+"""Turns a phase of a trace into an ONNX model. Slow to import and to run, so its results are cached."""
 
 import logging
 import warnings
@@ -12,26 +12,26 @@ from onnx_ir.passes import common as passes
 from onnxscript import optimizer, rewriter
 from onnxscript.rewriter.rules import common as rules
 from torch import Tensor
-from torch._decomp import core_aten_decompositions
 from torch.fx.experimental.proxy_tensor import make_fx
 
 from ding.accel.onnx.forms import IN_ONNX, IN_TORCH
 from ding.accel.onnx.fusion import fuse_products
+from ding.accel.onnx.internals import decompositions
 from ding.accel.onnx.layout import lay_out
-from ding.accel.trace import Trace
+from ding.accel.trace import Phase
 
 
-def export(trace: Trace) -> bytes:
+def export(phase: Phase) -> bytes:
     """A model from the arguments to the results and the written arguments' new values, in `lay_out`'s parts."""
 
     def pure(*arguments: Tensor) -> tuple[Tensor, ...]:
-        copies = [tensor.clone() if index in trace.written else tensor for index, tensor in enumerate(arguments)]
+        copies = [tensor.clone() if index in phase.written else tensor for index, tensor in enumerate(arguments)]
         # Each output needs a value of its own: one that is an input, or another output, would never be written.
-        outputs = trace.module(*copies)
-        return *(output.clone() for output in outputs), *(copies[index] for index in trace.written)
+        outputs = phase.module(*copies)
+        return *(output.clone() for output in outputs), *(copies[index] for index in phase.written)
 
-    examples = tuple(tensor.clone() for tensor in trace.arguments)
-    table = {op: form for op, form in (dict(core_aten_decompositions()) | IN_TORCH).items() if op not in IN_ONNX}
+    examples = tuple(tensor.clone() for tensor in phase.arguments)
+    table = {op: form for op, form in (decompositions() | IN_TORCH).items() if op not in IN_ONNX}
     with quiet(), torch.no_grad():
         module = make_fx(torch.func.functionalize(pure), decomposition_table=table)(*examples)
         program = torch.onnx.export(

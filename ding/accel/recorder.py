@@ -1,0 +1,158 @@
+"""Makes one real call of a step and records it, backward passes included.
+
+Recording never interrupts the call. What cannot be captured is only noted, so the step's own `try` cannot hide it, and
+a call that is refused still counts as the eager call: nothing in it has to happen twice.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.overrides import TorchFunctionMode
+
+from ding.accel.cudnn import without_cudnn
+from ding.accel.graphs import Call, TraceBuilder
+from ding.accel.internals import OpInterceptor, declaring_writes, tensors_in
+from ding.accel.snapshot import Snapshot
+from ding.accel.trace import CaptureError, StepFunction, Trace
+from ding.accel.watch import Watch, unwatched
+from ding.core.errors import describe
+from ding.core.types import Batch
+
+_active: ContextVar["_Recorder | None"] = ContextVar("recorder", default=None)
+
+
+class Recording(NamedTuple):
+    outputs: Batch
+    trace: Trace | None  # None if the call cannot be captured
+    refusal: str  # and then why
+    snapshot: Snapshot | None  # the Python state that the trace holds for. None for a step that is all our own code.
+    undo: Callable[[], None]  # puts back the tensors that a call with a trace changed
+
+
+def record(function: StepFunction, batch: Batch) -> Recording:
+    """Call `function` once. Its effects stay, unless it raises or the caller undoes them."""
+    inputs = {name: tensor.detach().contiguous() for name, tensor in batch.items()}
+    recorder = _Recorder(inputs)
+    watch, token = Watch(function, recorder.refuse), _active.set(recorder)
+    try:
+        # A recorded convolution is free to use cuDNN again. On one thread, the watch sees a GPU's backward pass too.
+        with torch.enable_grad(), without_cudnn(), torch.autograd.set_multithreading_enabled(False):  # noqa: SIM117
+            with _VisibleCalls(recorder.refuse), recorder:
+                outputs = watch.call(inputs)
+    except BaseException:
+        recorder.builder.undo()
+        raise
+    finally:
+        _active.reset(token)
+    trace, snapshot = None, watch.conclude()
+    if not recorder.refusal:
+        with recorder.noting_refusals():
+            trace = recorder.builder.trace(outputs)
+    outputs = {name: tensor.detach() for name, tensor in outputs.items()}
+    return Recording(outputs, trace, recorder.refusal, snapshot, recorder.builder.undo)
+
+
+def is_recording() -> bool:
+    return _active.get() is not None
+
+
+def finish(
+    function: Callable[..., Any], *operands: Tensor, changes: list[Tensor], reads: Sequence[Tensor] = ()
+) -> None:
+    """Call `function(*operands)`, which changes the tensors `changes` in place and also reads the tensors `reads`.
+
+    An executor runs it after a graph, and in torch: a fused kernel there beats a dozen exported passes.
+    """
+    if recorder := _active.get():
+        recorder.finish(function, operands, changes, reads)
+    elif not changes[0].is_meta:  # which has no values to change, and no such kernels
+        function(*operands)
+
+
+def reason_for(error: Exception) -> str:
+    return str(error) if isinstance(error, CaptureError) else describe(error)[:300]
+
+
+class _Recorder(OpInterceptor):
+    def __init__(self, inputs: Batch) -> None:
+        super().__init__()
+        self.builder = TraceBuilder(inputs)
+        self.refusal = ""
+        self._finishing = False
+
+    def refuse(self, reason: str) -> None:
+        self.refusal = self.refusal or reason
+
+    @contextmanager
+    def noting_refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # an unusual tensor, a sparse one for example, may raise any kind
+            self.refuse(reason_for(error))
+
+    def intercept(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        with unwatched():
+            if self.refusal or self._finishing:
+                return op(*args, **kwargs)
+            call = Call(declaring_writes(op, args), args, kwargs)
+            with self.noting_refusals():
+                _require_replayable(op)
+                node = self.builder.before(call)
+            result = op(*args, **kwargs)
+            if not self.refusal:
+                with self.noting_refusals():
+                    if len({tensor.device for tensor in tensors_in((args, result)) if tensor.ndim}) > 1:
+                        raise CaptureError(f"it moves a tensor between devices ({op})")
+                    self.builder.after(call, node, result)
+            return result
+
+    def finish(
+        self, function: Callable[..., Any], operands: Sequence[Tensor], changes: list[Tensor], reads: Sequence[Tensor]
+    ) -> None:
+        with unwatched():
+            self._finishing = True
+            try:
+                with self.noting_refusals():
+                    self.builder.finish(function, operands, changes, reads)
+                function(*operands)
+            finally:
+                self._finishing = False
+
+
+def _require_replayable(op: Any) -> None:
+    if op.namespace == "c10d":
+        raise CaptureError("it averages gradients across processes")
+    if op.namespace != "aten":
+        raise CaptureError(f"it runs an op that is not one of ATen's ({op})")
+    on_values = torch.Tag.data_dependent_output in op.tags or torch.Tag.dynamic_output_shape in op.tags
+    if on_values or "check_errors" in str(op):  # linear algebra looks at its results, to raise for a singular matrix
+        raise CaptureError(f"it depends on a tensor's values in Python or in a shape ({op})")
+    if torch.Tag.nondeterministic_seeded in op.tags:
+        raise CaptureError(f"it draws random numbers ({op}); noise must be an input")
+
+
+class _VisibleCalls(TorchFunctionMode):
+    """Makes every call on a tensor from Python, where the watch sees it, even one that C began, as `map` does.
+
+    It also refuses the two calls that neither the watch nor the recorder would see.
+    """
+
+    def __init__(self, refuse: Callable[[str], None]) -> None:
+        super().__init__()
+        self._refuse = refuse
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if function in (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor):
+            if tensors_in([value for value in (*args, *kwargs.values()) if isinstance(value, list | tuple)]):
+                self._refuse("it depends on a tensor's values in Python (a tensor made from a list of tensors)")
+        elif function == _SET_DATA:
+            self._refuse("it assigns to a tensor's .data")
+        return function(*args, **kwargs)
+
+
+_SET_DATA = Tensor.data.__set__  # type: ignore[attr-defined]
