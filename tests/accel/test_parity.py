@@ -34,38 +34,76 @@ def train(policy, steps, updates):
     return metrics
 
 
-@pytest.mark.parametrize("executor", ["onnx", pytest.param("cuda_graph", marks=needs_gpu)])
-@pytest.mark.parametrize(("name", "continuous"), policy_cases())
-def test_weights_and_actions_agree_with_eager_after_20_updates(name, continuous, executor):
-    steps = real_steps(name, continuous)
+def twins(name, continuous, executor):
+    """An eager policy, and one like it on that executor."""
     settings = {**SETTINGS, "policy.cuda": executor == "cuda_graph"}
     settings |= {"dqn": {"policy.learn.target_update_freq": 7}, "r2d2": {"policy.learn.learning_rate": 1e-3}}.get(
         name, {}
     )
     if name in ("ddpg", "discrete_sac"):  # their twins cover the plain update
         settings |= {"policy.priority": True, "policy.priority_IS_weight": True}
-    eager, captured = (
-        built(name, ENVS[continuous], {**settings, "policy.executor": e}, seed=SEED)[0] for e in ("eager", executor)
-    )
-    start = weights(eager)
+    return [built(name, ENVS[continuous], settings | {"policy.executor": e}, seed=SEED)[0] for e in ("eager", executor)]
 
-    expected = train(eager, steps, 20)
-    if executor == "onnx" and name in RECURRENT:  # these act on ONNX Runtime, but update eagerly
-        with pytest.raises(RunError, match="the backward pass of an LSTM does not export"):
-            train(captured, steps, 1)
-        captured, _ = built(name, ENVS[continuous], {**settings, "policy.executor": "auto"}, seed=SEED)
-        found = train(captured, steps, 20)
-        captured.runtime.clock.train_iter = 100
-    else:
-        found = train(captured, steps, 20)
-        assert captured.executor == executor
+
+def assert_same_training(eager, captured, steps):
+    start = weights(eager)
+    expected, found = (train(policy, steps, 20) for policy in (eager, captured))
     assert (weights(eager) - start).abs().max() > 3e-3
     torch.testing.assert_close(captured.learn_mode.state_dict(), eager.learn_mode.state_dict(), atol=5e-5, rtol=1e-3)
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-3)
-    expected, found = (policy.act(steps["obs"][-1], explore=True) for policy in (eager, captured))
-    assert captured._decide.executor == executor
-    for key in expected:
-        np.testing.assert_allclose(found[key], expected[key], atol=1e-4)
+
+
+def assert_same_actions(eager, captured, steps):
+    for obs in steps["obs"][-2:]:
+        expected, found = (policy.act(obs, explore=True) for policy in (eager, captured))
+        for key in expected:
+            np.testing.assert_allclose(found[key], expected[key], atol=1e-4)
+
+
+def exported(cases, *always):
+    """An export takes seconds, so `make test` pays only for a few."""
+    return [pytest.param(*case, marks=() if case in always else pytest.mark.exhaustive) for case in cases]
+
+
+@pytest.mark.parametrize(("name", "continuous"), policy_cases())
+def test_a_replay_of_the_recording_agrees_with_eager_after_20_updates(name, continuous, replayed):
+    steps, (eager, captured) = real_steps(name, continuous), twins(name, continuous, "onnx")
+    assert_same_training(eager, captured, steps)
+    assert_same_actions(eager, captured, steps)
+    assert captured.executor == captured._decide.executor == "replay"
+
+
+@pytest.mark.parametrize(
+    ("name", "continuous"),
+    exported(
+        [case for case in policy_cases() if case[0] not in RECURRENT], ("dqn", False), ("sac", True), ("ppo", True)
+    ),
+)
+def test_onnx_agrees_with_eager_after_20_updates(name, continuous):
+    steps, (eager, captured) = real_steps(name, continuous), twins(name, continuous, "onnx")
+    assert_same_training(eager, captured, steps)
+    assert_same_actions(eager, captured, steps)
+    assert captured.executor == captured._decide.executor == "onnx"
+
+
+@pytest.mark.parametrize(
+    ("name", "continuous"), exported([case for case in policy_cases() if case[0] in RECURRENT], ("r2d2", False))
+)
+def test_a_recurrent_policy_acts_on_onnx_but_cannot_update_there(name, continuous):
+    steps, (eager, captured) = real_steps(name, continuous), twins(name, continuous, "onnx")
+    assert_same_actions(eager, captured, steps)
+    assert captured._decide.executor == "onnx"
+    with pytest.raises(RunError, match="the backward pass of an LSTM does not export"):
+        train(captured, steps, 1)
+
+
+@needs_gpu
+@pytest.mark.parametrize(("name", "continuous"), policy_cases())
+def test_a_cuda_graph_agrees_with_eager_after_20_updates(name, continuous):
+    steps, (eager, captured) = real_steps(name, continuous), twins(name, continuous, "cuda_graph")
+    assert_same_training(eager, captured, steps)
+    assert_same_actions(eager, captured, steps)
+    assert captured.executor == captured._decide.executor == "cuda_graph"
 
 
 @pytest.mark.parametrize(("name", "continuous"), policy_cases())
