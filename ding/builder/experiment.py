@@ -1,65 +1,32 @@
 """Turns a config pair into checked settings. Nothing is started or written here."""
 
-import importlib
-import numbers
-from collections.abc import Mapping
+import os
 from dataclasses import dataclass, replace
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from easydict import EasyDict
 
 import ding.envs
-import ding.policy  # noqa: F401  (these two fill their registries)
-from ding.builder.run_config import RunConfig
+import ding.llm
+import ding.policy  # noqa: F401  (these three fill their registries)
+from ding.builder.create_config import CreateConfig
+from ding.builder.resuming import resume_beside_config
+from ding.builder.run_config import LanguageRunConfig, RunConfig
 from ding.compat.env import UserEnvConfig
 from ding.compat.unsupported import refuse_unsupported_methods
 from ding.config.binder import Binder
 from ding.config.files import ConfigInput, Tree, as_source, load_pair, merged
-from ding.config.settings import Section, setting, unbind
-from ding.core.errors import InputError, Problems, describe
+from ding.config.settings import Section, unbind
+from ding.core.errors import InputError, Problems
 from ding.core.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY, Registry
 from ding.envs.config import EnvConfig
-from ding.envs.manager import ManagerType
-from ding.llm.policy import GRPOPolicy
-from ding.policy.config import PolicyConfig
+from ding.llm.collector import PromptsConfig
+from ding.llm.verifiers import functions_as_sections, verifier_mismatches
 from ding.reward_model.adapter import UserRewardConfig
 from ding.reward_model.base import RewardConfig
 from ding.reward_model.imitation.base import ImitationConfig
 from ding.reward_model.protocol import BaseRewardModel
 from ding.utils.files import atomic_write
-
-_IMPORTS = "Modules to import first, which register types."
-
-
-@dataclass(frozen=True, kw_only=True)
-class CreateConfig(Section):
-    env_type: str | None = setting("env.type", None, "An env type. Required.")
-    env_imports: tuple[str, ...] = setting("env.import_names", (), _IMPORTS)
-    manager: ManagerType = setting(
-        "env_manager.type", "base", "Envs in this process, one process each, Gymnasium's own arrays, or EnvPool."
-    )
-    policy_type: str | None = setting("policy.type", None, "A policy type. Required.")
-    policy_imports: tuple[str, ...] = setting("policy.import_names", (), _IMPORTS)
-    reward_type: str | None = setting("reward_model.type", None, "A reward model type, here or in the main config.")
-    reward_imports: tuple[str, ...] = setting("reward_model.import_names", (), _IMPORTS)
-    replay: Literal["advanced", "naive", "deque"] = setting(
-        "replay_buffer.type", "advanced", "Names of the one replay."
-    )
-    collector: Literal["sample", "episode", "ray"] = setting(
-        "collector.type", "sample", "`ray` runs the one collector in Ray actors. The others are its names."
-    )
-
-    no_effect = ("replay_buffer.import_names",)
-
-    def problems(self) -> list[str]:
-        found = []
-        for name in (*self.env_imports, *self.policy_imports, *self.reward_imports):
-            try:
-                if not name.startswith(("ding.policy.", "ding.reward_model.")):  # ours are always registered
-                    importlib.import_module(name)
-            except Exception as error:  # the user's module can raise anything
-                found.append(f"import_names lists {name!r}, which cannot be imported: {describe(error)}")
-        return found
 
 
 class RewardEntry(NamedTuple):
@@ -68,90 +35,109 @@ class RewardEntry(NamedTuple):
     config: RewardConfig
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Experiment:
-    """Every setting of a run, bound and checked as far as it can be without an env."""
+    """Every setting of a run, bound and checked as far as it can be without its data, and the entry's arguments."""
 
     source: str  # the config file, for messages
     create: CreateConfig
     run: RunConfig
-    env: EnvConfig
-    policy: PolicyConfig
+    env: Any  # an EnvConfig, or the PromptsConfig of a policy that learns from prompts
+    policy: Any  # the Config of `policy_class`
+    policy_class: Any
     rewards: tuple[RewardEntry, ...]
     model: Any = None  # the user's own
+    tokenizer: Any = None
+    on_policy: bool = False
+    dynamic_seed: bool = True
 
     def as_pair(self) -> tuple[Tree, Tree]:
         """A config pair, in plain values, that binds to these settings again."""
-        main = merged(unbind(self.run), {"env": unbind(self.env), "policy": unbind(self.policy)})
+        has_prompts = self.policy_class.data == "prompts"
+        env = self.env.without_python_rows() if has_prompts else self.env
+        main = merged(unbind(self.run), {"env": unbind(env), "policy": unbind(self.policy)})
         if models := [{"type": entry.kind, **unbind(entry.config)} for entry in self.rewards]:
-            main["reward_model"] = models[0] if self.rewards[0].key == "reward_model" else models
-        return main, unbind(self.create)
-
-
-def is_language_model(create: Tree) -> bool:
-    kind = create["policy"].get("type") if isinstance(create.get("policy"), Mapping) else None
-    return isinstance(kind, str) and issubclass(POLICY_REGISTRY.get(kind, object), GRPOPolicy)
-
-
-def within(run: RunConfig, max_train_iter: float | None, max_env_step: float | None) -> RunConfig:
-    """Of the config's limits and the caller's, the smaller win."""
-    given = {"max_train_iter": max_train_iter, "max_env_step": max_env_step}
-    for name, limit in given.items():
-        if limit is not None and not (isinstance(limit, numbers.Real) and limit >= 0):
-            raise InputError(f"{name} must be a number that is not negative, not {limit!r}.")
-    limits: dict[str, Any] = {
-        name: int(min(limit, getattr(run, name))) for name, limit in given.items() if limit is not None
-    }
-    return replace(run, **limits)
+            main["reward_model"] = models[0] if self.rewards[0].key == "reward_model" and not has_prompts else models
+        return main, {"policy": {"type": self.create.policy_type}} if has_prompts else unbind(self.create)
 
 
 def bind_experiment(
     config: ConfigInput,
     env_setting: Any = None,
     model: Any = None,
+    tokenizer: Any = None,
     *,
     with_reward_model: bool = True,
     demos_exist: bool = True,
 ) -> Experiment:
-    """Raises one `InputError` that lists everything wrong with the config."""
-    main, create_tree = pair = load_pair(config)
-    problems = Problems(pair.source)
-    if is_language_model(create_tree):
-        raise InputError("policy.type is a language model's, which this entry cannot use. See serial_pipeline_llm.")
+    """Raises one `InputError` that lists everything wrong with the config.
 
+    Without `with_reward_model` that section is not read, unless it is also what evaluates the policy, as for prompts.
+    """
+    main, create_tree = pair = load_pair(config)
+    if isinstance(config, str | os.PathLike):
+        resume_beside_config(pair)
     if with_reward_model:
         refuse_unsupported_methods(main, create_tree, pair.source)
 
+    problems = Problems(pair.source)
     create_binder = Binder(create_tree, problems)
     create = create_binder.bind(CreateConfig, owner="the create config")
     create_binder.finish()
+    policy_type, reward_type = create_binder.take("policy.type"), create_binder.take("reward_model.type")
+    policy_class = POLICY_REGISTRY.get(policy_type) if isinstance(policy_type, str) else None
+    if has_prompts := getattr(policy_class, "data", None) == "prompts":
+        functions_as_sections(main)
 
     binder = Binder(main, problems)
-    run = binder.bind(RunConfig)
+    run = binder.bind(LanguageRunConfig if has_prompts else RunConfig)
     binder.ignore("env.import_names", "policy.import_names")
     for key in ("env.type", "policy.type"):
         if binder.take(key) not in (None, create_binder.take(key)):
             problems.add(f"{key} is {binder.take(key)!r} in the main config, but the create config's is what counts.")
-    env = _bind_env(binder, problems, create_binder.take("env.type"), env_setting)
-    policy = bind_part(binder, problems, "policy", POLICY_REGISTRY, create_binder.take("policy.type"))
-    if model is not None and policy is not None:
+    if has_prompts:
+        env = _bind_prompts(binder, problems, create, env_setting)
+    else:
+        env = _bind_env(binder, problems, create_binder.take("env.type"), env_setting)
+    policy = bind_part(binder, problems, "policy", POLICY_REGISTRY, policy_type)
+    if model is not None and policy is not None and not has_prompts:
         binder.take("policy.model")  # its other keys may be the user's
-    rewards = bind_rewards(binder, problems, main, create_binder.take("reward_model.type")) if with_reward_model else []
-    binder.take("reward_model" if not with_reward_model else "reward_model.type")
 
-    for index, (key, _, bound) in enumerate(rewards):
-        if isinstance(bound, ImitationConfig) and run is not None and not bound.problems():
-            if not (bound.expert_data_path or bound.data_path):  # they are to be recorded from `expert_model_path`
-                rewards[index] = rewards[index]._replace(config=(bound := replace(bound, data_path=run.exp_name)))
-            if demos_exist and not bound.demos_path.exists():
-                name = "expert_data_path" if bound.expert_data_path else "data_path"
-                problems.add(f"{key}.{name}: {bound.demos_path} does not exist.")
+    rewards = bind_rewards(binder, problems, main, reward_type) if with_reward_model or has_prompts else []
+    binder.take("reward_model.type" if with_reward_model else "reward_model")
+    if has_prompts:
+        for problem in verifier_mismatches(rewards, is_given=bool(main.get("reward_model") or reward_type)):
+            problems.add(problem)
+    elif run is not None:
+        rewards = [_with_demos_found(entry, run, problems, demos_exist) for entry in rewards]
 
     binder.finish()
     problems.raise_any()
     assert create is not None and run is not None
-    policy = replace(policy, obs_norm=True) if env.wants_obs_norm else policy
-    return Experiment(problems.source, create, run, env, policy, tuple(rewards), model)
+    return Experiment(
+        source=problems.source,
+        create=create,
+        run=run,
+        env=env,
+        policy=replace(policy, obs_norm=True) if not has_prompts and env.wants_obs_norm else policy,
+        policy_class=policy_class,
+        rewards=tuple(rewards),
+        model=model,
+        tokenizer=tokenizer,
+    )
+
+
+def _with_demos_found(entry: RewardEntry, run: RunConfig, problems: Problems, demos_exist: bool) -> RewardEntry:
+    """Demonstrations without a path are those that `expert_model_path` is to record in the run's folder."""
+    config = entry.config
+    if not isinstance(config, ImitationConfig) or config.problems():
+        return entry
+    if not (config.expert_data_path or config.data_path):
+        config = replace(config, data_path=run.exp_name)
+    if demos_exist and not config.demos_path.exists():
+        name = "expert_data_path" if config.expert_data_path else "data_path"
+        problems.add(f"{entry.key}.{name}: {config.demos_path} does not exist.")
+    return entry._replace(config=config)
 
 
 def bind_part(binder: Binder, problems: Problems, key: str, registry: Registry, kind: object) -> Any:
@@ -173,6 +159,14 @@ def bind_part(binder: Binder, problems: Problems, key: str, registry: Registry, 
     return None
 
 
+def _bind_prompts(binder: Binder, problems: Problems, create: CreateConfig | None, env_setting: Any) -> Any:
+    if create is not None and create.collector == "ray":
+        problems.add("collector.type 'ray' steps envs. To share out prompts, see policy.multi_gpu.")
+    if env_setting is not None:
+        problems.add("env_setting cannot be: this policy learns from env.prompts.")
+    return binder.bind(PromptsConfig, "env", "prompts")
+
+
 def _bind_env(binder: Binder, problems: Problems, kind: object, env_setting: Any) -> Any:
     if env_setting is None:
         return bind_part(binder, problems, "env", ENV_REGISTRY, kind)
@@ -182,7 +176,7 @@ def _bind_env(binder: Binder, problems: Problems, kind: object, env_setting: Any
         collecting, evaluating = map(len, lists)
     except (TypeError, ValueError):
         maker = None
-    if not callable(maker) or not collecting or not evaluating:
+    if not callable(maker) or not collecting:
         problems.add("env_setting must be [an env class, a list of configs to collect with, and one to evaluate with].")
         return None
     return bound and replace(

@@ -7,11 +7,11 @@ from pathlib import Path
 from ding.builder.experiment import Experiment
 from ding.compat.weights import load_weights
 from ding.core.errors import InputError
+from ding.core.spec import EnvSpec
 from ding.core.types import RingPlan
 from ding.data.demos.base import Demos
 from ding.data.demos.checks import load_for_env
 from ding.data.replay.expert_mix import expert_replay
-from ding.pipeline.checkpoints import periodic
 from ding.policy.base import Policy
 from ding.policy.warm_start import clone
 from ding.reward_model.imitation.base import ImitationModel
@@ -20,20 +20,24 @@ from ding.utils.checkpoint import read_checkpoint
 from ding.utils.log import logger
 
 
-def set_first_weights(experiment: Experiment, policy: Policy, mixer: Mixer) -> None:
-    config, run = experiment.policy, experiment.run
-    if path := config.reference_checkpoint:
+def load_reference(policy: Policy) -> None:
+    """The frozen policy that this one is to stay near, if its config names one."""
+    if path := policy.config.reference_checkpoint:
         policy.reference = type(policy)(policy.config, policy.spec, policy.runtime, copy.deepcopy(policy.user_model))
         load_weights(policy.reference, read_checkpoint(path), path)
-    if run.resume and periodic(run.exp_name):
-        return
+
+
+def set_first_weights(experiment: Experiment, policy: Policy, mixer: Mixer) -> None:
+    config, run = experiment.policy, experiment.run
     if run.start_from is not None:
         load_weights(policy, read_checkpoint(run.start_from), run.start_from, for_training=True)
     if config.clone_updates:
         models = [term.model for term in mixer.terms if not term.frozen]
         loaded = [model.demos for model in models if isinstance(model, ImitationModel) and not model.config.state_only]
         if config.clone_path is not None or not loaded:
-            loaded = [demos_to_clone(policy, config.clone_path, "policy.warm_start.data_path")]
+            loaded = [
+                demos_to_clone(config.clone_path, "policy.warm_start.data_path", policy.spec, config.trust_pickle)
+            ]
         logger.info("Cloned the expert, to a loss of %.3g.", _clone(policy, loaded[0]))
 
 
@@ -47,7 +51,7 @@ def _clone(policy: Policy, demos: Demos) -> float:
     return clone(policy, (window for _ in range(config.clone_updates) for window in expert.draws()))
 
 
-def demos_to_clone(policy: Policy, path: Path | None, key: str) -> Demos:
+def demos_to_clone(path: Path | None, key: str, spec: EnvSpec, trust_pickle: bool) -> Demos:
     if path is None:
         raise InputError(f"{key} is missing. It is the file of demonstrations to clone.")
-    return load_for_env(path, policy.spec, trust_pickle=policy.config.trust_pickle)
+    return load_for_env(path, spec, trust_pickle=trust_pickle)

@@ -77,9 +77,7 @@ def load_reward_inputs(experiment: Experiment, spec: EnvSpec, problems: Problems
                 if needs.own_steps_only or needs.expert_share:
                     problems.add(f"{subject} cannot be mixed with {other.kind!r}, which cannot score its expert steps.")
                 if needs.recorded_reward and demos.reward is None:
-                    problems.add(
-                        f"{subject} can be mixed with the env's reward only if its demonstrations hold it."
-                    )
+                    problems.add(f"{subject} can be mixed with the env's reward only if its demonstrations hold it.")
     return inputs
 
 
@@ -93,7 +91,8 @@ def build_mixer(experiment: Experiment, policy: Policy, inputs: RewardInputs, ra
     gamma, ignore_done = policy.config.discount_factor, policy.config.ignore_done
     shared = Context(policy.spec, policy.runtime, gamma, ignore_done, random_steps=random_steps)
     terms: list[Term] = []
-    for (key, kind, config), name in zip(entries, unique_names(entry.kind for entry in entries), strict=True):
+    names = unique_names(entry.config.own_name or entry.kind for entry in entries)
+    for (key, kind, config), name in zip(entries, names, strict=True):
         source, context = inputs.get(key), replace(shared, name=name)
         if isinstance(source, SavedReward):
             terms += source.terms(context, config.weight)

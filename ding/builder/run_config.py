@@ -1,13 +1,18 @@
 """The settings of a run that belong to no one algorithm, some of which DI-engine keeps under `policy`."""
 
-from dataclasses import dataclass
+import numbers
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal, Self, get_args
 
 from ding.config.settings import Section, setting
+from ding.core.errors import InputError
+from ding.core.types import Clock
 from ding.utils.files import user_path
 
 HOOK = "policy.learn.learner.hook"
+UNLIMITED = 10**10
+LoggerName = Literal["tensorboard", "csv", "wandb", "mlflow"]
 
 
 def _optional_path(value: object) -> Path | None:
@@ -16,35 +21,113 @@ def _optional_path(value: object) -> Path | None:
     return user_path(value) if value else None
 
 
+def _logger_names(value: Any) -> tuple[LoggerName, ...]:
+    """A list, or text such as `csv,wandb`, as it is typed on the command line."""
+    names = [name.strip() for name in value.strip("[]").split(",") if name.strip()] if isinstance(value, str) else value
+    if not isinstance(names, list | tuple) or not all(name in get_args(LoggerName) for name in names):
+        raise ValueError(f"must be a list of any of {', '.join(get_args(LoggerName))}, not {value!r}")
+    return tuple(dict.fromkeys(names))
+
+
 @dataclass(frozen=True, kw_only=True)
 class RunConfig(Section):
-    exp_name: Path = setting("exp_name", Path("default_experiment"), "The run's folder. One in use gets a time suffix.")
-    max_env_step: int = setting("max_env_step", 10**10, "The budget in env steps.", at_least=0)
-    max_train_iter: int = setting("max_train_iter", 10**10, "The budget in updates.", at_least=0)
+    exp_name: Path = setting(
+        "exp_name",
+        Path("default_experiment"),
+        "The run's folder. If it holds another run, the time is added to its name.",
+    )
+    max_env_step: int = setting("max_env_step", UNLIMITED, "The budget in env steps.", at_least=0)
+    max_train_iter: int = setting("max_train_iter", UNLIMITED, "The budget in updates.", at_least=0)
+    loggers: tuple[LoggerName, ...] = setting(
+        "loggers",
+        ("tensorboard",),
+        "Where scalars go: any of `tensorboard`, `csv`, `wandb` and `mlflow`.",
+        _logger_names,
+    )
     eval_freq: int = setting("policy.eval.evaluator.eval_freq", 1000, "Updates between evaluations.", at_least=1)
-    log_freq: int = setting(f"{HOOK}.log_show_after_iter", 100, "Updates between TensorBoard points.", at_least=1)
+    log_freq: int = setting(f"{HOOK}.log_show_after_iter", 100, "Updates in one logging period.", at_least=1)
     save_freq: int | None = setting(
         f"{HOOK}.save_ckpt_after_iter",
         None,
         "Updates between checkpoints. None is 10,000, or more where saving would take over 1% of the time.",
         at_least=1,
     )
-    save_seconds: float = setting(f"{HOOK}.save_ckpt_after_seconds", 600.0, "And the most time between them.", above=0)
-    keep: int = setting(f"{HOOK}.keep_ckpt", 3, "How many `iteration_N` checkpoints stay. 0 is all.", at_least=0)
+    save_seconds: float = setting(
+        f"{HOOK}.save_ckpt_after_seconds", 600.0, "The most seconds between checkpoints.", above=0
+    )
+    keep: int = setting(f"{HOOK}.keep_ckpt", 3, "How many `iteration_N` checkpoints are kept. 0 keeps all.", at_least=0)
     multi_gpu: bool = setting("policy.multi_gpu", False, "Under `torchrun`, average the gradients of all processes.")
     workers: int | None = setting(
         "policy.collect.collector.workers", None, "Ray collectors that share the envs. None is up to 4.", at_least=1
     )
-    ray_address: str | None = setting("policy.collect.collector.address", None, "Their cluster. None starts one here.")
+    ray_address: str | None = setting(
+        "policy.collect.collector.address",
+        None,
+        "The address of the Ray collectors' cluster. None starts one on this machine.",
+    )
     resume: bool = setting("policy.learn.resume_training", False, "Go on from the folder's newest checkpoint, if any.")
     save_at_end: bool = setting(f"{HOOK}.save_ckpt_after_run", True, "Save a checkpoint when the run ends.")
     start_from: Path | None = setting(
         f"{HOOK}.load_ckpt_before_run", None, "A checkpoint whose policy starts this run.", _optional_path
     )
     load_path: Path | None = setting("policy.load_path", None, "The checkpoint to evaluate or record.", _optional_path)
-    learner_load_path: Path | None = setting("policy.learn.learner.load_path", None, "The same.", _optional_path)
-    state_dict_path: Path | None = setting("policy.collect.state_dict_path", None, "The same.", _optional_path)
-    data_type: Literal["naive", "hdf5"] = setting("policy.collect.data_type", "naive", "`hdf5` records HDF5.")
-    save_path: Path | None = setting("policy.collect.save_path", None, "Where demonstrations go.", _optional_path)
+    learner_load_path: Path | None = setting(
+        "policy.learn.learner.load_path", None, "Another name for `policy.load_path`.", _optional_path
+    )
+    state_dict_path: Path | None = setting(
+        "policy.collect.state_dict_path", None, "Another name for `policy.load_path`.", _optional_path
+    )
+    data_type: Literal["naive", "hdf5"] = setting(
+        "policy.collect.data_type", "naive", "`hdf5` writes recorded demonstrations as HDF5."
+    )
+    save_path: Path | None = setting(
+        "policy.collect.save_path", None, "The file that recorded demonstrations are written to.", _optional_path
+    )
 
     no_effect = ("seed",)
+
+
+@dataclass(frozen=True, kw_only=True)
+class LanguageRunConfig(RunConfig):
+    """A language model's updates are few and slow."""
+
+    eval_freq: int = setting("policy.eval.evaluator.eval_freq", 50, "Updates between evaluations.", at_least=1)
+    log_freq: int = setting(f"{HOOK}.log_show_after_iter", 1, "Updates in one logging period.", at_least=1)
+
+
+@dataclass(frozen=True)
+class Budget:
+    """A run ends with the round that reaches either total."""
+
+    max_env_step: float = UNLIMITED
+    max_train_iter: float = UNLIMITED
+
+    @classmethod
+    def of(cls, config: RunConfig) -> Self:
+        return cls(config.max_env_step, config.max_train_iter)
+
+    def replaced(self, max_env_step: float | None, max_train_iter: float | None) -> Self:
+        """With those of the caller's totals that are not None."""
+        return replace(self, **_given_limits(max_env_step=max_env_step, max_train_iter=max_train_iter))
+
+    def is_spent(self, clock: Clock) -> bool:
+        return clock.env_step >= self.max_env_step or clock.train_iter >= self.max_train_iter
+
+    def share_spent(self, clock: Clock) -> float | None:
+        """None where both totals are too large to be meant as limits."""
+        totals = (clock.env_step, self.max_env_step), (clock.train_iter, self.max_train_iter)
+        return max((min(used / max(limit, 1), 1) for used, limit in totals if limit < 10**8), default=None)
+
+
+def within(run: RunConfig, max_train_iter: float | None, max_env_step: float | None) -> RunConfig:
+    """Of the config's limits and the caller's, the smaller win."""
+    given = _given_limits(max_train_iter=max_train_iter, max_env_step=max_env_step)
+    limits: dict[str, Any] = {name: int(min(limit, getattr(run, name))) for name, limit in given.items()}
+    return replace(run, **limits)
+
+
+def _given_limits(**limits: float | None) -> dict[str, float]:
+    for name, limit in limits.items():
+        if limit is not None and not (isinstance(limit, numbers.Real) and limit >= 0):
+            raise InputError(f"{name} must be a number that is not negative, not {limit!r}.")
+    return {name: limit for name, limit in limits.items() if limit is not None}

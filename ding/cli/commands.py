@@ -6,22 +6,24 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 
 from ding import entry
-from ding.builder.experiment import bind_experiment, is_language_model, within
+from ding.builder.experiment import bind_experiment
+from ding.builder.job import Learner
+from ding.builder.learners import read_data
+from ding.builder.resuming import resume_beside_config
+from ding.builder.run_config import within
+from ding.builder.trained import trained_for
 from ding.cli.catalog import list_types, stock_config
 from ding.cli.grid import FORKS, Cell, run_grid
 from ding.cli.sweeps import choices, chosen_seeds, folder_name, is_seed, require_effect
 from ding.config.files import NamedPair, Tree, changed_keys, load_pair, parse_value, set_key
 from ding.core.errors import InputError, Problems
-from ding.entry.applications import export
-from ding.entry.language import bind_language
-from ding.pipeline.job import Learner
-from ding.utils.files import atomic_write, user_path
-from ding.utils.log import quietly
+from ding.core.fingerprints import Fingerprints
+from ding.utils.files import atomic_write, require_writable, user_path
+from ding.utils.log import logger, quietly
 
 _CREATE_KEYS = ("env.type", "env_manager.type", "policy.type", "collector.type")
 
@@ -63,7 +65,7 @@ class Command:
         elif self.mode == "export":
             if self.output is None:
                 raise InputError("-m export needs --output: the .onnx file, or a language model's folder.")
-            export(self._pair(), self.load_path, user_path(self.output))
+            self._export(user_path(self.output))
         elif self.mode == "collect":
             self._collect(self._pair())
         elif (self.count, self.episodes, self.output) != (None, None, None):
@@ -96,6 +98,8 @@ class Command:
             set_key(pair[0], "policy.learn.resume_training", True)
         if self.load_path and self.mode.startswith("serial"):
             set_key(pair[0], "policy.learn.learner.hook.load_ckpt_before_run", self.load_path)
+        if not self.exp_name:
+            resume_beside_config(pair)
         return pair
 
     def _train(self) -> None:
@@ -110,9 +114,7 @@ class Command:
 
     def _train_one(self, pair: NamedPair, seed: int) -> None:
         policy: Learner
-        if is_language_model(pair[1]):
-            policy = entry.serial_pipeline_llm(pair, seed, None, None, self.train_iter, self.env_step)
-        elif (expert := self._expert(pair)) is not None:
+        if (expert := self._expert(pair)) is not None:
             policy = entry.serial_pipeline_gail(pair, expert, seed, None, self.train_iter, self.env_step)
         else:
             pipeline = getattr(entry, "serial_pipeline" + self.mode.removeprefix("serial"))
@@ -142,11 +144,15 @@ class Command:
                     own, settings = one._cell_pair()
                     inherits = self.ray is None and FORKS  # then a later edit of the config file changes nothing
                     train = partial(one._train_one, own, seed) if inherits else partial(one._train_cell, settings)
-                    cells.append(Cell(name, folder, settings, train))
+                    cells.append(Cell(name, folder, settings, train, partial(one._fingerprints, own)))
                     runs[point] = folder, settings
         problems.raise_any()
         require_effect(runs)
         return cells
+
+    def _fingerprints(self, pair: NamedPair) -> Fingerprints:
+        """Of the files that a run of this pair would read now. A run that records its own expert has none yet."""
+        return {} if self._expert(pair) is not None else read_data(bind_experiment(pair)).fingerprints()
 
     def _train_cell(self, settings: tuple[Tree, Tree]) -> None:
         """In a fresh process, where running the config file also registers what it defines."""
@@ -160,11 +166,7 @@ class Command:
         pair = self._pair()
         if self._expert(pair) is not None and isinstance(section := pair[0].get("reward_model"), dict):
             section.update(expert_data_path=None, data_path=pair[0]["exp_name"])  # each run records its own
-        bound: Any = (
-            bind_language(pair)
-            if is_language_model(pair[1])
-            else bind_experiment(pair, demos_exist=self._expert(pair) is None)
-        )
+        bound = bind_experiment(pair, demos_exist=self._expert(pair) is None)
         return pair, replace(bound, run=within(bound.run, self.train_iter, self.env_step)).as_pair()
 
     def _expert(self, pair: NamedPair) -> NamedPair | None:
@@ -185,3 +187,12 @@ class Command:
         collect(
             pair, self.seeds[0], self.count or self.episodes or 0, self.output or "", state_dict_path=self.load_path
         )
+
+    def _export(self, output: Path) -> None:
+        """An ONNX file, or a language model's folder."""
+        require_writable(output)
+        experiment = bind_experiment(self._pair(), with_reward_model=False)
+        if output.is_dir() and experiment.policy_class.data != "prompts":
+            raise InputError(f"{output} is a folder. Give the name of the .onnx file to write.")
+        trained_for(experiment, 0, None, self.load_path)[0].export(output)
+        logger.info("Wrote %s.", output)

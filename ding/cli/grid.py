@@ -23,12 +23,20 @@ from rich.text import Text
 
 from ding.config.files import Tree, changed_keys
 from ding.core.errors import InputError, RunError
+from ding.core.fingerprints import Fingerprints, changed_inputs
 from ding.distributed.cluster import ray_session
 from ding.pipeline.signals import Signals
 from ding.utils.log import logger, quietly
 from ding.utils.processes import exit_with_parent
 
-_MAY_DIFFER = ("exp_name", "max_", "policy.learn.resume_training", "policy.learn.learner.hook.", "env.manager.")
+_MAY_DIFFER = (
+    "exp_name",
+    "loggers",
+    "max_",
+    "policy.learn.resume_training",
+    "policy.learn.learner.hook.",
+    "env.manager.",
+)
 _POLL_SECONDS = 0.5
 FORKS = sys.platform == "linux"
 
@@ -41,6 +49,7 @@ class Cell:
     folder: Path
     pair: tuple[Tree, Tree]  # all its settings
     train: Callable[[], None]  # it resumes, and can be sent to another process
+    fingerprints: Callable[[], Fingerprints]  # of the files that it would read now
     status: str = "waiting"
     error: str = ""
 
@@ -55,7 +64,11 @@ class Cell:
             return
         changes = changed_keys(history["main_config"], json.loads(json.dumps(self.pair[0])))
         changes |= changed_keys(history["create_config"], json.loads(json.dumps(self.pair[1])))
-        if others := [key for key in changes if not key.startswith(_MAY_DIFFER)]:
+        others = [key for key in changes if not key.startswith(_MAY_DIFFER)]
+        if history.get("inputs") and not others:
+            with quietly():
+                others = [f"content of {key}" for key in changed_inputs(history["inputs"], self.fingerprints())]
+        if others:
             self.end(f"{self.folder} holds a run with another {', '.join(others)}. Choose another exp_name.")
         elif (self.folder / "result.json").exists() and not changes.keys() & {"max_env_step", "max_train_iter"}:
             self.status = "skipped"

@@ -77,6 +77,9 @@ def main(run_dirs: tuple[str, ...], **options: Any) -> None:
     except (InputError, RunError) as error:
         click.echo(f"error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except OSError as error:  # such as a full disk, or too few file handles
+        click.echo(f"error: {error}", err=True)
+        sys.exit(1)
     except KeyboardInterrupt:
         click.echo("Interrupted.", err=True)
         sys.exit(130)

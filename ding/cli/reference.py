@@ -3,7 +3,7 @@
 import inspect
 from typing import Any
 
-from ding.builder.experiment import CreateConfig
+from ding.builder.create_config import CreateConfig
 from ding.builder.run_config import RunConfig
 from ding.config.objects import plain
 from ding.config.settings import REQUIRED, Section, settings_of

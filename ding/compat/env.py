@@ -35,7 +35,7 @@ class UserEnvConfig(EnvConfig, OpenSection):
         return getattr(self.maker, "__name__", repr(self.maker))
 
     def make_unwrapped(self, role: Role, index: int) -> gym.Env:
-        configs = self._configs(collecting=role in ("train", "record"))
+        configs = self._configs(collecting=role in ("train", "record") or not self.evaluator_env_num)
         env = self.maker(EasyDict(configs[index % len(configs)]))
         return env if isinstance(env, gym.Env) else UserEnv(env, judging=role in ("evaluate", "film"))
 

@@ -1,9 +1,14 @@
 """What is known of an env before it is stepped."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any, Self
 
+import numpy as np
 from gymnasium import Space
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+
+from ding.core.observations import children, is_nested
 
 ActionSpace = Box | Discrete
 
@@ -17,3 +22,44 @@ class EnvSpec:
     action_space: ActionSpace
     horizon: int | None = None  # the time limit, where the env declares one
     hidden: tuple[int, ...] = ()  # the indices of an observation that are zeroed
+
+    def as_content(self) -> dict[str, Any]:
+        """In plain values, for a file."""
+        spaces = {name: _space_content(getattr(self, name)) for name in ("observation_space", "action_space")}
+        return {"env": self.name, **spaces, "horizon": self.horizon, "hidden": list(self.hidden)}
+
+    @classmethod
+    def from_content(cls, content: Mapping[str, Any]) -> Self:
+        observations, actions = _space(content["observation_space"]), _space(content["action_space"])
+        return cls(content["env"], observations, actions, content["horizon"], tuple(content.get("hidden", ())))
+
+
+def _space_content(space: Any) -> dict[str, Any]:
+    if is_nested(space):
+        return {type(space).__name__: {key: _space_content(child) for key, child in children(space).items()}}
+    if isinstance(space, MultiBinary):
+        return {"bits": np.array(space.n).tolist()}
+    if isinstance(space, Discrete):
+        return {"n": int(space.n), "start": int(space.start), "dtype": str(space.dtype)}
+    if isinstance(space, MultiDiscrete):
+        return {"nvec": space.nvec.tolist(), "start": space.start.tolist(), "dtype": str(space.dtype)}
+    # An image's bounds are one number each.
+    low, high = (bound.flat[0] if len(np.unique(bound)) == 1 else bound for bound in (space.low, space.high))
+    return {"low": low.tolist(), "high": high.tolist(), "shape": list(space.shape), "dtype": str(space.dtype)}
+
+
+def _space(content: Mapping[str, Any]) -> Any:
+    if "Dict" in content:
+        return Dict([(key, _space(child)) for key, child in content["Dict"].items()])
+    if "Tuple" in content:
+        return Tuple(map(_space, content["Tuple"].values()))
+    if "bits" in content:
+        return MultiBinary(content["bits"])
+    dtype = np.dtype(content.get("dtype", "int64")).type
+    if "nvec" in content:
+        return MultiDiscrete(content["nvec"], dtype, start=content["start"])
+    if "n" in content:  # older versions of Gymnasium take no dtype
+        return Discrete(content["n"], start=content["start"], **({} if dtype is np.int64 else {"dtype": dtype}))
+    shape = content.get("shape", np.shape(content["low"]))
+    low, high = (np.full(shape, content[bound], dtype) for bound in ("low", "high"))
+    return Box(low, high, dtype=dtype)

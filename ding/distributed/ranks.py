@@ -63,11 +63,12 @@ def average(tensor: Tensor) -> Tensor:
     return tensor
 
 
-def largest(value: int) -> int:
+def from_all(value: T) -> list[T]:
+    """Every rank's value, in their order."""
+    values = [value] * place.size
     if place.size > 1:
-        dist.all_reduce(box := torch.tensor(value, device=_device()), dist.ReduceOp.MAX)
-        value = int(box)
-    return value
+        dist.all_gather_object(values, value)
+    return values
 
 
 def from_first(value: T) -> T:

@@ -1,4 +1,4 @@
-"""The functions that users call. Each takes a (main_config, create_config) pair, or the path of a config file."""
+"""What users call. A config is a (main_config, create_config) pair, or the path of a config file."""
 
 import importlib
 from typing import TYPE_CHECKING, Any
@@ -10,23 +10,29 @@ if TYPE_CHECKING:
         episode_to_transitions,
         episode_to_transitions_filter,
         eval,
+        load_policy,
     )
     from ding.entry.imitation import serial_pipeline_bc, serial_pipeline_gail
-    from ding.entry.language import serial_pipeline_llm
     from ding.entry.training import (
         serial_pipeline,
+        serial_pipeline_llm,
         serial_pipeline_onpolicy,
         serial_pipeline_reward_model,
         serial_pipeline_reward_model_offpolicy,
         serial_pipeline_reward_model_onpolicy,
     )
+    from ding.pipeline.callback import Callback
+    from ding.pipeline.trainer import Trainer
 
 __all__ = [
+    "Callback",
+    "Trainer",
     "collect_demo_data",
     "collect_episodic_demo_data",
     "episode_to_transitions",
     "episode_to_transitions_filter",
     "eval",
+    "load_policy",
     "serial_pipeline",
     "serial_pipeline_bc",
     "serial_pipeline_gail",
@@ -40,7 +46,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The functions are imported on first use, so that `ding --help` does not wait for torch."""
-    for part in ("training", "applications", "imitation", "language") if name in __all__ else ():
+    for part in ("training", "applications", "imitation") if name in __all__ else ():
         if hasattr(module := importlib.import_module(f"ding.entry.{part}"), name):
             return getattr(module, name)
     raise AttributeError(f"ding.entry has no {name!r}. It has: {', '.join(__all__)}.")

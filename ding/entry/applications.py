@@ -1,32 +1,43 @@
-"""The entries that use a trained policy: to evaluate it, to record it, and to export it."""
+"""The entries that use a trained policy: to load, evaluate, record or export it."""
 
 import math
 import pickle
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ding.builder.envs import collecting, evaluating
-from ding.builder.experiment import Experiment, bind_experiment, is_language_model
-from ding.builder.learners import build_learners
+from ding.builder.envs import collecting
+from ding.builder.experiment import Experiment, bind_experiment
+from ding.builder.policies import tuned_for
+from ding.builder.trained import saved_policy, trained_for
 from ding.compat.steps import fold_steps
-from ding.compat.weights import load_weights
-from ding.config.files import ConfigInput, NamedPair, as_source, is_checkpoint, load_pair
+from ding.config.files import ConfigInput, as_source, is_checkpoint
 from ding.core.errors import InputError
-from ding.data.demos.base import Demos, summary
+from ding.data.demos.base import summary
 from ding.data.demos.formats import di_engine, load_demos, save_demos
-from ding.entry import language
-from ding.policy.base import Policy
-from ding.utils.checkpoint import read_checkpoint
+from ding.pipeline.checkpoints import best_in
 from ding.utils.files import PathLike, atomic_write, require_writable, user_path
 from ding.utils.log import logger
+from ding.utils.seeding import keeping_global_states
+from ding.utils.turns import Turns
 from ding.worker.recorder import record_episodes, record_steps
 
 StateDict = Mapping[str, Any]
+
+
+def load_policy(
+    path: PathLike, *, model: Any = None, tokenizer: Any = None, cuda: bool = False, trust: bool = False
+) -> Any:
+    """The policy in a checkpoint, or the best one in a run's folder. It needs no config, demonstrations or env.
+
+    A policy that was trained with `model=` needs a module of the same class, into which its weights are loaded.
+    `trust` is for older checkpoints, whose env is made once to read its spaces: it lets their config name code to run.
+    """
+    file = best_in(given) if (given := user_path(path)).is_dir() else given
+    with Turns().taken(), keeping_global_states():
+        return saved_policy(file, model, tokenizer, cuda, trust)
 
 
 def eval(
@@ -45,14 +56,12 @@ def eval(
     """
     if (input_cfg := input_cfg or load_path) is None:
         raise InputError("There is nothing to evaluate: give a config, or a checkpoint's load_path.")
-    if is_language_model((pair := load_pair(input_cfg))[1]):
-        return float(np.mean(language.trained(pair, state_dict, load_path)[1].evaluate()))
-    experiment, policy = _trained(pair, seed, env_setting, model, state_dict, load_path)
-    if replay_path is not None:
-        experiment = replace(experiment, env=replace(experiment.env, replay_path=user_path(replay_path)))
-    _note_config(experiment, "eval_config.py")
-    with evaluating(experiment, policy, film=experiment.env.replay_path is not None) as evaluate:
-        returns = evaluate()
+    experiment = bind_experiment(input_cfg, env_setting, model, with_reward_model=False)
+    with Turns().taken():
+        policy, mixer, data = trained_for(experiment, seed, state_dict, load_path)
+        _note_config(experiment, "eval_config.py")
+        with tuned_for(policy):
+            returns = data.evaluate_once(policy, mixer, None if replay_path is None else user_path(replay_path))
     logger.info("Mean return %.1f (std %.1f) over %d episodes.", np.mean(returns), np.std(returns), len(returns))
     return float(np.mean(returns))
 
@@ -68,8 +77,8 @@ def collect_demo_data(
     state_dict_path: PathLike | None = None,
 ) -> None:
     """Record `collect_count` steps. DQN is greedy; PPO and SAC sample. A `.pkl` path gets DI-engine's format."""
-    trained = _trained(input_cfg, seed, env_setting, model, state_dict, state_dict_path)
-    _record(*trained, record_steps, collect_count, expert_data_path)
+    experiment = bind_experiment(input_cfg, env_setting, model, with_reward_model=False)
+    _record(experiment, seed, state_dict, state_dict_path, collect_count, expert_data_path, by_episode=False)
 
 
 def collect_episodic_demo_data(
@@ -83,20 +92,8 @@ def collect_episodic_demo_data(
     state_dict_path: PathLike | None = None,
 ) -> None:
     """As `collect_demo_data`, but `collect_count` counts whole episodes."""
-    trained = _trained(input_cfg, seed, env_setting, model, state_dict, state_dict_path)
-    _record(*trained, record_episodes, collect_count, expert_data_path)
-
-
-def export(pair: NamedPair, load_path: PathLike | None, output: Path) -> None:
-    """For `-m export`: an ONNX file, or a language model's folder."""
-    require_writable(output)
-    if is_language_model(pair[1]):
-        language.trained(pair, None, load_path)[0].export(output)
-    elif output.is_dir():
-        raise InputError(f"{output} is a folder. Give the name of the .onnx file to write.")
-    else:
-        _trained(pair, 0, None, None, None, load_path)[1].export(output)
-    logger.info("Wrote %s.", output)
+    experiment = bind_experiment(input_cfg, env_setting, model, with_reward_model=False)
+    _record(experiment, seed, state_dict, state_dict_path, collect_count, expert_data_path, by_episode=True)
 
 
 def episode_to_transitions(data_path: PathLike, expert_data_path: PathLike, nstep: int) -> None:
@@ -123,33 +120,24 @@ def episode_to_transitions_filter(
 
 
 def _note_config(experiment: Experiment, name: str) -> None:
-    if is_checkpoint(experiment.source):  # its run's folder may be anywhere, or nowhere
+    # A checkpoint's run may be anywhere, or nowhere. DI-engine's scripts look for the file only beside an agent.
+    if is_checkpoint(experiment.source) or experiment.policy_class.data == "prompts":
         return
     with suppress(OSError), atomic_write(experiment.run.exp_name / name) as stream:  # a read-only folder is no failure
         stream.write(as_source(*experiment.as_pair()).encode())
 
 
-def _trained(
-    config: ConfigInput, seed: int, env_setting: Any, model: Any, state: StateDict | None, path: PathLike | None
-) -> tuple[Experiment, Policy]:
-    experiment = bind_experiment(config, env_setting, model, with_reward_model=False)
-    source: object = "state_dict"
-    run = experiment.run
-    if state is None:
-        source = path = path or run.learner_load_path or run.state_dict_path or run.load_path
-        if path is None:
-            raise InputError(
-                "There is no policy to use: give a checkpoint's path or a state_dict, or policy.load_path."
-            )
-        state = read_checkpoint(path)
-    policy, _ = build_learners(experiment, seed)
-    load_weights(policy, state, source)
-    return experiment, policy
-
-
 def _record(
-    experiment: Experiment, policy: Policy, record: Callable[..., Demos], count: int, path: PathLike | None
+    experiment: Experiment,
+    seed: int,
+    state: StateDict | None,
+    load_path: PathLike | None,
+    count: int,
+    path: PathLike | None,
+    by_episode: bool,
 ) -> None:
+    if experiment.policy_class.data == "prompts":
+        raise InputError("policy.type is a language model's, which has no env to be recorded in.")
     if not (path := path or experiment.run.save_path):
         raise InputError("There is nowhere to write: give expert_data_path, or policy.collect.save_path.")
     if not count >= 1 or count != int(count):
@@ -158,9 +146,13 @@ def _record(
     if file.is_dir():
         raise InputError(f"{file} is a folder. Give the name of the file to write.")
     require_writable(file)
-    with collecting(experiment, policy, training=False) as collector:
-        limit = {"max_steps": experiment.env.max_eval_steps} if record is record_episodes else {}
-        demos = record(collector, int(count), **limit)
-    save_demos(demos, file, by_episode=record is record_episodes, as_hdf5=experiment.run.data_type == "hdf5")
+    with Turns().taken():
+        policy, _, _ = trained_for(experiment, seed, state, load_path)
+        with tuned_for(policy), collecting(experiment, policy, training=False) as collector:
+            if by_episode:
+                demos = record_episodes(collector, int(count), max_steps=experiment.env.max_eval_steps)
+            else:
+                demos = record_steps(collector, int(count))
+    save_demos(demos, file, by_episode=by_episode, as_hdf5=experiment.run.data_type == "hdf5")
     _note_config(experiment, "collect_demo_data_config.py")
     logger.info("Wrote %s: %s.", file, summary(demos))

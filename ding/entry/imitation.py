@@ -1,20 +1,23 @@
 """The entries that take an expert, or its demonstrations, beside the config."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
 from ding.builder.experiment import Experiment, bind_experiment
 from ding.builder.rewards import reward_mismatches
+from ding.builder.run_config import within
 from ding.config.files import ConfigInput
 from ding.core.errors import InputError, Problems
 from ding.entry.applications import collect_demo_data
-from ding.entry.build import run_training
-from ding.entry.training import prepare
+from ding.entry.training import train
+from ding.pipeline.callback import Callback
+from ding.pipeline.checkpoints import periodic
 from ding.policy.base import Policy
-from ding.policy.offline.bc import BCConfig
 from ding.reward_model.imitation.base import ImitationConfig
 from ding.reward_model.saved import require_same_spaces
 from ding.utils.files import PathLike, user_path
+from ding.utils.log import logger
 
 
 def serial_pipeline_gail(
@@ -25,24 +28,29 @@ def serial_pipeline_gail(
     max_train_iter: float | None = 1e10,
     max_env_step: float | None = 1e10,
     collect_data: bool = True,
+    *,
+    callbacks: Iterable[Callback] = (),
 ) -> Policy:
     """Record an expert into the reward model's demonstration file, then imitate it.
 
     The expert's weights are `reward_model.expert_model_path`, or else its own config's `policy.load_path`.
     With `collect_data=False`, the file is used as it is, and `expert_cfg` is not read.
     """
-    experiment = prepare(input_cfg, None, model, max_train_iter, max_env_step, demos_exist=not collect_data)
+    experiment = bind_experiment(input_cfg, None, model, demos_exist=not collect_data)
+    within(experiment.run, max_train_iter, max_env_step)  # a wrong limit is refused before anything is recorded
     config = next((entry.config for entry in experiment.rewards if isinstance(entry.config, ImitationConfig)), None)
     if config is None:
         raise InputError("serial_pipeline_gail needs a reward_model that imitates, such as type 'gail'.")
-    if collect_data:
+    if collect_data and experiment.run.resume and periodic(experiment.run.exp_name) and config.demos_path.exists():
+        logger.info("The run goes on with the recording that it began with, %s.", config.demos_path)
+    elif collect_data:
         if expert_cfg is None:
             raise InputError("expert_cfg is missing. To use demonstrations that exist, set collect_data=False.")
         _require_recordable(experiment, expert_cfg)
         collect_demo_data(
             expert_cfg, seed, config.collect_count, config.demos_path, state_dict_path=config.expert_model_path
         )
-    return run_training(experiment, seed, on_policy=False).policy
+    return train(experiment, seed, max_train_iter, max_env_step, callbacks).policy
 
 
 def _require_recordable(experiment: Experiment, expert_cfg: ConfigInput) -> None:
@@ -57,11 +65,18 @@ def _require_recordable(experiment: Experiment, expert_cfg: ConfigInput) -> None
 
 
 def serial_pipeline_bc(
-    input_cfg: ConfigInput, seed: int, data_path: PathLike, model: Any = None, max_iter: float | None = 1e6
+    input_cfg: ConfigInput,
+    seed: int,
+    data_path: PathLike,
+    model: Any = None,
+    max_iter: float | None = 1e6,
+    *,
+    callbacks: Iterable[Callback] = (),
 ) -> tuple[Policy, bool]:
     """Clone the demonstrations in `data_path`. Returns the policy, and whether it reached `env.stop_value`."""
-    experiment = prepare(input_cfg, None, model, max_iter, None)
-    if not isinstance(experiment.policy, BCConfig):
+    experiment = bind_experiment(input_cfg, None, model)
+    if experiment.policy_class.data != "dataset":
         raise InputError(f"policy.type is {experiment.create.policy_type!r}, but serial_pipeline_bc needs 'bc'.")
-    policy = dataclasses.replace(experiment.policy, data_path=user_path(data_path))
-    return run_training(dataclasses.replace(experiment, policy=policy), seed, on_policy=False)
+    config = dataclasses.replace(experiment.policy, data_path=user_path(data_path))
+    trainer = train(experiment, seed, max_iter, None, callbacks, policy=config)
+    return trainer.policy, bool(trainer.result and trainer.result["stop"])

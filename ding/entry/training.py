@@ -1,12 +1,16 @@
-"""The entries that train. They are one pipeline, and differ only in what they ask of the config."""
+"""The entries that train. Each is a few lines over `Trainer`, and they differ only in what they ask of the config."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any
 
-from ding.builder.experiment import Experiment, bind_experiment, within
+from ding.builder.experiment import Experiment, bind_experiment
+from ding.builder.run_config import within
 from ding.config.files import ConfigInput
 from ding.core.errors import InputError
-from ding.entry.build import run_training
+from ding.llm.policy import GRPOPolicy
+from ding.pipeline.callback import Callback
+from ding.pipeline.trainer import Trainer
 from ding.policy.base import Policy
 
 
@@ -18,14 +22,16 @@ def serial_pipeline(
     max_train_iter: float | None = 1e10,
     max_env_step: float | None = 1e10,
     dynamic_seed: bool = True,
+    *,
+    callbacks: Iterable[Callback] = (),
 ) -> Policy:
     """Train the config's policy, on its reward model if it has one, and return the policy as it ends.
 
     The run ends with the round that reaches a limit, given here or in the config, or at `env.stop_value`.
     With `dynamic_seed=False`, collector env i starts every episode from `seed + i`.
     """
-    experiment = prepare(input_cfg, env_setting, model, max_train_iter, max_env_step)
-    return run_training(experiment, seed, on_policy=False, dynamic_seed=dynamic_seed).policy
+    experiment = bind_experiment(input_cfg, env_setting, model)
+    return train(experiment, seed, max_train_iter, max_env_step, callbacks, dynamic_seed=dynamic_seed).policy
 
 
 def serial_pipeline_onpolicy(
@@ -35,11 +41,12 @@ def serial_pipeline_onpolicy(
     model: Any = None,
     max_train_iter: float | None = 1e10,
     max_env_step: float | None = 1e10,
+    *,
+    callbacks: Iterable[Callback] = (),
 ) -> Policy:
     """As `serial_pipeline`, but `ppo_offpolicy` learns from the latest rollout, as `ppo` always does."""
-    return run_training(
-        prepare(input_cfg, env_setting, model, max_train_iter, max_env_step), seed, on_policy=True
-    ).policy
+    experiment = bind_experiment(input_cfg, env_setting, model)
+    return train(experiment, seed, max_train_iter, max_env_step, callbacks, on_policy=True).policy
 
 
 def serial_pipeline_reward_model(
@@ -50,10 +57,12 @@ def serial_pipeline_reward_model(
     max_train_iter: float | None = 1e10,
     max_env_step: float | None = 1e10,
     dynamic_seed: bool = True,
+    *,
+    callbacks: Iterable[Callback] = (),
 ) -> Policy:
     """As `serial_pipeline`, but the config must have a reward model."""
-    experiment = require_reward_model(prepare(input_cfg, env_setting, model, max_train_iter, max_env_step))
-    return run_training(experiment, seed, on_policy=False, dynamic_seed=dynamic_seed).policy
+    experiment = _with_reward_model(bind_experiment(input_cfg, env_setting, model))
+    return train(experiment, seed, max_train_iter, max_env_step, callbacks, dynamic_seed=dynamic_seed).policy
 
 
 serial_pipeline_reward_model_offpolicy = serial_pipeline_reward_model
@@ -66,25 +75,50 @@ def serial_pipeline_reward_model_onpolicy(
     model: Any = None,
     max_train_iter: float | None = 1e10,
     max_env_step: float | None = 1e10,
+    *,
+    callbacks: Iterable[Callback] = (),
 ) -> Policy:
     """As `serial_pipeline_onpolicy`, but the config must have a reward model."""
-    experiment = require_reward_model(prepare(input_cfg, env_setting, model, max_train_iter, max_env_step))
-    return run_training(experiment, seed, on_policy=True).policy
+    experiment = _with_reward_model(bind_experiment(input_cfg, env_setting, model))
+    return train(experiment, seed, max_train_iter, max_env_step, callbacks, on_policy=True).policy
 
 
-def prepare(
-    config: ConfigInput,
-    env_setting: Any,
-    model: Any,
+def serial_pipeline_llm(
+    input_cfg: ConfigInput,
+    seed: int = 0,
+    model: Any = None,
+    tokenizer: Any = None,
+    max_train_iter: float | None = 1e10,
+    max_env_step: float | None = 1e10,
+    *,
+    callbacks: Iterable[Callback] = (),
+) -> GRPOPolicy:
+    """Fine-tune a causal LM, write it to `<exp_name>/model`, and return the policy. An env step is a completion.
+
+    `model` and `tokenizer` stand in for those of `policy.model.name`. The model is trained in place.
+    """
+    experiment = bind_experiment(input_cfg, None, model, tokenizer)
+    if experiment.policy_class.data != "prompts":
+        raise InputError("serial_pipeline_llm needs policy.type 'grpo' or 'drgrpo' in the create config.")
+    return train(experiment, seed, max_train_iter, max_env_step, callbacks).policy
+
+
+def train(
+    experiment: Experiment,
+    seed: int,
     max_train_iter: float | None,
     max_env_step: float | None,
-    demos_exist: bool = True,
-) -> Experiment:
-    experiment = bind_experiment(config, env_setting, model, demos_exist=demos_exist)
-    return dataclasses.replace(experiment, run=within(experiment.run, max_train_iter, max_env_step))
+    callbacks: Iterable[Callback],
+    **options: Any,
+) -> Trainer:
+    """A whole run, within the smaller of the config's limits and these. `options` are fields of the experiment."""
+    run = within(experiment.run, max_train_iter, max_env_step)
+    with Trainer(dataclasses.replace(experiment, run=run, **options), seed, callbacks=callbacks) as trainer:
+        trainer.run()
+    return trainer
 
 
-def require_reward_model(experiment: Experiment) -> Experiment:
+def _with_reward_model(experiment: Experiment) -> Experiment:
     if not experiment.rewards:
         raise InputError("reward_model is missing from the config. To train on the env's reward, use serial_pipeline.")
     return experiment

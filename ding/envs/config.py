@@ -53,8 +53,15 @@ def _restored_wrapper(entry: Any, key: str) -> Any:
 @dataclass(frozen=True, kw_only=True)
 class EnvConfig(Section, ABC):
     collector_env_num: int = setting("collector_env_num", 8, "Envs that collect training data.", at_least=1)
-    evaluator_env_num: int = setting("evaluator_env_num", 4, "Envs that play evaluation episodes.", at_least=1)
-    n_evaluator_episode: int = setting("n_evaluator_episode", 4, "Episodes in one evaluation.", at_least=1)
+    evaluator_env_num: int = setting(
+        "evaluator_env_num",
+        4,
+        "Envs that play evaluation episodes. With 0, a run is judged by its latest training episodes.",
+        at_least=0,
+    )
+    n_evaluator_episode: int = setting(
+        "n_evaluator_episode", 4, "Episodes in one evaluation. 0 does what `evaluator_env_num=0` does.", at_least=0
+    )
     stop_value: float = setting(
         "stop_value", 1e10, "Training stops once an evaluation's mean return reaches this.", _any_number
     )
@@ -90,6 +97,11 @@ class EnvConfig(Section, ABC):
     @abstractmethod
     def name(self) -> str:
         """What messages call this env."""
+
+    @property
+    def evaluates(self) -> bool:
+        """Whether a run keeps envs of its own for evaluation."""
+        return bool(self.evaluator_env_num and self.n_evaluator_episode)
 
     @property
     def wants_obs_norm(self) -> bool:

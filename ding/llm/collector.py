@@ -1,8 +1,8 @@
 """Prompts in the place of an env: groups of sampled completions to train on, and greedy ones to evaluate."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -33,6 +33,12 @@ class PromptsConfig(Section):
     chat: bool = setting("chat", False, "Make each plain-text prompt a user's message in the model's chat template.")
     max_prompt_length: int = setting("max_prompt_length", 512, "In tokens. A longer prompt is an error.", at_least=1)
     stop_value: float = setting("stop_value", 1e10, "Training stops once the held-out mean reward reaches this.")
+
+    def without_python_rows(self) -> Self:
+        """For saving: prompts that were given in Python are not copied into every checkpoint."""
+        given = {name: getattr(self, name) for name in ("prompts", "eval_prompts")}
+        noted = {k: "<given in Python>" for k, v in given.items() if isinstance(v, Iterable) and not isinstance(v, str)}
+        return replace(self, **noted)  # type: ignore[arg-type]
 
     def read(self) -> tuple[list[Row], list[Row]]:
         """The rows to train on, and those held out. The split is the same for every seed."""

@@ -1,7 +1,7 @@
 """The settings of the policy types `grpo` and `drgrpo`."""
 
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 from ding.config.objects import plain
 from ding.config.settings import Section, setting, settings_of
@@ -79,6 +79,11 @@ class GRPOConfig(ModelSettings, SamplingSettings):
     )
     weight_decay: float = setting("learn.weight_decay", 0.0, "AdamW's.", at_least=0)
     max_grad_norm: float = setting("learn.grad_clip_value", 1.0, "The gradient's largest norm.", above=0)
+
+    # What the builder reads of every policy's config. A completion is a whole episode of one step.
+    executor: ClassVar[str] = "eager"
+    discount_factor: ClassVar[float] = 1.0
+    ignore_done: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for name, declared in settings_of(type(self)).items():

@@ -52,6 +52,7 @@ class GRPOPolicy:
         self._weights = list(language_model.trained.values())
         rate = (1e-4 if config.lora_rank else 1e-6) if config.learning_rate is None else config.learning_rate
         self._optimizer = torch.optim.AdamW(self._weights, rate, weight_decay=config.weight_decay, fused=True)
+        self.training_state = {"optimizer": _Moments(self._optimizer)}
 
     def generate(self, prompts: Sequence[Prompt]) -> list[str]:
         """The greedy completion of each prompt, be it plain text or a list of chat messages."""
@@ -133,7 +134,7 @@ class GRPOPolicy:
         return metrics
 
     def parts(self, training: bool) -> Parts:
-        return Parts({"model": self.language_model, **({"optimizer": _Moments(self._optimizer)} if training else {})})
+        return Parts({"model": self.language_model, **(self.training_state if training else {})})
 
 
 @POLICY_REGISTRY.register("drgrpo")
@@ -148,6 +149,13 @@ class _Moments:
 
     def __init__(self, optimizer: torch.optim.Optimizer) -> None:
         self._optimizer = optimizer
+
+    @property
+    def base_rate(self) -> float:
+        return self._optimizer.param_groups[0]["lr"]
+
+    def set_base_rate(self, rate: float) -> None:
+        self._optimizer.param_groups[0]["lr"] = rate
 
     def state_dict(self) -> dict[str, Any]:
         return {"moments": list(self._optimizer.state_dict()["state"].items())}

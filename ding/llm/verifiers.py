@@ -34,6 +34,29 @@ class VerifierConfig(RewardConfig):
         return Needs(text=True)
 
 
+def functions_as_sections(main: dict[str, Any]) -> None:
+    """In a main config's `reward_model`, a function stands for a section of type `function`."""
+    section = main.get("reward_model")
+    if callable(section) or isinstance(section, list | tuple):
+        entries = [section] if callable(section) else section
+        main["reward_model"] = [entry if isinstance(entry, Mapping) else {"function": entry} for entry in entries]
+    for entry in main["reward_model"] if isinstance(main.get("reward_model"), list) else [section]:
+        if isinstance(entry, dict) and "function" in entry:
+            entry.setdefault("type", "function")
+
+
+def verifier_mismatches(rewards: Sequence[tuple[str, str, RewardConfig]], is_given: bool) -> list[str]:
+    """What keeps these (key, type, config) from being the reward of a policy that learns from prompts."""
+    if not is_given:
+        return ["reward_model is missing. It is a function that scores completions, or a list of them."]
+    verifiers = ", ".join(name for name, model in REWARD_MODEL_REGISTRY.items() if issubclass(model, Verifier))
+    return [
+        f"{key}.type {kind!r} cannot score text. Choose from: {verifiers}."
+        for key, kind, config in rewards
+        if not config.needs.text
+    ]
+
+
 C = TypeVar("C", bound=VerifierConfig)
 
 
@@ -74,6 +97,10 @@ class FunctionConfig(VerifierConfig):
     function: Callable[..., Any] = setting(
         "function", REQUIRED, "`(prompts, completions, **columns) -> scores`, or its `module:name`.", _function
     )
+
+    @property
+    def own_name(self) -> str | None:
+        return getattr(self.function, "__name__", None)
 
 
 @REWARD_MODEL_REGISTRY.register("function")

@@ -1,1 +1,1 @@
-"""The training loop, and what watches over it."""
+"""The `Trainer`, its loop, and the callbacks and loggers that watch over a run."""

@@ -10,10 +10,11 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from ding.builder.job import Job
 from ding.config.files import changed_keys
 from ding.core.errors import DamagedFile, InputError, RunError, describe
+from ding.core.fingerprints import changed_inputs
 from ding.core.state import as_arrays, as_tensors, is_finite
-from ding.pipeline.job import Job
 from ding.reward_model.saved import save_reward
 from ding.utils.checkpoint import read_checkpoint, save_checkpoint, write_tensors
 from ding.utils.log import logger
@@ -32,31 +33,49 @@ def periodic(folder: Path) -> dict[int, Path]:
     return dict(sorted(((int(match[1]), folder / "ckpt" / match[0]) for match in found if match), reverse=True))
 
 
+def best_in(folder: Path) -> Path:
+    """The best checkpoint of a run, or its newest if it was never evaluated. `folder` may be the run's `ckpt`."""
+    run = folder.parent if folder.name == "ckpt" and not (folder / "ckpt").is_dir() else folder
+    for path in (run / "ckpt" / "ckpt_best.pth.tar", *periodic(run).values()):
+        if path.is_file():
+            return path
+    inside = sorted(str(path.parent) for path in folder.glob("**/ckpt") if periodic(path.parent))
+    hint = f" These runs are inside it: {', '.join(inside[:10])}." if inside else ""
+    raise InputError(f"{folder} is not the folder of a run: it has no checkpoint in ckpt/.{hint}")
+
+
 class Checkpoints:
     def __init__(self, folder: Path, job: Job) -> None:
         self._folder, self._job, self._runtime = folder, job, job.policy.runtime
 
-    def save_policy(self, name: str, **extras: Any) -> None:
+    @property
+    def path(self) -> Path:
+        """That of the checkpoint to resume from, where the run now stands."""
+        return self._folder / "ckpt" / f"iteration_{self._runtime.clock.train_iter}.pth.tar"
+
+    def save_policy(self, name: str, **extras: Any) -> Path:
         """A checkpoint to use, not to resume from."""
-        save_checkpoint(self._folder / "ckpt" / f"{name}.pth.tar", self._content() | extras)
+        save_checkpoint(path := self._folder / "ckpt" / f"{name}.pth.tar", self._content() | extras)
         self.save_reward("ckpt_best" if name == "ckpt_best" else "ckpt_last")
+        return path
 
     def save_reward(self, name: str) -> None:
         save_reward(self._job.reward_model, self._folder, name.removeprefix("ckpt_"))
 
-    def save(self, monitor_state: Mapping[str, Any]) -> None:
+    def save(self, trainer_state: Mapping[str, Any]) -> Path:
         job, clock, content = self._job, self._runtime.clock, self._content()
         if not is_finite(content):
             raise RunError(f"The weights are no longer finite after {clock.train_iter} updates, so none were saved.")
         companion = self._folder / "ckpt" / f"replay_{clock.train_iter}_{clock.env_step}.pt"
         write_tensors(companion, as_tensors({"replay": job.replay.state_dict(), "source": job.source.state_dict()}))
-        content["resume"] = {"companion": companion.name, "runtime": self._runtime.state_dict(), **monitor_state}
-        write_tensors(self._folder / "ckpt" / f"iteration_{clock.train_iter}.pth.tar", content)
+        content["resume"] = {"companion": companion.name, "runtime": self._runtime.state_dict(), **trainer_state}
+        write_tensors(self.path, content)
         self.save_reward("ckpt_last")
         self._prune(companion)
+        return self.path
 
     def resume(self, with_source: bool = True) -> dict[str, Any] | None:
-        """Load the newest whole checkpoint, and return the monitor's state. None if the folder has no checkpoint."""
+        """Load the newest whole checkpoint, and return the trainer's state. None if the folder has no checkpoint."""
         paths = list(periodic(self._folder).values())
         for path in paths:
             try:
@@ -87,6 +106,8 @@ class Checkpoints:
             "seed": self._runtime.seed,
             "main_config": job.pair[0],
             "create_config": job.pair[1],
+            "inputs": job.inputs,
+            **({} if job.policy.data == "prompts" else {"spec": job.policy.spec.as_content()}),
         }
 
     def _load(self, path: Path, content: Mapping[str, Any], stored: Mapping[str, Any], with_source: bool) -> None:
@@ -98,7 +119,12 @@ class Checkpoints:
             key: change for key, change in changes.items() if key not in ("exp_name", "policy.learn.resume_training")
         }
         told = {key: f"{key} was {old!r:.60}, and is now {new!r:.60}" for key, (old, new) in changes.items()}
-        if refused := [change for key, change in told.items() if _SHAPING.fullmatch(key)]:
+        refused = [change for key, change in told.items() if _SHAPING.fullmatch(key)]
+        refused += [
+            f"the content of {key} is not what the run was trained on. Put that back, or choose another exp_name"
+            for key in changed_inputs(content.get("inputs", {}), job.inputs)
+        ]
+        if refused:
             raise InputError("\n".join(f"{path} cannot be resumed: {change}." for change in refused))
         try:
             job.policy.parts(training=True).load_state_dict(content)

@@ -1,60 +1,56 @@
 """The folder that a run leaves behind."""
 
+import glob
 import itertools
-import json
-import pickle
 import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 import filelock
 
 from ding.config.files import Tree, as_source
 from ding.core.errors import InputError
-from ding.utils.files import RESULT_VERSION, atomic_write, remove_drafts
+from ding.utils.files import atomic_write, remove_drafts
 
-_LEFT_BY_OTHER_ENTRIES = ("eval_config.py", "collect_demo_data_config.py", "expert_data.pkl", "video")
+_SETTINGS_FILES = ("total_config.py", "formatted_total_config.py")
+_WRITTEN_BY_A_RUN = (*_SETTINGS_FILES, "ckpt", "reward_model", "model", "history.json", "result.json", "result.pkl")
 
 
 @contextmanager
 def claimed(wanted: Path, resume: bool) -> Iterator[Path]:
     """The run's folder, locked against other runs. Without `resume`, it is one that no run has used."""
-    folder = wanted if resume else _unused(wanted)
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"exp_name is {folder}, which is a file.")
-    (folder / "log").mkdir(parents=True, exist_ok=True)
-    lock = filelock.FileLock(folder / "log" / "run.lock")
+    if resume and wanted.exists() and not wanted.is_dir():
+        raise InputError(f"exp_name is {wanted}, which is a file.")
+    # The workers of a run that was killed may take a moment to follow it.
+    folder, lock = (wanted, _locked(wanted, patience=2)) if resume else _first_unused(wanted)
+    if lock is None:
+        raise InputError(
+            f"{folder} is in use by another run. Stop that one (in Python, close its Trainer), "
+            "or choose another exp_name."
+        )
     try:
-        lock.acquire(timeout=2)  # the workers of a run that was killed may take a moment to follow it
-    except filelock.Timeout:
-        raise InputError(f"{folder} is in use by another run. Stop that one, or choose another exp_name.") from None
-    try:
-        remove_drafts(folder)
+        for place in (folder, folder / "ckpt", folder / "reward_model" / "ckpt"):
+            remove_drafts(place)
         yield folder
     finally:
         lock.release()
 
 
 def write_settings(folder: Path, pair: tuple[Tree, Tree]) -> None:
-    for name in ("total_config.py", "formatted_total_config.py"):
+    for name in _SETTINGS_FILES:
         with atomic_write(folder / name) as stream:
             stream.write(as_source(*pair).encode())
     _note_git_state(folder)
 
 
-def write_json(path: Path, content: dict[str, Any]) -> dict[str, Any]:
-    content = {"format_version": RESULT_VERSION, **content}
-    with atomic_write(path) as stream:
-        stream.write(json.dumps(content, indent=2).encode() + b"\n")
-    return content
-
-
-def write_result(folder: Path, result: dict[str, Any]) -> None:
-    with atomic_write(folder / "result.pkl") as stream:
-        pickle.dump(write_json(folder / "result.json", result), stream)
+def nothing_to_resume(folder: Path) -> str:
+    """A sentence for the log. It names the folders that runs of this name have been sent to."""
+    whole = folder.resolve()
+    others = sorted(path.parent.name for path in whole.parent.glob(f"{glob.escape(whole.name)}_{'[0-9]' * 6}_*/ckpt"))
+    hint = f" There are checkpoints beside it, in {', '.join(others)}: to go on from one, make that the exp_name."
+    return f"There is no checkpoint to resume in {folder}, so the run starts from the beginning." + hint * bool(others)
 
 
 def _note_git_state(folder: Path) -> None:
@@ -67,18 +63,26 @@ def _note_git_state(folder: Path) -> None:
             (folder / name).write_bytes(done.stdout)
 
 
-def _unused(wanted: Path) -> Path:
-    """`wanted` if it holds no run, else the same name with the time. Making `log` is what claims a folder."""
+def _first_unused(wanted: Path) -> tuple[Path, filelock.BaseFileLock]:
+    """`wanted`, or the same name with the time. Files that a run would not write over do not count as use."""
+
+    def is_used(path: Path) -> bool:
+        return path.is_file() or any((path / name).exists() for name in _WRITTEN_BY_A_RUN)
+
     stamped = f"{wanted.resolve()}{time.strftime('_%y%m%d_%H%M%S')}"
     candidates = itertools.chain([wanted, Path(stamped)], (Path(f"{stamped}_{n}") for n in itertools.count(2)))
     while True:
-        path = next(candidates)
-        if path.exists() and (
-            not path.is_dir() or any(file.name not in _LEFT_BY_OTHER_ENTRIES for file in path.iterdir())
-        ):
-            continue
-        try:
-            (path / "log").mkdir(parents=True)
-        except FileExistsError:  # another process got there first
-            continue
-        return path
+        if not is_used(path := next(candidates)) and (lock := _locked(path, patience=0)):
+            if not is_used(path):  # a short run may have come and gone in between
+                return path, lock
+            lock.release()
+
+
+def _locked(folder: Path, patience: float) -> filelock.BaseFileLock | None:
+    (folder / "log").mkdir(parents=True, exist_ok=True)
+    lock = filelock.FileLock(folder.absolute() / "log" / "run.lock", thread_local=False)
+    try:
+        lock.acquire(timeout=patience)
+    except filelock.Timeout:
+        return None
+    return lock

@@ -2,74 +2,84 @@
 
 import sys
 import time
-from typing import Self
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
 
-from ding.builder.run_config import RunConfig
+from ding.builder.run_config import Budget
 from ding.core.types import Clock
+from ding.pipeline.callback import Callback, Metrics
 from ding.utils.log import has_terminal, logger
 
-_UNLIMITED = 10**8
 _BAR_SECONDS, _LINE_SECONDS = 0.2, 30.0
 
 
-class Progress:
-    def __init__(self, config: RunConfig, clock: Clock) -> None:
-        self._config, self._clock = config, clock
-        self._started = self._shown = time.monotonic()
-        self._first_step, self._first_share = clock.env_step, self._share_done() or 0.0  # of a resumed run
-        self._latest_return = float("nan")
-        self._bar = None
-        if has_terminal():
-            from rich import console, progress
+class Progress(Callback):
+    def __init__(self, clock: Clock, is_shown: bool) -> None:
+        self._clock, self._is_shown = clock, is_shown
+        self._latest_return: float | None = None
+        self._bar: Any = None
+        self._aim_at(Budget())
 
-            self._bar = progress.Progress(
-                progress.BarColumn(bar_width=20),
-                progress.TextColumn("{task.description}", markup=False),
-                console=console.Console(stderr=True),
-                auto_refresh=False,
-                redirect_stdout=sys.stdout.isatty(),
-            )
-            self._task = self._bar.add_task("", total=None)
+    @contextmanager
+    def toward(self, budget: Budget) -> Iterator[None]:
+        """While the block runs, show how much of the budget is left."""
+        self._aim_at(budget)
+        self._bar = _make_bar() if self._is_shown and has_terminal() else None
+        try:
+            yield
+        finally:
+            if self._bar is not None:
+                self._show()
+                self._bar.stop()
+            self._bar = None
+            self._aim_at(Budget())
 
-    def __enter__(self) -> Self:
-        if self._bar is not None:
-            self._bar.start()
-        return self
+    def on_start(self, trainer: Any) -> None:
+        self._aim_at(Budget())
 
-    def __exit__(self, *_: object) -> None:
-        if self._bar is not None:
-            self._show()
-            self._bar.stop()
-
-    def evaluated(self, mean_return: float) -> None:
-        self._latest_return = mean_return
-        self._show()
-
-    def tick(self) -> None:
+    def on_round(self, trainer: Any, metrics: Metrics) -> None:
         if time.monotonic() - self._shown > (_LINE_SECONDS if self._bar is None else _BAR_SECONDS):
             self._show()
 
+    def on_evaluation(self, trainer: Any, metrics: Metrics) -> None:
+        self._latest_return = metrics["return"]
+        self._show()
+
+    def _aim_at(self, budget: Budget) -> None:
+        self._budget = budget
+        self._started = self._shown = time.monotonic()
+        self._first_step, self._first_share = self._clock.env_step, budget.share_spent(self._clock) or 0.0
+
     def _show(self) -> None:
         self._shown = time.monotonic()
-        clock, elapsed, done = self._clock, self._shown - self._started, self._share_done()
+        clock, elapsed, done = self._clock, self._shown - self._started, self._budget.share_spent(self._clock)
         facts = [
             f"{clock.env_step:,} steps",
             f"{clock.train_iter:,} updates",
             f"{(clock.env_step - self._first_step) / max(elapsed, 1e-3):,.0f} steps/s",
-            f"return {self._latest_return:.5g}",
         ]
+        if self._latest_return is not None:
+            facts.append(f"return {self._latest_return:.5g}")
         if done is not None and done > self._first_share:
             facts.append("{}:{:02} left".format(*divmod(round(elapsed * (1 - done) / (done - self._first_share)), 60)))
         if self._bar is None:
             logger.info(" | ".join(facts))
         else:
-            total = None if done is None else 1
-            self._bar.update(self._task, description=" | ".join(facts), total=total, completed=done, refresh=True)
+            (task,), total = self._bar.task_ids, None if done is None else 1
+            self._bar.update(task, description=" | ".join(facts), total=total, completed=done, refresh=True)
 
-    def _share_done(self) -> float | None:
-        """None where the run has no budget."""
-        budgets = (
-            (self._clock.env_step, self._config.max_env_step),
-            (self._clock.train_iter, self._config.max_train_iter),
-        )
-        return max((min(used / max(limit, 1), 1) for used, limit in budgets if limit < _UNLIMITED), default=None)
+
+def _make_bar() -> Any:
+    from rich import console, progress
+
+    bar = progress.Progress(
+        progress.BarColumn(bar_width=20),
+        progress.TextColumn("{task.description}", markup=False),
+        console=console.Console(stderr=True),
+        auto_refresh=False,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    bar.add_task("", total=None)
+    bar.start()
+    return bar

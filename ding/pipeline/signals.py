@@ -29,10 +29,13 @@ class Signals:
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
-        for number, handler in self._previous.items():
-            signal.signal(number, handler)
-        if error_type is None:
-            self.raise_any()
+        while self._previous and threading.current_thread() is threading.main_thread():
+            signal.signal(*self._previous.popitem())
+        try:
+            if error_type is None:
+                self.raise_any()
+        finally:
+            self.received = None
 
     def raise_any(self) -> None:
         if self.received is not None:

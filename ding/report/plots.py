@@ -68,7 +68,7 @@ def _panels(rows: int, columns: int, height: float) -> tuple[Figure, Any]:
 
 def _by_task(groups: Sequence[Group]) -> dict[str, list[tuple[int, Group]]]:
     """Returns of different tasks share no axis."""
-    return {spec.spec: [(i, group) for i, group in enumerate(groups) if group.spec == spec.spec] for spec in groups}
+    return {task.task: [(i, group) for i, group in enumerate(groups) if group.task == task.task] for task in groups}
 
 
 def _colour(index: int) -> str:
@@ -85,7 +85,7 @@ def _experts(members: list[tuple[int, Group]]) -> set[float]:
 
 def _learning(groups: Sequence[Group]) -> Figure:
     figure, panels = _panels(len(tasks := _by_task(groups)), 2, 3.8)
-    for (spec, members), row in zip(tasks.items(), panels, strict=True):
+    for (task, members), row in zip(tasks.items(), panels, strict=True):
         for axes, x, title in zip(row, ("env_step", "seconds"), ("Env steps", "Seconds"), strict=True):
             legend = {}
             for index, group in members:
@@ -99,7 +99,7 @@ def _learning(groups: Sequence[Group]) -> Figure:
             }
             axes.set(xlabel=title, ylabel="Return")
         row[0].xaxis.set_major_formatter(EngFormatter(sep=""))
-        row[0].set_title(_wrapped(spec), loc="left")
+        row[0].set_title(_wrapped(task), loc="left")
         row[1].legend(legend.keys(), legend.values(), loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
@@ -107,7 +107,7 @@ def _learning(groups: Sequence[Group]) -> Figure:
 def _final(groups: Sequence[Group]) -> Figure:
     tasks = _by_task(groups)
     figure, panels = _panels(len(tasks), 1, 1.1 + 0.45 * max(map(len, tasks.values())))
-    for (spec, members), (axes,) in zip(tasks.items(), panels, strict=True):
+    for (task, members), (axes,) in zip(tasks.items(), panels, strict=True):
         axes.use_sticky_edges = False
         for place, (index, group) in enumerate(members):
             found, seeds = group.final, [run.evaluations[-1]["return"] for run in group.runs]
@@ -120,7 +120,7 @@ def _final(groups: Sequence[Group]) -> Figure:
         axes.set(
             xlabel="Return (dashed: the expert)" if _experts(members) else "Return", ylim=(len(members) - 0.5, -0.5)
         )
-        axes.set_title(_wrapped(spec), loc="left")
+        axes.set_title(_wrapped(task), loc="left")
     return figure
 
 

@@ -8,12 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from ding.config.files import absence_matters, dotted
+from ding.config.files import absence_matters, changed_keys, dotted
 from ding.core.errors import InputError, describe
+from ding.core.fingerprints import Fingerprints, changed_inputs
 from ding.report.statistics import Estimate, estimate
 from ding.utils.files import RESULT_VERSION, PathLike, require_known_version, user_path
 
-_NOT_SETTINGS = ("exp_name", "policy.learn.resume_training", "policy.learn.learner.hook.", "policy.load_path")
+_NOT_SETTINGS = (
+    "exp_name",
+    "loggers",
+    "policy.learn.resume_training",
+    "policy.learn.learner.hook.",
+    "policy.load_path",
+)
 
 
 @dataclass(frozen=True)
@@ -25,6 +32,7 @@ class Run:
     seconds: dict[str, float]
     expert_return: float | None
     scores: dict[str, dict[str, list[float]]]  # by reward model, then by whose steps
+    inputs: Fingerprints
 
     def line(self, x: str, y: str = "return") -> tuple[np.ndarray, np.ndarray]:
         """Cloning takes no env steps, so its updates stand for them."""
@@ -40,7 +48,7 @@ class Group:
     label: str = ""
 
     @property
-    def spec(self) -> str:
+    def task(self) -> str:
         return str(next(filter(None, map(self.settings.get, ("env.env_id", "env.type", "env.prompts"))), ""))
 
     @property
@@ -59,7 +67,7 @@ def find_groups(folders: Sequence[PathLike]) -> tuple[list[Group], list[str]]:
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder.")
         files |= {file.resolve(): file for file in sorted(folder.rglob("history.json"))}
-    groups: dict[str, Group] = {}
+    groups: list[Group] = []
     notes = []
     for file in files.values():
         try:
@@ -67,15 +75,28 @@ def find_groups(folders: Sequence[PathLike]) -> tuple[list[Group], list[str]]:
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
             notes.append(f"{file} is left out: {error if isinstance(error, InputError) else describe(error)}")
             continue
-        group = groups.setdefault(json.dumps(run.settings, sort_keys=True), Group(run.settings))
+        group = _group_for(run, groups)
         if twin := next((other for other in group.runs if other.seed == run.seed), None):
             notes.append(f"{run.folder} is left out: it has the settings and the seed of {twin.folder}.")
         else:
             group.runs.append(run)
     if not groups:
         raise InputError("\n".join([f"There is no finished run in {', '.join(map(str, folders))}.", *notes]))
-    _label(list(groups.values()))
-    return sorted(groups.values(), key=lambda group: group.spec), notes
+    _label(groups)
+    return sorted(groups, key=lambda group: group.task), notes
+
+
+def _group_for(run: Run, groups: list[Group]) -> Group:
+    """One with the run's settings, that learned from the same data. A new one is added to `groups`."""
+    alike = [group for group in groups if not changed_keys(group.runs[0].settings, run.settings)]
+    for group in alike:
+        if not any(changed_inputs(other.inputs, run.inputs) for other in group.runs):
+            return group
+    groups.append(Group(dict(run.settings)))
+    for group in [*alike, groups[-1]] if alike else ():  # only the content of a file tells these apart
+        inputs = (group.runs or [run])[0].inputs
+        group.settings["data"] = "+".join(digests[0][:8] for digests in inputs.values())
+    return groups[-1]
 
 
 def differing_keys(groups: Sequence[Group]) -> list[str]:
@@ -99,7 +120,7 @@ def _read(file: Path) -> Run:
     evaluations = [{name: float(value) for name, value in row.items()} for row in content["evaluations"]]
     if not evaluations or not all({"env_step", "train_iter", "seconds", "return"} <= row.keys() for row in evaluations):
         raise InputError("it holds no evaluations.")
-    extras = content.get("expert_return"), content.get("scores", {})
+    extras = content.get("expert_return"), content.get("scores", {}), content.get("inputs", {})
     return Run(file.parent, int(content["seed"]), settings, evaluations, dict(content["seconds"]), *extras)
 
 

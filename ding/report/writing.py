@@ -17,6 +17,7 @@ from ding.report.plots import Plot, draw_all
 from ding.report.runs import Group, differing_keys, find_groups
 from ding.utils.files import PathLike, atomic_write, require_writable, user_path
 from ding.utils.log import logger
+from ding.utils.spreadsheets import as_cell
 
 Rows = list[dict[str, Any]]
 
@@ -78,7 +79,7 @@ def _summary(groups: Sequence[Group]) -> Rows:
     return [
         {
             "Group": group.label,
-            "Task": group.spec,
+            "Task": group.task,
             "Seeds": len(group.runs),
             **dict(zip(("IQM", "Low", "High"), map(float, group.final), strict=True)),
             "Expert": group.expert_return,
@@ -105,14 +106,10 @@ def _settings(groups: Sequence[Group]) -> list[list[str]]:
 
 
 def _csv(rows: Rows) -> bytes:
-    """A spreadsheet would run a cell that starts like a formula. The byte-order mark tells it the encoding."""
-
-    def inert(value: Any) -> Any:
-        return f"'{value}" if isinstance(value, str) and value.lstrip().startswith(tuple("=+-@")) else value
-
+    """The byte-order mark tells a spreadsheet the encoding."""
     names = list(dict.fromkeys(name for row in rows for name in row))
     csv.writer(text := io.StringIO()).writerows(
-        map(inert, line) for line in [names, *(map(row.get, names) for row in rows)]
+        map(as_cell, line) for line in [names, *(map(row.get, names) for row in rows)]
     )
     return text.getvalue().encode("utf-8-sig", errors="replace")
 

@@ -63,6 +63,11 @@ class RewardConfig(Section):
         return Needs()
 
     @property
+    def own_name(self) -> str | None:
+        """What logs call the model, where that is not its type."""
+        return None
+
+    @property
     def input_files(self) -> dict[str, Path]:
         """The files or folders that it reads, by their key within this section."""
         return {}

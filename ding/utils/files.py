@@ -81,8 +81,8 @@ def _replace(draft: Path, path: Path) -> None:
 
 
 def remove_drafts(folder: Path) -> None:
-    """Those that a killed process left, at any depth."""
-    for draft in folder.rglob(".*.[0-9]*.tmp"):
+    """Those that a killed process left."""
+    for draft in folder.glob(".*.[0-9]*.tmp"):
         draft.unlink()
 
 

@@ -1,8 +1,9 @@
 """The `ding` logger. It prints plain lines unless the application has set up logging itself."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, suppress
 from logging import Formatter, Handler, LogRecord
 from pathlib import Path
 
@@ -43,13 +44,24 @@ def has_terminal() -> bool:
 
 
 @contextmanager
-def log_to_file(path: Path) -> Iterator[None]:
-    """Copy the log to `path` while the block runs."""
+def log_to_file(path: Path) -> Iterator[Callable[[], AbstractContextManager[None]]]:
+    """Opens `path`, and yields a context in which the log lines of the thread that enters it are copied there."""
     handler = logging.LoggingFileHandler(str(path), encoding="utf-8")
     handler.setFormatter(Formatter("%(asctime)s %(levelname)s %(message)s"))
-    logger.addHandler(handler)
+    handler.handleError = lambda record: None  # a full disk is for the next checkpoint to report
+
+    @contextmanager
+    def copying() -> Iterator[None]:
+        thread = threading.get_ident()
+        handler.filters = [lambda record: record.thread == thread]
+        logger.addHandler(handler)
+        try:
+            yield
+        finally:
+            logger.removeHandler(handler)
+
     try:
-        yield
+        yield copying
     finally:
-        logger.removeHandler(handler)
-        handler.close()
+        with suppress(OSError):
+            handler.close()

@@ -2,7 +2,8 @@
 
 import random
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -37,3 +38,13 @@ def set_global_states(states: Mapping[str, Any]) -> None:
     torch.set_rng_state(states["torch"])
     if states["cuda"] and torch.cuda.is_available():
         torch.cuda.set_rng_state(*states["cuda"])
+
+
+@contextmanager
+def keeping_global_states() -> Iterator[None]:
+    """Whatever the block draws from the global generators, or seeds them with, they are put back."""
+    before = global_states()
+    try:
+        yield
+    finally:
+        set_global_states(before)

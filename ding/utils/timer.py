@@ -17,6 +17,10 @@ class Timer:
         self.seconds[phase] += now - self._last
         self._last = now
 
+    def skip(self) -> None:
+        """Give the time since the last lap to no phase, as when the run was waiting for its user."""
+        self._last = perf_counter()
+
     def table(self) -> str:
         total = sum(self.seconds.values())
         ranked = sorted(self.seconds.items(), key=lambda item: -item[1])

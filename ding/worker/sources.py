@@ -12,7 +12,7 @@ from ding.worker.collector import Collector, Episode
 
 class Source(ABC):
     def __init__(self) -> None:
-        self.finished: list[Episode] = []  # for the monitor to read and to empty
+        self.finished: list[Episode] = []  # for the trainer to read and to empty
         self.reports: Reports = {}  # the same
 
     @abstractmethod

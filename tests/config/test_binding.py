@@ -5,11 +5,10 @@ from pathlib import Path
 import pytest
 from torch import nn
 
-from ding.builder.experiment import bind_experiment, is_language_model
+from ding.builder.experiment import bind_experiment
 from ding.cli.reference import render
 from ding.config.files import as_source, load_pair
 from ding.entry import serial_pipeline
-from ding.entry.language import bind_language
 from ding.utils import POLICY_REGISTRY, InputError
 from tests.helpers import AGENTS, ROOT, pair
 from tests.toy_envs import Counter
@@ -104,7 +103,7 @@ def test_the_saved_config_binds_to_the_same_settings(name):
 def test_shipped_configs_bind_without_a_warning_and_hold_a_budget(path, caplog):
     Path("expert.npz").touch()
     given = load_pair(path)
-    run = (bind_language if is_language_model(given[1]) else bind_experiment)(given).run
+    run = bind_experiment(given).run
     assert min(run.max_env_step, run.max_train_iter) <= 10_000_000
     assert not caplog.text
 

@@ -56,8 +56,15 @@ def test_two_ranks_keep_one_set_of_weights_and_update_as_one_process_does_on_the
     first, second = (torch.load(f"rank{rank}.pt") for rank in range(2))
     for name in ("ppo", "dqn", "llm"):
         assert all(torch.equal(*both) for both in zip(leaves(first[name]), leaves(second[name]), strict=True))
-    assert sorted(path.parent.name for path in Path().glob("*/result.json")) == ["dqn", "llm", "ppo"]
+    assert sorted(path.parent.name for path in Path().glob("*/result.json")) == ["dqn", "llm", "ppo", "steered"]
     assert (result("dqn")["resumed_from"], result("dqn")["train_iter"]) == (6, 15)
+
+    one, other = first["steered"], second["steered"]
+    assert torch.equal(one.pop("weights"), other.pop("weights"))
+    assert other.pop("error") == "KeyError('my mistake')"
+    assert "A callback of rank 1 raised KeyError" in one.pop("error")
+    assert one == other
+    assert (one["stopped"], one["failed"], one["rates"], len(one["returns"])) == (6, 9, {"optimizer": 0.05}, 2)
 
     torch.testing.assert_close(first["update"], update(slice(32)))
     assert not torch.allclose(first["update"][0], update(slice(16))[0], atol=1e-4)

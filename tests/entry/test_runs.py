@@ -96,8 +96,7 @@ def test_the_normaliser_travels_with_the_checkpoint_and_evaluation_leaves_it_alo
     assert policy.encoder.moments.count == 96
     assert policy.encoder(torch.tensor([1008.0, 1001.0])).abs().max() < 1
     script = (
-        "import tests.toy_envs; from ding.entry.applications import _trained;"
-        "_, policy = _trained('run/total_config.py', 5, None, None, None, 'run/ckpt/iteration_12.pth.tar');"
+        "from ding.entry import load_policy; policy = load_policy('run/ckpt/iteration_12.pth.tar');"
         "print(policy.compute_single_action([1003, 1002])[0][0].item())"
     )
     done = subprocess.run(

@@ -153,8 +153,6 @@ def test_bad_input_is_named_and_makes_no_folder(settings, message):
 
 
 def test_text_and_envs_do_not_mix():
-    with pytest.raises(InputError, match="See serial_pipeline_llm"):
-        serial_pipeline(config())
     with pytest.raises(InputError, match="scores text"):
         serial_pipeline(pair(settings={"reward_model": dict(type="length")}))
 

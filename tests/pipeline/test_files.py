@@ -75,7 +75,7 @@ def test_a_newer_format_or_a_folder_of_wrecks_is_refused():
         serial_pipeline(config(), max_train_iter=9)
     for path in periodic(Path("run")).values():
         cut(path)
-    with pytest.raises(InputError, match=r"No checkpoint in run.ckpt is whole"):
+    with pytest.raises(InputError, match=r"No checkpoint in .*run.ckpt is whole"):
         serial_pipeline(config(), max_train_iter=9)
 
 

@@ -71,12 +71,21 @@ def resume_in_a_new_process(configs):
     assert "not repeatable" not in done.stderr
 
 
-@pytest.mark.parametrize("executor", ["eager", "onnx"])
-def test_every_policy_and_reward_model_resumes_bit_for_bit(executor):
+@pytest.mark.parametrize(
+    ("executor", "names"),
+    [
+        pytest.param("eager", None, id="eager"),
+        pytest.param("onnx", ["dqn-False", "gail"], id="onnx, two"),
+        pytest.param("onnx", None, id="onnx", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_every_policy_and_reward_model_resumes_bit_for_bit(executor, names):
     for box in (False, True):
         play("Line-v0", toward(1), 5, continuous=box).save(f"expert_{box}.npz")
     stopped = {}
     for index, (name, config) in enumerate(cases()):
+        if names is not None and name not in names:
+            continue
         if executor == "onnx" and name.startswith(("rnn_sac", "r2d2", "pixels", "dict")):
             continue  # their updates do not export
         config[1]["env_manager"] = dict(type=("base", "subprocess")[(index + (executor == "onnx")) % 2])

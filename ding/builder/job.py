@@ -1,18 +1,25 @@
 """What a run is made of."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Protocol
+
+from torch import Tensor, nn
 
 from ding.accel.runtime import Runtime
 from ding.builder.run_config import RunConfig
 from ding.config.files import Tree
+from ding.core.fingerprints import Fingerprints
 from ding.core.spec import EnvSpec
-from ding.core.state import Parts
-from ding.core.types import Batch, Columns
+from ding.core.state import Parts, Stateful
+from ding.core.types import Batch, Columns, DataKind
 from ding.data.replay.ring import Replay
 from ding.reward_model.mixer import Mixer
 from ding.worker.sources import Source
+
+Evaluator = Callable[[], list[float]]
+"""Plays the episodes of one evaluation, and gives their returns."""
 
 
 class Learner(Protocol):
@@ -21,6 +28,12 @@ class Learner(Protocol):
     runtime: Runtime
     spec: EnvSpec
     model: Any  # a module
+
+    @property
+    def data(self) -> DataKind: ...
+
+    @property
+    def training_state(self) -> Mapping[str, Stateful]: ...
 
     @property
     def executor(self) -> str: ...
@@ -44,10 +57,18 @@ class Diagnostics(Protocol):
 class Job:
     config: RunConfig
     pair: tuple[Tree, Tree]  # every setting, in plain values
+    inputs: Fingerprints  # of the files that it learns from
     source: Source
     replay: Replay
     policy: Learner
     reward_model: Mixer
-    evaluate: Callable[[], list[float]]
+    evaluate: Evaluator | None  # None in a run without evaluator envs
     stop_value: float
-    diagnostics: Diagnostics | None = None
+    diagnostics: Diagnostics | None
+    export: Callable[[Path], None]  # writes, in the run's folder, what a finished run leaves beside its checkpoints
+
+    def buffers(self) -> Iterator[Tensor]:
+        """The running statistics of the policy and of the reward models, which no gradient changes."""
+        for part in (self.policy.model, *self.policy.training_state.values()):
+            yield from part.buffers() if isinstance(part, nn.Module) else ()
+        yield from self.reward_model.shared_tensors()

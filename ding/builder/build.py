@@ -1,0 +1,37 @@
+"""Puts the parts of a training run together."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+
+from ding.builder.experiment import Experiment
+from ding.builder.job import Job
+from ding.builder.learners import build_learners, read_data
+from ding.builder.policies import tuned_for
+from ding.utils.files import require_writable
+
+
+@contextmanager
+def build_job(experiment: Experiment, seed: int, resuming: bool) -> Iterator[Job]:
+    """Everything that can be refused is built before envs are started. They are closed when the block ends."""
+    require_writable(experiment.run.exp_name)
+    data = read_data(experiment)
+    policy, mixer = build_learners(experiment, seed, data)
+    replay = mixer.wrap(data.make_replay(policy))
+    with tuned_for(policy):
+        data.set_first_weights(policy, mixer, resuming)
+    config = data.run_config()
+    with data.source(policy) as source, data.evaluation(policy, mixer) as (evaluate, diagnostics):
+        yield Job(
+            config=config,
+            pair=experiment.as_pair(),
+            inputs=data.fingerprints(),
+            source=source,
+            replay=replay,
+            policy=policy,
+            reward_model=mixer,
+            evaluate=evaluate,
+            stop_value=experiment.env.stop_value,
+            diagnostics=diagnostics,
+            export=partial(data.export, policy),
+        )

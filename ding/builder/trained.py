@@ -1,0 +1,79 @@
+"""Builds a policy that has been trained: for a config, or from its checkpoint alone."""
+
+import dataclasses
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from ding.builder.data import Data
+from ding.builder.experiment import Experiment, bind_experiment, bind_part
+from ding.builder.learners import build_learners, read_data
+from ding.builder.policies import make_runtime, seeded
+from ding.compat.weights import load_weights
+from ding.config.binder import Binder
+from ding.config.files import load_pair
+from ding.core.errors import InputError, Problems
+from ding.core.registry import POLICY_REGISTRY
+from ding.core.spec import EnvSpec
+from ding.llm.model import LanguageModel
+from ding.reward_model.mixer import Mixer
+from ding.utils.checkpoint import read_checkpoint, restore
+from ding.utils.files import PathLike
+
+
+def trained_for(
+    experiment: Experiment, seed: int, state: Mapping[str, Any] | None, path: PathLike | None
+) -> tuple[Any, Mixer, Data]:
+    """With the weights of `state`, of `path`, or of the config's own path. A language model has some without any."""
+    run, is_pretrained = experiment.run, experiment.policy_class.data == "prompts"
+    source: object = "state_dict"
+    if state is None and (path := path or run.learner_load_path or run.state_dict_path or run.load_path):
+        state, source = read_checkpoint(path), path
+    if state is None and not is_pretrained:
+        raise InputError("There is no policy to use: give a checkpoint's path or a state_dict, or policy.load_path.")
+    policy, mixer = build_learners(experiment, seed, data := read_data(experiment))
+    if state is not None:
+        _load(policy, state, source)
+    return policy, mixer, data
+
+
+def saved_policy(file: Path, model: Any, tokenizer: Any, cuda: bool, trust: bool) -> Any:
+    """Only the policy's own settings are read, so the env, the reward models and their files need not be at hand."""
+    content = read_checkpoint(file)
+    if "main_config" not in content:
+        raise InputError(f"{file} holds weights, but not the config that they belong to. Use ding.entry.eval with one.")
+    main, kind = content["main_config"], content["create_config"]["policy"]["type"]
+    if kind not in POLICY_REGISTRY:
+        raise InputError(f"{file} holds a policy of type {kind!r}. Import the module that registers that type first.")
+    if "statistics" in content and model is None:
+        raise InputError(f"{file} was trained with a model of your own. Pass a new one of that class as model=.")
+
+    problems = Problems(str(file))
+    config = bind_part(Binder(main, problems), problems, "policy", POLICY_REGISTRY, kind)
+    problems.raise_any()
+    runtime = make_runtime(dataclasses.replace(config, cuda=cuda), content["seed"])
+    runtime = dataclasses.replace(runtime, executor="eager")
+    runtime.clock.env_step, runtime.clock.train_iter = content["last_step"], content["last_iter"]
+    policy_class = POLICY_REGISTRY[kind]
+    with seeded(runtime):
+        if policy_class.data == "prompts":
+            language_model = LanguageModel(config, runtime.device, model, tokenizer, main["env"]["chat"])
+            policy = policy_class(config, language_model, runtime)
+        else:
+            policy = policy_class(config, _spec(file, content, trust), runtime, model)
+    _load(policy, content, file)
+    return policy
+
+
+def _spec(file: Path, content: Mapping[str, Any], trust: bool) -> EnvSpec:
+    """A checkpoint that does not hold its env's spaces has the env made once, to read them."""
+    if "spec" in content:
+        return EnvSpec.from_content(content["spec"])
+    return bind_experiment(load_pair(file, trust), with_reward_model=False).env.probe()
+
+
+def _load(policy: Any, state: Mapping[str, Any], source: object) -> None:
+    if policy.data == "prompts":
+        restore(policy.parts(training=False), state, source)
+    else:
+        load_weights(policy, state, source)

@@ -1,0 +1,29 @@
+"""Tells whether the files that a run reads still hold what they held, wherever they now lie."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+Fingerprints = dict[str, list[str]]
+"""By config key. Two inputs are the same if they share any digest."""
+
+
+def fingerprint(path: Path, arrays: Iterable[np.ndarray] = ()) -> list[str]:
+    """A digest of the file's bytes, and one of the arrays that were read from it.
+
+    The second recognises the same data saved again. The first holds when a later release reads the file better.
+    """
+    of_bytes, of_arrays = hashlib.sha256(), hashlib.sha256()
+    for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
+        with file.open("rb") as stream:
+            of_bytes.update(hashlib.file_digest(stream, "sha256").digest())
+    for array in (arrays := list(arrays)):
+        of_arrays.update(np.ascontiguousarray(array).view(np.uint8).data)
+    return [digest.hexdigest()[:32] for digest in (of_bytes, of_arrays)[: 1 + bool(arrays)]]
+
+
+def changed_inputs(old: Mapping[str, list[str]], new: Mapping[str, list[str]]) -> list[str]:
+    """The keys whose content differs. Nothing is known of a key that either side lacks."""
+    return [key for key in old if key in new and set(old[key]).isdisjoint(new[key])]

@@ -1,0 +1,37 @@
+"""A run in Weights & Biases. The client's own environment variables, such as `WANDB_PROJECT`, say where."""
+
+import os
+from typing import Any
+
+from ding.pipeline.callback import Callback, Metrics
+from ding.pipeline.loggers.records import client_library, settings_of
+
+
+class WandbLogger(Callback):
+    """The record's id is kept in the run's folder, so that a resumed run goes on with it."""
+
+    def __init__(self) -> None:
+        self._wandb = client_library("wandb")
+
+    def on_start(self, trainer: Any) -> None:
+        id_file = trainer.folder / "log" / "wandb_id.txt"
+        self._run = self._wandb.init(
+            id=id_file.read_text().strip() if id_file.exists() else None,
+            resume="allow",
+            project=os.environ.get("WANDB_PROJECT", "ding"),
+            name=os.environ.get("WANDB_NAME", trainer.config[0]["exp_name"]),
+            dir=os.environ.get("WANDB_DIR", trainer.folder / "log"),
+            config=settings_of(trainer),
+            allow_val_change=True,
+            reinit="create_new",  # it leaves alone any other run of this process
+            settings={"console": "off"},
+        )
+        id_file.write_text(self._run.id)
+        self._run.define_metric("*", step_metric="env_step" if trainer.policy.data != "dataset" else "train_iter")
+
+    def on_log(self, trainer: Any, scalars: Metrics) -> None:
+        self._run.log({"env_step": trainer.env_step, "train_iter": trainer.train_iter, **scalars})
+
+    def on_end(self, trainer: Any) -> None:
+        self._run.summary.update({f"result/{name}": value for name, value in (trainer.result or {}).items()})
+        self._run.finish(exit_code=int(trainer.result is None))

@@ -1,0 +1,118 @@
+"""What the rounds of a run measure: losses, rewards and finished episodes, and their means."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ding.core.errors import RunError
+from ding.core.types import Batch, Clock
+from ding.worker.collector import Episode
+from ding.worker.sources import Source
+
+_REWARD_COLUMNS = {"env": "env_reward", "learned": "reward", "intrinsic": "intrinsic_reward"}
+
+
+class Averages:
+    """Means over everything that is added. The values stay on their device, unread, until the means are asked for."""
+
+    MOST_HELD = 200  # batches, before they are summed to free their memory
+
+    def __init__(self) -> None:
+        self._held: list[tuple[str, Batch]] = []
+        self._sums: dict[str, tuple[Tensor | float, int]] = {}
+
+    def add(self, batches: Sequence[tuple[str, Batch]]) -> None:
+        """Each batch comes with the name of its group."""
+        self._held += batches
+        if len(self._held) > self.MOST_HELD:
+            self._sum_held()
+
+    def means(self) -> dict[str, float]:
+        """By `group/name`."""
+        self._sum_held()
+        return {name: float(total) / count for name, (total, count) in self._sums.items() if count}
+
+    def _sum_held(self) -> None:
+        parts = defaultdict(list)
+        for group, batch in self._held:
+            for name, values in batch.items():
+                parts[group, name].append(values.reshape(-1))
+        for (group, name), tensors in parts.items():
+            values, (total, count) = torch.cat(tensors).detach(), self._sums.get(f"{group}/{name}", (0.0, 0))
+            self._sums[f"{group}/{name}"] = values.sum(dtype=torch.float64) + total, count + len(values)
+        self._held = []
+
+
+class Meter:
+    """Keeps the measurements of the latest round, and those of the logging period that it belongs to."""
+
+    def __init__(self, clock: Clock) -> None:
+        self._clock = clock
+        self.window: Batch = {}  # the latest that was trained on
+        self.episodes: list[Episode] = []  # those that ended in the latest round
+        self._batches: list[tuple[str, Batch]] = []  # of the latest round
+        self._start_period()
+
+    def _start_period(self) -> None:
+        self._period = Averages()
+        self._period_episodes: list[Episode] = []
+        self._reports: defaultdict[str, list[Any]] = defaultdict(list)
+
+    def start_round(self, source: Source) -> None:
+        """Take over the episodes that the source has finished, and what its envs reported of them."""
+        self._batches, self.episodes = [], source.finished.copy()
+        if self.episodes:
+            self._period_episodes += self.episodes
+            for name, values in source.reports.items():
+                self._reports[name] += values
+            source.finished.clear()
+            source.reports.clear()
+
+    def record(self, group: str, metrics: Batch) -> None:
+        if metrics:
+            self._batches.append((group, metrics))
+            self._period.add([(group, metrics)])
+
+    def record_rewards(self, window: Batch) -> None:
+        rewards = {name: window[column] for name, column in _REWARD_COLUMNS.items() if column in window}
+        if rewards["learned"] is rewards.get("env"):
+            del rewards["learned"]
+        self.record("reward", rewards)
+        self.window = window
+
+    def round_metrics(self) -> dict[str, float]:
+        (averages := Averages()).add(self._batches)
+        counters = {name: float(count) for name, count in vars(self._clock).items()}
+        return counters | averages.means() | _episode_scalars(self.episodes, {})
+
+    def require_finite(self) -> None:
+        """Names the first measurement of this period that is not finite, which is where a NaN came from."""
+        for name, mean in self._period.means().items():
+            if not math.isfinite(mean):
+                raise RunError(f"{name} is {mean} after {self._clock.train_iter} updates.")
+
+    def end_period(self) -> dict[str, float]:
+        """The period's means, under the names that the logs give them."""
+        self.require_finite()
+        means = {name + "_avg" * name.startswith("learner/"): mean for name, mean in self._period.means().items()}
+        scalars = means | _episode_scalars(self._period_episodes, self._reports)
+        self._start_period()
+        return scalars
+
+
+def _episode_scalars(episodes: list[Episode], reports: Mapping[str, list[Any]]) -> dict[str, float]:
+    if not episodes:
+        return {}
+    returns = np.array([episode.env_return for episode in episodes])
+    scalars = {f"reward_{name}": getattr(returns, name)() for name in ("mean", "std", "min", "max")}
+    scalars |= {"episode_count": len(episodes), "episode_length": np.mean([episode.length for episode in episodes])}
+    for name, values in reports.items():
+        with suppress(TypeError, ValueError):  # an env may report text
+            scalars[name] = np.mean(values)
+    return {f"collector/{name}": float(value) for name, value in scalars.items()}
