@@ -18,7 +18,8 @@ import torch
 
 from ding.core.types import Columns, Prioritization, RingPlan
 from ding.data import Demos, load_demos
-from ding.data.replay.ring import StoredSteps, make_replay
+from ding.data.replay.ring import make_replay
+from ding.data.replay.storage import StoredSteps
 from ding.envs.manager import EnvManager
 from ding.envs.presets import AtariConfig
 from ding.worker.collector import Collector

@@ -3,14 +3,17 @@
 python -m benchmarks.speed [WORKLOAD...]
 
 The sides `native` and `env_pool` are ding with those env managers, and `eager` is ding on that executor.
+With --against, the only other side is the ding of that commit.
 """
 
 import statistics
+from pathlib import Path
 from typing import Any
 
 import click
 
-from benchmarks.peers import PEERS, keep_to_one_core, measured, row
+from benchmarks.peers import PEERS, ROOT, keep_to_one_core, measured, row
+from benchmarks.revisions import checked_out, measured_at
 from benchmarks.workloads import STEPS
 
 SIDES = {
@@ -27,6 +30,27 @@ def median(runs: list[dict[str, Any]], name: str) -> float:
     return statistics.median(run[name] for run in runs)
 
 
+def compare_with(revision: str, workloads: tuple[str, ...], repeats: int, device: str) -> None:
+    row("Workload", "Steps/s", f"Steps/s at {revision}", "Ratio of medians", "Ratio of each pair", header=True)
+    with checked_out(revision) as source:
+        for workload in workloads:
+            speeds: dict[Path, list[float]] = {ROOT: [], source: []}
+            for folder in speeds:  # fills the cache
+                measured_at(folder, "benchmarks.workloads", "ding", workload, _first_steps(workload), device)
+            for repeat in range(repeats):
+                for folder in list(speeds)[:: (-1) ** repeat]:
+                    run = measured_at(folder, "benchmarks.workloads", "ding", workload, STEPS[workload], device)
+                    speeds[folder].append(run["speed"])
+            now, before = map(statistics.median, speeds.values())
+            pairs = ", ".join(f"{ours / theirs:.2f}" for ours, theirs in zip(*speeds.values(), strict=True))
+            row(workload, f"{now:,.0f}", f"{before:,.0f}", f"{now / before:.3f}", pairs)
+
+
+def _first_steps(workload: str) -> int:
+    """Enough for every step to be exported."""
+    return 2048 if workload == "ppo" else 1024
+
+
 @click.command(help=__doc__)
 @click.argument("workloads", nargs=-1, type=click.Choice(list(STEPS)))
 @click.option("--repeats", default=3, show_default=True, help="Runs a side. The median is reported.")
@@ -35,13 +59,19 @@ def median(runs: list[dict[str, Any]], name: str) -> float:
 )
 @click.option("--side", "only", multiple=True, help="Beside ding, only these.")
 @click.option("--cuda", is_flag=True, help="Every side on the GPU. SBX then needs JAX's CUDA build in .venv-sbx.")
-def main(workloads: tuple[str, ...], repeats: int, peer_share: float, only: tuple[str, ...], cuda: bool) -> None:
+@click.option("--against", metavar="REVISION", help="Compare with the ding of that commit.")
+def main(
+    workloads: tuple[str, ...], repeats: int, peer_share: float, only: tuple[str, ...], cuda: bool, against: str | None
+) -> None:
     keep_to_one_core()
     device, ours = "cuda" if cuda else "cpu", {}
+    if against:
+        compare_with(against, workloads or tuple(STEPS), repeats, device)
+        return
     row("Workload", "Side", "Steps/s", "ding's updates a second, over its", "Updates a step", "Peak MB", header=True)
     for workload in workloads or STEPS:
         sides = [side for side in SIDES[workload] if side == "ding" or side in (only or SIDES[workload])]
-        measured("ding", "benchmarks.workloads", workload, 1024 * (1 + (workload == "ppo")), device)  # fills the cache
+        measured("ding", "benchmarks.workloads", workload, _first_steps(workload), device)  # fills the cache
         runs: dict[str, list[dict[str, Any]]] = {side: [] for side in sides}
         for side in sides * repeats:
             steps = int(STEPS[workload] * (peer_share if side in PEERS else 1))

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pytest
 import torch
 
 from ding.builder.experiment import bind_experiment
@@ -74,6 +75,15 @@ def policy_cases(reinforcing=False):
         if not (reinforcing and name == "bc")
         and not policy.Config().mismatches(EnvSpec("any", box, box if continuous else gym.spaces.Discrete(2)))
     ]
+
+
+def covering(cases, features):
+    """The cases as parameters. A few that between them have every one of `features(*case)` are run by `make test`."""
+    missing, chosen = {feature for case in cases for feature in features(*case)}, []
+    while missing:
+        chosen.append(max(cases, key=lambda case: len(missing.intersection(features(*case)))))
+        missing.difference_update(features(*chosen[-1]))
+    return [pytest.param(*case, marks=() if case in chosen else pytest.mark.exhaustive) for case in cases]
 
 
 RECURRENT = ("rnn_sac", "r2d2")

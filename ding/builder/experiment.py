@@ -13,7 +13,7 @@ from ding.builder.create_config import CreateConfig
 from ding.builder.resuming import resume_beside_config
 from ding.builder.run_config import LanguageRunConfig, RunConfig
 from ding.compat.env import UserEnvConfig
-from ding.compat.unsupported import refuse_unsupported_methods
+from ding.compat.methods import implied_reward_type, refuse_unsupported_methods
 from ding.config.binder import Binder
 from ding.config.files import ConfigInput, Tree, as_source, load_pair, merged
 from ding.config.settings import Section, unbind
@@ -193,9 +193,7 @@ def bind_rewards(binder: Binder, problems: Problems, main: Tree, create_kind: An
     keys = [f"reward_model.{index}" for index in range(len(section))] if listed else ["reward_model"]
     rewards = []
     for key in keys:
-        # DI-engine's GAIL configs name no type, since their pipeline has only the one.
-        implied = "gail" if isinstance(section, dict) and section.keys() & {"expert_model_path", "data_path"} else None
-        kind = binder.take(f"{key}.type") or create_kind or implied
+        kind = binder.take(f"{key}.type") or create_kind or implied_reward_type(section)
         if bound := bind_part(binder, problems, key, REWARD_MODEL_REGISTRY, kind):
             rewards.append(RewardEntry(key, str(kind), bound))
     if create_kind and rewards and len(rewards) == len(keys) and all(entry.kind != create_kind for entry in rewards):

@@ -12,9 +12,9 @@ from ding.data.demos.base import Demos
 from ding.policy.base import Policy
 from ding.reward_model.base import Context, Needs
 from ding.reward_model.env import EnvRewardConfig
-from ding.reward_model.imitation.base import ImitationModel
-from ding.reward_model.mixer import Mixer, Term, unique_names
+from ding.reward_model.mixer import Mixer, unique_names
 from ding.reward_model.saved import SavedReward
+from ding.reward_model.terms import Term, make_term
 
 RewardInputs = dict[str, Demos | SavedReward]
 """What the reward models read from files, by their key in the config."""
@@ -99,11 +99,9 @@ def build_mixer(experiment: Experiment, policy: Policy, inputs: RewardInputs, ra
             continue
         log_prob = policy.log_prob if config.needs.action_probabilities else None
         context = replace(context, demo_rows=len(source or ()), log_prob=log_prob)
-        model = config.make_model(REWARD_MODEL_REGISTRY[kind], context)
+        terms.append(make_term(kind, REWARD_MODEL_REGISTRY[kind], config, context, config.weight))
         if source is not None:
-            assert isinstance(model, ImitationModel)
-            model.fit(source)
-        terms.append(Term(kind, model, config.weight))
+            terms[-1].set_demos(source)
     if any(entry.config.needs.second_critic for entry in entries):
         policy.add_second_critic()
     return Mixer(terms, policy.runtime)

@@ -3,6 +3,7 @@
 import inspect
 from typing import Any
 
+import ding.builder.experiment  # noqa: F401  (it fills the registries)
 from ding.builder.create_config import CreateConfig
 from ding.builder.run_config import RunConfig
 from ding.config.objects import plain

@@ -2,7 +2,8 @@
 
 import importlib
 import itertools
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,9 @@ from ding.data.demos.formats import load_demos
 from ding.reward_model.base import Context
 from ding.reward_model.env import EnvReward, EnvRewardConfig
 from ding.reward_model.imitation.base import ImitationConfig
-from ding.reward_model.mixer import Mixer, Term
+from ding.reward_model.mixer import Mixer
 from ding.reward_model.protocol import BaseRewardModel, Step
+from ding.reward_model.terms import Term
 
 _STANDALONE = ("gail", "pwil", "red", "pdeil", "rnd", "icm")
 
@@ -78,13 +80,13 @@ class Standalone(BaseRewardModel):
             context = Context(self._spec, self._runtime, 0.99, True, self._kind, len(self._demos or ()), twice)
             model = REWARD_MODEL_REGISTRY[self._kind](self._config, context)
             if self._demos is not None:
-                model.fit(fit_to_env(self._demos, self._spec, str(self._config.demos_path)))
+                model.set_demos(fit_to_env(self._demos, self._spec, str(self._config.demos_path)))
             terms = [
                 Term(self._kind, model, 1.0),
                 Term("env", EnvReward(EnvRewardConfig(), context), self._config.env_weight),
             ]
             self._mixer = Mixer(terms, self._runtime)
-            self._parts = Parts({"model": model.model, **model.training_state})
+            self._parts = Parts({"model": model.scoring_state, **model.training_state})
             self.load_state_dict(self._waiting_state)
         return self._mixer, steps
 
@@ -106,11 +108,12 @@ class Standalone(BaseRewardModel):
             return
         rows = {name: np.concatenate([steps[name][:, 0] for steps in self._collected]) for name in self._collected[0]}
 
-        def sample(count: int) -> Batch:
+        def sample(count: int, columns: Collection[str]) -> Batch:
             index = self._rng.integers(len(rows["obs"]), size=count)
-            return self._runtime.batch({name: column[index] for name, column in rows.items()})
+            return self._runtime.batch({name: rows[name][index] for name in columns})
 
-        metrics, number = self._mixer.train(sample), next(self._trainings)
+        replay: Any = SimpleNamespace(sample=sample)  # all that these models use of a `ReplayView`
+        metrics, number = self._mixer.train(replay), next(self._trainings)
         for name, values in metrics.items() if self._writer is not None else ():
             self._writer.add_scalar(f"reward_model/{name}", values.mean().item(), number)
 

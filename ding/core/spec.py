@@ -25,7 +25,7 @@ class EnvSpec:
 
     def as_content(self) -> dict[str, Any]:
         """In plain values, for a file."""
-        spaces = {name: _space_content(getattr(self, name)) for name in ("observation_space", "action_space")}
+        spaces = {name: space_content(getattr(self, name)) for name in ("observation_space", "action_space")}
         return {"env": self.name, **spaces, "horizon": self.horizon, "hidden": list(self.hidden)}
 
     @classmethod
@@ -34,9 +34,9 @@ class EnvSpec:
         return cls(content["env"], observations, actions, content["horizon"], tuple(content.get("hidden", ())))
 
 
-def _space_content(space: Any) -> dict[str, Any]:
+def space_content(space: Any) -> dict[str, Any]:
     if is_nested(space):
-        return {type(space).__name__: {key: _space_content(child) for key, child in children(space).items()}}
+        return {type(space).__name__: {key: space_content(child) for key, child in children(space).items()}}
     if isinstance(space, MultiBinary):
         return {"bits": np.array(space.n).tolist()}
     if isinstance(space, Discrete):

@@ -1,6 +1,5 @@
 """The values that the parts of a run hand to one another."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -15,9 +14,6 @@ Batch = dict[str, Tensor]
 
 DataKind = Literal["envs", "dataset", "prompts"]
 """Where the steps that a policy learns from come from."""
-
-Sampler = Callable[[int], Batch]
-"""Draws that many single steps, [count, ...]."""
 
 
 @dataclass

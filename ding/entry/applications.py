@@ -16,7 +16,8 @@ from ding.compat.steps import fold_steps
 from ding.config.files import ConfigInput, as_source, is_checkpoint
 from ding.core.errors import InputError
 from ding.data.demos.base import summary
-from ding.data.demos.formats import di_engine, load_demos, save_demos
+from ding.data.demos.formats import load_demos
+from ding.data.demos.writers import as_episodes, save_demos
 from ding.pipeline.checkpoints import best_in
 from ding.utils.files import PathLike, atomic_write, require_writable, user_path
 from ding.utils.log import logger
@@ -110,7 +111,7 @@ def episode_to_transitions_filter(
         raise InputError(f"nstep must be a whole number from 1 up, not {nstep!r}.")
     if demos.reward is None:
         raise InputError(f"{data_path} holds no rewards.")
-    returns, episodes = np.bincount(demos.episode, demos.reward), di_engine.as_episodes(demos)
+    returns, episodes = np.bincount(demos.episode, demos.reward), as_episodes(demos)
     kept = [steps for steps, total in zip(episodes, returns, strict=True) if total >= min_episode_return]
     if not kept:
         raise InputError(f"No episode of {data_path} reaches {min_episode_return}: the best has {returns.max():g}.")

@@ -62,7 +62,8 @@ class Registrations:
         for spec in gym.registry.values():
             with suppress(Exception):  # an id that cannot travel may be unused, or be registered there by an import
                 if isinstance(spec.entry_point, str) and spec.entry_point.startswith("__main__:"):
-                    spec = replace(spec, entry_point=registration.load_env_creator(spec.entry_point))
+                    creator: Any = registration.load_env_creator(spec.entry_point)
+                    spec = replace(spec, entry_point=creator)
                 pickled.append(cloudpickle.dumps(spec))
         return {"_env_id": self._env_id, "_pickled": pickled}
 

@@ -134,9 +134,8 @@ class LatestGroups:
     def add(self, steps: Columns) -> None:
         self.steps = steps
 
-    def sample(self, count: int) -> Batch:
-        rows = self._runtime.rng("replay").integers(len(self.steps["row"]), size=count)
-        return _numbers({name: column[rows] for name, column in self.steps.items()}, self._runtime)
+    def view(self) -> None:
+        """Completions are not an env's steps, and nothing that scores them is trained."""
 
     def draws(self) -> Iterator[Batch]:
         yield _numbers(self.steps, self._runtime)

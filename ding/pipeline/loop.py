@@ -16,7 +16,7 @@ def play_round(job: Job, meter: Meter) -> None:
     lap("store")
     if not replay.ready:
         return
-    meter.record("reward_model", reward_model.train(replay.sample))
+    meter.record("reward_model", reward_model.train(replay.view()))
     lap("score")
     for window in replay.draws():
         lap("draw")

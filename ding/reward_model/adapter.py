@@ -14,16 +14,19 @@ from torch import Tensor
 
 from ding.config.files import merged
 from ding.config.settings import OpenSection
-from ding.core.errors import RunError, describe
+from ding.core.errors import InputError, RunError, describe
 from ding.core.observations import Packer
 from ding.core.spec import EnvSpec
 from ding.core.state import Fields
-from ding.core.types import Batch, Columns, Sampler
+from ding.core.types import Batch, Columns
+from ding.data.replay.view import ReplayView
 from ding.reward_model.base import Cadence, Context, RewardConfig, RewardModel
 from ding.reward_model.protocol import BaseRewardModel, Step, as_numpy
 from ding.utils.log import logger
 
 _READ = ("obs", "action", "env_reward", "next_obs", "terminated", "truncated")
+_NUMPY_DATA: list[Any] = [np.ndarray, np.dtype, np.zeros(0).__reduce__()[0], np.float64().__reduce__()[0]]
+_NUMPY_DATA += [type(np.dtype(code)) for code in "?bBhHiIlLqQefd"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -86,19 +89,24 @@ class _OwnState:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         try:
-            place = None if torch.cuda.is_available() else "cpu"
-            content = torch.load(io.BytesIO(state["file"].tobytes()), place, weights_only=True)
+            self.load(state["file"])
+        except InputError as error:
+            logger.warning("%s starts anew: %s.", type(self._model).__name__, error)
+
+    def load(self, file: np.ndarray) -> None:
+        try:
+            with torch.serialization.safe_globals(_NUMPY_DATA):
+                place = None if torch.cuda.is_available() else "cpu"
+                content = torch.load(io.BytesIO(file.tobytes()), place, weights_only=True)
         except pickle.UnpicklingError as error:
-            name = type(self._model).__name__
-            logger.warning("%s starts anew: its state is more than plain data (%s).", name, describe(error)[:120])
-        else:
-            self._model.load_state_dict(content)
+            raise InputError(f"its state is more than plain data ({describe(error)[:120]})") from None
+        self._model.load_state_dict(content)
 
 
 class UserReward(RewardModel[UserRewardConfig]):
     """`estimate` is given single steps, before any n-step sum or advantage is made of them."""
 
-    portable = capturable = False
+    capturable, saves_own_file = False, True
 
     def __init__(self, kind: type[BaseRewardModel], config: UserRewardConfig, context: Context) -> None:
         super().__init__(config, context)
@@ -107,13 +115,17 @@ class UserReward(RewardModel[UserRewardConfig]):
         self._cadence = Cadence(settings.get("target_new_data_count", 1))
         self._clear_every = settings.get("clear_buffer_per_iters", 1)
         self.inner = kind(settings, device=context.runtime.device.type, tb_logger=self._scalars)
-        self.running = {"cadence": self._cadence, "count": Fields(self, "_trainings"), "own": _OwnState(self.inner)}
+        self.portable = all(
+            getattr(kind, name) is not getattr(BaseRewardModel, name) for name in ("state_dict", "load_state_dict")
+        )
+        self._own = _OwnState(self.inner)
+        self.running_state = {"cadence": self._cadence, "count": Fields(self, "_trainings"), "own": self._own}
 
-    def observe(self, steps: Columns) -> None:
+    def observe_round(self, steps: Columns) -> None:
         self._cadence.add(steps)
         self.inner.collect_data(to_steps({name: steps[name] for name in _READ}, self.context.spec))
 
-    def train(self, sample: Sampler) -> Batch:
+    def train(self, replay: ReplayView) -> Batch:
         if not self._cadence.take():
             return {}
         self.inner.train()
@@ -133,6 +145,12 @@ class UserReward(RewardModel[UserRewardConfig]):
         if not rewards.isfinite().all():
             raise RunError(f"{type(self.inner).__name__}.estimate gave a NaN or infinite reward.")
         return rewards.view(-1, shape[0]).T.reshape(shape).to(self.runtime.device)
+
+    def extra_scoring_state(self) -> dict[str, Any]:
+        return {"own": torch.from_numpy(self._own.state_dict()["file"])}
+
+    def load_extra_scoring_state(self, state: Mapping[str, Any]) -> None:
+        self._own.load(state["own"].numpy())
 
     def save_own(self, folder: Path, name: str) -> None:
         self.inner.save(str(folder), name)

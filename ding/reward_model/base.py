@@ -1,18 +1,22 @@
 """What the mixer asks of a reward model."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping
+from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
 from typing import Any, ClassVar, Generic, TypeVar
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from ding.accel.runtime import Runtime
-from ding.config.settings import Section, setting
+from ding.config.settings import OpenSection, Section, setting
+from ding.core.errors import RunError
 from ding.core.spec import EnvSpec
 from ding.core.state import Fields, Stateful
-from ding.core.types import Batch, Columns, Sampler
+from ding.core.types import Batch, Columns
+from ding.data.replay.view import ReplayView
 
 Annotator = Callable[[Columns], Columns]
 """From the next steps of some envs, [time, env, ...], to extra columns for them."""
@@ -84,53 +88,123 @@ class RewardConfig(Section):
         return registered(self, context)
 
 
+def _require_settings(config: type[RewardConfig]) -> None:
+    if any(isinstance(value, Field) for base in config.__mro__ for value in vars(base).values()):
+        raise TypeError(f"{config.__qualname__} needs the decorator @dataclass(frozen=True, kw_only=True).")
+    for declared in fields(config):
+        name = declared.name
+        if not declared.metadata and not issubclass(config, OpenSection):
+            raise TypeError(f'{config.__qualname__}.{name} must be made by setting("{name}", default, meaning).')
+        if name != "weight" and hasattr(RewardConfig, name):
+            raise TypeError(f"{config.__qualname__}.{name} hides a member of RewardConfig. Give it another name.")
+
+
 C = TypeVar("C", bound=RewardConfig)
 
 
 class RewardModel(ABC, Generic[C]):
-    """Scores steps when they are drawn, so that no stale reward is ever stored."""
+    """Scores steps when they are drawn, so that no stale reward is ever stored.
+
+    A subclass supplies `score`, and `observe` and `train` if it learns. It may read `config`, `spec`, `device` and
+    `rng`, and its own attributes are saved with the run. docs/reward_models.md is the reference; other members of this
+    class serve the built-in models, and may change.
+    """
 
     Config: ClassVar[type[RewardConfig]] = RewardConfig
+    """Its settings: a frozen dataclass whose fields are made by `setting`."""
+
+    unsaved: ClassVar[tuple[str, ...]] = ()
+    """The names of attributes to leave out of checkpoints and of the saved reward."""
+
+    capturable = True
+    """False keeps `score` eager under every executor."""
+
     portable = True  # whether it can score steps outside its own run
-    capturable = True  # whether `score` keeps to tensor ops
+    saves_own_file = False
 
     def __init__(self, config: C, context: Context) -> None:
         self.config, self.context, self.runtime = config, context, context.runtime
+        self.spec, self.device = context.spec, context.runtime.device
         self.rng = context.runtime.rng(f"reward_model.{context.name}")
-        self.model = nn.ModuleDict()  # all that scoring needs
+        self.scoring_state = nn.ModuleDict()  # all that scoring needs
         self.training_state: dict[str, Stateful] = {}  # and all that training needs besides
-        self.running: dict[str, Stateful] = {}  # counters and the like, which only a resumed run needs
+        self.running_state: dict[str, Stateful] = {}  # counters and the like, which only a resumed run needs
+
+    def __init_subclass__(cls, **options: Any) -> None:
+        """Refuses the mistakes that would otherwise pass without a word."""
+        super().__init_subclass__(**options)
+        if issubclass(cls, nn.Module):
+            raise TypeError(f"{cls.__name__} cannot also be an nn.Module. Hold the module in an attribute.")
+        if hasattr(cls, "fit") and not hasattr(cls, "set_demos"):
+            raise TypeError(
+                f"{cls.__name__}.fit would never be called. To get demonstrations, subclass ImitationModel."
+            )
+        inherited = next(base.Config for base in cls.__mro__[1:] if issubclass(base, RewardModel))
+        if not (isinstance(cls.Config, type) and issubclass(cls.Config, inherited)):
+            raise TypeError(f"{cls.__name__}.Config must be a subclass of {inherited.__name__}.")
+        _require_settings(cls.Config)
 
     def adopt(self, name: str, module: Any) -> Any:
-        """Move a module to the device, and make it part of `model`."""
-        self.model[name] = module.to(self.runtime.device)
+        """Move a module to the device, and make it part of `scoring_state`."""
+        self.scoring_state[name] = module.to(self.runtime.device)
         return module
 
     def keep(self, name: str, tensor: Tensor) -> Tensor:
         """The same for a tensor that is fitted rather than trained. Change it in place."""
-        self.model.register_buffer(name, tensor := tensor.to(self.runtime.device))
+        self.scoring_state.register_buffer(name, tensor := tensor.to(self.runtime.device))
         return tensor
 
     def annotator(self, of_run: bool = False) -> Annotator:
         """A fresh follower of one set of envs, for scores that depend on an episode's history.
 
-        That of the run's own envs puts its state in `running`.
+        That of the run's own envs puts its state in `running_state`.
         """
         return lambda steps: {}
 
-    def observe(self, steps: Columns) -> None:
-        """See each training step once, in time order."""
+    def observe_round(self, steps: Columns) -> None:
+        """`observe`, for the built-in models: the steps as they were collected, [time, env, ...]."""
 
-    def train(self, sample: Sampler) -> Batch:
-        """Once a round: learn from the agent's steps, and return metrics."""
+    def observe(self, steps: Batch) -> None:
+        """See each of the agent's training steps once, in time order, with one row a step."""
+
+    def train(self, replay: ReplayView) -> Mapping[str, Any] | None:
+        """Once a round: learn from the agent's stored steps. It may return numbers to log, by name."""
         return {}
 
+    def extra_scoring_state(self) -> dict[str, Any]:
+        """What a saved reward must hold besides `scoring_state`."""
+        return {}
+
+    def load_extra_scoring_state(self, state: Mapping[str, Any]) -> None:
+        """The inverse of `extra_scoring_state`."""
+
     def save_own(self, folder: Path, name: str) -> None:
-        """Write what the run's saved reward cannot hold."""
+        """Where `saves_own_file`: write it, at the path that the saved reward otherwise has."""
 
     @abstractmethod
     def score(self, steps: Batch) -> Tensor:
-        """Captured. A reward for each step. It changes nothing, and a step scores the same alone or in any batch."""
+        """A reward for each row. It must change nothing, and score a step the same alone or in any batch."""
+
+
+def as_scores(given: Any, like: Tensor, model: RewardModel, method: str) -> Tensor:
+    """What `method` returned, as float32 with the shape and device of the column `like`."""
+    if (
+        isinstance(given, Tensor)
+        and given.shape == like.shape
+        and given.dtype == torch.float32
+        and given.device == like.device
+    ):
+        return given
+    subject = f"{type(model).__name__}.{method} must return one number for each of its {like.numel()} steps"
+    try:
+        scores = torch.as_tensor(given.copy() if isinstance(given, np.ndarray) else given).to(
+            like.device, torch.float32
+        )
+    except (TypeError, ValueError, RuntimeError):
+        raise RunError(f"{subject}, not {given!r:.60}.") from None
+    if scores.shape not in (like.shape, (*like.shape, 1)) and not scores.numel() == like.numel() == 1:
+        raise RunError(f"{subject}, not the shape {list(scores.shape)}.")
+    return scores.reshape(like.shape)
 
 
 class Cadence(Fields):

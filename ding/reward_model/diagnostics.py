@@ -6,7 +6,8 @@ import torch
 from ding.core.types import Batch, Columns
 from ding.data.demos.base import as_steps
 from ding.reward_model.imitation.base import ImitationModel
-from ding.reward_model.mixer import Mixer, Term
+from ding.reward_model.mixer import Mixer
+from ding.reward_model.terms import Term
 from ding.rl_utils.rank_statistics import chance_of_higher, rank_correlation
 from ding.utils.log import logger
 
@@ -26,8 +27,7 @@ class Diagnostics:
         self._once_could: set[str] = set()
         for term in self._terms:
             self._fixed[term.name] = {"random": _annotated(term, term.model.context.random_steps, expert=False)}
-            if isinstance(term.model, ImitationModel) and not term.frozen:
-                demos = term.model.demos
+            if (demos := term.demos) is not None:
                 if demos.reward is not None and len(demos.episode_returns):
                     self._expert_return = float(demos.episode_returns.mean())
                 step_number = np.arange(len(demos)) - np.searchsorted(demos.episode, demos.episode)
@@ -44,9 +44,9 @@ class Diagnostics:
         report: dict[str, float] = {}
         for term in self._terms:
             # Without the lump sum at a termination, which would swamp a mean.
-            pay = term.model.reward if isinstance(term.model, ImitationModel) else term.model.score
+            method = "reward" if isinstance(term.model, ImitationModel) else "score"
             groups = {"agent": agent, **self._fixed[term.name]}
-            scores = {group: pay(steps).flatten().cpu().numpy() for group, steps in groups.items()}
+            scores = {group: term.score(steps, method).flatten().cpu().numpy() for group, steps in groups.items()}
             found = {f"{group}_mean": values.mean() for group, values in scores.items() if len(values)}
             found["rank_correlation"] = rank_correlation(scores["agent"], agent["env_reward"].cpu().numpy())
             if "expert" in scores:
@@ -82,4 +82,5 @@ def _thinned(values: np.ndarray) -> list[float]:
 
 def _annotated(term: Term, steps: Columns, expert: bool) -> Batch:
     steps = {**steps, **term.model.annotator()(steps), "expert": np.full(steps["first"].shape, expert)}
+    steps["episode"] = np.maximum(steps["first"].T.cumsum().reshape(-1, len(steps["first"])).T - 1, 0)
     return term.model.runtime.batch(steps)

@@ -15,6 +15,7 @@ from ding.reward_model.base import Annotator, Context
 from ding.reward_model.mixer import Mixer
 from ding.reward_model.saved import SavedReward, require_same_spaces
 from ding.utils.files import PathLike
+from ding.utils.turns import float32_by_default
 
 
 def load_reward(path: PathLike) -> "LearnedReward":
@@ -28,7 +29,8 @@ class LearnedReward:
     def __init__(self, saved: SavedReward) -> None:
         self._spec, self._path, self._runtime = saved.spec, saved.path, Runtime()
         context = Context(saved.spec, self._runtime, saved.gamma, saved.bootstraps_ends)
-        self._mixer = Mixer(saved.terms(context), self._runtime)
+        with float32_by_default():
+            self._mixer = Mixer(saved.terms(context), self._runtime)
 
     def __call__(
         self,
@@ -37,9 +39,11 @@ class LearnedReward:
         next_obs: Any,
         terminated: ArrayLike = False,
         env_reward: ArrayLike = 0.0,
+        truncated: ArrayLike = False,
     ) -> np.ndarray:
-        """A reward for each row. To PWIL, whose rewards depend on history, the rows are one episode from its start."""
-        return self._score(self._mixer.annotator(), obs, action, next_obs, terminated, env_reward, first=True)
+        """A reward for each row. To a model that reads history, the rows are in order, from an episode's start."""
+        outcome = {"terminated": terminated, "truncated": truncated, "env_reward": env_reward}
+        return self._score(self._mixer.annotator(), obs, action, next_obs, outcome, first=True, episode=0)
 
     def wrap(self, env: gym.Env) -> gym.Env:
         """`env`, paying this reward. Its own is kept in `info["env_reward"]`."""
@@ -47,7 +51,14 @@ class LearnedReward:
         return _RewardWrapper(env, self)
 
     def _score(
-        self, annotate: Annotator, obs: Any, action: Any, next_obs: Any, terminated: Any, env_reward: Any, first: bool
+        self,
+        annotate: Annotator,
+        obs: Any,
+        action: Any,
+        next_obs: Any,
+        outcome: dict[str, Any],
+        first: bool,
+        episode: int,
     ) -> np.ndarray:
         observations, actions = self._spec.observation_space, self._spec.action_space
         steps: Columns = {}
@@ -58,13 +69,12 @@ class LearnedReward:
             if column.shape != (*steps["obs"].shape[:1], *shape) or not column.ndim:
                 raise InputError(f"{name} has shape {column.shape}; it needs one row of shape {shape} a step.")
         rows = len(steps["obs"])
-        steps["terminated"], steps["env_reward"] = (
-            np.full(rows, terminated, bool),
-            np.full(rows, env_reward, np.float32),
-        )
-        steps["first"] = (np.arange(rows) == 0) & first
+        for name, values in outcome.items():
+            steps[name] = np.full(rows, values, np.float32 if name == "env_reward" else bool)
+        starts = np.append(False, steps["terminated"] | steps["truncated"])[:rows]
+        steps["first"], steps["episode"] = (np.arange(rows) == 0) & first, episode + starts.cumsum()
         steps = annotate({name: column[:, None] for name, column in steps.items()})
-        return self._mixer.rewards(self._runtime.batch(steps))["reward"][:, 0].numpy()
+        return self._mixer.score(self._runtime.batch(steps))["reward"][:, 0].numpy()
 
 
 def _packed(values: Any, space: gym.Space) -> np.ndarray:
@@ -78,16 +88,19 @@ class _RewardWrapper(gym.Wrapper):
     def __init__(self, env: gym.Env, reward: LearnedReward) -> None:
         super().__init__(env)
         self._reward, self._annotate = reward, reward._mixer.annotator()
+        self._episode = -1
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         obs, info = self.env.reset(seed=seed, options=options)
         self._obs, self._first = copy.deepcopy(obs), True
+        self._episode += 1
         return obs, info
 
     def step(self, action: Any) -> Any:
         obs, env_reward, terminated, truncated, info = self.env.step(action)
+        outcome = {"terminated": terminated, "truncated": truncated, "env_reward": env_reward}
         (reward,) = self._reward._score(
-            self._annotate, [self._obs], [action], [obs], terminated, env_reward, self._first
+            self._annotate, [self._obs], [action], [obs], outcome, self._first, self._episode
         )
         self._obs, self._first = copy.deepcopy(obs), False
         return obs, float(reward), terminated, truncated, {**info, "env_reward": env_reward}

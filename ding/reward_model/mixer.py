@@ -2,43 +2,20 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import torch
 
 from ding.accel.runtime import Runtime
-from ding.core.state import Parts, as_arrays, as_tensors
-from ding.core.types import Batch, Columns, Sampler
+from ding.core.errors import RunError
+from ding.core.types import Batch, Columns
 from ding.data.replay.expert_mix import ExpertMix
 from ding.data.replay.ring import Replay, RingReplay
-from ding.reward_model.base import Annotator, RewardModel
+from ding.data.replay.storage import StoredSteps
+from ding.data.replay.view import ReplayView
+from ding.reward_model.base import Annotator
 from ding.reward_model.env import EnvReward
-from ding.reward_model.imitation.base import ImitationModel
-
-
-@dataclass(frozen=True)
-class Term:
-    """One part of the reward."""
-
-    kind: str  # the registered type
-    model: RewardModel
-    weight: float
-    frozen: bool = False
-
-    @property
-    def name(self) -> str:
-        return self.model.context.name
-
-    @cached_property
-    def column(self) -> str:
-        """The column of a window that its scores are added to."""
-        return "intrinsic_reward" if self.model.config.needs.second_critic and not self.frozen else "reward"
-
-    @property
-    def parts(self) -> Parts:
-        return Parts({"model": self.model.model, **self.model.training_state})
+from ding.reward_model.terms import CustomTerm, Term
 
 
 class Mixer:
@@ -46,6 +23,7 @@ class Mixer:
         self.terms = terms
         self.learned = [term for term in terms if not isinstance(term.model, EnvReward)]
         self._training = [term for term in self.learned if not term.frozen]
+        self._custom = any(isinstance(term, CustomTerm) for term in terms)
         self._plain = not self.learned and [term.weight for term in terms] == [1]
         self._annotate = self.annotator(of_run=True)
         captured = self.learned and all(term.model.capturable for term in terms)
@@ -58,30 +36,42 @@ class Mixer:
 
     def wrap(self, replay: Replay) -> Replay:
         """The replay that the policy draws from."""
+        if self._custom:
+            assert isinstance(replay, StoredSteps)
+            replay.with_episode_ids = True
         for term in self._training:
             if share := term.model.config.needs.expert_share:
-                assert isinstance(term.model, ImitationModel) and isinstance(replay, RingReplay)
-                replay = ExpertMix(replay, term.model.demos, share, term.model.rng, term.model.runtime.tensor)
+                assert term.demos is not None and isinstance(replay, RingReplay)
+                replay = ExpertMix(replay, term.demos, share, term.model.rng, term.model.runtime.tensor)
         return replay
 
     def observe(self, steps: Columns) -> Columns:
         """The steps as they are to be stored."""
         for term in self._training:
-            term.model.observe(steps)
+            term.observe(steps)
         return self._annotate(steps)
 
-    def train(self, sample: Sampler) -> Batch:
-        return {f"{term.name}/{k}": value for term in self._training for k, value in term.model.train(sample).items()}
+    def train(self, replay: ReplayView | None) -> Batch:
+        if replay is None:
+            return {}
+        return {f"{term.name}/{k}": value for term in self._training for k, value in term.train(replay).items()}
 
     def score(self, window: Batch) -> Batch:
         """The window with its `reward`, and its `intrinsic_reward` where a bonus has its own critic."""
-        return window | ({"reward": window["env_reward"]} if self._plain else self._score(window))
+        if self._plain:
+            return window | {"reward": window["env_reward"]}
+        totals = self._score(window)
+        if self._custom and not totals["reward"].isfinite().all():
+            with torch.no_grad():
+                faulty = [type(term.model).__name__ for term in self.learned if not term.score(window).isfinite().all()]
+            raise RunError(f"{' and '.join(faulty) or 'The reward model'} gave a NaN or infinite reward.")
+        return window | totals
 
     @torch.no_grad()
     def rewards(self, steps: Batch) -> Batch:
         totals: Batch = {}
         for term in self.terms:
-            part, column = term.model.score(steps), term.column
+            part, column = term.score(steps), term.column
             part = part if term.weight == 1 else term.weight * part
             totals[column] = totals[column] + part if column in totals else part
         if "reward" not in totals:
@@ -91,22 +81,14 @@ class Mixer:
     def shared_tensors(self) -> Iterator[torch.Tensor]:
         """What several learners must copy from the first, since no averaged gradient keeps it equal."""
         for term in self.learned:
-            yield from term.model.model.buffers()
+            yield from term.shared_tensors()
 
     def state_dict(self) -> dict[str, dict]:
-        return {
-            term.name: {
-                **term.parts.state_dict(),
-                "running": as_tensors({name: part.state_dict() for name, part in term.model.running.items()}),
-            }
-            for term in self.learned
-        }
+        return {term.name: term.state_dict() for term in self.learned}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         for term in self.learned:
-            term.parts.load_state_dict(state[term.name])
-            for name, part in term.model.running.items():
-                part.load_state_dict(as_arrays(state[term.name]["running"][name]))
+            term.load_state_dict(state[term.name])
 
 
 def unique_names(names: Iterable[str]) -> Iterator[str]:

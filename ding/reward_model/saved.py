@@ -5,20 +5,21 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import torch
-from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
+from gymnasium.spaces import Box
 
 from ding.config.binder import Binder
 from ding.config.settings import REQUIRED, setting, unbind
 from ding.core.errors import InputError, Problems
-from ding.core.observations import children, is_nested, leaves
+from ding.core.observations import leaves
 from ding.core.registry import REWARD_MODEL_REGISTRY
-from ding.core.spec import EnvSpec
-from ding.core.state import Parts
+from ding.core.spec import EnvSpec, space_content
+from ding.reward_model.adapter import UserRewardConfig
 from ding.reward_model.base import Context, Needs, RewardConfig
-from ding.reward_model.mixer import Mixer, Term
-from ding.utils.checkpoint import read_checkpoint, restore, save_checkpoint
+from ding.reward_model.mixer import Mixer
+from ding.reward_model.protocol import BaseRewardModel
+from ding.reward_model.terms import Term, make_term
+from ding.utils.checkpoint import read_checkpoint, save_checkpoint
 from ding.utils.files import PathLike, user_path
 
 REWARD_FOLDER = Path("reward_model", "ckpt")
@@ -47,15 +48,21 @@ class FrozenConfig(RewardConfig):
 
 def save_reward(mixer: Mixer, folder: Path, name: str) -> None:
     """Write a run's reward into its folder. `name` is "best" or "last"."""
+    own_files = [term.model for term in mixer.learned if term.model.saves_own_file and not term.frozen]
     if content := reward_content(mixer):
-        save_checkpoint(folder / REWARD_FOLDER / f"ckpt_{name}.pth.tar", content)
-    for term in mixer.learned:
-        term.model.save_own(folder, name)
+        save_checkpoint(folder / REWARD_FOLDER / f"{'reward' if own_files else 'ckpt'}_{name}.pth.tar", content)
+    for model in own_files:
+        model.save_own(folder, name)
 
 
 def reward_file(path: Path) -> Path:
-    """The file that holds the reward, given a run's folder or a file of its `reward_model/ckpt`."""
-    return path / REWARD_FOLDER / "ckpt_last.pth.tar" if path.is_dir() else path
+    """The file that holds the reward, given a run's folder or a file of its `reward_model/ckpt`.
+
+    It is `ckpt_last` or `ckpt_best`. Where a model's own `save` has those names, it is `reward_last` or `reward_best`.
+    """
+    file = path / REWARD_FOLDER / "ckpt_last.pth.tar" if path.is_dir() else path
+    beside = file.with_name(file.name.replace("ckpt_", "reward_", 1))
+    return beside if beside.is_file() else file
 
 
 def reward_content(mixer: Mixer) -> dict[str, Any] | None:
@@ -63,12 +70,8 @@ def reward_content(mixer: Mixer) -> dict[str, Any] | None:
     if not mixer.learned or not all(term.model.portable for term in mixer.terms):
         return None
     context = mixer.learned[0].model.context
-    spec = context.spec
     return {
-        "env": spec.name,
-        "observation_space": _space_content(spec.observation_space),
-        "action_space": _space_content(spec.action_space),
-        "horizon": spec.horizon,
+        **context.spec.as_content(),
         "gamma": context.gamma,
         "bootstraps_ends": context.bootstraps_ends,
         "terms": [
@@ -78,7 +81,8 @@ def reward_content(mixer: Mixer) -> dict[str, Any] | None:
                 "weight": term.weight,
                 "demo_rows": term.model.context.demo_rows,
                 "config": unbind(term.model.config),
-                **Parts({"model": term.model.model}).state_dict(),
+                "module": REWARD_MODEL_REGISTRY[term.kind].__module__,
+                **term.scoring_state(),
             }
             for term in mixer.terms
         ],
@@ -90,13 +94,20 @@ class SavedReward:
         self.path = reward_file(user_path(path))
         self._content = content = read_checkpoint(self.path, holding="terms", kind="learned reward")
         self.gamma, self.bootstraps_ends = content["gamma"], content["bootstraps_ends"]
-        observations, actions = _space(content["observation_space"]), _space(content["action_space"])
-        self.spec = EnvSpec(content["env"], observations, actions, content["horizon"])
+        self.spec = EnvSpec.from_content(content)
         self.configs = [(term["type"], self._bind(term)) for term in content["terms"]]
 
     def _bind(self, term: Mapping[str, Any]) -> RewardConfig:
-        registered, problems = REWARD_MODEL_REGISTRY.find(term["type"], f"{self.path}: type"), Problems(str(self.path))
-        config = Binder(term["config"], problems).bind(registered.Config)
+        if (kind := term["type"]) not in REWARD_MODEL_REGISTRY:
+            module = term.get("module", "__main__")
+            home = "the script or config file that defines it" if module == "__main__" else f"the module {module}"
+            raise InputError(
+                f"{self.path} holds a reward model of type {kind!r}, which is not registered. Import {home} first, "
+                "or list it under reward_model.import_names in the create config."
+            )
+        registered, problems = REWARD_MODEL_REGISTRY[kind], Problems(str(self.path))
+        section = UserRewardConfig if issubclass(registered, BaseRewardModel) else registered.Config
+        config = Binder({"config": term["config"]}, problems).bind(section, "config")
         problems.raise_any()
         assert config is not None
         return config
@@ -106,49 +117,31 @@ class SavedReward:
         terms = []
         for saved, (kind, config) in zip(self._content["terms"], self.configs, strict=True):
             name = "_".join(filter(None, [context.name, saved["name"]]))
+            own, registered = replace(context, name=name, demo_rows=saved["demo_rows"]), REWARD_MODEL_REGISTRY[kind]
             with torch.random.fork_rng(devices=[]):  # the initial weights are thrown away
-                model = config.make_model(
-                    REWARD_MODEL_REGISTRY[kind], replace(context, name=name, demo_rows=saved["demo_rows"])
-                )
-            restore(Parts({"model": model.model}), saved, self.path)
-            terms.append(Term(kind, model, weight * saved["weight"], frozen=True))
+                terms.append(make_term(kind, registered, config, own, weight * saved["weight"], frozen=True))
+            try:
+                terms[-1].load_scoring_state(saved)
+            except InputError as error:
+                raise InputError(f"{self.path} cannot be loaded as {registered.__name__}: {error}.") from None
         return terms
 
 
 def require_same_spaces(spec: EnvSpec, observations: Any, actions: Any, source: object) -> None:
     """The bounds of observations may differ, as they do between an env and its variants. Those of actions may not."""
     learned = spec.observation_space
-    if _layout(observations) != _layout(learned) or actions != spec.action_space:
+    if _layout(observations) != _layout(learned) or _layout(actions, bounds=True) != _layout(
+        spec.action_space, bounds=True
+    ):
         raise InputError(
             f"{source} was trained on {spec.name}, which observes {learned} and acts in {spec.action_space}. "
             f"This env observes {observations} and acts in {actions}."
         )
 
 
-def _layout(space: Any) -> list[Any]:
-    return [(path, leaf.shape if isinstance(leaf, Box) else leaf) for path, leaf in leaves(space)]
-
-
-def _space_content(space: Any) -> dict[str, Any]:
-    if is_nested(space):
-        return {type(space).__name__: {key: _space_content(child) for key, child in children(space).items()}}
-    if isinstance(space, Discrete):
-        return {"n": int(space.n), "start": int(space.start)}
-    if isinstance(space, MultiDiscrete):
-        return {"nvec": space.nvec.tolist(), "start": space.start.tolist()}
-    if isinstance(space, MultiBinary):
-        return {"bits": np.array(space.n).tolist()}
-    return {"low": space.low.tolist(), "high": space.high.tolist(), "dtype": str(space.dtype)}
-
-
-def _space(content: Mapping[str, Any]) -> Any:
-    if "Dict" in content:
-        return Dict([(key, _space(child)) for key, child in content["Dict"].items()])
-    if "Tuple" in content:
-        return Tuple(map(_space, content["Tuple"].values()))
-    if "n" in content or "nvec" in content:
-        return (Discrete if "n" in content else MultiDiscrete)(**content)
-    if "bits" in content:
-        return MultiBinary(content["bits"])
-    low, high = (np.array(content[name], content["dtype"]) for name in ("low", "high"))
-    return Box(low, high, dtype=low.dtype.type)
+def _layout(space: Any, bounds: bool = False) -> list[Any]:
+    """The width of a Discrete or MultiDiscrete space's integers is left out, since it changes no value."""
+    return [
+        (path, (leaf if bounds else leaf.shape) if isinstance(leaf, Box) else space_content(leaf) | {"dtype": None})
+        for path, leaf in leaves(space)
+    ]

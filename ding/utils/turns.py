@@ -26,7 +26,7 @@ class Turns:
     """One job's turns. Its first seeds the global generators for the caller too; later ones leave them as they were."""
 
     def __init__(self) -> None:
-        self._settings: list[Callable[[], AbstractContextManager[Any]]] = [torch.enable_grad, _float32_by_default]
+        self._settings: list[Callable[[], AbstractContextManager[Any]]] = [torch.enable_grad, float32_by_default]
         self._generators: dict[str, Any] | None = None  # their state at the end of the latest turn
         self._held = ExitStack()
 
@@ -76,7 +76,7 @@ class Turns:
 
 
 @contextmanager
-def _float32_by_default() -> Iterator[None]:
+def float32_by_default() -> Iterator[None]:
     before = torch.get_default_dtype()
     torch.set_default_dtype(torch.float32)
     try:

@@ -25,7 +25,7 @@ def record_episodes(collector: Collector, count: int, max_steps: int) -> Demos:
         if (too_long := collector.lengths >= max_steps).any():
             step["truncated"] = step["truncated"] | too_long
             collector.cut(too_long)
-            cut += np.count_nonzero(too_long & (ended < wanted))
+            cut += int(np.count_nonzero(too_long & (ended < wanted)))
         ended += collector.envs.first
     if cut:
         logger.warning(

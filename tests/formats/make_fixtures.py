@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 import tests.toy_envs  # noqa: F401
-from ding.data.demos.formats import save_demos
+from ding.data.demos.writers import save_demos
 from ding.entry import serial_pipeline, serial_pipeline_llm
 from ding.reward_model import load_reward
 from tests.helpers import pair, play, toward

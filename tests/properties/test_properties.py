@@ -17,7 +17,7 @@ from ding.config.files import dotted, set_key
 from ding.core.types import Prioritization, RingPlan
 from ding.data import Demos, load_demos
 from ding.data.buffer import Buffer
-from ding.data.demos.formats import save_demos
+from ding.data.demos.writers import save_demos
 from ding.data.replay import mirror
 from ding.data.replay.ring import make_replay
 from ding.llm.prompts import read_prompts

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import torch
 
@@ -55,11 +57,11 @@ def tensors(steps):
 def sampler(steps, device="cpu"):
     rows, rng = tensors(steps), np.random.default_rng(0)
 
-    def sample(count):
+    def sample(count, columns=None):
         index = rng.integers(len(steps["obs"]), size=count)
-        return {name: column[index, 0].to(device) for name, column in rows.items()}
+        return {name: column[index, 0].to(device) for name, column in rows.items() if name in (columns or rows)}
 
-    return sample
+    return SimpleNamespace(sample=sample)
 
 
 def mixer_for(kind, continuous=False, env="Line-v0", extra=None, env_kwargs=None, **settings):

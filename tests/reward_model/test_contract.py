@@ -9,7 +9,7 @@ from ding.accel.runtime import Runtime
 from ding.entry import serial_pipeline_reward_model_offpolicy, serial_pipeline_reward_model_onpolicy
 from ding.llm.verifiers import VerifierConfig
 from ding.utils import POLICY_REGISTRY, REWARD_MODEL_REGISTRY, InputError
-from tests.helpers import built, leaves, pair, policy_cases, result, weights
+from tests.helpers import built, covering, leaves, pair, policy_cases, result, weights
 from tests.reward_model.helpers import (
     BONUSES,
     IMITATORS,
@@ -26,6 +26,7 @@ from tests.reward_model.helpers import (
 )
 
 MODELS = IMITATORS + BONUSES
+VARIANTS = ("one step, off-policy entry", "three steps, on-policy entry")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 
 
@@ -58,8 +59,19 @@ def test_a_refusal_gives_its_reason(policy, models, reason):
         built(policy, "Line-v0", {"reward_model": models})
 
 
-@pytest.mark.parametrize(("kind", "policy", "continuous"), working_pairs())
-@pytest.mark.parametrize("variant", ["one step, off-policy entry", "three steps, on-policy entry"])
+@pytest.mark.parametrize(
+    ("kind", "policy", "continuous", "variant"),
+    covering(
+        [(*case, variant) for case in working_pairs() for variant in VARIANTS],
+        # Each model and each policy with each variant, and each model with each kind of action and of replay.
+        lambda kind, policy, box, variant: [
+            (kind, variant),
+            (policy, box, variant),
+            (kind, box),
+            (kind, POLICY_REGISTRY[policy].sample_format),
+        ],
+    ),
+)
 def test_the_models_output_reaches_the_gradient(kind, policy, continuous, variant, monkeypatch):
     record_expert(continuous=continuous)
     settings = {"reward_model": section(kind)}
@@ -113,7 +125,7 @@ def test_a_step_scores_the_same_alone_in_a_batch_and_twice(kind, continuous):
 def test_training_moves_every_predictor_and_no_frozen_target(kind):
     record_expert()
     mixer = mixer_for(kind)
-    model = mixer.terms[0].model.model
+    model = mixer.terms[0].model.scoring_state
     before = {name: parameter.clone() for name, parameter in model.named_parameters()}
     fed(mixer, random_steps())
     still = {name for name, parameter in model.named_parameters() if torch.equal(parameter, before[name])}
@@ -145,7 +157,7 @@ def test_scoring_runs_on_the_meta_device(kind):
     model = type(model)(model.config, dataclasses.replace(model.context, runtime=runtime))
     found = [
         model.score({name: column.to("meta") for name, column in window.items()}),
-        *leaves(model.model.state_dict()),
+        *leaves(model.scoring_state.state_dict()),
     ]
     assert {tensor.device.type for tensor in found} == {"meta"}
 
@@ -155,7 +167,7 @@ def test_rewards_are_scored_when_drawn_and_never_stored(monkeypatch):
     rounds, seen = [], []
     model, policy_class = REWARD_MODEL_REGISTRY["rnd"], POLICY_REGISTRY["dqn"]
     prepare = policy_class.prepare
-    monkeypatch.setattr(model, "observe", lambda *_: rounds.append(1))
+    monkeypatch.setattr(model, "observe_round", lambda *_: rounds.append(1))
     monkeypatch.setattr(model, "score", lambda _, steps: torch.full_like(steps["env_reward"], min(len(rounds), 2)))
     monkeypatch.setattr(policy_class, "prepare", lambda self, w: seen.append((w, prepare(self, w))) or seen[-1][1])
     settings = {

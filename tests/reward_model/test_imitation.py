@@ -101,7 +101,7 @@ def test_gails_reward_forms_are_those_of_its_logit():
     found = []
     for form in ("positive", "negative", "logit"):
         mixer = mixer_for("gail", reward_form=form)
-        last = mixer.terms[0].model.discriminator[-1]
+        last = mixer.terms[0].model.network[-1]
         last.weight.data.zero_(), last.bias.data.fill_(math.log(3))  # D = 3/4
         found.append(mixer.score(tensors(random_steps()))["reward"][0].item())
     assert found == pytest.approx([math.log(4), math.log(0.75), math.log(3)])
@@ -241,4 +241,4 @@ def test_sqil_draws_half_its_windows_from_the_expert_and_never_links_two_episode
     assert window["reward"][0, :64].mean() == 0.5
     linked = ~(window["edge"] | window["truncated"])[:-1]
     assert torch.equal(window["next_obs"][:-1][linked], window["obs"][1:][linked])
-    assert replay.sample(99)["obs"].max() < 100
+    assert replay.view().sample(99)["obs"].max() < 100

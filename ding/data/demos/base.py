@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 from ding.core.errors import InputError
 from ding.core.observations import as_records, plain_arrays
 from ding.core.types import Columns
+from ding.data.demos.writers import save_demos
 from ding.utils.files import PathLike
 
 
@@ -83,8 +84,6 @@ class Demos:
 
     def save(self, path: PathLike) -> None:
         """Write the native format, or DI-engine's list of dicts if `path` ends in `.pkl`."""
-        from ding.data.demos.formats import save_demos  # that module builds Demos, so it cannot be imported first
-
         save_demos(self, path)
 
     def __repr__(self) -> str:

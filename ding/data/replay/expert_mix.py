@@ -12,7 +12,9 @@ import torch
 from ding.core.errors import InputError
 from ding.core.types import Batch, Columns, RingPlan
 from ding.data.demos.base import Demos, as_steps
-from ding.data.replay.ring import RingReplay, ToTensor
+from ding.data.replay.ring import RingReplay
+from ding.data.replay.storage import ToTensor
+from ding.data.replay.view import ReplayView
 
 
 def expert_replay(demos: Demos, plan: RingPlan, rng: np.random.Generator, to_tensor: ToTensor) -> RingReplay:
@@ -41,6 +43,7 @@ class ExpertMix:
         self._places = slice(None, None, int(spacing)) if spacing.denominator == 1 else to_tensor(np.array(places))
         plan = dataclasses.replace(replay.plan, windows=len(places))
         self._expert = expert_replay(demos, plan, rng, to_tensor)
+        self._expert.with_episode_ids = replay.with_episode_ids
 
     @property
     def ready(self) -> bool:
@@ -49,8 +52,8 @@ class ExpertMix:
     def add(self, steps: Columns) -> None:
         self._replay.add(steps)
 
-    def sample(self, count: int) -> Batch:
-        return self._replay.sample(count)
+    def view(self) -> ReplayView:
+        return self._replay.view()
 
     def draws(self) -> Iterator[Batch]:
         for window, expert in zip(self._replay.draws(), self._expert.draws(), strict=True):

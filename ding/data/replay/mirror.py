@@ -1,6 +1,6 @@
 """A second copy of a ring on the GPU, so that a draw sends only its indices there."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 import torch
@@ -28,6 +28,6 @@ class Mirror:
         for name, column in self._columns.items():
             self._copies[name][places] = self._to_tensor(column[index])
 
-    def gather(self, index: np.ndarray) -> Batch:
+    def gather(self, index: np.ndarray, names: Iterable[str]) -> Batch:
         places = self._to_tensor(index)
-        return {name: copy[places] for name, copy in self._copies.items()}
+        return {name: self._copies[name][places] for name in names}

@@ -12,7 +12,8 @@ from ding.accel.flat import FlatAdam
 from ding.config.settings import parse_shape, setting
 from ding.core.spec import EnvSpec
 from ding.core.state import Fields
-from ding.core.types import Batch, Columns, Sampler
+from ding.core.types import Batch, Columns
+from ding.data.replay.view import ReplayView
 from ding.model.layers import Layers
 from ding.model.moments import RunningMoments
 from ding.model.spaces import ObservationEncoder, wrong_shapes
@@ -25,10 +26,12 @@ class BonusConfig(RewardConfig):
         "intrinsic_reward_type", "add", "Add the bonus to the env's reward, replace that, or give it a PPO critic."
     )
     bonus_weight: float | None = setting("intrinsic_reward_weight", 0.01, "Weight of the scaled bonus.", at_least=0)
-    scale_env_reward: bool = setting("extrinsic_reward_norm", True, "Divide the env's reward by the next key.")
+    scale_env_reward: bool = setting(
+        "extrinsic_reward_norm", True, "Divide the env's reward by `extrinsic_reward_norm_max`."
+    )
     env_reward_max: float = setting("extrinsic_reward_norm_max", 1.0, "The env's largest reward.", above=0)
     hidden_sizes: tuple[int, ...] = setting(
-        "hidden_size_list", (64, 64, 128), "Widths; the last is the output.", at_least=1
+        "hidden_size_list", (64, 64, 128), "The widths of the layers. The last is the output's.", at_least=1
     )
     batch_size: int = setting("batch_size", 64, "Steps in one update.", at_least=1)
     learning_rate: float = setting("learning_rate", 1e-3, "Adam's step size.", at_least=0)
@@ -37,8 +40,8 @@ class BonusConfig(RewardConfig):
     )
     target_new_data_count: int = setting("target_new_data_count", 64, "Env steps between trainings.", at_least=1)
     obs_norm: bool = setting("obs_norm", True, "Standardise observations by running statistics.")
-    clamp_min: float = setting("obs_norm_clamp_min", -5.0, "And clip them from below.", below=0)
-    clamp_max: float = setting("obs_norm_clamp_max", 5.0, "And from above.", above=0)
+    clamp_min: float = setting("obs_norm_clamp_min", -5.0, "The lower bound of a standardised observation.", below=0)
+    clamp_max: float = setting("obs_norm_clamp_max", 5.0, "The upper bound of a standardised observation.", above=0)
     obs_shape: tuple[int, ...] | None = setting("obs_shape", None, "Checked against the env.", parse_shape)
     action_shape: tuple[int, ...] | None = setting("action_shape", None, "Checked against the env.", parse_shape)
 
@@ -87,10 +90,10 @@ class BonusModel(RewardModel[C]):
         self.layers = Layers(nn.ReLU(), images=self.encoder.images)
         self.scale = self.adopt("scale", RunningMoments())
         self.build()
-        self.optimizer = FlatAdam((p for p in self.model.parameters() if p.requires_grad), config.learning_rate)
+        self.optimizer = FlatAdam((p for p in self.scoring_state.parameters() if p.requires_grad), config.learning_rate)
         self.training_state = {"optimizer": self.optimizer}
         self._returns, self._cadence = RunningReturn(context.gamma), Cadence(config.target_new_data_count)
-        self.running = {"cadence": self._cadence, "returns": Fields(self._returns, "_total")}
+        self.running_state = {"cadence": self._cadence, "returns": Fields(self._returns, "_total")}
         self._update, self._errors = self.runtime.capture(self.update), self.runtime.capture(self.errors)
 
     @abstractmethod
@@ -105,7 +108,7 @@ class BonusModel(RewardModel[C]):
     def update(self, batch: Batch) -> Batch:
         """Captured. One gradient step."""
 
-    def observe(self, steps: Columns) -> None:
+    def observe_round(self, steps: Columns) -> None:
         self._cadence.add(steps)
         batch = self.runtime.batch(steps, ("obs", "action", "next_obs"))
         self.encoder.update(batch["next_obs"])
@@ -116,12 +119,12 @@ class BonusModel(RewardModel[C]):
     def errors(self, steps: Batch) -> Batch:
         return {"error": self.error(steps)}
 
-    def train(self, sample: Sampler) -> Batch:
+    def train(self, replay: ReplayView) -> Batch:
         if not (new_steps := self._cadence.take()):
             return {}
         shape = (self.config.update_per_collect or max(new_steps // 32, 1), self.config.batch_size)
-        steps = sample(shape[0] * shape[1])
-        return self._update.scan({name: steps[name].unflatten(0, shape) for name in ("obs", "action", "next_obs")})
+        steps = replay.sample(shape[0] * shape[1], ("obs", "action", "next_obs"))
+        return self._update.scan({name: column.unflatten(0, shape) for name, column in steps.items()})
 
     def score(self, steps: Batch) -> Tensor:
         weight = type(self.config).bonus_weight if self.config.bonus_weight is None else self.config.bonus_weight

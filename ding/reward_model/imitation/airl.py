@@ -8,9 +8,18 @@ from torch import Tensor
 from ding.config.settings import setting
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.spec import EnvSpec
-from ding.core.types import Batch
-from ding.reward_model.base import Needs
-from ding.reward_model.imitation.adversarial import AdversarialConfig, AdversarialModel
+from ding.core.types import Batch, Columns
+from ding.data.demos.base import Demos
+from ding.data.replay.view import ReplayView
+from ding.reward_model.base import Context, Needs
+from ding.reward_model.imitation.base import ImitationModel
+from ding.reward_model.imitation.discriminator import (
+    SCALE_FLOOR,
+    AdversarialConfig,
+    Discriminator,
+    network,
+    with_end_flag,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,20 +38,35 @@ class AIRLConfig(AdversarialConfig):
 
 
 @REWARD_MODEL_REGISTRY.register("airl")
-class AIRL(AdversarialModel[AIRLConfig]):
+class AIRL(ImitationModel[AIRLConfig]):
     """Adversarial inverse RL, for policies with action probabilities."""
 
     Config = AIRLConfig
     LOG_PROB_FLOOR = -5.0  # a dimension. Below it a row would say nothing of f, whichever side it came from.
+    SCALE_FLOOR = SCALE_FLOOR
 
-    def build(self) -> None:
-        self.base_size = (self.features.size if self.config.use_action else self.features.state_size) + 1
-        self.base = self.network("base", self.base_size)
-        self.potential = self.network("potential", self.features.state_size)
+    def __init__(self, config: AIRLConfig, context: Context) -> None:
+        super().__init__(config, context)
+        self.base_size = (self.features.size if config.use_action else self.features.state_size) + 1
+        self.base = self.adopt("base", network(config, self.features, self.base_size))
+        self.potential = self.adopt("potential", network(config, self.features, self.features.state_size))
+        self.discriminator = Discriminator(self, self.inputs, self.logit, self.offset)
+
+    def trust_in_ends(self, demos: Demos) -> float:
+        """The discriminator sees which steps are terminal, so their reward needs no scaling."""
+        return 1.0
+
+    def observe_round(self, steps: Columns) -> None:
+        super().observe_round(steps)
+        self.discriminator.cadence.add(steps)
+
+    def train(self, replay: ReplayView) -> Batch:
+        """Descend -log D on the expert's steps and -log(1 - D) on the agent's, where D = sigmoid(f - log pi)."""
+        return self.discriminator.train(replay)
 
     def inputs(self, steps: Batch) -> Tensor:
         """[the input of g, which starts with the state; the next state; the discount]."""
-        flagged = self.flagged(steps)
+        flagged = with_end_flag(self, steps)
         goes_on = ~steps["terminated"] | self.context.bootstraps_ends
         parts = flagged[..., : self.base_size - 1], flagged[..., -1:], self.features.state(steps["next_obs"])
         return torch.cat([*parts, self.context.gamma * goes_on.unsqueeze(-1)], -1)

@@ -4,7 +4,7 @@ import math
 from abc import abstractmethod
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -20,15 +20,15 @@ from ding.data.demos.checks import load_for_env
 from ding.model.actions import action_head
 from ding.model.moments import RunningMoments
 from ding.model.spaces import flat_features, images_in, wrong_shapes
-from ding.reward_model.base import Context, Needs, RewardConfig, RewardModel
+from ding.reward_model.base import Context, Needs, RewardConfig, RewardModel, as_scores
 from ding.rl_utils.batches import take_rows
 from ding.utils.log import logger
 
 
 @dataclass(frozen=True, kw_only=True)
 class ImitationConfig(RewardConfig):
-    expert_data_path: Path | None = setting("expert_data_path", None, "The demonstrations.")
-    data_path: Path | None = setting("data_path", None, "Or a folder that holds them as `expert_data.pkl`.")
+    expert_data_path: Path | None = setting("expert_data_path", None, "The file or folder of demonstrations.")
+    data_path: Path | None = setting("data_path", None, "A folder that holds the demonstrations as `expert_data.pkl`.")
     trust_pickle: bool = setting("trust_pickle", False, "Open a pickle that is more than plain data. It can run code.")
     absorbing_states: bool = setting("absorbing_states", True, "A termination goes on paying its last reward.")
     state_only: bool = setting("state_only", False, "Judge (state, next state), so that no expert actions are needed.")
@@ -36,7 +36,7 @@ class ImitationConfig(RewardConfig):
         "input_size", None, "Checked against the env: observation plus action width, or an image's shape.", parse_shape
     )
     expert_model_path: Path | None = setting("expert_model_path", None, "The expert for `serial_pipeline_gail`.")
-    collect_count: int = setting("collect_count", 100_000, "The steps that it records.", at_least=1)
+    collect_count: int = setting("collect_count", 100_000, "The steps that `serial_pipeline_gail` records.", at_least=1)
 
     no_effect = (*RewardConfig.no_effect, "action_size")
 
@@ -133,12 +133,16 @@ C = TypeVar("C", bound=ImitationConfig)
 
 
 class ImitationModel(RewardModel[C]):
-    """A subclass supplies `reward`. `fit` is called once, unless a saved model is loaded in its place.
+    """A reward model that is given demonstrations. A subclass supplies `reward`, and may supply `fit`.
+
+    `demos` are the demonstrations, checked against the env, and `expert` is their steps as tensors.
+    `features(steps)` gives each step as one vector, standardised by the expert's statistics.
 
     Ending an episode is otherwise worth 0, so the sign of a reward alone would decide whether the agent lingers. With
     absorbing states (Kostrikov et al., 2019), a terminal step loops on itself and pays its reward for ever.
     """
 
+    Config: ClassVar[type[RewardConfig]] = ImitationConfig
     SCALE_FLOOR = 0.5
 
     def __init__(self, config: C, context: Context) -> None:
@@ -151,26 +155,32 @@ class ImitationModel(RewardModel[C]):
         self._trust_in_ends = self.keep("trust_in_ends", torch.ones(()))
         self._may_leak = not config.absorbing_states and not context.bootstraps_ends
 
-    def fit(self, demos: Demos) -> None:
+    def set_demos(self, demos: Demos) -> None:
         self.demos = demos
-        self.expert = self.runtime.batch(as_steps(demos))
-        self.features.fit(self.expert, self.runtime.batch(self.context.random_steps), self.SCALE_FLOOR)
+        self.expert = self.runtime.batch(as_steps(demos) | {"episode": demos.episode})
+        features: Any = self.scoring_state["features"]  # a subclass may have put its own in `self.features`
+        features.fit(self.expert, self.runtime.batch(self.context.random_steps), self.SCALE_FLOOR)
         self._trust_in_ends.fill_(self.trust_in_ends(demos))
         self._warn_of_leak(demos.terminated, "The expert's")
+        self.fit(demos)
+
+    def fit(self, demos: Demos) -> None:
+        """Learn from the demonstrations, once before the run. It is not called when a saved reward is loaded."""
 
     def trust_in_ends(self, demos: Demos) -> float:
-        """A model that cannot tell a terminal step from another pays for one as often as the expert takes one."""
+        """Scale the absorbing reward by the share of expert episodes that terminate."""
         return float(demos.terminated.sum() / (demos.episode[-1] + 1))
 
-    def observe(self, steps: Columns) -> None:
+    def observe_round(self, steps: Columns) -> None:
         self._warn_of_leak(steps["terminated"], "The agent's")
 
     @abstractmethod
     def reward(self, steps: Batch) -> Tensor:
-        """For the step itself."""
+        """A reward for each row, for the step itself. `score` adds what a termination goes on paying."""
 
     def score(self, steps: Batch) -> Tensor:
-        return self.reward(steps) * (1 + steps["terminated"] * (self.absorbing_steps * self._trust_in_ends))
+        reward = as_scores(self.reward(steps), steps["terminated"], self, "reward")
+        return reward * (1 + steps["terminated"] * (self.absorbing_steps * self._trust_in_ends))
 
     def expert_steps(self, rows: np.ndarray) -> Batch:
         return take_rows(self.expert, self.runtime.tensor(rows))

@@ -8,8 +8,18 @@ from torch.nn.functional import softplus
 
 from ding.config.settings import setting
 from ding.core.registry import REWARD_MODEL_REGISTRY
-from ding.core.types import Batch
-from ding.reward_model.imitation.adversarial import AdversarialConfig, AdversarialModel
+from ding.core.types import Batch, Columns
+from ding.data.demos.base import Demos
+from ding.data.replay.view import ReplayView
+from ding.reward_model.base import Context
+from ding.reward_model.imitation.base import ImitationModel
+from ding.reward_model.imitation.discriminator import (
+    SCALE_FLOOR,
+    AdversarialConfig,
+    Discriminator,
+    network,
+    with_end_flag,
+)
 
 REWARD_FORMS = {
     "positive": softplus,  # -log(1 - D), where D is the probability of "expert"
@@ -26,19 +36,34 @@ class GAILConfig(AdversarialConfig):
 
 
 @REWARD_MODEL_REGISTRY.register("gail")
-class GAIL(AdversarialModel[GAILConfig]):
+class GAIL(ImitationModel[GAILConfig]):
     """Adversarial imitation."""
 
     Config = GAILConfig
+    SCALE_FLOOR = SCALE_FLOOR
 
-    def build(self) -> None:
-        self.discriminator = self.network("discriminator", self.features.size + 1)
+    def __init__(self, config: GAILConfig, context: Context) -> None:
+        super().__init__(config, context)
+        self.network = self.adopt("discriminator", network(config, self.features, self.features.size + 1))
+        self.discriminator = Discriminator(self, self.inputs, self.logit)
+
+    def trust_in_ends(self, demos: Demos) -> float:
+        """The discriminator sees which steps are terminal, so their reward needs no scaling."""
+        return 1.0
+
+    def observe_round(self, steps: Columns) -> None:
+        super().observe_round(steps)
+        self.discriminator.cadence.add(steps)
+
+    def train(self, replay: ReplayView) -> Batch:
+        """Descend -log D on the expert's steps and -log(1 - D) on the agent's, where D = sigmoid(logit)."""
+        return self.discriminator.train(replay)
 
     def inputs(self, steps: Batch) -> Tensor:
-        return self.flagged(steps)
+        return with_end_flag(self, steps)
 
     def logit(self, inputs: Tensor) -> Tensor:
-        return self.discriminator(inputs).squeeze(-1)
+        return self.network(inputs).squeeze(-1)
 
     def reward(self, steps: Batch) -> Tensor:
         return REWARD_FORMS[self.config.reward_form](self.logit(self.inputs(steps)))

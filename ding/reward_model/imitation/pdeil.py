@@ -10,8 +10,9 @@ from ding.config.settings import setting
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.state import Fields
-from ding.core.types import Batch, Columns, Sampler
+from ding.core.types import Batch, Columns
 from ding.data.demos.base import Demos
+from ding.data.replay.view import ReplayView
 from ding.model.mixture import GaussianMixture
 from ding.reward_model.base import Cadence, Context
 from ding.reward_model.imitation.base import ImitationConfig, ImitationModel, refuse_images
@@ -54,10 +55,9 @@ class PDEIL(ImitationModel[PDEILConfig]):
         self.agent_density = self.adopt("agent", GaussianMixture(config.components, states))
         self.log_scale = self.keep("log_scale", torch.zeros(()))
         self._cadence, self._refits = Cadence(config.target_new_data_count), 0
-        self.running = {"cadence": self._cadence, "refits": Fields(self, "_refits")}
+        self.running_state = {"cadence": self._cadence, "refits": Fields(self, "_refits")}
 
     def fit(self, demos: Demos) -> None:
-        super().fit(demos)
         expert = self.expert_steps(self.rng.permutation(len(demos))[: self.EXPERT_ROWS])
         inputs, allowed = self._inputs(expert)
         self.expert_density.start(inputs, self.config.ridge, self.rng, allowed)
@@ -66,15 +66,15 @@ class PDEIL(ImitationModel[PDEILConfig]):
             log_joint, log_state = self._expert_log_densities(expert)
             self.log_scale.copy_((log_joint - log_state).median())
 
-    def observe(self, steps: Columns) -> None:
-        super().observe(steps)
+    def observe_round(self, steps: Columns) -> None:
+        super().observe_round(steps)
         self._cadence.add(steps)
 
-    def train(self, sample: Sampler) -> Batch:
+    def train(self, replay: ReplayView) -> Batch:
         """A few steps of EM. They need a Cholesky factor, so they are not captured."""
         if not self._cadence.take() and self._refits:
             return {}
-        states = self.features.state(sample(self.AGENT_ROWS)["obs"])
+        states = self.features.state(replay.sample(self.AGENT_ROWS, ["obs"])["obs"])
         if self._refits % 20 == 0:  # EM alone would not move a component to where the agent has newly gone
             self.agent_density.start(states, self.config.ridge, self.rng)
         self._refits += 1

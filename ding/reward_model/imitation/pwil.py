@@ -53,7 +53,6 @@ class PWIL(ImitationModel[PWILConfig]):
         self.cost_column = f"{context.name}_cost"
 
     def fit(self, demos: Demos) -> None:
-        super().fit(demos)
         kept = self.runtime.tensor(self.rng.choice(len(demos), len(self.points), replace=False))
         self.points.copy_(self.features(self.expert)[kept])
         lengths = np.bincount(demos.episode)
@@ -66,7 +65,7 @@ class PWIL(ImitationModel[PWILConfig]):
     def annotator(self, of_run: bool = False) -> Annotator:
         transport = GreedyTransport(self.points.cpu().numpy(), int(self.horizon))
         if of_run:
-            self.running["transport"] = Fields(transport, "_mass")
+            self.running_state["transport"] = Fields(transport, "_mass")
 
         def annotate(steps: Columns) -> Columns:
             batch = self.runtime.batch(steps, ("obs", "action", "next_obs"))

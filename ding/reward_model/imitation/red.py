@@ -49,7 +49,6 @@ class RED(ImitationModel[REDConfig]):
         self.optimizer = FlatAdam(self.error.predictor.parameters(), config.learning_rate)
 
     def fit(self, demos: Demos) -> None:
-        super().fit(demos)
         config = self.config
         rows = self.rng.permutation(len(demos))[: config.sample_size]
         fitted = rows[len(rows) // 10 :]

@@ -5,8 +5,8 @@ from pathlib import Path
 
 from ding.core.errors import InputError, describe
 from ding.data.demos.base import Demos, summary
-from ding.data.demos.formats import di_engine, hdf5, npz, pickled, table
-from ding.utils.files import PathLike, atomic_write, existing_file, user_path
+from ding.data.demos.formats import hdf5, npz, pickled, table
+from ding.utils.files import PathLike, existing_file, user_path
 from ding.utils.log import logger
 from ding.utils.memory import require_room_to_unpack
 
@@ -47,15 +47,3 @@ def _read(file: Path, trust_pickle: bool) -> tuple[str, Demos]:
     if magic.startswith((b"\x80", b"(l", b"]q")):  # protocols 2 and up, 0 and 1
         return pickled.read(file, trust_pickle)
     return table.read(file)
-
-
-def save_demos(demos: Demos, path: PathLike, by_episode: bool = False, as_hdf5: bool = False) -> None:
-    """`by_episode` makes a `.pkl` a list of episodes, as DI-engine's episodic collector does."""
-    file = user_path(path)
-    with atomic_write(file) as stream:
-        if as_hdf5 or file.suffix.lower() in (".h5", ".hdf5"):
-            hdf5.write(demos, stream)
-        elif file.suffix.lower() == ".pkl":
-            di_engine.write(demos, stream, by_episode)
-        else:
-            npz.write(demos, stream)

@@ -1,41 +1,14 @@
 """DI-engine's demonstrations: a pickled list of one dict a step, or a list of such lists."""
 
-import pickle
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
-import torch
 
 from ding.core.errors import InputError
 from ding.core.observations import as_records
 from ding.data.demos.base import Demos
-
-
-def write(demos: Demos, stream: BinaryIO, by_episode: bool) -> None:
-    episodes = as_episodes(demos)
-    pickle.dump(episodes if by_episode else [step for steps in episodes for step in steps], stream, protocol=4)
-
-
-def as_episodes(demos: Demos) -> list[list[dict[str, Any]]]:
-    columns = {"obs": demos.obs, "next_obs": demos.next_obs, "action": demos.action}
-    if demos.reward is not None:
-        columns["reward"] = demos.reward.astype(np.float32)
-    episodes: list[list[dict[str, Any]]] = [[] for _ in range(demos.episode[-1] + 1)]
-    for row, episode in enumerate(demos.episode):
-        step = {name: _tensors(column[row]) for name, column in columns.items()}
-        terminated, truncated = bool(demos.terminated[row]), bool(demos.truncated[row])
-        ours = {"terminated": terminated, "truncated": truncated, "episode": int(episode)}
-        episodes[episode].append({**step, "done": terminated or truncated, **ours})
-    return episodes
-
-
-def _tensors(value: Any) -> Any:
-    """Each tensor gets memory of its own, since pickling a view writes all of its storage."""
-    if value.dtype.names:
-        return {name: _tensors(value[name]) for name in value.dtype.names}
-    return torch.from_numpy(np.array(value, ndmin=1))
 
 
 def from_content(content: Sequence[Any]) -> Demos:

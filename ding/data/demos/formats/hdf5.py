@@ -1,9 +1,8 @@
 """HDF5 files: Minari's groups of episodes, and the flat columns of D4RL and of DI-engine."""
 
-import io
 import re
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -11,11 +10,10 @@ from ding.core.errors import InputError
 from ding.core.observations import as_records
 from ding.data.demos.base import Demos
 from ding.data.demos.formats.episodes import from_episodes, no_actions
+from ding.data.demos.writers import COLUMNS, FORMAT_VERSION, import_h5py
 from ding.utils.files import require_known_version
 from ding.utils.memory import require_room
 
-FORMAT_VERSION = 1
-_OURS = ("obs", "action", "next_obs", "reward", "terminated", "truncated", "episode")
 _D4RL = dict(
     obs="observations",
     action="actions",
@@ -29,31 +27,14 @@ _MINARI = dict(
 )
 
 
-def _h5py() -> Any:
-    try:
-        import h5py
-    except ImportError:
-        raise InputError("HDF5 needs h5py: install ding-rl with its 'hdf5' extra.") from None
-    return h5py
-
-
-def write(demos: Demos, stream: BinaryIO) -> None:
-    """DI-engine's columns, and ours beside them."""
-    content = io.BytesIO()
-    with _h5py().File(content, "w") as root:
-        root.attrs["format_version"], root["done"] = FORMAT_VERSION, demos.terminated | demos.truncated
-        root.update({name: column for name in _OURS if (column := getattr(demos, name)) is not None})
-    stream.write(content.getbuffer())
-
-
 def read(file: Path) -> tuple[str, Demos]:
-    with _h5py().File(file, "r") as root:
+    with import_h5py().File(file, "r") as root:
         sizes: list[int] = []
         root.visititems(lambda _, node: sizes.append(getattr(node, "nbytes", 0)))
         require_room(2 * sum(sizes), "Unpacked and checked, it")
         if "obs" in root:
             require_known_version(int(root.attrs.get("format_version", 1)), FORMAT_VERSION, "It")
-            columns = _columns(root, {"terminated": "done"}) | _columns(root, {name: name for name in _OURS})
+            columns = _columns(root, {"terminated": "done"}) | _columns(root, {name: name for name in COLUMNS})
             return "DI-engine HDF5", Demos.from_arrays(**{"action": no_actions(len(columns["obs"])), **columns})
         if "observations" in root:
             columns = _columns(root, _D4RL)

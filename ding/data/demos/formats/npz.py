@@ -3,23 +3,15 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, BinaryIO
 
 import numpy as np
 
 from ding.core.errors import InputError
 from ding.data.demos.base import Demos
 from ding.data.demos.formats.episodes import no_actions
+from ding.data.demos.writers import COLUMNS, FORMAT_VERSION
 from ding.utils.files import require_known_version
 from ding.utils.log import logger
-
-FORMAT_VERSION = 1
-_COLUMNS = ("obs", "action", "next_obs", "reward", "terminated", "truncated", "episode")
-
-
-def write(demos: Demos, stream: BinaryIO) -> None:
-    columns: dict[str, Any] = {name: column for name in _COLUMNS if (column := getattr(demos, name)) is not None}
-    np.savez(stream, format_version=FORMAT_VERSION, starts_mid_episode=demos.starts_mid_episode, **columns)
 
 
 def read(file: Path) -> tuple[str, Demos]:
@@ -38,11 +30,11 @@ def read(file: Path) -> tuple[str, Demos]:
 
 
 def _read_native(archive: Mapping[str, np.ndarray]) -> Demos:
-    if unknown := set(archive) - {*_COLUMNS, "format_version", "starts_mid_episode"}:
+    if unknown := set(archive) - {*COLUMNS, "format_version", "starts_mid_episode"}:
         logger.warning(
-            "These arrays are not read: %s. The columns are %s.", ", ".join(sorted(unknown)), ", ".join(_COLUMNS)
+            "These arrays are not read: %s. The columns are %s.", ", ".join(sorted(unknown)), ", ".join(COLUMNS)
         )
-    columns = {name: archive[name] for name in _COLUMNS if name in archive}
+    columns = {name: archive[name] for name in COLUMNS if name in archive}
     demos = Demos.from_arrays(**{"action": no_actions(len(columns["obs"])), **columns})
     return dataclasses.replace(demos, starts_mid_episode=bool(archive.get("starts_mid_episode", False)))
 

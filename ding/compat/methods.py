@@ -63,3 +63,8 @@ def _at(tree: Any, key: str) -> Any:
     for part in key.split("."):
         tree = tree.get(part) if isinstance(tree, Mapping) else None
     return tree
+
+
+def implied_reward_type(section: object) -> str | None:
+    """DI-engine's GAIL configs name no type, since their pipeline has only the one."""
+    return "gail" if isinstance(section, dict) and section.keys() & {"expert_model_path", "data_path"} else None

@@ -1,0 +1,142 @@
+"""Keeps the raw steps of a run, and gathers any of them. It never holds a reward other than the env's."""
+
+from collections.abc import Callable, Collection, Mapping
+from typing import Any
+
+import numpy as np
+from torch import Tensor
+
+from ding.core.errors import RunError
+from ding.core.types import Batch, Columns
+from ding.data.buffer import Buffer
+from ding.data.replay import mirror
+from ding.data.replay.episodes import EpisodeIndex
+from ding.data.replay.frames import FramePool, numbered, referenced
+
+ToTensor = Callable[[np.ndarray], Tensor]
+
+
+class StoredSteps:
+    """A `Buffer` in which one row is one step of every env. A step's place is `row * envs + env`."""
+
+    def __init__(self, capacity: int, rng: np.random.Generator, to_tensor: ToTensor, pixels: bool = False) -> None:
+        """`capacity` is in steps, and is raised to hold at least one round."""
+        self._capacity, self.rng, self._to_tensor, self._pixels = capacity, rng, to_tensor, pixels
+        self._buffer: Buffer | None = None
+        self._frames: FramePool | None = None
+        self._mirror: mirror.Mirror | None = None
+        self.columns: Columns = {}  # views of the buffer as [row * envs + env, ...], so that a draw is one gather
+        self._envs = 0
+        self.added = 0
+        self.episodes = EpisodeIndex()
+        self.with_episode_ids = False  # whether windows have an `episode` column, which costs a search
+
+    def add(self, steps: Columns) -> None:
+        length, self._envs = steps["obs"].shape[:2]
+        if np.count_nonzero(steps["first"]):
+            steps = self._with_cuts_marked(steps)
+        if self._pixels:
+            self._frames = self._frames or FramePool(steps["obs"][0, 0])
+            obs, next_obs = self._frames.share(steps["obs"], steps["next_obs"])
+            steps = steps | {"obs": obs, "next_obs": next_obs}
+        if self._buffer is None:
+            self._allocate(steps, max(length, self._capacity // self._envs))
+        else:
+            self._buffer.store(steps)
+            if self._mirror is not None:  # from the row before, which may have been marked as cut
+                self._mirror.refresh(np.arange(self.added - self._envs, self.added + length * self._envs) % len(self))
+        self.added += length * self._envs
+        self.episodes.add(steps["first"], kept=len(self) // self._envs)
+
+    def _with_cuts_marked(self, steps: Columns) -> Columns:
+        """An episode that was lost with its env has no last step. The one before the next start counts as truncated."""
+        first, truncated = steps["first"], steps["truncated"].copy()
+        truncated[:-1] |= first[1:] & ~steps["terminated"][:-1]
+        if self._buffer is not None:
+            stored, newest = self._buffer._arrays, self._buffer._idx - 1
+            stored["truncated"][newest] |= first[0] & ~stored["terminated"][newest]
+        return steps | {"truncated": truncated}
+
+    def _allocate(self, steps: Columns, rows: int) -> Buffer:
+        try:
+            self._buffer = Buffer.from_data(steps, rows)
+        except MemoryError as error:
+            raise RunError(f"policy.other.replay_buffer.replay_buffer_size is too large: {error}") from None
+        self.columns = {name: array.reshape(-1, *array.shape[2:]) for name, array in self._buffer._arrays.items()}
+        if not self._pixels and mirror.fits(self.columns, self._to_tensor(np.zeros(1)).device):
+            self._mirror = mirror.Mirror(self.columns, self._to_tensor)
+            self._mirror.refresh(np.arange(len(self)))
+        return self._buffer
+
+    def state_dict(self) -> dict[str, Any]:
+        if self._buffer is None:
+            return {"added": 0}
+        columns = {name: array[: self._buffer.size()] for name, array in self._buffer._arrays.items()}
+        state = {"added": self.added, "rows": self._buffer.capacity, "columns": columns}
+        state["episodes"] = self.episodes.state_dict()
+        if self._frames is None:
+            return state
+        state["example"] = self._frames.join(columns["obs"][0, :1])
+        state["frames"], (columns["obs"], columns["next_obs"]) = numbered(
+            np.stack([columns["obs"], columns["next_obs"]])
+        )
+        return state
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if not state["added"]:
+            return
+        columns = dict(state["columns"])
+        if self._pixels:
+            self._frames = FramePool(state["example"][0])
+            columns["obs"], columns["next_obs"] = referenced(
+                state["frames"], np.stack([columns["obs"], columns["next_obs"]])
+            )
+        self.added, self._envs = state["added"], columns["first"].shape[1]
+        self._allocate(columns, state["rows"])._idx = self.added // self._envs % state["rows"]
+        if "episodes" in state:
+            self.episodes.load_state_dict(state["episodes"])
+        else:  # an older file: the episodes are numbered from the oldest one that it holds
+            first = np.roll(columns["first"], -(self.added // self._envs), axis=0)
+            self.episodes.add(first, kept=len(first))
+
+    def uniform(self, count: int) -> np.ndarray:
+        """The places of random steps. `rng.integers` takes twice as long, in checking its arguments."""
+        return (self.rng.random(count) * len(self)).astype(np.intp)
+
+    def places(self, times: np.ndarray, envs: np.ndarray) -> np.ndarray:
+        """Where steps lie, from their times as `episodes` counts them."""
+        assert self._buffer is not None
+        return (times - self.episodes.time + self._buffer._idx) % self._buffer.capacity * self._envs + envs
+
+    def _episode_ids(self, places: np.ndarray) -> np.ndarray:
+        assert self._buffer is not None
+        rows, envs = np.divmod(places, self._envs)
+        ages = (self._buffer._idx - 1 - rows) % self._buffer.capacity
+        return self.episodes.ids(self.episodes.time - 1 - ages, envs)
+
+    def windows(self, starts: np.ndarray, length: int, lookback: int = 0) -> Batch:
+        """A window that runs past the newest step goes on from the oldest: real steps, unlinked by `edge`."""
+        assert self._buffer is not None
+        if length == 1 and not lookback:
+            return self.gather(starts[None]) | {"edge": self._to_tensor(np.ones((1, len(starts)), bool))}
+        index = (starts + self._envs * np.arange(-lookback, length - lookback)[:, None]) % len(self)
+        edge = index // self._envs == (self._buffer._idx - 1) % self._buffer.capacity
+        edge[-1] = True
+        return self.gather(index) | {"edge": self._to_tensor(edge)}
+
+    def gather(self, places: np.ndarray, names: Collection[str] | None = None) -> Batch:
+        """The named columns of these steps, or all that are stored. `episode` can be named too."""
+        if names is None:
+            names = [*self.columns, "episode"] if self.with_episode_ids else self.columns
+        stored = [name for name in names if name != "episode"]
+        if self._mirror is not None:
+            steps = self._mirror.gather(places, stored)
+        else:
+            columns = {name: self.columns[name].take(places, axis=0) for name in stored}
+            if self._frames is not None:
+                columns |= {name: self._frames.join(columns[name]) for name in ("obs", "next_obs") if name in columns}
+            steps = {name: self._to_tensor(column) for name, column in columns.items()}
+        return steps | {"episode": self._to_tensor(self._episode_ids(places))} if "episode" in names else steps
+
+    def __len__(self) -> int:
+        return 0 if self._buffer is None else self._buffer.size() * self._envs

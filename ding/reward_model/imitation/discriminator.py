@@ -1,0 +1,113 @@
+"""What GAIL and AIRL share: a discriminator that is trained to tell the expert's steps from the agent's."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from ding.accel.flat import FlatAdam
+from ding.config.settings import setting
+from ding.core.types import Batch
+from ding.data.replay.view import ReplayView
+from ding.model.layers import Layers, SpectralLinear
+from ding.reward_model.base import Cadence
+from ding.reward_model.imitation.base import ImitationConfig, ImitationModel, StepFeatures
+
+
+@dataclass(frozen=True, kw_only=True)
+class AdversarialConfig(ImitationConfig):
+    hidden_size: int = setting("hidden_size", 128, "Width of the discriminator's hidden layer.", at_least=1)
+    batch_size: int = setting("batch_size", 64, "Expert steps in one update, and as many of the agent's.", at_least=1)
+    learning_rate: float = setting("learning_rate", 1e-3, "Adam's step size.", at_least=0)
+    update_per_collect: int = setting("update_per_collect", 100, "Updates each time that it trains.", at_least=1)
+    target_new_data_count: int = setting("target_new_data_count", 64, "Env steps between trainings.", at_least=1)
+    gradient_penalty: float = setting(
+        "gradient_penalty", 0.3, "Weight of the squared slope between expert and agent steps.", at_least=0
+    )
+    spectral_norm: bool = setting("spectral_norm", False, "Divide each weight matrix by its largest singular value.")
+
+
+SCALE_FLOOR = 0.1
+"""Of the features. It is low, since a discriminator finds its own scale."""
+
+_IMAGE_WIDTHS = (16, 16, 16, 64)
+_END_FLAG = 4.0  # far from other steps, so that a smooth discriminator can still set terminations apart
+_READ = ("obs", "action", "next_obs", "terminated")
+
+
+def network(config: AdversarialConfig, features: StepFeatures, size: int) -> nn.Module:
+    """From `size` inputs, which begin with the state, to one output."""
+    images = tuple(image for image in features.images if image.stop <= size)
+    image_encoder, size = Layers(nn.LeakyReLU(), images=images).image_encoder(size, _IMAGE_WIDTHS)
+    linear, width = SpectralLinear if config.spectral_norm else nn.Linear, config.hidden_size
+    return nn.Sequential(*([image_encoder] if images else []), linear(size, width), nn.Tanh(), linear(width, 1))
+
+
+def with_end_flag(model: ImitationModel, steps: Batch) -> Tensor:
+    """The step's features, and whether it is an absorbing one."""
+    flag = steps["terminated"].unsqueeze(-1) * (_END_FLAG * model.absorbing)
+    return torch.cat([model.features(steps), flag], -1)
+
+
+class Discriminator:
+    """Trains a model's networks by logistic regression, so that `logit(inputs(steps))` is high for the expert's steps.
+
+    `offset` is a term of the logit that is not learned.
+    """
+
+    def __init__(
+        self,
+        model: ImitationModel,
+        inputs: Callable[[Batch], Tensor],
+        logit: Callable[[Tensor], Tensor],
+        offset: Callable[[Batch], Tensor] | None = None,
+    ) -> None:
+        self._model, self.config, self.runtime = model, model.config, model.runtime
+        self.inputs, self.logit, self.offset = inputs, logit, offset or _no_offset
+        self.optimizer = FlatAdam(model.scoring_state.parameters(), self.config.learning_rate)
+        self.cadence = Cadence(self.config.target_new_data_count)
+        model.training_state["optimizer"], model.running_state["cadence"] = self.optimizer, self.cadence
+        self._update = self.runtime.capture(self.update)
+
+    def train(self, replay: ReplayView) -> Batch:
+        if not self.cadence.take():
+            return {}
+        updates, size = self.config.update_per_collect, self.config.batch_size
+        for part in np.array_split(range(updates), self._model.parts(updates, size)):
+            metrics = self._train(replay, (len(part), size))
+        return metrics
+
+    def _train(self, replay: ReplayView, shape: tuple[int, int]) -> Batch:
+        model, count = self._model, shape[0] * shape[1]
+        sides = [model.expert_steps(model.rng.integers(len(model.demos), size=count)), replay.sample(count, _READ)]
+        with torch.no_grad():
+            batches = {
+                "inputs": torch.stack([self.inputs(steps).unflatten(0, shape) for steps in sides], 1),
+                "offset": torch.stack([self.offset(steps).view(shape) for steps in sides], 1),
+                "mix": self.runtime.tensor(model.rng.random((*shape, 1), dtype=np.float32)),
+            }
+        return self._update.scan(batches)
+
+    def update(self, batch: Batch) -> Batch:
+        """`inputs` is [2, batch, size]: the expert's rows, then the agent's."""
+        for layer in self._model.scoring_state.modules():
+            if isinstance(layer, SpectralLinear):
+                layer.refine()
+        inputs = batch["inputs"]
+        expert, agent = self.logit(inputs.flatten(0, 1)).view(2, -1) + batch["offset"]
+        loss = softplus(-expert).mean() + softplus(agent).mean()
+        metrics = {"loss": loss}
+        if self.config.gradient_penalty:
+            between = torch.lerp(inputs[1], inputs[0], batch["mix"]).requires_grad_()
+            (slope,) = torch.autograd.grad(self.logit(between).sum(), between, create_graph=True)
+            metrics["gradient_penalty"] = slope.square().sum(-1).mean()
+            loss = loss + self.config.gradient_penalty * metrics["gradient_penalty"]
+        self.optimizer.step(loss)
+        return metrics
+
+
+def _no_offset(steps: Batch) -> Tensor:
+    return torch.zeros_like(steps["terminated"], dtype=torch.float32)
