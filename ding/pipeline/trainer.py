@@ -115,7 +115,7 @@ class Trainer:
     @property
     def reward_model(self) -> Any:
         """The run's reward model, a list if it has several, or None if it trains on the env's reward alone."""
-        models = [term.model for term in self._job.reward_model.learned]
+        models = [getattr(term.model, "inner", term.model) for term in self._job.reward_model.learned]
         return models[0] if len(models) == 1 else models or None
 
     @property

@@ -40,6 +40,8 @@ def test_the_examples_of_the_docs_train_together(manager, monkeypatch):
     exec(source.replace('type="base"', f'type="{manager}"'), vars(module))
     assert result("runs/walk")["eval_value"] == 4
     assert result("runs/bandit")["eval_value"] == 5
+    assert result("runs/nearest")["eval_value"] == 4
+    assert 60 <= result("runs/stopped")["train_iter"] <= 200
     assert Path("runs/walk/reward_model/ckpt/ckpt_last.pth.tar").exists()
 
 
