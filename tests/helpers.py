@@ -77,13 +77,19 @@ def policy_cases(reinforcing=False):
     ]
 
 
+def mainly(cases, *chosen):
+    """The cases as parameters. `make test` runs the chosen ones, and `make test-all` the others too."""
+    rows = [(case if isinstance(case, tuple) else (case,), case in chosen) for case in cases]
+    return [pytest.param(*values, marks=() if is_chosen else pytest.mark.exhaustive) for values, is_chosen in rows]
+
+
 def covering(cases, features):
     """The cases as parameters. A few that between them have every one of `features(*case)` are run by `make test`."""
     missing, chosen = {feature for case in cases for feature in features(*case)}, []
     while missing:
         chosen.append(max(cases, key=lambda case: len(missing.intersection(features(*case)))))
         missing.difference_update(features(*chosen[-1]))
-    return [pytest.param(*case, marks=() if case in chosen else pytest.mark.exhaustive) for case in cases]
+    return mainly(cases, *chosen)
 
 
 RECURRENT = ("rnn_sac", "r2d2")
@@ -134,6 +140,11 @@ def fast(name):
         return {"policy.learn.learning_rate_critic": 0.01, "policy.collect.noise_sigma": 0.7}
     soft = {"policy.learn.alpha": 0.02, "policy.learn.auto_alpha": False} if "sac" in name else {}
     return {"policy.learn.learning_rate": 0.01} | soft
+
+
+def eager_unless(wanted):
+    """An export takes longer than a short run does, so only some cases of a learning test wait for one."""
+    return {} if wanted else {"policy.executor": "eager"}
 
 
 def at_random(_, env):

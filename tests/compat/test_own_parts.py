@@ -19,7 +19,7 @@ from ding.reward_model import BaseRewardModel, create_reward_model
 from ding.utils import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY, InputError, RunError
 from dizoo.classic_control.cartpole.envs import CartPoleEnv
 from tests.compat.models import Plain, model_for
-from tests.helpers import ROOT, fast, mean_return, pair, play, policy_cases, result, toward, weights
+from tests.helpers import ROOT, eager_unless, fast, mean_return, pair, play, policy_cases, result, toward, weights
 
 MODEL_CASES = [case for case in policy_cases(reinforcing=True) if case[0] != "rnn_sac"]
 
@@ -48,12 +48,12 @@ def test_the_examples_of_the_docs_train_together(manager, monkeypatch):
 @pytest.mark.parametrize(("name", "continuous"), MODEL_CASES)
 def test_a_users_model_is_trained_in_place_and_learns(name, continuous):
     model = model_for(name, 2, 2, continuous)
-    config = pair(name, "Match-v0", fast(name), continuous=continuous)
+    config = pair(name, "Match-v0", fast(name) | eager_unless(name in ("dqn", "sac")), continuous=continuous)
     policy = serial_pipeline(config, model=model, max_train_iter=250)
     assert mean_return(policy, "Match-v0", 40, continuous=continuous) > 0.85
     torch.testing.assert_close(policy.eval_mode.state_dict()["model"], dict(model.state_dict()), atol=0, rtol=0)
     again = eval(config, model=model_for(name, 2, 2, continuous), load_path="run/ckpt/ckpt_best.pth.tar")
-    assert again >= result()["eval_value"]
+    assert again >= result()["eval_value"] - 1e-6  # executors agree to rounding
 
 
 def test_a_users_recurrent_model_remembers():

@@ -24,7 +24,19 @@ from ding.entry import (
 )
 from ding.envs import DingEnvWrapper
 from ding.utils import InputError
-from tests.helpers import ROOT, at_random, built, fast, mean_return, pair, play, policy_cases, result, weights
+from tests.helpers import (
+    ROOT,
+    at_random,
+    built,
+    eager_unless,
+    fast,
+    mean_return,
+    pair,
+    play,
+    policy_cases,
+    result,
+    weights,
+)
 
 CARTPOLE_DQN = str(ROOT / "dizoo/classic_control/cartpole/config/cartpole_dqn_config.py")
 
@@ -44,7 +56,7 @@ def transitions(policy, env, count):
 
 @pytest.mark.parametrize(("name", "continuous"), policy_cases(reinforcing=True))
 def test_a_loop_over_the_modes_learns(name, continuous):
-    policy, _ = built(name, "Match-v0", fast(name), continuous=continuous)
+    policy, _ = built(name, "Match-v0", fast(name) | eager_unless(name == "dqn"), continuous=continuous)
     env = DingEnvWrapper(gym.make("Match-v0", continuous=continuous))
     env.seed(0)
     while policy.runtime.clock.train_iter < 240:

@@ -67,7 +67,7 @@ def test_beta_rises_to_1_and_stops():
     replay, betas = prioritized(windows=1, beta=0.4, rounds=3), []
     add(replay, 0)
     for _ in range(6):
-        betas.append(replay.beta)
+        betas.append(replay.priorities.beta)
         list(replay.draws())
     assert betas == pytest.approx([0.4, 0.6, 0.8, 1, 1, 1])
 
@@ -130,5 +130,5 @@ def test_stacked_frames_are_kept_once_and_drawn_unchanged(shape):
         for replay in (plain, shared):
             replay.add({"obs": obs[t : t + 3], "next_obs": obs[t + 1 : t + 4], "first": np.zeros((3, 2), bool)})
         torch.testing.assert_close(list(shared.draws()), list(plain.draws()), atol=0, rtol=0)
-    kept = {id(frame) for name in ("obs", "next_obs") for frame in shared._flat[name].flat}
+    kept = {id(frame) for name in ("obs", "next_obs") for frame in shared.columns[name].flat}
     assert len(kept) == 2 * (7 + (4 if 4 in shape else 1))

@@ -39,7 +39,7 @@ def stock(module):
 def test_di_engines_flow_from_a_barely_trained_expert(section):
     expert = serial_pipeline(stock(cartpole_ppo_offpolicy_config), seed=0, max_train_iter=2)
     state = expert.collect_mode.state_dict()
-    collect_demo_data(stock(cartpole_ppo_offpolicy_config), 0, 10_000, "expert_data.pkl", state_dict=state)
+    collect_demo_data(stock(cartpole_ppo_offpolicy_config), 0, 1500, "expert_data.pkl", state_dict=state)
 
     main, create = stock(cartpole_dqn_config)
     main.policy.collect.n_sample, main.reward_model, create.reward_model = 128, section, dict(type=section["type"])

@@ -11,7 +11,7 @@ from ding.entry import collect_demo_data, serial_pipeline
 from ding.model.spaces import flat_features
 from ding.reward_model import load_reward
 from ding.utils import InputError
-from tests.helpers import at_random, built, fast, mean_return, pair, play, policy_cases, result
+from tests.helpers import at_random, built, covering, fast, mean_return, pair, play, policy_cases, result
 from tests.reward_model.helpers import BONUSES, IMITATORS, section
 from tests.toy_envs import VIEWS
 
@@ -52,8 +52,13 @@ def test_features_are_gymnasiums_flat_form_with_images_scaled_and_channels_first
     np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
-@pytest.mark.parametrize("view", VIEWS)
-@pytest.mark.parametrize("suffix", [".npz", ".pkl"])
+@pytest.mark.parametrize(
+    ("view", "suffix"),
+    covering(
+        [(view, suffix) for view in VIEWS for suffix in (".npz", ".pkl")],
+        lambda view, suffix: [view, (type(VIEWS[view][0]), suffix)],
+    ),
+)
 def test_an_expert_learns_is_recorded_and_is_cloned(view, suffix):
     settings = {**NARROW, "policy.learn.learning_rate": 0.003}
     config = pair("dqn", "Views-v0", settings, view=view)

@@ -21,7 +21,7 @@ from ding.reward_model.exploration.rnd import RND
 from ding.utils import RunError
 from ding.worker.collector import Collector
 from ding.worker.evaluator import evaluation_seeds
-from tests.helpers import ROOT, leaves, pair, result
+from tests.helpers import ROOT, leaves, mainly, pair, result
 
 FAULTS = [("base", "raise"), ("subprocess", "raise"), ("subprocess", "exit"), ("subprocess", "hang")]
 
@@ -86,7 +86,9 @@ def is_running(pid):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+@pytest.mark.parametrize(
+    "number", mainly([signal.SIGINT, signal.SIGTERM, signal.SIGKILL], signal.SIGTERM, signal.SIGKILL)
+)
 def test_a_signal_to_the_job_saves_it_and_no_worker_outlives_even_a_kill(number):
     main, create = pair("dqn", "tests.toy_envs:Line-v0", {"policy.learn.learner.hook.save_ckpt_after_iter": 300})
     Path("job.py").write_text(as_source(main, create | {"env_manager": dict(type="subprocess")}))

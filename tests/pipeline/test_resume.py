@@ -75,7 +75,7 @@ def resume_in_a_new_process(configs):
     ("executor", "names"),
     [
         pytest.param("eager", None, id="eager"),
-        pytest.param("onnx", ["dqn-False", "gail"], id="onnx, two"),
+        pytest.param("onnx", ["gail"], id="onnx, one"),
         pytest.param("onnx", None, id="onnx", marks=pytest.mark.exhaustive),
     ],
 )

@@ -25,7 +25,7 @@ def test_it_learns_a_task_that_no_fixed_action_solves(name, continuous, seed):
 
 
 # Each of these builds its targets by the same code as another case.
-TWINS = ("ddpg",), ("discrete_sac",), ("rnn_sac", True), ("ppo", True), ("ppo_offpolicy", False)
+TWINS = ("ddpg",), ("discrete_sac",), ("rnn_sac",), ("ppo", True), ("ppo_offpolicy", False)
 
 
 @pytest.mark.parametrize(("name", "continuous"), exhaustive_where(policy_cases(reinforcing=True), *TWINS))

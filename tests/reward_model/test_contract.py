@@ -9,7 +9,7 @@ from ding.accel.runtime import Runtime
 from ding.entry import serial_pipeline_reward_model_offpolicy, serial_pipeline_reward_model_onpolicy
 from ding.llm.verifiers import VerifierConfig
 from ding.utils import POLICY_REGISTRY, REWARD_MODEL_REGISTRY, InputError
-from tests.helpers import built, covering, leaves, pair, policy_cases, result, weights
+from tests.helpers import built, covering, leaves, mainly, pair, policy_cases, result, weights
 from tests.reward_model.helpers import (
     BONUSES,
     IMITATORS,
@@ -133,7 +133,7 @@ def test_training_moves_every_predictor_and_no_frozen_target(kind):
 
 
 @pytest.mark.parametrize("executor", ["onnx", pytest.param("cuda_graph", marks=needs_gpu)])
-@pytest.mark.parametrize("kind", MODELS)
+@pytest.mark.parametrize("kind", mainly(MODELS, "gail", "pwil", "red", "sqil", "rnd"))
 def test_training_and_scoring_agree_with_eager(kind, executor):
     record_expert()
     options, device = {"spectral_norm": True} if kind == "gail" else {}, "cpu" if executor == "onnx" else "cuda"

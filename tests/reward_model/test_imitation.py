@@ -12,7 +12,7 @@ from ding.entry import serial_pipeline_reward_model
 from ding.model.layers import SpectralLinear
 from ding.model.mixture import GaussianMixture
 from ding.reward_model.imitation.pwil import GreedyTransport
-from tests.helpers import at_random, mean_return, pair, play, toward
+from tests.helpers import at_random, eager_unless, mean_return, pair, play, toward
 from tests.reward_model.helpers import IMITATORS, columns, fed, mixer_for, random_steps, record_expert, section, tensors
 
 SCORERS = [kind for kind in IMITATORS if kind != "sqil"]
@@ -32,6 +32,7 @@ def imitate(kind, env, seed=0, **settings):
             {"policy.learn.update_per_collect": 25, "policy.learn.learning_rate": 0.005, "max_env_step": 640},
         )
         tuned |= {"policy.discount_factor": 0.9, "policy.learn.target_update_freq": 10, "policy.other.eps.decay": 300}
+    tuned |= eager_unless(kind in ("gail", "pwil") and env == "Line-v0" and not settings)
     config = pair(policy, env, {**tuned, "reward_model": section(kind, quick=False, **settings)})
     config[0]["env"]["env_kwargs"] = {"reward_scale": 0} if env == "Line-v0" else {}
     return serial_pipeline_reward_model(config, seed)
