@@ -31,7 +31,10 @@ def build_job(experiment: Experiment, seed: int, resuming: bool) -> Iterator[Job
             policy=policy,
             reward_model=mixer,
             evaluate=evaluate,
+            film=data.filming(policy),
+            eval_metric=getattr(experiment.env, "eval_metric", None),
             stop_value=experiment.env.stop_value,
+            levels=data.levels(),
             diagnostics=diagnostics,
             export=partial(data.export, policy),
         )

@@ -1,6 +1,7 @@
 """What the builder asks of each kind of data that a policy can learn from."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
@@ -50,6 +51,14 @@ class Data(ABC):
     @abstractmethod
     def evaluate_once(self, policy: Any, mixer: Mixer, video_folder: Path | None) -> list[float]:
         """The returns of one evaluation, outside any run."""
+
+    def filming(self, policy: Any) -> Callable[[Path], None] | None:
+        """What writes videos of evaluation episodes into a folder, if the config asks for them."""
+        return None
+
+    def levels(self) -> dict[str, float | None]:
+        """The returns that reports normalise by. They are known once `evaluation` has been entered."""
+        return {}
 
     def run_config(self) -> RunConfig:
         """The experiment's, with any limit that the data sets to its budget."""

@@ -16,6 +16,7 @@ from ding.policy.base import Policy
 from ding.reward_model import diagnostics
 from ding.utils.seeding import stream
 from ding.worker.collector import Collector
+from ding.worker.distance import ExpertDistance
 from ding.worker.evaluator import evaluate, evaluation_seeds
 
 
@@ -30,7 +31,9 @@ def collecting(experiment: Experiment, policy: Policy, training: bool, first_env
 
 
 @contextmanager
-def evaluating(experiment: Experiment, policy: Policy, film: bool = False) -> Iterator[Evaluator]:
+def evaluating(
+    experiment: Experiment, policy: Policy, film: bool = False, distance: ExpertDistance | None = None
+) -> Iterator[Evaluator]:
     """Episodes that are filmed are played one after another, so that none is filmed and not counted."""
     config = experiment.env
     if not config.n_evaluator_episode:
@@ -39,7 +42,9 @@ def evaluating(experiment: Experiment, policy: Policy, film: bool = False) -> It
     seeds, manager = evaluation_seeds(policy.runtime.seed, count), "base" if film else _plain(experiment)
     with _start(config, manager, count, seeds, "film" if film else "evaluate") as envs:
         collector = Collector(envs, partial(policy.act, explore=False))
-        yield partial(evaluate, collector, config.n_evaluator_episode, config.max_eval_steps)
+        yield partial(
+            evaluate, collector, config.n_evaluator_episode, config.max_eval_steps, distance, config.info_metric
+        )
 
 
 def random_steps_of(experiment: Experiment, policy: Policy) -> Columns:

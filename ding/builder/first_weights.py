@@ -14,8 +14,6 @@ from ding.data.demos.checks import load_for_env
 from ding.data.replay.expert_mix import expert_replay
 from ding.policy.base import Policy
 from ding.policy.warm_start import clone
-from ding.reward_model.imitation.base import ImitationModel
-from ding.reward_model.mixer import Mixer
 from ding.utils.checkpoint import read_checkpoint
 from ding.utils.log import logger
 
@@ -27,18 +25,11 @@ def load_reference(policy: Policy) -> None:
         load_weights(policy.reference, read_checkpoint(path), path)
 
 
-def set_first_weights(experiment: Experiment, policy: Policy, mixer: Mixer) -> None:
-    config, run = experiment.policy, experiment.run
-    if run.start_from is not None:
-        load_weights(policy, read_checkpoint(run.start_from), run.start_from, for_training=True)
-    if config.clone_updates:
-        models = [term.model for term in mixer.terms if not term.frozen]
-        loaded = [model.demos for model in models if isinstance(model, ImitationModel) and not model.config.state_only]
-        if config.clone_path is not None or not loaded:
-            loaded = [
-                demos_to_clone(config.clone_path, "policy.warm_start.data_path", policy.spec, config.trust_pickle)
-            ]
-        logger.info("Cloned the expert, to a loss of %.3g.", _clone(policy, loaded[0]))
+def set_first_weights(experiment: Experiment, policy: Policy, to_clone: Demos | None) -> None:
+    if (path := experiment.run.start_from) is not None:
+        load_weights(policy, read_checkpoint(path), path, for_training=True)
+    if to_clone is not None:
+        logger.info("Cloned the expert, to a loss of %.3g.", _clone(policy, to_clone))
 
 
 def _clone(policy: Policy, demos: Demos) -> float:

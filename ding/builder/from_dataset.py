@@ -26,6 +26,9 @@ class DatasetData(EnvData):
         dataset = self._dataset
         return super().fingerprints() | {_KEY: fingerprint_of(self.experiment.policy.data_path, dataset)}
 
+    def demonstrations(self) -> Demos:
+        return self._dataset
+
     def run_config(self) -> RunConfig:
         return within(self.experiment.run, self.experiment.policy.total_updates(len(self._dataset)), None)
 

@@ -1,29 +1,36 @@
 """The parts of a run that learns from the steps of its envs."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
+
+import numpy as np
 
 from ding.accel.runtime import Runtime
 from ding.builder.data import Data
 from ding.builder.envs import collecting, evaluating, random_steps_of
 from ding.builder.experiment import Experiment
-from ding.builder.first_weights import load_reference, set_first_weights
+from ding.builder.first_weights import demos_to_clone, load_reference, set_first_weights
 from ding.builder.job import Evaluator
 from ding.builder.remote import remote_source
 from ding.builder.rewards import build_mixer, load_reward_inputs, reward_mismatches
-from ding.core.errors import Problems
+from ding.core.errors import InputError, Problems
 from ding.core.fingerprints import Fingerprints, fingerprint
 from ding.core.types import RingPlan
 from ding.data.demos.base import Demos, as_steps
 from ding.data.replay.ring import Replay, make_replay, step_bytes
 from ding.policy.base import Policy
+from ding.policy.cloning import ExpertActions
 from ding.reward_model.diagnostics import Diagnostics
 from ding.reward_model.mixer import Mixer
 from ding.utils.files import existing_file
 from ding.utils.log import logger
 from ding.utils.memory import require_room
+from ding.utils.seeding import keeping_global_states
+from ding.worker.distance import ExpertDistance
+from ding.worker.evaluator import mean_return
 from ding.worker.sources import EnvSource, Source
 
 
@@ -53,15 +60,55 @@ class EnvData(Data):
             for key, _, reward in self.experiment.rewards
             for name, path in reward.input_files.items()
         }
-        reference = self.experiment.policy.reference_checkpoint
+        config = self.experiment.policy
+        if config.clones and config.clone_path:
+            found["policy.warm_start.data_path"] = fingerprint_of(config.clone_path, self._demos_to_clone)
+        reference = config.reference_checkpoint
         return found | ({"the reference policy": fingerprint(existing_file(reference))} if reference else {})
 
     def make_policy(self, runtime: Runtime) -> Policy:
         return self.experiment.policy_class(self.experiment.policy, self.spec, runtime, self.experiment.model)
 
     def make_mixer(self, policy: Policy) -> Mixer:
-        random_steps = random_steps_of(self.experiment, policy) if self.experiment.rewards else {}
-        return build_mixer(self.experiment, policy, self._reward_inputs, random_steps)
+        self._random_steps = random_steps_of(self.experiment, policy) if self.experiment.rewards else {}
+        return build_mixer(self.experiment, policy, self._reward_inputs, self._random_steps)
+
+    def demonstrations(self) -> Demos | None:
+        """Those that the policy is to resemble."""
+        found = [source for source in self._reward_inputs.values() if isinstance(source, Demos)]
+        return found[0] if found else self._demos_to_clone if self.experiment.policy.clones else None
+
+    @cached_property
+    def _demos_to_clone(self) -> Demos:
+        """Only training needs them: the policy can be evaluated without the file."""
+        config = self.experiment.policy
+        with_actions = [
+            source
+            for key, _, reward in self.experiment.rewards
+            if isinstance(source := self._reward_inputs.get(key), Demos) and not getattr(reward, "state_only", False)
+        ]
+        if config.clone_path is None and with_actions:
+            return with_actions[0]
+        return demos_to_clone(config.clone_path, "policy.warm_start.data_path", self.spec, config.trust_pickle)
+
+    def _expert_distance(self, policy: Policy) -> ExpertDistance | None:
+        env = self.experiment.env
+        if (demos := self.demonstrations()) is None and env.eval_metric == "expert_distance":
+            raise InputError(
+                "env.eval_metric is 'expert_distance', but this run has no demonstrations to measure from."
+            )
+        if demos is None or not env.evaluates:
+            return None
+        with keeping_global_states():
+            self._random_steps = self._random_steps or random_steps_of(self.experiment, policy)
+        return ExpertDistance(demos, self._random_steps, self.spec, env.n_evaluator_episode)
+
+    def levels(self) -> dict[str, float | None]:
+        returns = () if (demos := self.demonstrations()) is None else demos.episode_returns
+        return {
+            "random_return": mean_return(self._random_steps) if self._random_steps else None,
+            "expert_return": float(np.mean(returns)) if len(returns) else None,
+        }
 
     def make_replay(self, policy: Policy) -> Replay:
         experiment, runtime, has_images = self.experiment, policy.runtime, bool(policy.encoder.images)
@@ -77,8 +124,11 @@ class EnvData(Data):
 
     def set_first_weights(self, policy: Policy, mixer: Mixer, resuming: bool) -> None:
         load_reference(policy)
+        if policy.config.has_cloning_term:
+            demos = self._demos_to_clone
+            policy.expert = ExpertActions(demos.obs, demos.action, policy.runtime)
         if not resuming:
-            set_first_weights(self.experiment, policy, mixer)
+            set_first_weights(self.experiment, policy, self._demos_to_clone if policy.config.clone_updates else None)
 
     @contextmanager
     def source(self, policy: Policy) -> Iterator[Source]:
@@ -93,7 +143,7 @@ class EnvData(Data):
     def evaluation(self, policy: Policy, mixer: Mixer) -> Iterator[tuple[Evaluator | None, Diagnostics | None]]:
         diagnostics = Diagnostics(mixer) if mixer.learned else None
         if self.experiment.env.evaluates:
-            with evaluating(self.experiment, policy) as evaluate:
+            with evaluating(self.experiment, policy, distance=self._expert_distance(policy)) as evaluate:
                 yield evaluate, diagnostics
         else:
             yield None, diagnostics
@@ -101,4 +151,12 @@ class EnvData(Data):
     def evaluate_once(self, policy: Policy, mixer: Mixer, video_folder: Path | None) -> list[float]:
         env = replace(self.experiment.env, replay_path=video_folder or self.experiment.env.replay_path)
         with evaluating(replace(self.experiment, env=env), policy, film=env.replay_path is not None) as evaluate:
-            return evaluate()
+            return evaluate().returns
+
+    def filming(self, policy: Policy) -> Callable[[Path], None] | None:
+        def film(folder: Path) -> None:
+            env = replace(self.experiment.env, replay_path=folder, n_evaluator_episode=episodes)
+            with evaluating(replace(self.experiment, env=env), policy, film=True) as evaluate:
+                evaluate()
+
+        return film if (episodes := self.experiment.env.video_episodes) else None

@@ -19,6 +19,7 @@ from ding.llm.model import LanguageModel
 from ding.reward_model.mixer import Mixer
 from ding.utils.checkpoint import read_checkpoint, restore
 from ding.utils.files import user_path
+from ding.worker.evaluator import Outcome
 from ding.worker.sources import Source
 
 
@@ -64,7 +65,7 @@ class PromptData(Data):
     @contextmanager
     def evaluation(self, policy: Any, mixer: Mixer) -> Iterator[tuple[Evaluator, Diagnostics]]:
         held_out = HeldOut(self._held_out, policy, mixer)
-        yield held_out.evaluate, held_out
+        yield lambda: Outcome(held_out.evaluate()), held_out
 
     def evaluate_once(self, policy: Any, mixer: Mixer, video_folder: Path | None) -> list[float]:
         return HeldOut(self._held_out, policy, mixer).evaluate()

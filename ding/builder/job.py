@@ -16,10 +16,11 @@ from ding.core.state import Parts, Stateful
 from ding.core.types import Batch, Columns, DataKind
 from ding.data.replay.ring import Replay
 from ding.reward_model.mixer import Mixer
+from ding.worker.evaluator import Outcome
 from ding.worker.sources import Source
 
-Evaluator = Callable[[], list[float]]
-"""Plays the episodes of one evaluation, and gives their returns."""
+Evaluator = Callable[[], Outcome]
+"""Plays the episodes of one evaluation."""
 
 
 class Learner(Protocol):
@@ -63,7 +64,10 @@ class Job:
     policy: Learner
     reward_model: Mixer
     evaluate: Evaluator | None  # None in a run without evaluator envs
+    film: Callable[[Path], None] | None  # writes videos of evaluation episodes into a folder
+    eval_metric: str | None
     stop_value: float
+    levels: dict[str, float | None]  # `random_return` and `expert_return`, where they are known
     diagnostics: Diagnostics | None
     export: Callable[[Path], None]  # writes, in the run's folder, what a finished run leaves beside its checkpoints
 

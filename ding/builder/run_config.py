@@ -36,6 +36,7 @@ class RunConfig(Section):
         Path("default_experiment"),
         "The run's folder. If it holds another run, the time is added to its name.",
     )
+    label: str | None = setting("label", None, "What reports call this run's method.")
     max_env_step: int = setting("max_env_step", UNLIMITED, "The budget in env steps.", at_least=0)
     max_train_iter: int = setting("max_train_iter", UNLIMITED, "The budget in updates.", at_least=0)
     loggers: tuple[LoggerName, ...] = setting(

@@ -2,10 +2,12 @@
 
 import itertools
 import sys
+from collections.abc import Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -22,6 +24,7 @@ from ding.cli.sweeps import choices, chosen_seeds, folder_name, is_seed, require
 from ding.config.files import NamedPair, Tree, changed_keys, load_pair, parse_value, set_key
 from ding.core.errors import InputError, Problems
 from ding.core.fingerprints import Fingerprints
+from ding.pipeline.imitating import Verdict, imitation_pair
 from ding.utils.files import atomic_write, require_writable, user_path
 from ding.utils.log import logger, quietly
 
@@ -47,11 +50,15 @@ class Command:
     trust: bool
     replay_path: str | None
     expert_config: str | None
+    demos: str | None
+    state_only: bool
     count: int | None
     episodes: int | None
     output: str | None
     profile: str | None
     query: str | None
+    # Choosing one takes seconds, so the runs of a grid share them.
+    imitation_pairs: dict[str, NamedPair] = field(default_factory=dict)
 
     def run(self) -> None:
         seeds = chosen_seeds(self.seeds, self.overrides, self.sweeps)
@@ -60,7 +67,9 @@ class Command:
     def _run_mode(self) -> None:
         if self.query is not None:
             click.echo(list_types(self.query))
-        elif (self.sweeps or self.ray is not None) and not self.mode.startswith("serial"):
+        elif (self.demos or self.state_only) and self.mode != "imitate":
+            raise InputError("--demos and --state-only go with -m imitate.")
+        elif (self.sweeps or self.ray is not None) and not self._trains:
             raise InputError(f"--sweep and --ray go with training, not with -m {self.mode}.")
         elif self.mode == "export":
             if self.output is None:
@@ -77,17 +86,35 @@ class Command:
         else:
             self._train()
 
-    def _pair(self) -> NamedPair:
-        stock = stock_config(f"{self.env}_{self.policy}") if self.env and self.policy and not self.config else None
-        if not (file := self.config or stock or self.load_path):
-            raise InputError("Give a config with -c FILE, or name a stock one with -e ENV -p POLICY.")
-        pair = load_pair(file, self.trust)
+    @property
+    def _trains(self) -> bool:
+        return self.mode.startswith("serial") or self.mode == "imitate"
+
+    def _settings(self) -> Iterator[tuple[str, Any]]:
         for override in self.overrides:
             key, equals, text = override.partition("=")
             if not equals or not key.strip():
                 raise InputError(f"--set takes KEY=VALUE, not {override!r}.")
-            # A path stays text even where it looks like a number.
-            key, value = key.strip(), text if key.endswith(("_path", "exp_name")) else parse_value(text)
+            # A path or a label stays text even where it looks like a number.
+            yield key.strip(), text if key.endswith(("_path", "exp_name", "label")) else parse_value(text)
+
+    def _given_pair(self) -> NamedPair:
+        if self.mode == "imitate":
+            if self.config or self.policy or not (self.env and self.demos):
+                raise InputError("-m imitate takes -e ENV_ID and --demos PATH, and chooses the config and the policy.")
+            settings = {} if self.env_step is None else {"max_env_step": self.env_step}
+            settings |= {key: value for key, value in self._settings() if key not in _CREATE_KEYS}
+            if (choice := repr(settings)) not in self.imitation_pairs:
+                self.imitation_pairs[choice] = imitation_pair(self.env, self.demos, self.state_only, settings)
+            return load_pair(self.imitation_pairs[choice])
+        stock = stock_config(f"{self.env}_{self.policy}") if self.env and self.policy and not self.config else None
+        if not (file := self.config or stock or self.load_path):
+            raise InputError("Give a config with -c FILE, or name a stock one with -e ENV -p POLICY.")
+        return load_pair(file, self.trust)
+
+    def _pair(self) -> NamedPair:
+        pair = self._given_pair()
+        for key, value in self._settings():
             is_type = key in _CREATE_KEYS or (key == "reward_model.type" and "reward_model" in pair[1])
             set_key(pair[is_type], key, value)
             if key == "reward_model.type":  # it may stand in both
@@ -96,7 +123,7 @@ class Command:
             pair[0]["exp_name"] = self.exp_name
         if self.resume:
             set_key(pair[0], "policy.learn.resume_training", True)
-        if self.load_path and self.mode.startswith("serial"):
+        if self.load_path and self._trains:
             set_key(pair[0], "policy.learn.learner.hook.load_ckpt_before_run", self.load_path)
         if not self.exp_name:
             resume_beside_config(pair)
@@ -116,6 +143,8 @@ class Command:
         policy: Learner
         if (expert := self._expert(pair)) is not None:
             policy = entry.serial_pipeline_gail(pair, expert, seed, None, self.train_iter, self.env_step)
+        elif self.mode == "imitate":
+            policy = entry.serial_pipeline(pair, seed, max_train_iter=self.train_iter, callbacks=[Verdict()])
         else:
             pipeline = getattr(entry, "serial_pipeline" + self.mode.removeprefix("serial"))
             policy = pipeline(pair, seed, max_train_iter=self.train_iter, max_env_step=self.env_step)

@@ -18,6 +18,7 @@ from typing import Any
 import torch
 from rich.console import Console
 from rich.live import Live
+from rich.markup import escape
 from rich.table import Table
 from rich.text import Text
 
@@ -30,6 +31,7 @@ from ding.utils.log import logger, quietly
 from ding.utils.processes import exit_with_parent
 
 _MAY_DIFFER = (
+    "label",
     "exp_name",
     "loggers",
     "max_",
@@ -200,13 +202,11 @@ def _board(cells: Sequence[Cell]) -> Iterator[Callable[[], None]]:
 
 
 def _table(cells: Sequence[Cell]) -> Table:
-    table = Table("Run", "Status", "Env steps", "Updates", "Return", box=None)
-    for cell in cells:
-        last = cell.history().get("evaluations", [])[-1:]
-        facts = [
-            f"{row[name]:{form}}"
-            for row in last
-            for name, form in (("env_step", ","), ("train_iter", ","), ("return", ".4g"))
-        ]
+    histories = [cell.history() for cell in cells]
+    metrics = dict.fromkeys(["return", *(history.get("eval_metric", "return") for history in histories)], ".4g")
+    table = Table("Run", "Status", "Env steps", "Updates", *(escape(name.capitalize()) for name in metrics), box=None)
+    for cell, history in zip(cells, histories, strict=True):
+        row, forms = (history.get("evaluations") or [{}])[-1], {"env_step": ",", "train_iter": ",", **metrics}
+        facts = [f"{row[name]:{form}}" if name in row else "" for name, form in forms.items()]
         table.add_row(Text(cell.name), cell.status, *facts)
     return table

@@ -10,7 +10,8 @@ import click
 
 from ding import __version__
 
-MODES = ("serial", "serial_onpolicy", "serial_reward_model", "serial_gail", "eval", "collect", "export", "report")
+TRAINING_MODES = ("serial", "serial_onpolicy", "serial_reward_model", "serial_gail", "imitate")
+MODES = (*TRAINING_MODES, "eval", "collect", "export", "report")
 
 
 class _Count(click.ParamType):
@@ -28,8 +29,8 @@ class _Count(click.ParamType):
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.argument("run_dirs", nargs=-1, metavar="[RUN_DIR]...")
 @click.option("-c", "--config", metavar="FILE", help="A .py, .yaml or .json config, or a checkpoint for its own.")
-@click.option("-e", "--env", metavar="NAME", help="With -p, in place of -c: the stock config for this env.")
-@click.option("-p", "--policy", metavar="NAME", help="And this policy.")
+@click.option("-e", "--env", metavar="NAME", help="With -m imitate, a Gymnasium id. With -p, a stock config's env.")
+@click.option("-p", "--policy", metavar="NAME", help="With -e, in place of -c: the stock config for this policy.")
 @click.option("-m", "--mode", type=click.Choice(MODES), default="serial", show_default=True)
 @click.option("-s", "--seed", "seeds", type=_Count(), multiple=True, default=[0], help="Repeat it to train several.")
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Set a dotted key of the main config.")
@@ -44,6 +45,15 @@ class _Count(click.ParamType):
 @click.option("--trust", is_flag=True, help="Let a YAML or JSON config, or a checkpoint's, name code to run.")
 @click.option("--replay-path", metavar="FOLDER", help="With -m eval: where videos go.")
 @click.option("--expert-config", metavar="FILE", help="With -m serial_gail: the expert's config. Else it is asked for.")
+@click.option("--demos", metavar="PATH", help="With -m imitate: the demonstrations.")
+@click.option("--state-only", is_flag=True, help="With -m imitate: use the demonstrations' states, and no actions.")
+@click.option(
+    "--expert-return",
+    "expert_returns",
+    multiple=True,
+    metavar="TASK=RETURN",
+    help="With -m report: the expert's return, where the demonstrations hold no rewards.",
+)
 @click.option("--count", type=_Count(), help="With -m collect: steps to record.")
 @click.option("--episodes", type=_Count(), help="With -m collect: whole episodes to record.")
 @click.option("--output", metavar="PATH", help="What -m collect, export or report writes.")
@@ -52,8 +62,8 @@ class _Count(click.ParamType):
 )
 @click.option("-q", "--query-registry", "query", is_flag=False, flag_value="", metavar="[KIND]", help="List the types.")
 @click.version_option(__version__, "-v", "--version", prog_name="ding")
-def main(run_dirs: tuple[str, ...], **options: Any) -> None:
-    """Train, evaluate, record or export the policy that a config describes, or report on the runs in RUN_DIRs.
+def main(run_dirs: tuple[str, ...], expert_returns: tuple[str, ...], **options: Any) -> None:
+    """Imitate demonstrations; train, evaluate, record or export a config's policy; or report on RUN_DIRs.
 
     Exit status: 0 done, 1 a failed run, 2 bad input, 130 interrupted.
     """
@@ -64,12 +74,12 @@ def main(run_dirs: tuple[str, ...], **options: Any) -> None:
     from ding.core.errors import InputError, RunError
 
     try:
-        if run_dirs or options["mode"] == "report":
+        if run_dirs or expert_returns or options["mode"] == "report":
             if not (run_dirs and options["mode"] == "report"):
                 raise InputError("-m report goes with the folders of runs, and nothing else does.")
             from ding.report import write_report
 
-            write_report(run_dirs, options["output"])
+            write_report(run_dirs, options["output"], expert_returns)
         else:
             from ding.cli.commands import Command
 

@@ -15,13 +15,18 @@ def fingerprint(path: Path, arrays: Iterable[np.ndarray] = ()) -> list[str]:
 
     The second recognises the same data saved again. The first holds when a later release reads the file better.
     """
-    of_bytes, of_arrays = hashlib.sha256(), hashlib.sha256()
+    of_bytes, arrays = hashlib.sha256(), list(arrays)
     for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
         with file.open("rb") as stream:
             of_bytes.update(hashlib.file_digest(stream, "sha256").digest())
-    for array in (arrays := list(arrays)):
-        of_arrays.update(np.ascontiguousarray(array).view(np.uint8).data)
-    return [digest.hexdigest()[:32] for digest in (of_bytes, of_arrays)[: 1 + bool(arrays)]]
+    return [of_bytes.hexdigest()[:32], *([digest(arrays)] if arrays else [])]
+
+
+def digest(arrays: Iterable[np.ndarray]) -> str:
+    content = hashlib.sha256()
+    for array in arrays:
+        content.update(np.ascontiguousarray(array).view(np.uint8).data)
+    return content.hexdigest()[:32]
 
 
 def changed_inputs(old: Mapping[str, list[str]], new: Mapping[str, list[str]]) -> list[str]:

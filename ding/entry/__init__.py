@@ -12,7 +12,7 @@ if TYPE_CHECKING:
         eval,
         load_policy,
     )
-    from ding.entry.imitation import serial_pipeline_bc, serial_pipeline_gail
+    from ding.entry.imitation import imitate, serial_pipeline_bc, serial_pipeline_gail
     from ding.entry.training import (
         serial_pipeline,
         serial_pipeline_llm,
@@ -32,6 +32,7 @@ __all__ = [
     "episode_to_transitions",
     "episode_to_transitions_filter",
     "eval",
+    "imitate",
     "load_policy",
     "serial_pipeline",
     "serial_pipeline_bc",

@@ -1,23 +1,53 @@
-"""The entries that take an expert, or its demonstrations, beside the config."""
+"""The entries that take an expert, or its demonstrations."""
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+
+import gymnasium as gym
 
 from ding.builder.experiment import Experiment, bind_experiment
 from ding.builder.rewards import reward_mismatches
 from ding.builder.run_config import within
 from ding.config.files import ConfigInput
 from ding.core.errors import InputError, Problems
-from ding.entry.applications import collect_demo_data
+from ding.data.demos.base import Demos
+from ding.entry.applications import collect_demo_data, load_policy
 from ding.entry.training import train
 from ding.pipeline.callback import Callback
 from ding.pipeline.checkpoints import periodic
+from ding.pipeline.imitating import Verdict, imitation_pair
 from ding.policy.base import Policy
 from ding.reward_model.imitation.base import ImitationConfig
 from ding.reward_model.saved import require_same_spaces
 from ding.utils.files import PathLike, user_path
 from ding.utils.log import logger
+
+
+def imitate(
+    env: str | Callable[[], gym.Env],
+    demos: PathLike | Demos,
+    *,
+    seed: int = 0,
+    max_env_step: float | None = None,
+    exp_name: PathLike | None = None,
+    state_only: bool = False,
+    settings: Mapping[str, Any] | None = None,
+    callbacks: Iterable[Callback] = (),
+) -> Policy:
+    """Learn to act as the demonstrations do, and return the policy that came nearest. The env's reward is not used.
+
+    `env` is a Gymnasium id, or a function that makes an env. The run ends when it matches the expert, or after
+    `max_env_step` steps, by default 300,000, or 50,000 with images.
+    With `state_only`, the demonstrations need no actions.
+    `settings` are dotted config keys that override its choices, as in `{"reward_model.episodes": 2}`.
+    """
+    given = {
+        key: value for key, value in dict(max_env_step=max_env_step, exp_name=exp_name).items() if value is not None
+    }
+    pair = imitation_pair(env, demos, state_only, {**given, **(settings or {})})
+    trainer = train(bind_experiment(pair), seed, None, None, [*callbacks, Verdict()])
+    return load_policy(trainer.folder, cuda=trainer.policy.runtime.device.type == "cuda")
 
 
 def serial_pipeline_gail(

@@ -62,8 +62,17 @@ class EnvConfig(Section, ABC):
     n_evaluator_episode: int = setting(
         "n_evaluator_episode", 4, "Episodes in one evaluation. 0 does what `evaluator_env_num=0` does.", at_least=0
     )
+    eval_metric: str | None = setting(
+        "eval_metric",
+        None,
+        "What chooses `ckpt_best`: `return`, `expert_distance`, `success_rate`, or a key of the `info` at an episode's "
+        "end. None is `return`, or `expert_distance` in an imitation run whose env pays nothing.",
+    )
     stop_value: float = setting(
-        "stop_value", 1e10, "Training stops once an evaluation's mean return reaches this.", _any_number
+        "stop_value",
+        1e10,
+        "Training stops once an evaluation's `eval_metric`, by default its mean return, is as good as this.",
+        _any_number,
     )
     max_eval_steps: int = setting(
         "max_eval_steps", 30_000, "An evaluated or recorded episode that lasts this long is cut.", at_least=1
@@ -77,7 +86,10 @@ class EnvConfig(Section, ABC):
         parse=lambda value: tuple(value) if isinstance(value, list | tuple) else (value,),
     )
     hide_obs: tuple[int, ...] = setting("hide_obs", (), "Indices of the observation to zero.", at_least=0)
-    replay_path: Path | None = setting("replay_path", None, "A folder for `eval`'s videos. Training records none.")
+    replay_path: Path | None = setting("replay_path", None, "A folder for `eval`'s videos.")
+    video_episodes: int = setting(
+        "video_episodes", 0, "Episodes to film at each evaluation in training, into the run's `videos`.", at_least=0
+    )
     shared_memory: bool = setting("manager.shared_memory", True, "Subprocess envs send observations by shared memory.")
     max_retry: int = setting("manager.max_retry", 0, "How often each env may fail and be started again.", at_least=0)
     step_timeout: float | None = setting(
@@ -102,6 +114,11 @@ class EnvConfig(Section, ABC):
     def evaluates(self) -> bool:
         """Whether a run keeps envs of its own for evaluation."""
         return bool(self.evaluator_env_num and self.n_evaluator_episode)
+
+    @property
+    def info_metric(self) -> str | None:
+        """The key of the env's `info` that evaluations average, if `eval_metric` names one."""
+        return None if self.eval_metric in ("return", "expert_distance", "success_rate") else self.eval_metric
 
     @property
     def wants_obs_norm(self) -> bool:
@@ -130,6 +147,10 @@ class EnvConfig(Section, ABC):
 
     def problems(self) -> list[str]:
         found = []
+        if not self.evaluates and self.eval_metric not in (None, "return"):
+            found.append(f"eval_metric {self.eval_metric!r} is measured in evaluator envs, and this run has none.")
+        if self.eval_metric in ("", "env_step", "train_iter", "seconds"):
+            found.append(f"eval_metric cannot be {self.eval_metric!r}. Give that value another key in the env's info.")
         for index, entry in enumerate(self.wrappers):
             try:
                 named_wrapper(_restored_wrapper(entry, f"wrappers.{index}"))

@@ -22,7 +22,7 @@ EpisodeSeeds = Callable[[int, int], int]
 """The seed of an episode, from its env's index and the number of episodes that this env has started."""
 
 Reports = dict[str, list[Any]]
-"""The values that envs gave in `info["episode_info"]` as episodes ended."""
+"""What envs gave as episodes ended: `info["episode_info"]`, `is_success`, and the key that `env.eval_metric` names."""
 
 
 class EnvManager:
@@ -39,6 +39,7 @@ class EnvManager:
         self.packer = Packer(self._envs.single_observation_space)
         self.obs, self.first, self.episodes = np.empty(0), np.ones(self.count, bool), np.zeros(self.count, int)
         self.reports: Reports = {}  # for the owner to read and to empty
+        self.latest_reports: dict[int, dict[str, Any]] = {}  # by env
 
     @classmethod
     def start(
@@ -66,9 +67,7 @@ class EnvManager:
         self._require_finite(step["env_reward"], "reward")
         obs, ended = step["next_obs"], terminated | truncated
         if np.count_nonzero(ended):
-            for (report,) in filter(None, info.get("report", ())):
-                for name, value in report.items():
-                    self.reports.setdefault(name, []).append(value)
+            self._keep_reports(info.get("report", ()))
             if self._resets_itself:
                 step["next_obs"] = obs.copy()
                 step["next_obs"][ended] = self._packed(as_records(list(info["final_obs"][ended])))
@@ -103,6 +102,12 @@ class EnvManager:
         logger.warning("%s\nIt is started again, as env.manager.max_retry allows.", failure)
         self._envs.close(terminate=True)
         self._envs = self._make()
+
+    def _keep_reports(self, reports: Sequence[Any]) -> None:
+        self.latest_reports = {env: report[0] for env, report in enumerate(reports) if report}
+        for report in self.latest_reports.values():
+            for name, value in report.items():
+                self.reports.setdefault(name, []).append(value)
 
     def _begin(self, mask: np.ndarray, episodes: np.ndarray) -> np.ndarray:
         seeds: Any = [self._seeds(i, int(episodes[i])) if mask[i] else None for i in range(self.count)]

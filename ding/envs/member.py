@@ -50,6 +50,7 @@ class Member(gym.Wrapper):
             registry.install()
         super().__init__(config.make(role, index))
         self._conform = conformer(self.observation_space)
+        self._reported = ("is_success", *filter(None, [config.info_metric]))
         # Some envs build their wrappers in the first reset, after `probe` has looked.
         self._may_add_normalizer = role == "train" and index == 0 and find_normalizer(self.env) is None
 
@@ -75,11 +76,15 @@ class Member(gym.Wrapper):
                 terminated = as_flag(terminated, "terminated")
             if truncated is not False:
                 truncated = as_flag(truncated, "truncated")
-            # Only this is passed on from the info, since merging all of it is slow.
-            report = {"report": (info["episode_info"],)} if info and "episode_info" in info else {}
+            report = self._report(info) if info and (terminated or truncated) else {}
             return self._conform(obs), reward, terminated, truncated, report
         except Exception as error:
             raise self._failure(error, "step") from error
+
+    def _report(self, info: dict[str, Any]) -> dict[str, Any]:
+        """All that is passed on from the info, since merging all of it is slow."""
+        found = {**info.get("episode_info", {}), **{key: info[key] for key in self._reported if key in info}}
+        return {"report": (found,)} if found else {}
 
     def repeat(self, actions: Sequence[Sequence[Any]]) -> tuple[Any, float] | None:
         """Take this env's list of actions. Returns the last observation and the return, unless the episode ended."""

@@ -1,4 +1,4 @@
-"""The env types: any Gymnasium id, and DI-engine's names for some of them."""
+"""The env types: any Gymnasium id, a function, and DI-engine's names for some of them."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -7,9 +7,9 @@ import gymnasium as gym
 import numpy as np
 
 from ding.config.files import Tree
-from ding.config.objects import restored, saved
+from ding.config.objects import is_note, plain, restored, saved
 from ding.config.settings import REQUIRED, setting
-from ding.core.errors import describe
+from ding.core.errors import InputError, describe
 from ding.core.registry import ENV_REGISTRY
 from ding.envs import registered
 from ding.envs.config import EnvConfig, Role
@@ -55,6 +55,32 @@ class GymnasiumConfig(RegisteredEnv):
             cause = describe(error) + registered.install_hint(error)
             return [f"env_id is {self.env_id!r}, which cannot be found: {cause}", *super().problems()]
         return super().problems()
+
+
+def _maker(value: Any) -> Any:
+    if not (callable(value) or is_note(value)):
+        raise ValueError(f"must be a function that makes an env, not {value!r}")
+    return value
+
+
+@ENV_REGISTRY.register("function")
+@dataclass(frozen=True, kw_only=True)
+class FunctionConfig(EnvConfig):
+    """The Gymnasium env that a function makes. A saved config can name the function if a module defines it."""
+
+    maker: Any = setting("make", REQUIRED, "A function or class that is called without arguments.", _maker)
+
+    @property
+    def name(self) -> str:
+        return str(plain(getattr(self.maker, "func", self.maker))).rpartition(":")[2].rpartition("<locals>.")[2]
+
+    def make_unwrapped(self, role: Role, index: int) -> gym.Env:
+        if not isinstance(env := restored(self.maker, "env.make")(), gym.Env):
+            raise InputError(f"it returns {env!r:.80}, which is not a gymnasium.Env.")
+        return env
+
+    def saved_objects(self) -> Tree:
+        return super().saved_objects() | {"make": saved(self.maker)}
 
 
 @ENV_REGISTRY.register("cartpole")

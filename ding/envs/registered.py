@@ -23,6 +23,7 @@ _EXTRAS = {
     **dict.fromkeys(["mujoco", "imageio"], "mujoco"),
     **dict.fromkeys(["ale_py", "opencv", "cv2"], "atari"),
     "minigrid": "minigrid",
+    "dm_control": "dmc",
 }
 
 
@@ -78,13 +79,15 @@ class Registrations:
 
 
 def import_family(env_id: str) -> None:
-    """Atari's and MiniGrid's ids exist only once their packages are imported."""
+    """Atari's, MiniGrid's and DeepMind Control's ids exist only once their modules are imported."""
     if module := env_id.rpartition(":")[0]:
         importlib.import_module(module)
     elif env_id.startswith("ALE/") or "NoFrameskip" in env_id:
         importlib.import_module("ale_py")
     elif env_id.startswith(("MiniGrid-", "BabyAI-")):
         importlib.import_module("minigrid")
+    elif env_id.startswith("dmc/"):
+        importlib.import_module("ding.envs.dmc")
 
 
 def install_hint(error: BaseException) -> str:

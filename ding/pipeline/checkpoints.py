@@ -90,11 +90,12 @@ class Checkpoints:
             raise InputError(f"No checkpoint in {paths[0].parent} is whole. To start again, choose another exp_name.")
         return None
 
-    def best_value(self) -> float:
+    def best_evaluation(self) -> dict[str, float]:
         """That of `ckpt_best`, which may be newer than the checkpoint that is resumed from."""
         with suppress(InputError):
-            return read_checkpoint(self._folder / "ckpt" / "ckpt_best.pth.tar").get("eval_value", -math.inf)
-        return -math.inf
+            content = read_checkpoint(self._folder / "ckpt" / "ckpt_best.pth.tar")
+            return content.get("evaluation", {"return": content.get("eval_value", -math.inf)})
+        return {}
 
     def _content(self) -> dict[str, Any]:
         job, clock = self._job, self._runtime.clock

@@ -1,23 +1,28 @@
 """Evaluates the policy at the start and every so many updates, and judges whether it has reached `stop_value`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ding.builder.job import Job
+from ding.core.errors import InputError
 from ding.core.state import Fields
 from ding.distributed import ranks
 from ding.pipeline.callback import Callback, Metrics
 from ding.pipeline.events import Events
 from ding.pipeline.meter import Meter
+from ding.pipeline.ranking import Ranking
 from ding.pipeline.signals import Signals
+from ding.utils.log import logger
 from ding.utils.seeding import keeping_global_states
+from ding.worker.evaluator import Outcome
 
 
 class Evaluation(Callback):
-    """An evaluation is always on the env's reward, whatever the policy trains on, and leaves the training as it was.
+    """An evaluation's return is the env's, whatever the policy trains on. It leaves the training as it was.
 
     In a run without evaluator envs, the latest training episodes stand in for those of an evaluation.
     """
@@ -27,22 +32,35 @@ class Evaluation(Callback):
     def __init__(self, job: Job, meter: Meter, events: Events, signals: Signals) -> None:
         self._job, self._meter, self._events, self._signals = job, meter, events, signals
         self._clock, self._timer = job.policy.runtime.clock, job.policy.runtime.timer
+        self.ranking = Ranking(job.eval_metric, job.stop_value)
+        self._told_metric = "return"
         self.evaluations: list[Metrics] = []
         self.returns: list[float] = []  # of the latest evaluation's episodes
+        self.measures: Metrics = {}  # and what else it measured
         self.summary: dict[str, object] = {}  # of its diagnostics
         self._next_evaluation = 0
         self._scheduled: Metrics = {}  # the latest evaluation that was not asked for by hand, or by the end of a call
         self._training_returns: list[float] = []
-        names = "evaluations", "returns", "summary", "_next_evaluation", "_scheduled", "_training_returns"
+        names = "evaluations", "returns", "measures", "summary", "_next_evaluation", "_scheduled", "_training_returns"
         self._state = Fields(self, *names)
 
     @property
     def solved(self) -> bool:
         """Only scheduled evaluations end a run, so that it ends at the same place however it is cut into calls."""
-        return self.reaches_stop_value(self._scheduled)
+        return self.ranking.reaches_stop_value(self._scheduled)
 
-    def reaches_stop_value(self, metrics: Metrics) -> bool:
-        return metrics.get("train_iter", 0) > 0 and metrics["return"] >= self._job.stop_value
+    @property
+    def metric(self) -> str:
+        """The one that chooses `ckpt_best`."""
+        return self.ranking.in_use(self.evaluations)
+
+    def scores(self) -> list[str]:
+        """The latest evaluation in words. The return of an env that pays nothing is left out."""
+        if not self.evaluations:
+            return []
+        paid = not self.measures or any(row["return"] for row in self.evaluations)
+        returned = [f"return {self.evaluations[-1]['return']:.5g}"] if paid else []
+        return returned + [f"{name} {value:.3g}" for name, value in self.measures.items()]
 
     def on_start(self, trainer: Any) -> None:
         self._evaluate_if_due()
@@ -54,43 +72,47 @@ class Evaluation(Callback):
         self._evaluate_if_due()
 
     def _evaluate_if_due(self) -> None:
-        if self._clock.train_iter >= self._next_evaluation and (returns := self._play_on_first_rank()):
+        if self._clock.train_iter >= self._next_evaluation and (outcome := self._play_on_first_rank()).returns:
             self._next_evaluation = self._clock.train_iter + self._job.config.eval_freq
-            self._scheduled = {**vars(self._clock), "return": float(np.mean(returns))}
-            self._announce(returns)
+            self._scheduled = {**vars(self._clock), "return": float(np.mean(outcome.returns)), **outcome.measures}
+            self._announce(outcome)
 
     def bring_up_to_date(self) -> None:
         """Evaluate, unless the latest evaluation was made where the run now stands."""
         latest = self.evaluations[-1] if self.evaluations else {}
         is_current = all(latest.get(name) == count for name, count in vars(self._clock).items())
-        if not ranks.from_first(is_current) and (returns := self._play_on_first_rank()):
-            self._announce(returns)
+        if not ranks.from_first(is_current) and (outcome := self._play_on_first_rank()).returns:
+            self._announce(outcome)
 
     def evaluate(self) -> Metrics:
         """In this process alone. Empty if the run has neither evaluator envs nor a finished episode."""
-        returns = self._play()
-        return self._announce(returns) if returns else {}
+        outcome = self._play()
+        return self._announce(outcome) if outcome.returns else {}
 
-    def _play_on_first_rank(self) -> list[float]:
-        return ranks.from_first([] if ranks.place.rank else self._play())
+    def _play_on_first_rank(self) -> Outcome:
+        return ranks.from_first(Outcome([]) if ranks.place.rank else self._play())
 
-    def _play(self) -> list[float]:
+    def _play(self) -> Outcome:
         if self._job.evaluate is None:
-            return self._training_returns.copy()
+            return Outcome(self._training_returns.copy())
         self._meter.require_finite()
         self._timer.lap("log")
         # Among several ranks it cannot be given up, since the others wait for its result.
         with keeping_global_states(), self._signals.promptly() if ranks.place.size == 1 else nullcontext():
             return self._job.evaluate()
 
-    def _announce(self, returns: list[float]) -> Metrics:
+    def _announce(self, outcome: Outcome) -> Metrics:
+        returns, measures = outcome
+        self._require_metric(measures)
         diagnostics, self.returns = self._job.diagnostics, returns
         with keeping_global_states():
             diagnosis = diagnostics(self._meter.window) if diagnostics else {}
         self.summary = diagnostics.summary() if diagnostics else {}
         seconds = sum(self._timer.seconds.values())
-        row = {**vars(self._clock), "seconds": seconds, "return": float(np.mean(returns)), **diagnosis}
+        row = {**vars(self._clock), "seconds": seconds, "return": float(np.mean(returns)), **measures, **diagnosis}
         self.evaluations.append(row)
+        self.measures = measures
+        self._tell_of_metric()
         self._timer.lap("evaluate")
         spread = {f"return_{name}": getattr(np, name)(returns) for name in ("std", "min", "max")}
         metrics = {name: float(value) for name, value in (row | spread).items()}
@@ -98,10 +120,38 @@ class Evaluation(Callback):
         self._timer.lap("save")
         return metrics
 
+    def _require_metric(self, measures: Metrics) -> None:
+        if (metric := self.ranking.metric) not in (None, "return", *measures):
+            key, env = "is_success" if metric == "success_rate" else metric, self._job.policy.spec.name
+            raise InputError(f"env.eval_metric is {metric!r}, but no episode of {env} ended with {key!r} in its info.")
+
+    def _tell_of_metric(self) -> None:
+        if self.ranking.metric is None and self.metric != self._told_metric:
+            self._told_metric = self.metric
+            if self.metric == "return":
+                logger.info("The env has now paid a reward, so the return chooses ckpt_best.")
+            else:
+                logger.info(
+                    "The env pays no reward, so expert_distance chooses ckpt_best: 0 is as near as held-out "
+                    "demonstrations, and 1 is a random policy. To stop on it, set env.eval_metric and env.stop_value."
+                )
+
     def state_dict(self) -> dict[str, Any]:
         return self._state.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """A checkpoint that does not say which evaluations were scheduled is judged by its last."""
         latest = state["evaluations"][-1] if state["evaluations"] else {}
-        self._state.load_state_dict({"scheduled": latest, "training_returns": [], **state})
+        self._state.load_state_dict({"scheduled": latest, "training_returns": [], "measures": {}, **state})
+
+
+class Filming(Callback):
+    """After each evaluation, plays its first episodes again for the camera, into `videos/iteration_N`."""
+
+    def __init__(self, film: Callable[[Path], None]) -> None:
+        self._film = film
+
+    def on_evaluation(self, trainer: Any, metrics: Metrics) -> None:
+        if not (folder := trainer.folder / "videos" / f"iteration_{trainer.train_iter}").exists():
+            with keeping_global_states():
+                self._film(folder)

@@ -63,17 +63,23 @@ def _note_git_state(folder: Path) -> None:
             (folder / name).write_bytes(done.stdout)
 
 
-def _first_unused(wanted: Path) -> tuple[Path, filelock.BaseFileLock]:
-    """`wanted`, or the same name with the time. Files that a run would not write over do not count as use."""
-
-    def is_used(path: Path) -> bool:
-        return path.is_file() or any((path / name).exists() for name in _WRITTEN_BY_A_RUN)
-
+def unused_names(wanted: Path) -> Iterator[Path]:
+    """`wanted`, then the same name with the time, less those that hold a run."""
     stamped = f"{wanted.resolve()}{time.strftime('_%y%m%d_%H%M%S')}"
     candidates = itertools.chain([wanted, Path(stamped)], (Path(f"{stamped}_{n}") for n in itertools.count(2)))
+    return itertools.filterfalse(_is_used, candidates)
+
+
+def _is_used(path: Path) -> bool:
+    """Files that a run would not write over do not count."""
+    return path.is_file() or any((path / name).exists() for name in _WRITTEN_BY_A_RUN)
+
+
+def _first_unused(wanted: Path) -> tuple[Path, filelock.BaseFileLock]:
+    names = unused_names(wanted)
     while True:
-        if not is_used(path := next(candidates)) and (lock := _locked(path, patience=0)):
-            if not is_used(path):  # a short run may have come and gone in between
+        if lock := _locked(path := next(names), patience=0):
+            if not _is_used(path):  # a short run may have come and gone in between
                 return path, lock
             lock.release()
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from ding.builder.job import Job
 from ding.pipeline.callback import Callback, Metrics
+from ding.pipeline.evaluation import Evaluation
 from ding.pipeline.events import Events
 from ding.pipeline.meter import Meter
 
@@ -12,13 +13,9 @@ _RETURNS = {"return": "mean", "return_std": "std", "return_min": "min", "return_
 
 
 class Logs(Callback):
-    def __init__(self, job: Job, meter: Meter, events: Events) -> None:
-        self._period, self._clock, self._meter, self._events = (
-            job.config.log_freq,
-            job.policy.runtime.clock,
-            meter,
-            events,
-        )
+    def __init__(self, job: Job, meter: Meter, events: Events, evaluation: Evaluation) -> None:
+        self._period, self._clock = job.config.log_freq, job.policy.runtime.clock
+        self._meter, self._events, self._evaluation = meter, events, evaluation
         self._next_log = self._period
 
     def on_round(self, trainer: Any, metrics: Metrics) -> None:
@@ -27,7 +24,9 @@ class Logs(Callback):
 
     def on_evaluation(self, trainer: Any, metrics: Metrics) -> None:
         returns = {f"evaluator/reward_{statistic}": metrics[name] for name, statistic in _RETURNS.items()}
-        diagnosis = {f"reward_model/{name}": value for name, value in metrics.items() if "/" in name}
+        measures = self._evaluation.measures
+        returns |= {f"evaluator/{name}": value for name, value in measures.items()}
+        diagnosis = {f"reward_model/{name}": metrics[name] for name in metrics if "/" in name and name not in measures}
         self._events.send("on_log", returns | {"buffer/pushed_in": metrics["env_step"]} | diagnosis)
 
     def end_period(self) -> None:

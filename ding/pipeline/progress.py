@@ -9,15 +9,15 @@ from typing import Any
 from ding.builder.run_config import Budget
 from ding.core.types import Clock
 from ding.pipeline.callback import Callback, Metrics
+from ding.pipeline.evaluation import Evaluation
 from ding.utils.log import has_terminal, logger
 
 _BAR_SECONDS, _LINE_SECONDS = 0.2, 30.0
 
 
 class Progress(Callback):
-    def __init__(self, clock: Clock, is_shown: bool) -> None:
-        self._clock, self._is_shown = clock, is_shown
-        self._latest_return: float | None = None
+    def __init__(self, clock: Clock, is_shown: bool, evaluation: Evaluation) -> None:
+        self._clock, self._is_shown, self._evaluation = clock, is_shown, evaluation
         self._bar: Any = None
         self._aim_at(Budget())
 
@@ -43,7 +43,6 @@ class Progress(Callback):
             self._show()
 
     def on_evaluation(self, trainer: Any, metrics: Metrics) -> None:
-        self._latest_return = metrics["return"]
         self._show()
 
     def _aim_at(self, budget: Budget) -> None:
@@ -58,9 +57,8 @@ class Progress(Callback):
             f"{clock.env_step:,} steps",
             f"{clock.train_iter:,} updates",
             f"{(clock.env_step - self._first_step) / max(elapsed, 1e-3):,.0f} steps/s",
+            *self._evaluation.scores(),
         ]
-        if self._latest_return is not None:
-            facts.append(f"return {self._latest_return:.5g}")
         if done is not None and done > self._first_share:
             facts.append("{}:{:02} left".format(*divmod(round(elapsed * (1 - done) / (done - self._first_share)), 60)))
         if self._bar is None:

@@ -12,15 +12,18 @@ from ding.pipeline.evaluation import Evaluation
 from ding.utils.files import RESULT_VERSION, atomic_write
 
 
-def summarise(job: Job, evaluation: Evaluation, executor: str, resumed_from: int) -> dict[str, Any]:
+def summarise(job: Job, evaluation: Evaluation, best: Metrics, executor: str, resumed_from: int) -> dict[str, Any]:
     """The content of `result.json`."""
     latest = evaluation.evaluations[-1] if evaluation.evaluations else {}
     return {
+        **evaluation.measures,
         "format_version": RESULT_VERSION,
-        "stop": evaluation.reaches_stop_value(latest),
+        "stop": evaluation.ranking.reaches_stop_value(latest),
         **vars(job.policy.runtime.clock),
         "eval_value": latest.get("return"),
         "eval_value_raw": evaluation.returns,
+        "eval_metric": evaluation.metric,
+        "best": best,
         "finish_time": time.ctime(),
         "executor": executor,
         "resumed_from": resumed_from,
@@ -48,7 +51,8 @@ class Results(Callback):
     def _write_history(self) -> None:
         job, runtime = self._job, self._job.policy.runtime
         run = {"seed": runtime.seed, "main_config": job.pair[0], "create_config": job.pair[1], "inputs": job.inputs}
-        measured = {"evaluations": self._evaluation.evaluations, "seconds": runtime.timer.seconds}
+        measured: dict[str, Any] = {"evaluations": self._evaluation.evaluations, "seconds": runtime.timer.seconds}
+        measured |= {"eval_metric": self._evaluation.metric, **job.levels}
         self._write_json("history.json", {"format_version": RESULT_VERSION} | run | measured | self._evaluation.summary)
 
     def _write_json(self, name: str, content: dict[str, Any]) -> None:

@@ -1,6 +1,5 @@
 """Decides when a run is saved: its best policy after an evaluation, and all of it now and then."""
 
-import math
 import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -9,7 +8,9 @@ from typing import Any
 from ding.builder.job import Job
 from ding.pipeline.callback import Callback, Metrics
 from ding.pipeline.checkpoints import Checkpoints
+from ding.pipeline.evaluation import Evaluation
 from ding.pipeline.events import Events
+from ding.pipeline.ranking import replaces
 
 _USUAL_UPDATES, _MOST_TIME_SHARE = 10_000, 0.01
 
@@ -17,10 +18,17 @@ _USUAL_UPDATES, _MOST_TIME_SHARE = 10_000, 0.01
 class Saving(Callback):
     """`state` returns what the trainer and its callbacks need in order to resume."""
 
-    def __init__(self, job: Job, files: Checkpoints, events: Events, state: Callable[[], Mapping[str, Any]]) -> None:
+    def __init__(
+        self,
+        job: Job,
+        files: Checkpoints,
+        events: Events,
+        evaluation: Evaluation,
+        state: Callable[[], Mapping[str, Any]],
+    ) -> None:
         self._config, self._clock, self._timer = job.config, job.policy.runtime.clock, job.policy.runtime.timer
-        self._files, self._events, self._state = files, events, state
-        self._best = files.best_value() if job.config.resume else -math.inf
+        self._files, self._events, self._evaluation, self._state = files, events, evaluation, state
+        self.best = files.best_evaluation() if job.config.resume else {}  # that of `ckpt_best`
         self._ended, self._took = time.monotonic(), 0.0  # the latest save
         self.saved_at: int | None = None  # in updates
         self.unsaved = True  # whether the run has changed since
@@ -35,9 +43,10 @@ class Saving(Callback):
 
     def on_evaluation(self, trainer: Any, metrics: Metrics) -> None:
         self.unsaved = True
-        if metrics["return"] >= self._best:
-            path = self._files.save_policy("ckpt_best", eval_value=metrics["return"])
-            self._best = metrics["return"]
+        if replaces(metrics, self.best, self._evaluation.metric):
+            best = {name: metrics[name] for name in ("env_step", "train_iter", "return", *self._evaluation.measures)}
+            path = self._files.save_policy("ckpt_best", eval_value=metrics["return"], evaluation=best)
+            self.best = best
             self._events.send("on_checkpoint", path)
 
     def save(self) -> Path:

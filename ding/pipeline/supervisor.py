@@ -9,7 +9,7 @@ from ding.core.errors import RunError, describe
 from ding.distributed import ranks
 from ding.pipeline.callback import Metrics
 from ding.pipeline.checkpoints import Checkpoints
-from ding.pipeline.evaluation import Evaluation
+from ding.pipeline.evaluation import Evaluation, Filming
 from ding.pipeline.events import Events
 from ding.pipeline.folder import claimed, nothing_to_resume, write_settings
 from ding.pipeline.learning_rates import LearningRates
@@ -36,15 +36,17 @@ class Supervisor:
         if self._writes:
             turns.add_setting(resources.enter_context(log_to_file(self.folder / "log" / "run.txt")))
 
-        self.signals, self.meter, self.progress = Signals(), Meter(self._clock), Progress(self._clock, self._writes)
+        self.signals, self.meter = Signals(), Meter(self._clock)
         self.learning_rates = LearningRates(job.policy.training_state)
         self.evaluation = Evaluation(job, self.meter, events, self.signals)
+        self.progress = Progress(self._clock, self._writes, self.evaluation)
         self._files, self._results = Checkpoints(self.folder, job), Results(job, self.folder, self.evaluation)
-        self._logs, self._saving = Logs(job, self.meter, events), Saving(job, self._files, events, self._state)
+        self._logs = Logs(job, self.meter, events, self.evaluation)
+        self._saving = Saving(job, self._files, events, self.evaluation, self._state)
         events.before = loggers if self._writes else []
         # Saving comes late, so that a checkpoint holds all that the other callbacks did in its round.
-        writers = [self.progress, self._saving, self._results] if self._writes else []
-        events.after = [self._logs, self.evaluation, *writers]
+        writers = [self.progress, self._saving, self._results, *([Filming(job.film)] if job.film else [])]
+        events.after = [self._logs, self.evaluation, *(writers if self._writes else [])]
 
         self.stopping = False
         self.result: dict[str, Any] | None = None
@@ -99,7 +101,7 @@ class Supervisor:
     def finish(self) -> None:
         job, self.stopping = self._job, False
         self._logs.end_period()
-        result = summarise(job, self.evaluation, self._latest_executor, self._resumed_from)
+        result = summarise(job, self.evaluation, self._saving.best, self._latest_executor, self._resumed_from)
         if self._writes:
             if not job.config.save_at_end:
                 self._files.save_reward("ckpt_last")
@@ -110,8 +112,8 @@ class Supervisor:
         self.result = result
         if self._clock.env_step and not self._clock.train_iter:
             logger.warning("The budget ended before the first update: see policy.random_collect_size.")
-        score = "" if result["eval_value"] is None else f" with a mean return of {result['eval_value']:.5g}"
-        logger.info("Finished%s. The results are in %s.", score, self.folder)
+        scores = " and ".join(self.evaluation.scores())
+        logger.info("Finished%s. The results are in %s.", scores and f" with {scores}", self.folder)
         self.agree()
 
     def rescue(self, whole: bool) -> None:

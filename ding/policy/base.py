@@ -26,6 +26,7 @@ from ding.model.actions import action_head
 from ding.model.adapters import Adapter, adapt
 from ding.model.layers import Layers
 from ding.model.spaces import ObservationEncoder
+from ding.policy.cloning import ExpertActions
 from ding.policy.config import PolicyConfig
 from ding.policy.recurrent import Recurrence
 from ding.utils.files import PathLike, user_path
@@ -57,6 +58,9 @@ class Policy(ABC, Generic[C]):
 
     reference: "Self | None" = None
     """The frozen policy of `config.reference_checkpoint`."""
+
+    expert: ExpertActions | None = None
+    """With a cloning term, the builder sets this. Each minibatch then has `expert_obs` and `expert_action` too."""
 
     recurrence: Recurrence | None = None
     """A policy with memory sets this in `build`."""
@@ -160,8 +164,15 @@ class Policy(ABC, Generic[C]):
         """Make the updates that a scored window is worth, and return their metrics, [K]."""
         with torch.no_grad():
             batches = self.prepare(window)
+        if self.expert is not None:
+            batches |= self.expert.draw(*next(iter(batches.values())).shape[:2])
         self.runtime.timer.lap("draw")
         return self._apply(batches)
+
+    def cloning_loss(self, batch: Batch) -> Tensor:
+        """The actor's mean error on the minibatch's expert steps."""
+        output = self.actor_output(self.encoder(batch["expert_obs"]))
+        return self.actions.cloning_error(output, self.actions(batch["expert_action"])).mean()
 
     @property
     def executor(self) -> str:

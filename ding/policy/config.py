@@ -100,8 +100,11 @@ class PolicyConfig(Section):
         "trust_pickle", False, "Open demonstrations to clone even if they are a pickle that can run code."
     )
     clone_updates: int = setting("warm_start.updates", 0, "Updates of behaviour cloning before the run.", at_least=0)
+    clone_decay: bool = setting("warm_start.lr_decay", False, "The warm start's learning rate falls linearly to 0.")
     clone_path: Path | None = setting(
-        "warm_start.data_path", None, "The demonstrations that a warm start clones. None takes the reward model's."
+        "warm_start.data_path",
+        None,
+        "The demonstrations for a warm start or a cloning term. None takes the reward model's.",
     )
 
     no_effect = (
@@ -115,6 +118,15 @@ class PolicyConfig(Section):
     def reads_reward(self) -> str | None:
         """The key that feeds the env's reward to a network, if one does."""
         return None
+
+    @property
+    def has_cloning_term(self) -> bool:
+        return False
+
+    @property
+    def clones(self) -> bool:
+        """Whether training needs the expert's actions."""
+        return self.clone_updates > 0 or self.has_cloning_term
 
     @property
     def reference_checkpoint(self) -> Path | None:
@@ -145,6 +157,19 @@ class DatasetSettings(PolicyConfig):
     def total_updates(self, rows: int) -> int | None:
         """The updates after which training on that many steps ends. None leaves it to the run's budget."""
         return None
+
+
+@dataclass(frozen=True, kw_only=True)
+class CloningSettings(PolicyConfig):
+    """For algorithms whose actor's loss can have a cloning term."""
+
+    cloning_weight: float = setting(
+        "learn.cloning_weight", 0.0, "The weight of the actor's error on the expert's steps, in its loss.", at_least=0
+    )
+
+    @property
+    def has_cloning_term(self) -> bool:
+        return self.cloning_weight > 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -271,7 +296,7 @@ class EpsilonSettings(OffPolicyConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ActorCriticSizes(PolicyConfig):
+class ActorCriticSizes(CloningSettings):
     """For algorithms with an actor and separate critics of action values."""
 
     encoder: tuple[int, ...] | None = setting(

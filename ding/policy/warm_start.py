@@ -34,7 +34,11 @@ def clone(policy: Policy, windows: Iterable[Batch]) -> float:
     before = [tensor.clone() for tensor in state]
     optimizer.learning_rate.fill_(LEARNING_RATE)
     step = policy.runtime.capture(update)
-    losses = [step(window)["loss"] for window in windows]
+    losses: list[torch.Tensor] = []
+    for window in windows:
+        if policy.config.clone_decay:
+            optimizer.learning_rate.fill_(LEARNING_RATE * (1 - len(losses) / policy.config.clone_updates))
+        losses.append(step(window)["loss"])
     torch._foreach_copy_(state, before)
     for part in policy.training_state.values():
         if isinstance(part, Target):

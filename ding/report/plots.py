@@ -1,4 +1,4 @@
-"""The report's figures, as PNG files. A group has one colour in all of them."""
+"""The report's figures, as PNG, PDF and SVG files. A method has one colour in all of them."""
 
 import io
 import textwrap
@@ -11,8 +11,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
-from ding.report.runs import Group
-from ding.report.statistics import curve
+from ding.report.runs import Group, scores_by_method
+from ding.report.statistics import Estimate, across_tasks, curve, estimate
 
 _STYLE: Any = {
     "text.parse_math": False,  # a name with dollar signs stays text
@@ -24,7 +24,10 @@ _STYLE: Any = {
     "grid.color": "#e8e8e8",
     "legend.frameon": False,
     "font.size": 10,
+    "pdf.fonttype": 42,  # TrueType, which publishers ask for
+    "svg.hashsalt": "ding",  # the same runs give the same file
 }
+_UNDATED: dict[str, Any] = {"png": {"Software": None}, "pdf": {"CreationDate": None}, "svg": {"Date": None}}
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#7f7f7f")  # for any eyes
 _DASHES = ("-", "-.", ":")
 
@@ -33,17 +36,22 @@ class Plot(NamedTuple):
     name: str
     title: str
     caption: str
-    png: bytes
+    files: dict[str, bytes]  # by suffix
 
 
 def draw_all(groups: Sequence[Group]) -> list[Plot]:
     figures: dict[str, tuple[str, str, Callable[[Sequence[Group]], Figure | None]]] = {
         "learning": (
             "Learning curves",
-            "Evaluation return: the interquartile mean over seeds, and its interval.",
+            "The interquartile mean over seeds, and its interval. A method that takes no env steps is a level line.",
             _learning,
         ),
-        "final": ("Final return", "The same at the end of the run. Each dot is a seed.", _final),
+        "final": ("At the end of the run", "Each dot is a seed.", _final),
+        "across_tasks": (
+            "Across tasks",
+            "The interquartile mean of all runs' normalised scores, and its interval. Each dot is a run.",
+            _across_tasks,
+        ),
         "rewards": (
             "Learned rewards",
             "What each model pays for a step at the end of the run, over all seeds.",
@@ -56,9 +64,14 @@ def draw_all(groups: Sequence[Group]) -> list[Plot]:
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
         for name, (title, caption, draw) in figures.items():
             if (figure := draw(groups)) is not None:
-                figure.savefig(stream := io.BytesIO(), format="png", dpi=130, metadata={"Software": None})
-                plots.append(Plot(name, title, caption, stream.getvalue()))
+                plots.append(Plot(name, title, caption, {suffix: _saved(figure, suffix) for suffix in _UNDATED}))
     return plots
+
+
+def _saved(figure: Figure, suffix: str) -> bytes:
+    figure.savefig(stream := io.BytesIO(), format=suffix, dpi=130, metadata=_UNDATED[suffix])
+    figure.set_layout_engine("none")  # it is laid out once
+    return stream.getvalue()
 
 
 def _panels(rows: int, columns: int, height: float) -> tuple[Figure, Any]:
@@ -66,9 +79,19 @@ def _panels(rows: int, columns: int, height: float) -> tuple[Figure, Any]:
     return figure, figure.subplots(rows, columns, squeeze=False)
 
 
-def _by_task(groups: Sequence[Group]) -> dict[str, list[tuple[int, Group]]]:
-    """Returns of different tasks share no axis."""
-    return {task.task: [(i, group) for i, group in enumerate(groups) if group.task == task.task] for task in groups}
+def _numbered(groups: Sequence[Group]) -> list[tuple[int, Group]]:
+    """Each group with the number of its method."""
+    labels = list(dict.fromkeys(group.label for group in groups))
+    return [(labels.index(group.label), group) for group in groups]
+
+
+def _by_task(groups: Sequence[Group]) -> dict[tuple[str, str], list[tuple[int, Group]]]:
+    """By task and metric, since those share no axis."""
+    found: dict[tuple[str, str], list[tuple[int, Group]]] = {}
+    for index, group in _numbered(groups):
+        for metric in group.metrics:
+            found.setdefault((group.task, metric), []).append((index, group))
+    return found
 
 
 def _colour(index: int) -> str:
@@ -79,53 +102,80 @@ def _wrapped(label: str) -> str:
     return textwrap.fill(label, 40, max_lines=3, placeholder="...")
 
 
-def _experts(members: list[tuple[int, Group]]) -> set[float]:
-    return {group.expert_return for _, group in members if group.expert_return is not None}
+def _full_label(group: Group, groups: Sequence[Group]) -> str:
+    return group.label if all(other.task == group.task for other in groups) else f"{group.task}, {group.label}"
+
+
+def metric_title(metric: str) -> str:
+    return metric.replace("_", " ").capitalize()
+
+
+def _experts(members: list[tuple[int, Group]], metric: str) -> set[float]:
+    if metric == "return":
+        return {group.expert_return for _, group in members if group.expert_return is not None}
+    return {0.0} if metric == "expert_distance" else set()
 
 
 def _learning(groups: Sequence[Group]) -> Figure:
     figure, panels = _panels(len(tasks := _by_task(groups)), 2, 3.8)
-    for (task, members), row in zip(tasks.items(), panels, strict=True):
-        for axes, x, title in zip(row, ("env_step", "seconds"), ("Env steps", "Seconds"), strict=True):
-            legend = {}
-            for index, group in members:
-                grid, found = curve([run.line(x) for run in group.runs])
-                dash = _DASHES[index // len(_COLOURS) % len(_DASHES)]
-                (line,) = axes.plot(grid, found.middle, dash, color=_colour(index), marker="o" * (len(grid) == 1))
-                axes.fill_between(grid, found.low, found.high, color=_colour(index), alpha=0.18, linewidth=0)
-                legend[line] = _wrapped(group.label)
-            legend |= {
-                axes.axhline(level, color="#333", linestyle="--", linewidth=1): "expert" for level in _experts(members)
-            }
-            axes.set(xlabel=title, ylabel="Return")
+    for ((task, metric), members), row in zip(tasks.items(), panels, strict=True):
+        steps = ("train_iter", "Updates") if all(g.is_offline for _, g in members) else ("env_step", "Env steps")
+        for axes, (x, title) in zip(row, (steps, ("seconds", "Seconds")), strict=True):
+            legend = {_curve(axes, index, group, x, metric): _wrapped(group.label) for index, group in members}
+            for level in _experts(members, metric):
+                legend[axes.axhline(level, color="#333", linestyle="--", linewidth=1)] = "expert"
+            axes.set(xlabel=title, ylabel=metric_title(metric))
         row[0].xaxis.set_major_formatter(EngFormatter(sep=""))
         row[0].set_title(_wrapped(task), loc="left")
         row[1].legend(legend.keys(), legend.values(), loc="upper left", bbox_to_anchor=(1, 1))
     return figure
 
 
+def _curve(axes: Any, index: int, group: Group, x: str, metric: str) -> Any:
+    colour, dash = _colour(index), _DASHES[index // len(_COLOURS) % len(_DASHES)]
+    if x == "env_step" and group.is_offline:
+        final = estimate(group.finals(metric))
+        axes.axhspan(final.low, final.high, color=colour, alpha=0.18, linewidth=0)
+        return axes.axhline(final.middle, color=colour, linestyle=dash)
+    grid, found = curve([run.line(x, metric) for run in group.runs])
+    axes.fill_between(grid, found.low, found.high, color=colour, alpha=0.18, linewidth=0)
+    return axes.plot(grid, found.middle, dash, color=colour, marker="o" * (len(grid) == 1))[0]
+
+
 def _final(groups: Sequence[Group]) -> Figure:
     tasks = _by_task(groups)
     figure, panels = _panels(len(tasks), 1, 1.1 + 0.45 * max(map(len, tasks.values())))
-    for (task, members), (axes,) in zip(tasks.items(), panels, strict=True):
-        axes.use_sticky_edges = False
-        for place, (index, group) in enumerate(members):
-            found, seeds = group.final, [run.evaluations[-1]["return"] for run in group.runs]
-            axes.barh(place, found.high - found.low, 0.5, found.low, color=_colour(index), alpha=0.3)
-            axes.vlines(found.middle, place - 0.25, place + 0.25, color=_colour(index), linewidth=2.5)
-            axes.plot(seeds, [place] * len(seeds), ".", color=_colour(index))
-        for level in _experts(members):
-            axes.axvline(level, color="#333", linestyle="--", linewidth=1)
-        axes.set_yticks(range(len(members)), [_wrapped(group.label) for _, group in members])
-        axes.set(
-            xlabel="Return (dashed: the expert)" if _experts(members) else "Return", ylim=(len(members) - 0.5, -0.5)
-        )
+    for ((task, metric), members), (axes,) in zip(tasks.items(), panels, strict=True):
+        rows = [(index, g.label, g.finals(metric), estimate(g.finals(metric))) for index, g in members]
+        _intervals(axes, rows, metric_title(metric), _experts(members, metric))
         axes.set_title(_wrapped(task), loc="left")
     return figure
 
 
+def _across_tasks(groups: Sequence[Group]) -> Figure | None:
+    if not (methods := scores_by_method(groups)):
+        return None
+    figure, ((axes,),) = _panels(1, 1, 1.1 + 0.45 * len(methods))
+    numbers = {group.label: index for index, group in _numbered(groups)}
+    rows = [(numbers[label], label, np.concatenate(tasks), across_tasks(tasks)) for label, tasks in methods.items()]
+    _intervals(axes, rows, "Normalised score", {1.0})
+    return figure
+
+
+def _intervals(axes: Any, rows: list[tuple[int, str, np.ndarray, Estimate]], title: str, experts: set[float]) -> None:
+    axes.use_sticky_edges = False
+    for place, (index, _, values, found) in enumerate(rows):
+        axes.barh(place, found.high - found.low, 0.5, found.low, color=_colour(index), alpha=0.3)
+        axes.vlines(found.middle, place - 0.25, place + 0.25, color=_colour(index), linewidth=2.5)
+        axes.plot(values, [place] * len(values), ".", color=_colour(index))
+    for level in experts:
+        axes.axvline(level, color="#333", linestyle="--", linewidth=1)
+    axes.set_yticks(range(len(rows)), [_wrapped(label) for _, label, _, _ in rows])
+    axes.set(xlabel=f"{title} (dashed: the expert)" if experts else title, ylim=(len(rows) - 0.5, -0.5))
+
+
 def _rewards(groups: Sequence[Group]) -> Figure | None:
-    models = [(index, group, name) for index, group in enumerate(groups) for name in group.runs[0].scores]
+    models = [(index, group, name) for index, group in _numbered(groups) for name in group.runs[0].scores]
     if not models:
         return None
     figure, panels = _panels(len(models), 3, 2.6)
@@ -137,7 +187,8 @@ def _rewards(groups: Sequence[Group]) -> Figure | None:
         }
         against.plot(scores["env"], scores["agent"], ".", color=_colour(index), alpha=0.4, markersize=3)
         against.set(xlabel="True reward", ylabel="Learned reward")
-        against.set_title(_wrapped(group.label if name in group.label else f"{group.label}: {name}"), loc="left")
+        title = _full_label(group, groups)
+        against.set_title(_wrapped(title if name in title else f"{title}: {name}"), loc="left")
         edges = np.histogram_bin_edges([value for whose in shades for value in scores[whose]], 30)
         for whose, shade in shades.items():
             if values := scores[whose]:
@@ -160,7 +211,7 @@ def _phases(groups: Sequence[Group]) -> Figure:
     for index, name in enumerate(sorted(seconds, key=lambda name: -seconds[name].sum())):
         axes.barh(range(len(groups)), seconds[name], 0.6, left, label=name, color=matplotlib.colormaps["Set3"](index))
         left = left + seconds[name]
-    axes.set_yticks(range(len(groups)), [_wrapped(group.label) for group in groups])
+    axes.set_yticks(range(len(groups)), [_wrapped(_full_label(group, groups)) for group in groups])
     axes.set(xlabel="Seconds", ylim=(len(groups) - 0.5, -0.5))
     figure.legend(loc="outside upper center", ncols=len(seconds), columnspacing=1, handlelength=1)
     return figure

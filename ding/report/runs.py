@@ -1,7 +1,8 @@
 """Finds runs, and groups those that differ only in their seed."""
 
 import json
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,17 @@ import numpy as np
 from ding.config.files import absence_matters, changed_keys, dotted
 from ding.core.errors import InputError, describe
 from ding.core.fingerprints import Fingerprints, changed_inputs
-from ding.report.statistics import Estimate, estimate
 from ding.utils.files import RESULT_VERSION, PathLike, require_known_version, user_path
 
 _NOT_SETTINGS = (
     "exp_name",
     "loggers",
+    "env.video_episodes",
     "policy.learn.resume_training",
     "policy.learn.learner.hook.",
     "policy.load_path",
 )
+_NO_LIMIT = 10**10  # the default of a budget and of `stop_value`, which says nothing about a method
 
 
 @dataclass(frozen=True)
@@ -33,10 +35,10 @@ class Run:
     expert_return: float | None
     scores: dict[str, dict[str, list[float]]]  # by reward model, then by whose steps
     inputs: Fingerprints
+    random_return: float | None
+    metric: str  # the one that chose its best checkpoint
 
-    def line(self, x: str, y: str = "return") -> tuple[np.ndarray, np.ndarray]:
-        """Cloning takes no env steps, so its updates stand for them."""
-        x = "train_iter" if x == "env_step" and not self.evaluations[-1][x] else x
+    def line(self, x: str, y: str) -> tuple[np.ndarray, np.ndarray]:
         rows = np.array([(row[x], row[y]) for row in self.evaluations if y in row], float).reshape(-1, 2)
         return rows[:, 0], rows[:, 1]
 
@@ -45,23 +47,43 @@ class Run:
 class Group:
     settings: dict[str, Any]
     runs: list[Run] = field(default_factory=list)
-    label: str = ""
+    label: str = ""  # it names the method, so groups of different tasks may share it
+    expert_return: float | None = None
+    levels: tuple[float, float] | None = None  # the returns of a random policy and of the expert, on its task
 
     @property
     def task(self) -> str:
-        return str(next(filter(None, map(self.settings.get, ("env.env_id", "env.type", "env.prompts"))), ""))
+        return str(
+            next(filter(None, map(self.settings.get, ("env.env_id", "env.make", "env.type", "env.prompts"))), "")
+        )
 
     @property
-    def final(self) -> Estimate:
-        return estimate(np.array([run.evaluations[-1]["return"] for run in self.runs]))
+    def is_offline(self) -> bool:
+        """Whether it learned without env steps, as cloning does."""
+        return all(run.evaluations[-1]["train_iter"] and not run.evaluations[-1]["env_step"] for run in self.runs)
 
     @property
-    def expert_return(self) -> float | None:
-        return self.runs[0].expert_return
+    def metrics(self) -> list[str]:
+        """What was measured of all its runs. The return of an env that pays nothing is left out."""
+        names = dict.fromkeys(["return", "expert_distance", "success_rate", self.runs[0].metric])
+        found = [name for name in names if all(name in run.evaluations[-1] for run in self.runs)]
+        is_paid = any(row["return"] for run in self.runs for row in run.evaluations)
+        return found if is_paid or len(found) == 1 else found[1:]
+
+    def finals(self, metric: str = "return") -> np.ndarray:
+        """One value a seed."""
+        return np.array([run.evaluations[-1][metric] for run in self.runs])
+
+    @property
+    def normalised(self) -> np.ndarray | None:
+        """The final returns, on a scale from a random policy's, 0, to the expert's, 1."""
+        if self.levels is None:
+            return None
+        return (self.finals() - self.levels[0]) / (self.levels[1] - self.levels[0])
 
 
-def find_groups(folders: Sequence[PathLike]) -> tuple[list[Group], list[str]]:
-    """And a note on each run that is left out."""
+def find_groups(folders: Sequence[PathLike], experts: Mapping[str, float]) -> tuple[list[Group], list[str]]:
+    """And a note on each run that is left out. `experts` gives the expert's return on some tasks."""
     files: dict[Path, Path] = {}
     for folder in (user_path(given) for given in folders):
         if not folder.is_dir():
@@ -83,6 +105,7 @@ def find_groups(folders: Sequence[PathLike]) -> tuple[list[Group], list[str]]:
     if not groups:
         raise InputError("\n".join([f"There is no finished run in {', '.join(map(str, folders))}.", *notes]))
     _label(groups)
+    _set_levels(groups, experts)
     return sorted(groups, key=lambda group: group.task), notes
 
 
@@ -97,6 +120,20 @@ def _group_for(run: Run, groups: list[Group]) -> Group:
         inputs = (group.runs or [run])[0].inputs
         group.settings["data"] = "+".join(digests[0][:8] for digests in inputs.values())
     return groups[-1]
+
+
+def scores_by_method(groups: Sequence[Group]) -> dict[str, list[np.ndarray]]:
+    """Each method's normalised scores, by task and then by seed. Empty unless several tasks have such scores.
+
+    A method that was not run on all those tasks is left out, since its mean would be of other tasks.
+    """
+    scored = [(group, scores) for group in groups if (scores := group.normalised) is not None]
+    tasks = sorted({group.task for group, _ in scored})
+    return {
+        label: [scores for group, scores in scored if group.label == label]
+        for label in dict.fromkeys(group.label for group in groups)
+        if len(tasks) > 1 and sorted(group.task for group, _ in scored if group.label == label) == tasks
+    }
 
 
 def differing_keys(groups: Sequence[Group]) -> list[str]:
@@ -121,24 +158,41 @@ def _read(file: Path) -> Run:
     if not evaluations or not all({"env_step", "train_iter", "seconds", "return"} <= row.keys() for row in evaluations):
         raise InputError("it holds no evaluations.")
     extras = content.get("expert_return"), content.get("scores", {}), content.get("inputs", {})
-    return Run(file.parent, int(content["seed"]), settings, evaluations, dict(content["seconds"]), *extras)
+    judging = content.get("random_return"), content.get("eval_metric", "return")
+    return Run(file.parent, int(content["seed"]), settings, evaluations, dict(content["seconds"]), *extras, *judging)
+
+
+def _set_levels(groups: list[Group], experts: Mapping[str, float]) -> None:
+    """All methods on a task share one scale, from whichever of its runs measured the two ends."""
+    if unknown := experts.keys() - (tasks := {group.task for group in groups}):
+        raise InputError(f"--expert-return names {min(unknown)!r}, but the tasks are: {', '.join(sorted(tasks))}.")
+    for task in tasks:
+        members = [group for group in groups if group.task == task]
+        runs = [run for group in members for run in group.runs]
+        random = [run.random_return for run in runs if run.random_return is not None]
+        expert = [run.expert_return for run in runs if run.expert_return is not None]
+        expert = [experts[task]] if task in experts else expert
+        for group in members:
+            group.expert_return = experts.get(task, group.runs[0].expert_return)
+            if random and expert and any(row["return"] for run in runs for row in run.evaluations):
+                low, high = float(np.mean(random)), max(expert)
+                group.levels = (low, high) if high > low else None
 
 
 def _label(groups: list[Group]) -> None:
-    """By the fewest settings that tell the groups apart."""
+    """By the `label` key, or else by their types and the fewest other settings that tell a task's groups apart."""
+    unnamed = [group for group in groups if not group.settings.get("label")]
 
     def kinds(keys: list[str]) -> int:
-        return len({repr([group.settings.get(key) for key in keys]) for group in groups})
+        return len({repr([group.task, *(group.settings.get(key) for key in keys)]) for group in unnamed})
 
-    chosen: list[str] = []
-    for key in [*differing_keys(groups), *(key for group in groups for key in group.settings)]:
+    chosen = [key for key in differing_keys(unnamed) if re.fullmatch(r"(policy|reward_model(\.\d+)?)\.type", key)]
+    for key in [*differing_keys(unnamed), *(key for group in unnamed for key in group.settings)]:
         chosen += [key] if kinds([*chosen, key]) > kinds(chosen) else []
     for group in groups:
-        said = {key: group.settings[key] for key in chosen if key in group.settings}
+        said = {key: value for key in chosen if (value := group.settings.get(key, _NO_LIMIT)) != _NO_LIMIT}
         parts = [
-            str(value) if key.endswith((".type", "env_id")) else f"{key.rpartition('.')[2]}={value}"
-            for key, value in said.items()
+            str(value) if key.endswith(".type") else f"{key.rpartition('.')[2]}={value}" for key, value in said.items()
         ]
-        group.label = ", ".join(parts) or " + ".join(
-            str(group.settings[key]) for key in ("policy.type", "reward_model.type") if key in group.settings
-        )
+        types = [str(group.settings[key]) for key in ("policy.type", "reward_model.type") if key in group.settings]
+        group.label = group.settings.get("label") or ", ".join(parts) or " + ".join(types)

@@ -28,6 +28,14 @@ def estimate(values: np.ndarray) -> Estimate:
     return Estimate(interquartile_mean(values), low, high)
 
 
+def across_tasks(tasks: list[np.ndarray]) -> Estimate:
+    """Of all runs together, from each task's scores by seed. The bootstrap draws each task's seeds apart."""
+    rng = np.random.default_rng(0)
+    resampled = np.concatenate([rng.choice(scores, (len(scores), RESAMPLES)) for scores in tasks])
+    low, high = np.percentile(interquartile_mean(resampled), [2.5, 97.5])
+    return Estimate(interquartile_mean(np.concatenate(tasks)), low, high)
+
+
 def curve(lines: list[tuple[np.ndarray, np.ndarray]], points: int = 200) -> tuple[np.ndarray, Estimate]:
     """From each seed's (x, y). One that stopped early keeps its last value."""
     grid = np.unique(np.concatenate([x for x, _ in lines]))

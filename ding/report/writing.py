@@ -3,18 +3,22 @@
 import base64
 import csv
 import io
+import math
 from collections.abc import Sequence
+from contextlib import suppress
 from html import escape
 from typing import Any
 
 import numpy as np
 from rich.console import Console
+from rich.markup import escape as escape_markup
 from rich.table import Table
 from rich.text import Text
 
 from ding.core.errors import InputError
-from ding.report.plots import Plot, draw_all
-from ding.report.runs import Group, differing_keys, find_groups
+from ding.report.plots import Plot, draw_all, metric_title
+from ding.report.runs import Group, differing_keys, find_groups, scores_by_method
+from ding.report.statistics import Estimate, across_tasks, estimate, interquartile_mean
 from ding.utils.files import PathLike, atomic_write, require_writable, user_path
 from ding.utils.log import logger
 from ding.utils.spreadsheets import as_cell
@@ -41,20 +45,25 @@ th, td { padding: 0.3rem 0.9rem; border-bottom: 1px solid #ddd; text-align: left
 <h1>Report</h1>"""
 _METHOD = (
     "IQM is the interquartile mean of the seeds' final returns. Low and high bound its 95% bootstrap interval, "
-    "which is too narrow where there are only a few seeds."
+    "which is too narrow where there are only a few seeds. A normalised score is 0 for a random policy's return and 1 "
+    "for the expert's. Expert distance is 0 for held-out demonstrations and 1 for a random policy."
 )
 
 
-def write_report(folders: Sequence[PathLike], output: PathLike | None) -> None:
-    """`output` is a folder, or the page. By default it is the folder of the runs, or the current one if several."""
+def write_report(folders: Sequence[PathLike], output: PathLike | None, expert_returns: Sequence[str] = ()) -> None:
+    """`output` is a folder, or the page. By default it is the folder of the runs, or the current one if several.
+
+    Each of `expert_returns` is `TASK=RETURN`, for demonstrations that hold no rewards.
+    """
     page = user_path(output or (folders[0] if len(folders) == 1 else "."))
     page = page if page.suffix == ".html" else page / "report.html"
-    groups, notes = find_groups(folders)
+    groups, notes = find_groups(folders, dict(map(_expert_return, expert_returns)))
     require_writable(page)
-    summary, plots = _summary(groups), draw_all(groups)
-    files = {f"{page.stem}_{plot.name}.png": plot.png for plot in plots}
+    summary, overall, plots = _summary(groups), _across_tasks(groups), draw_all(groups)
+    files = {f"{page.stem}_{plot.name}.{suffix}": file for plot in plots for suffix, file in plot.files.items()}
+    files |= {f"{page.stem}_across_tasks.csv": _csv(overall)} if overall else {}
     files |= {f"{page.stem}_summary.csv": _csv(summary), f"{page.stem}_curves.csv": _csv(_curves(groups))}
-    files[page.name] = _page(summary, _settings(groups), plots, notes).encode(errors="replace")
+    files[page.name] = _page(summary, overall, _settings(groups), plots, notes).encode(errors="replace")
     for name, content in files.items():
         try:
             with atomic_write(page.with_name(name)) as stream:
@@ -62,17 +71,42 @@ def write_report(folders: Sequence[PathLike], output: PathLike | None) -> None:
         except OSError as error:
             raise InputError(f"{page.with_name(name)} cannot be written: {error.strerror}.") from error
 
-    table = Table(*summary[0], box=None)
-    for row in summary:
-        table.add_row(*(Text(_shown(value)) for value in row.values()))
-    console = Console()
-    (console if console.is_terminal else Console(width=200)).print(table)
+    console = console if (console := Console()).is_terminal else Console(width=200)
+    for rows in filter(None, (summary, overall)):
+        table = Table(*map(escape_markup, rows[0]), box=None)
+        for row in rows:
+            table.add_row(*(Text(_shown(value)) for value in row.values()))
+        console.print(table)
     for note in notes:
         logger.warning("%s", note)
     logger.info("Wrote %s.", page)
 
 
+def _expert_return(text: str) -> tuple[str, float]:
+    task, _, number = text.rpartition("=")
+    with suppress(ValueError):
+        if task and math.isfinite(value := float(number)):
+            return task, value
+    raise InputError(f"--expert-return takes TASK=RETURN, such as Hopper-v5=3700, not {text!r}.")
+
+
+def _interval(found: Estimate) -> dict[str, float]:
+    return dict(zip(("IQM", "Low", "High"), map(float, found), strict=True))
+
+
+def _across_tasks(groups: Sequence[Group]) -> Rows:
+    return [
+        {"Group": label, "Tasks": len(tasks), "Runs": sum(map(len, tasks)), **_interval(across_tasks(tasks))}
+        for label, tasks in scores_by_method(groups).items()
+    ]
+
+
 def _summary(groups: Sequence[Group]) -> Rows:
+    others = dict.fromkeys(metric for group in groups for metric in group.metrics if metric != "return")
+
+    def middle(values: np.ndarray | None) -> float | None:
+        return None if values is None else float(interquartile_mean(values))
+
     def median(group: Group, name: str) -> float:
         return float(np.median([run.evaluations[-1][name] for run in group.runs]))
 
@@ -81,10 +115,12 @@ def _summary(groups: Sequence[Group]) -> Rows:
             "Group": group.label,
             "Task": group.task,
             "Seeds": len(group.runs),
-            **dict(zip(("IQM", "Low", "High"), map(float, group.final), strict=True)),
+            **_interval(estimate(group.finals())),
             "Expert": group.expert_return,
             "Env steps": round(median(group, "env_step")),
             "Seconds": median(group, "seconds"),
+            **({"Normalised": middle(group.normalised)} if any(other.levels for other in groups) else {}),
+            **{metric_title(name): middle(group.finals(name) if name in group.metrics else None) for name in others},
         }
         for group in groups
     ]
@@ -102,7 +138,7 @@ def _curves(groups: Sequence[Group]) -> Rows:
 
 def _settings(groups: Sequence[Group]) -> list[list[str]]:
     rows = [[key, *(str(group.settings.get(key, "")) for group in groups)] for key in differing_keys(groups)]
-    return [["Setting", *(group.label for group in groups)], *rows] if rows else []
+    return [["Setting", *(f"{group.task}, {group.label}" for group in groups)], *rows] if rows else []
 
 
 def _csv(rows: Rows) -> bytes:
@@ -129,10 +165,12 @@ def _table(lines: list[list[Any]]) -> str:
     return "<div><table>\n" + "\n".join(f"<tr>{row}</tr>" for row in rows) + "\n</table></div>"
 
 
-def _page(summary: Rows, settings: list[list[str]], plots: Sequence[Plot], notes: Sequence[str]) -> str:
-    parts = [_HEAD, f"<p>{_METHOD}</p>", _table([list(summary[0]), *(list(row.values()) for row in summary)])]
+def _page(summary: Rows, overall: Rows, settings: list[list[str]], plots: Sequence[Plot], notes: Sequence[str]) -> str:
+    tables = [_table([list(rows[0]), *(list(row.values()) for row in rows)]) for rows in (summary, overall) if rows]
+    parts = [_HEAD, f"<p>{_METHOD}</p>", "<h2>Normalised scores across tasks</h2>".join(tables)]
     for plot in plots:
-        image = f'<img alt="{plot.title}" src="data:image/png;base64,{base64.b64encode(plot.png).decode()}">'
+        encoded = base64.b64encode(plot.files["png"]).decode()
+        image = f'<img alt="{plot.title}" src="data:image/png;base64,{encoded}">'
         parts += [f"<h2>{plot.title}</h2>", f"<p>{plot.caption}</p>", image]
     if settings:
         parts += ["<h2>Settings that differ</h2>", _table(settings)]

@@ -84,6 +84,10 @@ class RewardConfig(Section):
         """Why this model cannot work with this env. Each reason starts with its key."""
         return []
 
+    def rival_updates(self, steps: int) -> float:
+        """If it is trained against the policy: its mean number of updates in a round of that many env steps."""
+        return 0.0
+
     def make_model(self, registered: type, context: Context) -> "RewardModel":
         return registered(self, context)
 

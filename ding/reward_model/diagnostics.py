@@ -22,14 +22,11 @@ class Diagnostics:
         self._terms = mixer.learned
         self._fixed: dict[str, dict[str, Batch]] = {}
         self._scores: dict[str, dict[str, list[float]]] = {}
-        self._expert_return: float | None = None
         self._warned: set[str] = set()
         self._once_could: set[str] = set()
         for term in self._terms:
             self._fixed[term.name] = {"random": _annotated(term, term.model.context.random_steps, expert=False)}
             if (demos := term.demos) is not None:
-                if demos.reward is not None and len(demos.episode_returns):
-                    self._expert_return = float(demos.episode_returns.mean())
                 step_number = np.arange(len(demos)) - np.searchsorted(demos.episode, demos.episode)
                 rows = np.flatnonzero(step_number < (term.model.context.spec.horizon or len(demos)))[:ROWS]
                 steps = {name: column[rows, None] for name, column in as_steps(demos).items()}
@@ -59,7 +56,7 @@ class Diagnostics:
 
     def summary(self) -> dict[str, object]:
         """For a report: some of the latest scores of each model, with the env's reward for the agent's steps."""
-        return {"expert_return": self._expert_return, "scores": self._scores}
+        return {"scores": self._scores}
 
     def _check(self, name: str, found: dict[str, float]) -> None:
         expert, random = found["expert_mean"], found["random_mean"]

@@ -1,8 +1,44 @@
-"""Plays a fixed set of episodes, and reports their env returns."""
+"""Plays a fixed set of episodes, and measures them."""
 
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ding.core.errors import RunError
+from ding.core.types import Columns
 from ding.envs.manager import EpisodeSeeds
 from ding.utils.log import logger
 from ding.worker.collector import Collector
+from ding.worker.distance import ExpertDistance, Trajectory
+
+
+class Outcome(NamedTuple):
+    """Of one evaluation: each episode's return, and any other measures, by name."""
+
+    returns: list[float]
+    measures: dict[str, float] = {}  # noqa: RUF012
+
+
+@dataclass
+class _Played:
+    """An episode. Of a long one, evenly spaced states are kept."""
+
+    MOST_STATES = 1024
+
+    states: list[np.ndarray] = field(default_factory=list)
+    stride: int = 1
+    length: int = 0
+    env_return: float = 0.0
+    terminated: bool = False
+    info: dict[str, Any] = field(default_factory=dict)  # what the env reported at its end
+
+    def add(self, state: np.ndarray, terminated: bool) -> None:
+        if self.length % self.stride == 0 or terminated:
+            self.states.append(state.copy())
+        if len(self.states) > self.MOST_STATES:
+            self.states, self.stride = self.states[::2], 2 * self.stride
+        self.length, self.terminated = self.length + 1, terminated
 
 
 def evaluation_seeds(seed: int, envs: int) -> EpisodeSeeds:
@@ -15,20 +51,62 @@ def quotas(episodes: int, envs: int) -> list[int]:
     return [len(range(env, episodes, envs)) for env in range(envs)]
 
 
-def evaluate(collector: Collector, episodes: int, max_steps: int) -> list[float]:
-    """The returns, in the order of their seeds."""
+def evaluate(
+    collector: Collector,
+    episodes: int,
+    max_steps: int,
+    distance: ExpertDistance | None = None,
+    info_key: str | None = None,
+) -> Outcome:
+    """The returns in the order of their seeds, and `expert_distance`, `success_rate` and `info_key` if they apply."""
+    played = _play(collector, episodes, max_steps, keep_states=distance is not None)
+    measures = {}
+    if distance is not None:
+        measures["expert_distance"] = distance([Trajectory(np.array(e.states), e.length, e.terminated) for e in played])
+    if any("is_success" in episode.info for episode in played):
+        successes = [episode.info.get("is_success", False) for episode in played]
+        measures["success_rate"] = _mean(successes, "is_success", collector.envs.name)
+    if info_key and (values := [episode.info[info_key] for episode in played if info_key in episode.info]):
+        measures[info_key] = _mean(values, info_key, collector.envs.name)
+    return Outcome([episode.env_return for episode in played], measures)
+
+
+def mean_return(steps: Columns) -> float | None:
+    """Of the episodes that end within these steps, [time, env], which begin with each env's first."""
+    ended = steps["terminated"] | steps["truncated"]
+    in_whole_episode = ended[::-1].cumsum(0)[::-1] > 0
+    return float(steps["env_reward"][in_whole_episode].sum() / ended.sum()) if ended.any() else None
+
+
+def _play(collector: Collector, episodes: int, max_steps: int, keep_states: bool) -> list[_Played]:
     collector.reset()
-    wanted = quotas(episodes, collector.envs.count)
-    returns: list[list[float]] = [[] for _ in wanted]
+    wanted, envs = quotas(episodes, collector.envs.count), collector.envs
+    played = [[_Played()] for _ in wanted]  # each env's last is under way
     was_cut = False
-    while any(len(done) < quota for done, quota in zip(returns, wanted, strict=True)):
-        collector.step()
+    while any(len(own) <= quota for own, quota in zip(played, wanted, strict=True)):
+        step = collector.step()
+        for env, own in enumerate(played if keep_states else ()):
+            if len(own) <= wanted[env]:
+                own[-1].add(step["next_obs"][env], bool(step["terminated"][env]))
         if collector.lengths.max() >= max_steps:
             collector.cut(collector.lengths >= max_steps)
             was_cut = True
         while collector.finished:
             episode = collector.finished.pop()
-            returns[episode.env].append(episode.env_return)
+            own = played[episode.env]
+            own[-1].env_return, own[-1].info = episode.env_return, envs.latest_reports.pop(episode.env, {})
+            own.append(_Played())
+    envs.reports.clear()
     if was_cut:
-        logger.warning("An evaluation episode of %s was cut at env.max_eval_steps=%d.", collector.envs.name, max_steps)
-    return [returns[k % len(wanted)][k // len(wanted)] for k in range(episodes)]
+        logger.warning("An evaluation episode of %s was cut at env.max_eval_steps=%d.", envs.name, max_steps)
+    return [played[k % len(wanted)][k // len(wanted)] for k in range(episodes)]
+
+
+def _mean(values: list[Any], key: str, env: str) -> float:
+    try:
+        mean = float(np.mean([np.asarray(value, float).item() for value in values]))
+    except (TypeError, ValueError):
+        mean = np.nan
+    if not np.isfinite(mean):
+        raise RunError(f"The env {env} must give one finite number as info[{key!r}], but gave {values!r:.80}.")
+    return mean

@@ -85,12 +85,12 @@ def test_evaluation_plays_the_same_episodes_however_many_envs_share_them():
     for count in (1, 3):
         with start(env_id="CartPole-v1", count=count) as envs:
             collector = Collector(envs, idle)
-            assert evaluate(collector, 7, 99) == evaluate(collector, 7, 99) == expected
+            assert evaluate(collector, 7, 99).returns == evaluate(collector, 7, 99).returns == expected
 
 
 def test_an_episode_that_never_ends_is_cut_in_evaluation(caplog):
     with start(length=-1) as envs:
-        assert evaluate(Collector(envs, idle), 3, max_steps=20) == [20, 20, 20]
+        assert evaluate(Collector(envs, idle), 3, max_steps=20).returns == [20, 20, 20]
     assert "env.max_eval_steps" in caplog.text
 
 

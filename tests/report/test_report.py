@@ -10,6 +10,8 @@ from click.testing import CliRunner
 
 from ding.cli.main import main
 from ding.entry import serial_pipeline
+from ding.report import plots
+from ding.report.runs import find_groups
 from ding.report.statistics import curve, estimate, interquartile_mean
 from tests.helpers import pair, result
 from tests.reward_model.helpers import record_expert, section
@@ -102,3 +104,49 @@ def test_names_from_users_stay_text():
 def test_a_folder_without_runs_is_refused(folder, message):
     done = report(folder)
     assert (done.exit_code, message in done.stderr) == (2, True)
+
+
+def made_up_run(task, label, seed, final, steps=100, expert=None, **measures):
+    main = {"label": label, "env": {"env_id": task}, "max_train_iter": 10**10 if steps else 50}
+    first = {"env_step": 0, "train_iter": 0, "seconds": 0, "return": 0, **measures}
+    last = first | {"env_step": steps, "train_iter": 50, "seconds": 1, "return": final}
+    history = {"format_version": 1, "seed": seed, "main_config": main, "create_config": {"policy": {"type": "sac"}}}
+    history |= {"evaluations": [first, last], "seconds": {"update": 1}, "random_return": -10, "expert_return": expert}
+    (folder := Path("runs", task, f"{label}{steps}", str(seed))).mkdir(parents=True)
+    (folder / "history.json").write_text(json.dumps(history))
+    (folder / "result.json").write_text("{}")
+
+
+def test_scores_are_normalised_and_pooled_across_tasks():
+    for seed, (one, two) in enumerate([(0, 90), (10, -10)]):
+        made_up_run("One", "ours", seed, one, expert=10)
+        made_up_run("Two", "ours", seed, two)
+        made_up_run("Two", "only here", seed, 40)
+    assert report("runs", "--expert-return", "Two=190").exit_code == 0
+    assert [float(row["Normalised"]) for row in rows("runs/report_summary.csv")] == [0.75, 0.25, 0.25]
+    (overall,) = rows("runs/report_across_tasks.csv")  # the middle half of 0, 0.5, 0.5 and 1
+    assert (overall["Group"], overall["Runs"], float(overall["IQM"])) == ("ours", "4", 0.5)
+    assert Path("runs/report_across_tasks.pdf").read_bytes().startswith(b"%PDF")
+    assert b"<svg" in Path("runs/report_learning.svg").read_bytes()
+    assert "the tasks are: One, Two" in report("runs", "--expert-return", "Three=1").stderr
+
+
+def test_cloning_is_a_level_line_and_a_method_keeps_its_colour_and_a_plain_name():
+    for task in ("One", "Two"):
+        made_up_run(task, None, 0, 5, steps=0)
+        made_up_run(task, None, 0, 7)
+    groups, _ = find_groups(["runs"], {})
+    assert [group.label for group in groups] == ["max_train_iter=50", "sac"] * 2
+    one, _, two, _ = plots._learning(groups).axes
+    assert [line.get_color() for line in one.lines] == [line.get_color() for line in two.lines]
+    assert [list(line.get_ydata()) for line in one.lines] == [[5, 5], [0, 7]]
+
+
+def test_a_task_that_pays_nothing_is_shown_by_its_other_measures():
+    made_up_run("One", "ours", 0, 0, expert_distance=0.25, success_rate=0.5)
+    assert [axes.get_ylabel() for axes in plots._learning(find_groups(["runs"], {})[0]).axes[::2]] == [
+        "Expert distance",
+        "Success rate",
+    ]
+    report("runs")
+    assert rows("runs/report_summary.csv")[0]["Expert distance"] == "0.25"

@@ -1,6 +1,7 @@
 """Demonstrations in memory: aligned columns, checked once, with each episode contiguous."""
 
-from dataclasses import dataclass
+import numbers
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import ArrayLike
 from ding.core.errors import InputError
 from ding.core.observations import as_records, plain_arrays
 from ding.core.types import Columns
-from ding.data.demos.writers import save_demos
+from ding.data.demos.writers import COLUMNS, save_demos
 from ding.utils.files import PathLike
 
 
@@ -25,6 +26,9 @@ class Demos:
     truncated: np.ndarray
     episode: np.ndarray  # counts from 0. It also parts episodes that were cut short, which no flag ends.
     starts_mid_episode: bool = False  # whether the first episode lacks its beginning
+    # Where only some steps of each episode are kept: the length and the return that each episode had.
+    full_lengths: np.ndarray | None = None
+    full_returns: np.ndarray | None = None
 
     @classmethod
     def from_arrays(
@@ -78,9 +82,32 @@ class Demos:
     @property
     def episode_returns(self) -> np.ndarray:
         """Of whole episodes only. Empty where there are no rewards."""
-        if self.reward is None:
-            return np.empty(0)
-        return np.bincount(self.episode, self.reward)[whole_episodes(self)]
+        returns = _returns(self)
+        return np.empty(0) if returns is None else returns[whole_episodes(self)]
+
+    def first_episodes(self, n: int) -> Self:
+        """The first `n` episodes. One that lacks its beginning is passed over."""
+        _require_count("The number of episodes", n)
+        first, count = int(self.starts_mid_episode), self.episode[-1] + 1
+        if first + n > count:
+            raise InputError(f"{n} episodes are asked for, but there are only {count - first}.")
+        kept, chosen = _rows(self, (self.episode >= first) & (self.episode < first + n)), slice(first, first + n)
+        return replace(
+            kept,
+            episode=kept.episode - first,
+            starts_mid_episode=False,
+            full_lengths=None if self.full_lengths is None else self.full_lengths[chosen],
+            full_returns=None if self.full_returns is None else self.full_returns[chosen],
+        )
+
+    def subsample(self, every: int) -> Self:
+        """One step in `every`, counted back from each episode's last. The episodes keep their lengths and returns."""
+        _require_count("The spacing of a subsample", every)
+        if every == 1:
+            return self
+        steps_left = np.searchsorted(self.episode, self.episode, "right") - 1 - np.arange(len(self))
+        kept = _rows(self, steps_left % every == 0)
+        return replace(kept, full_lengths=episode_lengths(self), full_returns=_returns(self))
 
     def save(self, path: PathLike) -> None:
         """Write the native format, or DI-engine's list of dicts if `path` ends in `.pkl`."""
@@ -88,6 +115,26 @@ class Demos:
 
     def __repr__(self) -> str:
         return f"Demos({summary(self)})"
+
+
+def episode_lengths(demos: Demos) -> np.ndarray:
+    """In env steps, also where only some of those are kept."""
+    return np.bincount(demos.episode) if demos.full_lengths is None else demos.full_lengths
+
+
+def _returns(demos: Demos) -> np.ndarray | None:
+    if demos.full_lengths is not None or demos.reward is None:
+        return demos.full_returns
+    return np.bincount(demos.episode, demos.reward)
+
+
+def _rows(demos: Any, kept: np.ndarray) -> Any:
+    return replace(demos, **{name: column[kept] for name in COLUMNS if (column := getattr(demos, name)) is not None})
+
+
+def _require_count(subject: str, count: object) -> None:
+    if not isinstance(count, numbers.Integral) or int(count) < 1:
+        raise InputError(f"{subject} must be a whole number from 1 up, not {count!r}.")
 
 
 def whole_episodes(demos: Demos) -> np.ndarray:
@@ -103,14 +150,14 @@ def summary(demos: Demos) -> str:
 
 
 def as_steps(demos: Demos) -> Columns:
-    """The columns, under the names that replay uses."""
+    """The columns, under the names that replay uses. A step whose successor was not kept counts as truncated."""
     return {
         "obs": demos.obs,
         "action": demos.action,
         "env_reward": np.zeros(len(demos), np.float32) if demos.reward is None else demos.reward.astype(np.float32),
         "next_obs": demos.next_obs,
         "terminated": demos.terminated,
-        "truncated": demos.truncated,
+        "truncated": demos.truncated if demos.full_lengths is None else ~demos.terminated,
         "first": np.append(True, np.diff(demos.episode) != 0),
     }
 

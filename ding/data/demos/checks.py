@@ -7,27 +7,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 
 from ding.core.errors import InputError
 from ding.core.observations import Packer, is_nested, leaves, part_at
 from ding.core.spec import EnvSpec
-from ding.data.demos.base import Demos
+from ding.data.demos.base import Demos, episode_lengths
 from ding.data.demos.formats import load_demos
 from ding.utils.log import logger
 
 
 def load_for_env(path: Path, spec: EnvSpec, *, trust_pickle: bool = False, state_only: bool = False) -> Demos:
-    demos = load_demos(path, trust_pickle=trust_pickle, state_only=state_only)
+    return fit_to_env(load_demos(path, trust_pickle=trust_pickle, state_only=state_only), spec, str(path), state_only)
+
+
+def fit_to_env(demos: Demos, spec: EnvSpec, source: str, state_only: bool = False) -> Demos:
+    """Raises `InputError` for demonstrations of another env. `source` names them in messages."""
     if state_only:  # whatever actions the file has are never read, so they need not fit
         space = spec.action_space
         filler = space.start if isinstance(space, Discrete) else np.zeros(space.shape).clip(space.low, space.high)
         demos = dataclasses.replace(demos, action=np.full((len(demos), *(space.shape or ())), filler, space.dtype))
-    return fit_to_env(demos, spec, str(path))
-
-
-def fit_to_env(demos: Demos, spec: EnvSpec, source: str) -> Demos:
-    """Raises `InputError` for demonstrations of another env. `source` names them in messages."""
     try:
         obs, next_obs = (_fit_observations(column, spec) for column in (demos.obs, demos.next_obs))
         action = _fit(demos.action, spec.action_space, "actions")
@@ -36,13 +35,18 @@ def fit_to_env(demos: Demos, spec: EnvSpec, source: str) -> Demos:
     except InputError as error:
         raise InputError(f"{source} does not fit the env {spec.name}: {error}.") from None
 
+    if isinstance(spec.observation_space, Dict) and not demos.obs.dtype.names:
+        order = ", ".join(".".join(path) for path, _ in leaves(spec.observation_space))
+        logger.warning("%s does not name the parts of its observations. They are read in the order %s.", source, order)
+
     # The env never sees an action beyond its bounds, and a discriminator would win on range alone.
     if isinstance(spec.action_space, Box) and (share := _outside(action, spec.action_space, 0.0).mean()):
         logger.warning("%s: %.1f%% of the action values lie beyond the bounds, and are clipped.", source, 100 * share)
         action = action.clip(spec.action_space.low, spec.action_space.high).astype(np.float32)
 
     # Most formats have one flag for both kinds of end.
-    lengths = np.bincount(demos.episode)[demos.episode]
+    demos = _with_gaps_noted(demos, spec, source)
+    lengths = episode_lengths(demos)[demos.episode]
     at_limit = demos.terminated & ~demos.truncated & (lengths >= (spec.horizon or math.inf))
     return dataclasses.replace(
         demos,
@@ -52,6 +56,28 @@ def fit_to_env(demos: Demos, spec: EnvSpec, source: str) -> Demos:
         terminated=demos.terminated & ~at_limit,
         truncated=demos.truncated | at_limit,
     )
+
+
+def _with_gaps_noted(demos: Demos, spec: EnvSpec, source: str) -> Demos:
+    """A file that holds every nth step does not say how long its episodes were.
+
+    The longest are taken to have reached the time limit, if that is a whole number of times their rows.
+    """
+    inside = np.flatnonzero(np.diff(demos.episode) == 0)[:1000]
+    follows = (demos.next_obs[inside] == demos.obs[inside + 1]).reshape(len(inside), demos.obs[0].size).all(1)
+    if demos.full_lengths is not None or not len(inside) or follows.mean() > 0.1:
+        return demos
+    rows = np.bincount(demos.episode)
+    every, remainder = divmod(spec.horizon or 0, rows.max())
+    if every < 2 or remainder:
+        return demos
+    logger.warning(
+        "%s: its steps do not follow one another, so it is read as one step in %d of episodes of up to %d, the time "
+        "limit. To leave no doubt, give the whole episodes, and set reward_model.subsample.",
+        *(source, every, spec.horizon),
+    )
+    returns = None if demos.reward is None else every * np.bincount(demos.episode, demos.reward)
+    return dataclasses.replace(demos, full_lengths=every * rows, full_returns=returns)
 
 
 def _fit_observations(column: np.ndarray, spec: EnvSpec) -> np.ndarray:

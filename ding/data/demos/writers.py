@@ -12,10 +12,11 @@ from ding.utils.files import PathLike, atomic_write, user_path
 
 FORMAT_VERSION = 1
 COLUMNS = ("obs", "action", "next_obs", "reward", "terminated", "truncated", "episode")
+OF_SUBSAMPLES = ("full_lengths", "full_returns")  # one value an episode
 
 
 class Recorded(Protocol):
-    """A `Demos`, whose `save` calls this module: the `COLUMNS` and `starts_mid_episode`, as attributes."""
+    """A `Demos`, whose `save` calls this module: its fields, as attributes."""
 
     def __getattribute__(self, name: str, /) -> Any: ...
 
@@ -23,6 +24,8 @@ class Recorded(Protocol):
 def save_demos(demos: Recorded, path: PathLike, by_episode: bool = False, as_hdf5: bool = False) -> None:
     """`by_episode` makes a `.pkl` a list of episodes, as DI-engine's episodic collector does."""
     file = user_path(path)
+    if demos.full_lengths is not None and (as_hdf5 or file.suffix.lower() in (".h5", ".hdf5", ".pkl")):
+        raise InputError(f"{file} could not say that these demonstrations are a subsample. Save them as .npz.")
     with atomic_write(file) as stream:
         if as_hdf5 or file.suffix.lower() in (".h5", ".hdf5"):
             _write_hdf5(demos, stream)
@@ -33,7 +36,8 @@ def save_demos(demos: Recorded, path: PathLike, by_episode: bool = False, as_hdf
 
 
 def _write_npz(demos: Recorded, stream: BinaryIO) -> None:
-    columns: dict[str, Any] = {name: column for name in COLUMNS if (column := getattr(demos, name)) is not None}
+    names = (*COLUMNS, *OF_SUBSAMPLES)
+    columns: dict[str, Any] = {name: column for name in names if (column := getattr(demos, name)) is not None}
     np.savez(stream, format_version=FORMAT_VERSION, starts_mid_episode=demos.starts_mid_episode, **columns)
 
 

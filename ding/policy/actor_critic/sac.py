@@ -19,6 +19,7 @@ from ding.model.distributions import SoftDistribution
 from ding.model.networks import Critics
 from ding.policy.base import Policy
 from ding.policy.batches import n_step_batches, td_priorities
+from ding.policy.cloning import scale_free
 from ding.policy.config import ActorCriticSizes, TDSettings, needs_actions
 from ding.policy.schedules import decay_rates
 from ding.rl_utils.losses import weighted_mean
@@ -210,6 +211,10 @@ class SACPolicy(Policy[SACConfig]):
         value, entropy = self.value_and_entropy(self.critics, seen.critic, seen.actor, batch.get("noise"))
         policy_loss = -weighted_mean(value + alpha * entropy, weight)
         entropy = weighted_mean(entropy.detach(), batch.get("share"))  # `share` leaves out a sequence's padding
+        metrics = dict(critic_loss=critic_loss, policy_loss=policy_loss, entropy=entropy, alpha=alpha)
+        if "expert_obs" in batch:  # with a cloning term, it also stays near the expert
+            metrics["cloning_loss"] = self.cloning_loss(batch)
+            policy_loss = scale_free(policy_loss) + self.config.cloning_weight * metrics["cloning_loss"]
 
         # The actor goes first: its gradient passes through the critics as they were.
         self.actor_optimizer.step(policy_loss)
@@ -218,8 +223,7 @@ class SACPolicy(Policy[SACConfig]):
             self.alpha_optimizer.step(log_alpha * (entropy - self.target_entropy))
         self.target.follow(self.config.target_theta)
 
-        q_value = weighted_mean(values, batch.get("share"))
-        metrics = dict(critic_loss=critic_loss, policy_loss=policy_loss, q_value=q_value, entropy=entropy, alpha=alpha)
+        metrics["q_value"] = weighted_mean(values, batch.get("share"))
         priorities = self.recurrence.priorities if self.recurrence else td_priorities
         return metrics | priorities(error.detach().abs().mean(0), batch)
 

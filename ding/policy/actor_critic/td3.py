@@ -16,6 +16,7 @@ from ding.model.adapters import ActorAdapter, CriticsAdapter
 from ding.model.networks import Actor, Critics
 from ding.policy.base import Policy
 from ding.policy.batches import n_step_batches, td_priorities
+from ding.policy.cloning import scale_free
 from ding.policy.config import ActorCriticSizes, TDSettings, needs_actions
 from ding.policy.schedules import completes_period
 from ding.rl_utils.losses import weighted_mean
@@ -163,11 +164,15 @@ class TD3Policy(Policy[TD3Config]):
             context = self.critics.torso(features)
         value = self.critics(context, self.actor_output(features))[0]
         loss = -weighted_mean(value, batch.get("weight"))
+        metrics = {"actor_loss": loss}
+        if "expert_obs" in batch:
+            metrics["cloning_loss"] = self.cloning_loss(batch)
+            loss = scale_free(loss) + self.config.cloning_weight * metrics["cloning_loss"]
 
         self.actor_optimizer.step(loss)
         # The target actor moves as far in one period as the target critics do.
         self.target_actor.follow(1 - (1 - self.config.target_theta) ** self.config.actor_update_freq)
-        return {"actor_loss": loss}
+        return metrics
 
 
 @POLICY_REGISTRY.register("ddpg")

@@ -170,6 +170,9 @@ class PPOPolicy(Policy[PPOSettings]):
         if self.reference is not None:
             metrics["kl_div"] = kl_estimate(log_prob, batch["reference_log_prob"], self.config.kl_type).mean()
             metrics["total_loss"] = loss.total_loss + self.config.kl_beta * metrics["kl_div"]
+        if "expert_obs" in batch:
+            metrics["cloning_loss"] = self.cloning_loss(batch)
+            metrics["total_loss"] = metrics["total_loss"] + self.config.cloning_weight * metrics["cloning_loss"]
         self.optimizer.step(metrics["total_loss"])
         if self.second is not None:
             metrics["second_value_loss"] = mse_loss(self.second["critic"](features), batch["second_target"])

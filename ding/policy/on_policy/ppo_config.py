@@ -9,13 +9,13 @@ from ding.config.settings import setting
 from ding.core.spec import EnvSpec
 from ding.core.types import ReplayPlan, RolloutPlan
 from ding.model.actions import action_head
-from ding.policy.config import NO_PRIORITIES, OffPolicyConfig, PolicyConfig, encoder_setting
+from ding.policy.config import NO_PRIORITIES, CloningSettings, OffPolicyConfig, encoder_setting
 
 ActionKind = Literal["discrete", "continuous"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPOSettings(PolicyConfig, ABC):
+class PPOSettings(CloningSettings, ABC):
     """What both schedules of PPO share."""
 
     action_kind: ActionKind | None = setting(
@@ -114,7 +114,7 @@ class PPOConfig(PPOSettings):
     recompute_adv: bool = setting("recompute_adv", True, "Compute advantages anew for each epoch.")
     epochs: int = setting("learn.epoch_per_collect", 10, "Passes over each rollout.", at_least=1)
 
-    no_effect = (*PolicyConfig.no_effect, *NO_PRIORITIES, "learn.update_per_collect", "other.replay_buffer")
+    no_effect = (*PPOSettings.no_effect, *NO_PRIORITIES, "learn.update_per_collect", "other.replay_buffer")
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return RolloutPlan(repeats=self.epochs if self.recompute_adv else 1)
@@ -134,7 +134,7 @@ class OffPolicyPPOConfig(PPOSettings, OffPolicyConfig):
     n_sample: int = setting("collect.n_sample", 64, "Env steps a round, rounded up to fill every env.", at_least=1)
 
     no_effect = (
-        *PolicyConfig.no_effect,
+        *PPOSettings.no_effect,
         *("recompute_adv", "nstep", "learn.epoch_per_collect", "learn.nstep", "learn.nstep_return", "nstep_return"),
     )
 

@@ -12,6 +12,7 @@ from gymnasium.spaces import flatdim
 from torch import Tensor, nn
 
 from ding.config.settings import parse_shape, setting
+from ding.core.errors import InputError
 from ding.core.observations import has_images
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, Columns
@@ -29,6 +30,11 @@ from ding.utils.log import logger
 class ImitationConfig(RewardConfig):
     expert_data_path: Path | None = setting("expert_data_path", None, "The file or folder of demonstrations.")
     data_path: Path | None = setting("data_path", None, "A folder that holds the demonstrations as `expert_data.pkl`.")
+    episodes: int | None = setting("episodes", None, "Use only this many of the first demonstrations.", at_least=1)
+    subsample: int = setting("subsample", 1, "Use only one step in this many, of each demonstration.", at_least=1)
+    expert_share: float = setting(
+        "expert_share", 0.0, "The share of each of the policy's batches that is expert steps.", at_least=0, below=1
+    )
     trust_pickle: bool = setting("trust_pickle", False, "Open a pickle that is more than plain data. It can run code.")
     absorbing_states: bool = setting("absorbing_states", True, "A termination goes on paying its last reward.")
     state_only: bool = setting("state_only", False, "Judge (state, next state), so that no expert actions are needed.")
@@ -46,18 +52,24 @@ class ImitationConfig(RewardConfig):
 
     @property
     def needs(self) -> Needs:
-        return Needs(hidden_env_reward=True)
+        return Needs(hidden_env_reward=True, expert_share=self.expert_share)
 
     @property
     def input_files(self) -> dict[str, Path]:
         return {"expert_data_path" if self.expert_data_path else "data_path": self.demos_path}
 
     def read_input(self, spec: EnvSpec) -> Demos:
-        return load_for_env(self.demos_path, spec, trust_pickle=self.trust_pickle, state_only=self.state_only)
+        demos = load_for_env(self.demos_path, spec, trust_pickle=self.trust_pickle, state_only=self.state_only)
+        try:
+            return (demos.first_episodes(self.episodes) if self.episodes else demos).subsample(self.subsample)
+        except InputError as error:
+            raise InputError(f"reward_model.episodes does not fit {self.demos_path}: {error}") from None
 
     def problems(self) -> list[str]:
         if self.expert_data_path is None and self.data_path is None and self.expert_model_path is None:
             return ["expert_data_path is missing. It is the file of demonstrations to imitate."]
+        if self.expert_share and self.state_only:
+            return ["expert_share cannot go with state_only, since the policy would learn from the expert's actions."]
         return []
 
     def mismatches(self, spec: EnvSpec) -> list[str]:

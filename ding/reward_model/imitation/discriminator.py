@@ -1,5 +1,6 @@
 """What GAIL and AIRL share: a discriminator that is trained to tell the expert's steps from the agent's."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -28,6 +29,9 @@ class AdversarialConfig(ImitationConfig):
         "gradient_penalty", 0.3, "Weight of the squared slope between expert and agent steps.", at_least=0
     )
     spectral_norm: bool = setting("spectral_norm", False, "Divide each weight matrix by its largest singular value.")
+
+    def rival_updates(self, steps: int) -> float:
+        return self.update_per_collect / math.ceil(self.target_new_data_count / steps)
 
 
 SCALE_FLOOR = 0.1

@@ -33,6 +33,9 @@ class GAILConfig(AdversarialConfig):
     reward_form: Literal["positive", "negative", "logit"] = setting(
         "reward_form", "positive", "Of the logit h: softplus(h), -softplus(-h), or h."
     )
+    scale_absorbing_reward: bool = setting(
+        "scale_absorbing_reward", False, "Scale the absorbing reward by the share of expert episodes that terminate."
+    )
 
 
 @REWARD_MODEL_REGISTRY.register("gail")
@@ -48,8 +51,8 @@ class GAIL(ImitationModel[GAILConfig]):
         self.discriminator = Discriminator(self, self.inputs, self.logit)
 
     def trust_in_ends(self, demos: Demos) -> float:
-        """The discriminator sees which steps are terminal, so their reward needs no scaling."""
-        return 1.0
+        """The discriminator sees which steps are terminal, but a very smooth one pays them much as it pays others."""
+        return super().trust_in_ends(demos) if self.config.scale_absorbing_reward else 1.0
 
     def observe_round(self, steps: Columns) -> None:
         super().observe_round(steps)

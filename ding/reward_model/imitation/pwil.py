@@ -13,7 +13,7 @@ from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.state import Fields
 from ding.core.types import Batch, Columns
-from ding.data.demos.base import Demos, whole_episodes
+from ding.data.demos.base import Demos, episode_lengths, whole_episodes
 from ding.reward_model.base import Annotator, Context, Needs
 from ding.reward_model.imitation.base import ImitationConfig, ImitationModel, action_widths, refuse_images, wrong_width
 
@@ -55,7 +55,7 @@ class PWIL(ImitationModel[PWILConfig]):
     def fit(self, demos: Demos) -> None:
         kept = self.runtime.tensor(self.rng.choice(len(demos), len(self.points), replace=False))
         self.points.copy_(self.features(self.expert)[kept])
-        lengths = np.bincount(demos.episode)
+        lengths = episode_lengths(demos)
         whole = lengths[whole_episodes(demos)]
         horizon = self.context.spec.horizon
         if horizon is None or demos.terminated.sum() > len(whole) / 2:  # the task lasts as long as the expert took

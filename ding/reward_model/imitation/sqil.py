@@ -15,7 +15,7 @@ from ding.reward_model.imitation.base import ImitationConfig, ImitationModel
 class SQILConfig(ImitationConfig):
     @property
     def needs(self) -> Needs:
-        return replace(super().needs, expert_share=0.5, own_steps_only=True)
+        return replace(super().needs, expert_share=self.expert_share or 0.5, own_steps_only=True)
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
         found = super().mismatches(spec)

@@ -3,13 +3,14 @@
 import dataclasses
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from ding.core.errors import InputError
 from ding.data.demos.base import Demos
 from ding.data.demos.formats.episodes import no_actions
-from ding.data.demos.writers import COLUMNS, FORMAT_VERSION
+from ding.data.demos.writers import COLUMNS, FORMAT_VERSION, OF_SUBSAMPLES
 from ding.utils.files import require_known_version
 from ding.utils.log import logger
 
@@ -30,13 +31,17 @@ def read(file: Path) -> tuple[str, Demos]:
 
 
 def _read_native(archive: Mapping[str, np.ndarray]) -> Demos:
-    if unknown := set(archive) - {*COLUMNS, "format_version", "starts_mid_episode"}:
+    if unknown := set(archive) - {*COLUMNS, *OF_SUBSAMPLES, "format_version", "starts_mid_episode"}:
         logger.warning(
             "These arrays are not read: %s. The columns are %s.", ", ".join(sorted(unknown)), ", ".join(COLUMNS)
         )
     columns = {name: archive[name] for name in COLUMNS if name in archive}
     demos = Demos.from_arrays(**{"action": no_actions(len(columns["obs"])), **columns})
-    return dataclasses.replace(demos, starts_mid_episode=bool(archive.get("starts_mid_episode", False)))
+    totals: dict[str, Any] = {name: archive[name] for name in OF_SUBSAMPLES if name in archive}
+    for name, values in totals.items():
+        if values.shape != (episodes := demos.episode[-1] + 1,):
+            raise InputError(f"{name} must have one value for each of the {episodes} episodes.")
+    return dataclasses.replace(demos, starts_mid_episode=bool(archive.get("starts_mid_episode", False)), **totals)
 
 
 def _read_stable_baselines(archive: Mapping[str, np.ndarray]) -> Demos:

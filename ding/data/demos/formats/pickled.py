@@ -1,4 +1,4 @@
-"""Pickled lists: of steps as dicts or tuples, or of whole episodes."""
+"""Pickled lists: of steps as dicts or tuples, or of whole episodes. Or one episode, as a pair of arrays."""
 
 import dataclasses
 import pickle
@@ -20,6 +20,8 @@ def read(file: Path, trusted: bool) -> tuple[str, Demos]:
     if not isinstance(content, Sequence) or not content:
         raise InputError(f"It holds {'no steps' if not content else type(content).__name__}, not a list of steps.")
     items, first = list(content), content[0]
+    if len(items) == 2 and all(isinstance(item, np.ndarray) for item in items):
+        return "states and actions", _from_pair(*items)
     if isinstance(first, Mapping) and "observation" in first:
         return "episode dicts", from_episodes({number: _renamed(episode) for number, episode in enumerate(items)})
     if isinstance(first, list | tuple) and first and not isinstance(first[0], Mapping):
@@ -32,6 +34,14 @@ def _renamed(episode: Mapping[str, Any]) -> dict[str, Any]:
         obs="observation", action="action", next_obs="next_observation", reward="reward", terminated="terminal"
     )
     return {ours: episode[theirs] for ours, theirs in names.items() if theirs in episode}
+
+
+def _from_pair(states: np.ndarray, actions: np.ndarray) -> Demos:
+    """An episode that ran to its time limit. An action beside the last state was never taken."""
+    if not states.ndim or not actions.ndim or len(states) - len(actions) not in (0, 1):
+        raise InputError(f"It holds arrays of shapes {states.shape} and {actions.shape}, not (states, actions).")
+    steps = len(states) - 1
+    return Demos.from_arrays(states[:-1], actions[:steps], states[1:], truncated=np.arange(steps) == steps - 1)
 
 
 def _from_tuples(steps: Sequence[Any]) -> Demos:

@@ -1,0 +1,162 @@
+"""Runs `imitate` on public demonstrations, with the env's reward replaced by zero, beside cloning.
+
+python -m benchmarks.imitate --demos FOLDER [NAME_PATTERN...]
+
+A score is (return - random) / (expert - random), of the returned policy, on episodes that training never saw.
+Finished runs are kept in --output, and are not run again. The exit status is 1 if a target is missed.
+"""
+
+import fnmatch
+import json
+import logging
+import multiprocessing
+import os
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import gymnasium as gym
+import numpy as np
+
+from benchmarks.imitation_tasks import TASKS, Task, Unpaid, demonstrations, play
+from benchmarks.peers import ROOT, row
+from ding.config import read_config
+from ding.config.files import parse_value
+from ding.entry import Callback, imitate, serial_pipeline_bc
+from ding.envs.registered import make
+
+JUDGE_SEED = 1_000_000
+CLONING_MARGIN = MOST_REGRET = 0.05
+
+
+def unpaid(env_id: str, true_returns: dict[int, float]) -> gym.Env:
+    return Unpaid(make(env_id), true_returns)
+
+
+class TrueReturns(Callback):
+    """Notes what each evaluation's episodes would have been paid. The run never sees it."""
+
+    def __init__(self, seed: int, episodes: dict[int, float]) -> None:
+        self._seed, self._episodes, self.evaluations = seed, episodes, []
+
+    def on_evaluation(self, trainer: Any, metrics: dict[str, float]) -> None:
+        count = trainer.config[0]["env"]["n_evaluator_episode"]
+        returns = [self._episodes.pop(self._seed + episode, np.nan) for episode in range(count)]
+        self.evaluations.append([int(metrics["env_step"]), metrics["expert_distance"], float(np.nanmean(returns))])
+
+
+def judge(policy: Any, task: Task) -> float:
+    def act(obs: Any, _: gym.Env) -> Any:
+        return policy.compute_single_action(obs)[0]
+
+    return task.score(np.mean(play(task.env_id, act, task.episodes, JUDGE_SEED).episode_returns))
+
+
+def clone(task: Task, file: Path, seed: int, folder: Path) -> Any:
+    """configs/halfcheetah_bc.py, with as many updates on every task as it makes on two episodes."""
+    main, create = read_config(ROOT / "configs/halfcheetah_bc.py")
+    epochs = max(round(300 * 2000 / len(np.load(file)["obs"])), 3)
+    main.update(exp_name=folder, label="cloning")
+    main.env.update(env_id=task.env_id, n_evaluator_episode=1, evaluator_env_num=1)
+    main.policy.learn.update(train_epoch=epochs, decay_epoch=2 * epochs // 3)
+    main.policy.eval.evaluator.eval_freq = 10**6
+    return serial_pipeline_bc((main, create), seed, file)[0]
+
+
+def run(name: str, seed: int, demos: Path, output: Path, settings: dict[str, Any], cloning: bool) -> dict[str, Any]:
+    logging.getLogger("ding").setLevel(os.environ.get("DING_LOG_LEVEL", "ERROR"))
+    task, folder = TASKS[name], output / name / f"seed{seed}"
+    record = folder / "scores.json"
+    found = json.loads(record.read_text()) if record.exists() else {}
+    if found.setdefault("settings", settings) != settings:
+        raise SystemExit(f"{folder} was run with other settings. Choose another --output.")
+    demonstrations(task, demos, seed).save(file := folder / "expert.npz")
+    if "score" not in found:
+        watcher, started = TrueReturns(seed, paid := {}), time.process_time()
+        policy = imitate(
+            partial(unpaid, task.env_id, paid),
+            file,
+            seed=seed,
+            exp_name=folder / "imitate",
+            state_only=task.state_only,
+            settings=settings,
+            callbacks=[watcher],
+        )
+        found |= {"seconds": time.process_time() - started, "score": judge(policy, task)}
+        found["chosen"] = policy.runtime.clock.env_step
+        found["evaluations"] = [[step, distance, task.score(paid)] for step, distance, paid in watcher.evaluations]
+        record.write_text(json.dumps(found))
+    if cloning and "cloning" not in found and not task.state_only:
+        found["cloning"] = judge(clone(task, file, seed, folder / "cloning"), task)
+        record.write_text(json.dumps(found))
+    return found
+
+
+def regret(found: dict[str, Any]) -> float:
+    """How far the chosen evaluation's true score lies below the best one's."""
+    scores = {step: score for step, _, score in found["evaluations"]}
+    return max(scores.values()) - scores[found["chosen"]]
+
+
+def report(name: str, results: list[dict[str, Any]]) -> bool:
+    """Prints the task's row, and returns whether it meets its targets."""
+    task, scores = TASKS[name], [found["score"] for found in results]
+    clones = [found["cloning"] for found in results if "cloning" in found]
+    is_met = task.is_met(scores) and (
+        task.below is not None or np.mean(scores) >= np.mean(clones or [0]) - CLONING_MARGIN
+    )
+    row(
+        name,
+        task.target,
+        ", ".join(f"{score:.2f}" for score in scores),
+        f"{np.mean(scores):.2f}",
+        f"{np.mean(clones):.2f}" if clones else "",
+        "yes" if is_met else "no",
+        f"{np.mean([regret(found) for found in results]):.2f}",
+        ", ".join(f"{found['evaluations'][-1][0] / 1000:.0f}k" for found in results),
+        f"{max(found['seconds'] for found in results):.0f}",
+    )
+    return bool(is_met)
+
+
+@click.command(help=__doc__)
+@click.argument("patterns", nargs=-1)
+@click.option("--demos", type=click.Path(exists=True, path_type=Path), required=True, help="The public files' folder.")
+@click.option("--output", type=click.Path(path_type=Path), default="runs/imitate_benchmark", show_default=True)
+@click.option("--first-seed", default=0)
+@click.option("--seeds", default=3, show_default=True)
+@click.option("--jobs", default=1, help="Runs at a time.")
+@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override one of imitate's choices.")
+@click.option("--cloning/--no-cloning", default=True, help="Whether to run cloning too.")
+def main(
+    patterns: tuple[str, ...],
+    demos: Path,
+    output: Path,
+    first_seed: int,
+    seeds: int,
+    jobs: int,
+    overrides: tuple[str, ...],
+    cloning: bool,
+) -> None:
+    if not (names := [name for pattern in patterns or ["*"] for name in fnmatch.filter(TASKS, pattern)]):
+        raise click.UsageError(f"No task matches. There are: {', '.join(TASKS)}.")
+    settings = {key: parse_value(text) for key, _, text in (override.partition("=") for override in overrides)}
+    os.environ.update(OMP_NUM_THREADS="1", MUJOCO_GL="disable")
+    row("Task", "Target", "Scores", "Mean", "Cloning", "Met", "Regret", "Env steps", "Most seconds", header=True)
+    with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
+        chosen = range(first_seed, first_seed + seeds)
+        runs = {
+            name: [pool.submit(run, name, seed, demos, output, settings, cloning) for seed in chosen] for name in names
+        }
+        met = [report(name, [future.result() for future in futures]) for name, futures in runs.items()]
+    regrets = [regret(future.result()) for name in names if TASKS[name].below is None for future in runs[name]]
+    print(f"\nThe chosen checkpoint is on average {np.mean(regrets or [0]):.3f} below the true reward's choice.")
+    sys.exit(int(not all(met) or np.mean(regrets or [0]) > MOST_REGRET))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,85 @@
+"""The config that `imitate` writes: chosen from the env's spaces and the demonstrations, never its name or reward.
+
+There are two recipes, both GAIL with SAC, since what helps a good clone holds back a policy that must find its own way.
+docs/imitation.md has the trials that they rest on.
+"""
+
+from typing import Literal
+
+import numpy as np
+from gymnasium.spaces import Discrete
+
+from ding.config.files import Tree, merged
+from ding.core.observations import has_images
+from ding.core.spec import EnvSpec
+from ding.data.demos.base import Demos, episode_lengths
+
+Recipe = Literal["refine", "search"]
+
+
+MATCHED = 0.05
+"""The `expert_distance` at which a policy counts as the expert's match."""
+
+GOOD_CLONE = 0.5
+"""The greatest `expert_distance` of a clone that is worth refining."""
+
+_ROUND = 40  # env steps
+
+_OWN_SETTINGS: dict[Recipe, Tree] = {
+    # Start as a clone and stay near it. A sharp discriminator tells small departures apart.
+    "refine": dict(
+        policy=dict(warm_start=dict(updates=4000, lr_decay=True), learn=dict(cloning_weight=1.0)),
+        reward_model=dict(gradient_penalty=0.3, expert_share=0.5),
+    ),
+    # Start from nothing. A smooth discriminator keeps a slope far from the expert, and one critic is quicker than two.
+    "search": dict(policy=dict(model=dict(twin_critic=False)), reward_model=dict(gradient_penalty=3.0)),
+}
+
+
+BY_SUCCESS: Tree = dict(env=dict(eval_metric="success_rate", stop_value=1.0))
+"""For an env that says whether an episode succeeded, which a few demonstrations of varied goals cannot tell as well."""
+
+
+def policy_type(spec: EnvSpec) -> str:
+    return "discrete_sac" if isinstance(spec.action_space, Discrete) else "sac"
+
+
+def imitation_config(recipe: Recipe, spec: EnvSpec, demos: Demos, budget: int | None) -> Tree:
+    """The main config, less what names the env and the files."""
+    pixels, lengths = has_images(spec.observation_space), episode_lengths(demos)
+    budget = (50_000 if pixels else 300_000) if budget is None else budget
+    warm_up, updates_a_round = min(2000, budget // 10), 10 if pixels else 20
+    updates = max((budget - warm_up) * updates_a_round // _ROUND, 1)
+    episodes = int(np.clip(6000 // lengths.mean(), 6, 100))
+    shared = dict(
+        label="imitate",
+        max_env_step=budget,
+        env=dict(
+            collector_env_num=8,
+            evaluator_env_num=min(episodes, 10),
+            n_evaluator_episode=episodes,
+            max_eval_steps=spec.horizon or max(4 * int(lengths.max()), 200),
+            eval_metric="expert_distance",
+            stop_value=MATCHED,
+        ),
+        policy=dict(
+            random_collect_size=warm_up,
+            obs_norm=not pixels,
+            nstep=3,
+            model=dict(actor_head_hidden_size=128, critic_head_hidden_size=128, norm_type="LN"),
+            learn=dict(
+                update_per_collect=updates_a_round,
+                batch_size=32 if pixels else 128,
+                learning_rate=1e-3,
+                lr_decay_updates=round(1.3 * updates),
+                target_theta=0.01,
+                discount_factor=round(float(np.clip(1 - 1 / lengths.mean(), 0.9, 0.98)), 3),
+                alpha=0.04,
+            ),
+            collect=dict(n_sample=_ROUND),
+            eval=dict(evaluator=dict(eval_freq=int(np.clip(updates // 10, 1, 3000 if recipe == "refine" else 5000)))),
+            other=dict(replay_buffer=dict(replay_buffer_size=30_000 if pixels else 300_000)),
+        ),
+        reward_model=dict(type="gail", scale_absorbing_reward=True, update_per_collect=20, target_new_data_count=200),
+    )
+    return merged(shared, _OWN_SETTINGS[recipe])

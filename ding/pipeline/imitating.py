@@ -1,0 +1,115 @@
+"""What `imitate` adds to an ordinary run: a config pair before it, and a verdict after it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, cast
+
+import gymnasium as gym
+
+from ding.builder.experiment import bind_experiment
+from ding.builder.recipe import BY_SUCCESS, GOOD_CLONE, MATCHED, Recipe, imitation_config, policy_type
+from ding.config.files import NamedPair, Tree, dotted, merged, set_key
+from ding.core.errors import InputError
+from ding.core.fingerprints import digest
+from ding.data.demos.base import Demos, as_steps
+from ding.data.demos.checks import fit_to_env
+from ding.model.actions import action_head
+from ding.pipeline.callback import Callback, Metrics
+from ding.pipeline.folder import unused_names
+from ding.pipeline.ranking import DISTANCE
+from ding.pipeline.trainer import Trainer
+from ding.reward_model.imitation.base import ImitationConfig
+from ding.utils.files import PathLike, require_writable
+from ding.utils.log import logger, quietly
+
+
+def imitation_pair(
+    env: str | Callable[[], gym.Env], demos: PathLike | Demos, state_only: bool, settings: Mapping[str, Any]
+) -> NamedPair:
+    """`settings` are dotted keys that override the choices. Demonstrations in memory are saved in the run's folder."""
+    if not (isinstance(env, str) or callable(env)):
+        raise InputError(f"env must be a Gymnasium id or a function that makes an env, not {env!r:.80}.")
+    kind, key = ("gymnasium", "env_id") if isinstance(env, str) else ("function", "make")
+    reward = dict(expert_data_path="demos" if isinstance(demos, Demos) else demos, state_only=state_only)
+    given: Tree = dict(exp_name="runs/imitate", env={key: env}, reward_model=reward)
+    for name, value in settings.items():
+        set_key(given, name, value)
+
+    create = dict(env=dict(type=kind), policy=dict(type="ppo"))
+    with quietly():  # the run will say all this again
+        # A draft without the policy's settings is enough to read the env and the demonstrations.
+        inputs = {name: section for name, section in given.items() if name != "policy"}
+        draft = bind_experiment((merged({"reward_model": {"type": "gail"}}, inputs), create), demos_exist=False)
+        spec, reading = draft.env.probe(), cast(ImitationConfig, draft.rewards[0].config)
+        if not action_head(spec.action_space).bounded:
+            raise InputError(
+                f"The env {spec.name} acts in {spec.action_space}, and imitate needs finite bounds. Give it a function "
+                "that makes the env with a bounded action_space, wide enough for the demonstrations."
+            )
+        if isinstance(demos, Demos):
+            fit_to_env(demos, spec, "The Demos", reading.state_only)
+            folder = draft.run.exp_name
+            if not dotted(given).get("policy.learn.resume_training"):
+                given["exp_name"] = folder = next(unused_names(folder))
+            reading = replace(reading, expert_data_path=_saved(demos, folder))
+            given["reward_model"]["expert_data_path"] = reading.expert_data_path
+        shown = reading.read_input(spec)
+
+    budget = draft.run.max_env_step if "max_env_step" in given else None
+
+    def pair(recipe: Recipe, judging: Tree) -> NamedPair:
+        main = merged(merged(imitation_config(recipe, spec, shown, budget), judging), given)
+        return NamedPair(main, create | {"policy": {"type": policy_type(spec)}}, "")
+
+    recipe: Recipe = "search" if reading.state_only else "refine"
+    if recipe == "refine":
+        logger.info("Cloning the demonstrations, to see how near that comes.")
+    start = _first_evaluation(pair(recipe, {}))
+    if recipe == "refine" and DISTANCE in start:
+        recipe = "refine" if start[DISTANCE] <= GOOD_CLONE or start.get("success_rate", 0) >= 0.5 else "search"
+        plan = "refine it" if recipe == "refine" else "start from nothing"
+        logger.info("The clone's expert_distance is %.2f, so the run will %s.", start[DISTANCE], plan)
+    is_left_to_us = not given["env"].keys() & {"eval_metric", "stop_value"}
+    return pair(recipe, BY_SUCCESS if "success_rate" in start and is_left_to_us else {})
+
+
+def _first_evaluation(pair: NamedPair) -> Metrics:
+    """In a folder that is thrown away. The seed is fixed, so that all seeds of a run share one config."""
+    with quietly(), TemporaryDirectory() as folder:
+        main = merged(pair[0], dict(exp_name=folder, loggers=[], max_train_iter=0, env=dict(video_episodes=0)))
+        with Trainer((main, pair[1]), seed=0) as trainer:
+            trainer.run()
+    return trainer.result["best"] if trainer.result else {}
+
+
+def _saved(demos: Demos, folder: Path) -> Path:
+    """The name follows the content, so that no other demonstrations are written over."""
+    file = folder / f"demos_{digest(as_steps(demos).values())[:8]}.npz"
+    require_writable(file)
+    demos.save(file)
+    return file
+
+
+class Verdict(Callback):
+    """Says in plain words how near the best policy came."""
+
+    def on_end(self, trainer: Any) -> None:
+        if trainer.result is None or DISTANCE not in (best := trainer.result["best"]):
+            return
+        file = trainer.folder / "ckpt" / "ckpt_best.pth.tar"
+        facts = f"Its expert_distance is {best[DISTANCE]:.2f}, where 0 is held-out demonstrations and 1 is random play."
+        shortfall = best[DISTANCE]
+        if "success_rate" in best:
+            facts = f"It succeeds in {best['success_rate']:.0%} of episodes. {facts}"
+            shortfall = 1 - best["success_rate"] if trainer.result["eval_metric"] == "success_rate" else shortfall
+        facts += f" It is the policy after {best['env_step']:,.0f} env steps, and is saved in {file}."
+        advice = "More env steps or more demonstrations may help."
+        if shortfall <= 2 * MATCHED:  # two evaluations of one policy differ by about that margin
+            logger.info("The policy matches the expert. %s", facts)
+        elif shortfall <= 0.7:
+            logger.warning("The policy is only part of the way to the expert. %s %s", facts, advice)
+        else:
+            check = "Check that the demonstrations are of this env, in its units and its order of values."
+            logger.warning("Imitation failed. %s %s %s", facts, advice, check)

@@ -1,0 +1,146 @@
+"""`expert_distance`: how far the states of some episodes lie from those of the demonstrations.
+
+It is the cost of the cheapest one-to-one matching between two samples of states, the 1-Wasserstein distance, which
+Hussenot et al. (2021) found to be the best guide where there is no reward.
+"""
+
+import itertools
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from ding.core.spec import EnvSpec
+from ding.core.types import Columns
+from ding.data.demos.base import Demos, episode_lengths
+from ding.model.spaces import flat_features, images_in
+from ding.utils.log import logger
+
+POINTS = 500
+"""States on each side of a matching."""
+
+MOST_FOLDS = 8
+SCALE_FLOOR = 0.1  # of a random policy's spread: else a value that the expert holds still would outweigh all others
+
+
+class Trajectory(NamedTuple):
+    states: np.ndarray  # evenly spaced over the episode
+    length: int  # in env steps
+    terminated: bool
+
+
+class _Fold(NamedTuple):
+    """Some demonstrations are held out, and matched with the rest. Episodes to be judged take their place."""
+
+    held_out: list[Trajectory]
+    rest: torch.Tensor
+    times: np.ndarray  # the moments of the held-out episodes that are matched, from 0 to 1
+
+
+class ExpertDistance:
+    """Scaled so that held-out demonstrations are at 0, and a random policy is at 1. It can be more than 1.
+
+    It is never below 0: a policy that is nearer than the expert's other episodes are has only fitted the sample.
+
+    `episodes` is how many it will be given at a time. It is calibrated on its first call.
+    """
+
+    def __init__(self, demos: Demos, random_steps: Columns, spec: EnvSpec, episodes: int) -> None:
+        self._space, self._episodes = spec.observation_space, episodes
+        ends = np.append(np.flatnonzero(np.diff(demos.episode)) + 1, len(demos))
+        parts = np.split(demos.next_obs, ends[:-1]), episode_lengths(demos), demos.terminated[ends - 1]
+        self._expert = [Trajectory(*fields) for fields in zip(*parts, strict=True)]
+        self._random = _trajectories(random_steps)
+        self._length = max(trajectory.length for trajectory in self._expert)
+
+    def __call__(self, trajectories: Sequence[Trajectory]) -> float:
+        held_out, span = self._yardstick
+        return max((self._cost(trajectories) - held_out) / span, 0.0)
+
+    @cached_property
+    def _yardstick(self) -> tuple[float, float]:
+        """The cost of held-out demonstrations, plus its standard deviation, and how much more a random policy's is."""
+        costs = [_matching_cost(self._points(fold.held_out, fold.times), fold.rest) for fold in self._folds]
+        held_out = float(np.mean(costs) + np.std(costs))
+        span, least = self._cost(self._random) - held_out, 0.1 * held_out
+        if span <= least:
+            logger.warning(
+                "The demonstrations are about as far from one another as from a random policy's episodes, so "
+                "expert_distance says little. More demonstrations would help, if they are an expert's."
+            )
+        return held_out, max(span, least) or 1.0
+
+    def _cost(self, trajectories: Sequence[Trajectory]) -> float:
+        """Like for like, since small samples lie further apart: as many episodes and states as a fold holds out."""
+        size, costs = len(self._folds[0].held_out), []
+        episodes, folds = itertools.cycle(trajectories), itertools.cycle(self._folds)
+        for fold in itertools.islice(folds, max(len(self._folds), min(len(trajectories) // size, 16))):
+            costs.append(_matching_cost(self._points(list(itertools.islice(episodes, size)), fold.times), fold.rest))
+        return float(np.mean(costs))
+
+    @cached_property
+    def _folds(self) -> list[_Fold]:
+        """A single demonstration is cut into ten stretches, and every other one is held out."""
+        expert = self._expert
+        if len(expert) == 1:
+            times = _spread(min(len(expert[0].states), 2 * POINTS))
+            is_even = (times * min(10, len(times))).astype(int) % 2 == 0
+            halves = [times[is_even], times[~is_even]] if len(times) > 1 else [times, times]
+            return [_Fold(expert, self._points(expert, rest), held) for held, rest in (halves, halves[::-1])]
+        size, folds, rng = min(self._episodes, len(expert) // 2), [], np.random.default_rng(0)
+        for first in range(min(len(expert), MOST_FOLDS)):
+            order = [expert[first], *(expert[number] for number in rng.permutation(len(expert)) if number != first)]
+            held, rest = order[:size], order[size:]
+            times = _spread(min(sum(len(trajectory.states) for trajectory in held), POINTS))
+            folds.append(_Fold(held, self._points(rest, _spread(POINTS)), times))
+        return folds
+
+    @cached_property
+    def _scale(self) -> torch.Tensor:
+        expert, random = (self._features(side, _spread(2 * POINTS)).std(0) for side in (self._expert, self._random))
+        scale = expert.maximum(SCALE_FLOOR * random)
+        for image in images_in(self._space):  # a pixel that is seldom lit says no more than one that often is
+            scale[image.start : image.stop] = scale[image.start : image.stop].square().mean().sqrt()
+        return torch.where(scale < 1e-6, 1.0, scale)
+
+    def _points(self, trajectories: Sequence[Trajectory], times: np.ndarray) -> torch.Tensor:
+        """[POINTS, size]. States are repeated if there are fewer."""
+        return (self._features(trajectories, times) / self._scale)[(_spread(POINTS) * len(times)).astype(int)]
+
+    def _features(self, trajectories: Sequence[Trajectory], times: np.ndarray) -> torch.Tensor:
+        """The episodes take turns to give the state at each time.
+
+        One that terminates stays in its last state for as long as the longest demonstration lasts.
+        """
+        rows = []
+        for (states, length, terminated), time in zip(itertools.cycle(trajectories), times):
+            stretch = max(self._length / length, 1) if terminated else 1
+            rows.append(states[min(int(time * stretch * len(states)), len(states) - 1)])
+        return flat_features(torch.from_numpy(np.array(rows)), self._space).float()
+
+
+def _spread(count: int) -> np.ndarray:
+    return (np.arange(count) + 0.5) / count
+
+
+def _matching_cost(points: torch.Tensor, others: torch.Tensor) -> float:
+    """A pair costs tanh of its root mean square difference. Unbounded, wild states would dwarf merely wrong ones."""
+    from scipy.optimize import linear_sum_assignment  # it takes a third of a second to import
+
+    centre = others.mean(0)  # distances come from products, which would lose digits far from the origin
+    costs = (torch.cdist(points - centre, others - centre) / len(centre) ** 0.5).tanh().numpy()
+    return float(costs[linear_sum_assignment(costs)].mean())
+
+
+def _trajectories(steps: Columns) -> list[Trajectory]:
+    """From [time, env, ...]. An episode that is still under way counts only if none has ended."""
+    whole, partial = [], []
+    for env in range(steps["first"].shape[1]):
+        states, start = steps["next_obs"][:, env], 0
+        for end in (np.flatnonzero(steps["terminated"][:, env] | steps["truncated"][:, env]) + 1).tolist():
+            whole.append(Trajectory(states[start:end], end - start, steps["terminated"][end - 1, env]))
+            start = end
+        partial.append(Trajectory(states, len(states), False))
+    return whole or partial
