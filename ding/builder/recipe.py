@@ -31,8 +31,8 @@ _OWN_SETTINGS: dict[Recipe, Tree] = {
         policy=dict(warm_start=dict(updates=4000, lr_decay=True), learn=dict(cloning_weight=1.0)),
         reward_model=dict(gradient_penalty=0.3, expert_share=0.5),
     ),
-    # Start from nothing. A smooth discriminator keeps a slope far from the expert, and one critic is quicker than two.
-    "search": dict(policy=dict(model=dict(twin_critic=False)), reward_model=dict(gradient_penalty=3.0)),
+    # Start from nothing. A smoother discriminator keeps a slope far from the expert, and one critic is quicker.
+    "search": dict(policy=dict(model=dict(twin_critic=False)), reward_model=dict(gradient_penalty=1.0)),
 }
 
 
