@@ -21,6 +21,7 @@ from typing import Any
 import click
 import gymnasium as gym
 import numpy as np
+from matplotlib.figure import Figure
 
 from benchmarks.imitation_tasks import TASKS, Task, Unpaid, demonstrations, play
 from benchmarks.peers import ROOT, row
@@ -123,6 +124,23 @@ def report(name: str, results: list[dict[str, Any]]) -> bool:
     return bool(is_met)
 
 
+def draw(results: dict[str, list[dict[str, Any]]], file: Path) -> None:
+    """A bar for each task's mean, and a dot for each seed."""
+    axes = Figure((8, 0.9 + 0.42 * len(results)), layout="constrained").subplots()
+    for key, label, colour, shift in (("score", "imitate", "#0072b2", -0.19), ("cloning", "cloning", "#bbbbbb", 0.19)):
+        rows = [[found[key] for found in runs if key in found] for runs in results.values()]
+        places = np.arange(len(rows)) + shift
+        axes.barh(places, [np.mean(scores or [np.nan]) for scores in rows], 0.36, color=colour, label=label)
+        for place, scores in zip(places, rows, strict=True):
+            axes.plot(scores, [place] * len(scores), ".", color="#222222", markersize=3)
+    axes.axvline(1, color="#333333", linestyle="--", linewidth=1)
+    axes.set_yticks(range(len(results)), list(results))
+    axes.set(xlabel="Score: 0 is a random policy, and 1 the expert", ylim=(len(results) - 0.5, -0.5))
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    axes.figure.savefig(file, dpi=110, metadata={"Software": None})
+
+
 @click.command(help=__doc__)
 @click.argument("patterns", nargs=-1)
 @click.option("--demos", type=click.Path(exists=True, path_type=Path), required=True, help="The public files' folder.")
@@ -153,7 +171,9 @@ def main(
             name: [pool.submit(run, name, seed, demos, output, settings, cloning) for seed in chosen] for name in names
         }
         met = [report(name, [future.result() for future in futures]) for name, futures in runs.items()]
-    regrets = [regret(future.result()) for name in names if TASKS[name].below is None for future in runs[name]]
+    results = {name: [future.result() for future in runs[name]] for name in names if TASKS[name].below is None}
+    regrets = [regret(found) for task in results.values() for found in task]
+    draw(results, output / "scores.png")
     print(f"\nThe chosen checkpoint is on average {np.mean(regrets or [0]):.3f} below the true reward's choice.")
     sys.exit(int(not all(met) or np.mean(regrets or [0]) > MOST_REGRET))
 

@@ -1,30 +1,35 @@
-"""`make demo`: train an expert on Pendulum, record it, and imitate it with the env's reward hidden."""
+"""`make demo`: train an expert on Pendulum, record ten episodes, and imitate them on an env that pays nothing."""
 
 import time
 from pathlib import Path
 
+import gymnasium as gym
+
 from ding import entry
 from ding.config import read_config
 
-root = Path(__file__).parents[1]
 folder = Path("runs") / time.strftime("demo_%y%m%d_%H%M%S")
 demos = folder / "expert.npz"
 
-expert_config = read_config(root / "dizoo/classic_control/pendulum/config/pendulum_sac_config.py")
-expert_config[0].exp_name = folder / "expert"
-expert = entry.serial_pipeline(expert_config, seed=0, max_env_step=7000)
-entry.collect_episodic_demo_data(expert_config, 0, 50, demos, state_dict=expert.collect_mode.state_dict())
+config = read_config(Path(__file__).parents[1] / "dizoo/classic_control/pendulum/config/pendulum_sac_config.py")
+config[0].exp_name, config[0].env.act_scale = folder / "expert", False
+expert = entry.serial_pipeline(config, seed=0, max_env_step=7000)
+entry.collect_episodic_demo_data(config, 0, 10, demos, state_dict=expert.collect_mode.state_dict())
 
-gail_config = read_config(root / "configs/pendulum_sac_gail.py")
-gail_config[0].exp_name = folder / "gail"
-gail_config[0].reward_model.expert_data_path = demos
-imitator = entry.serial_pipeline_reward_model(gail_config, seed=1, max_env_step=10_000)
 
-# Both play the same 100 episodes, which neither has seen.
-expert_config[0].env.n_evaluator_episode = 100
-returns = {
-    name: entry.eval(config, seed=1000, state_dict=policy.eval_mode.state_dict())
-    for name, config, policy in [("Expert (SAC)", expert_config, expert), ("Imitator (GAIL)", gail_config, imitator)]
-}
-for name, value in returns.items():
-    print(f"{name}: mean return {value:.1f}")
+def unpaid_pendulum() -> gym.Env:
+    return gym.wrappers.TransformReward(gym.make("Pendulum-v1"), lambda _: 0.0)
+
+
+imitator = entry.imitate(unpaid_pendulum, demos, max_env_step=30_000, exp_name=folder / "imitator")
+
+# Both play the same 100 episodes of the real env, which neither has seen.
+env = gym.make("Pendulum-v1")
+for name, policy in (("Expert", expert), ("Imitator", imitator)):
+    total = 0.0
+    for episode in range(100):
+        obs, done = env.reset(seed=1000 + episode)[0], False
+        while not done:
+            obs, reward, _, done, _ = env.step(policy.compute_single_action(obs)[0])
+            total += float(reward)
+    print(f"{name}: mean return {total / 100:.1f}")

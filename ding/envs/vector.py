@@ -19,6 +19,7 @@ from ding.core.observations import is_nested
 from ding.envs.config import EnvConfig, Role
 from ding.envs.member import EnvFailure, Member, env_failure
 from ding.envs.registered import Registrations
+from ding.utils.processes import forking
 
 # With autoreset off, every episode gets a seed of its own choosing, and can be played again.
 _OPTIONS: dict[str, Any] = {"copy": False, "autoreset_mode": AutoresetMode.DISABLED}
@@ -88,7 +89,8 @@ class WorkerEnvs(AsyncVectorEnv):
         options: dict[str, Any] = _OPTIONS | {"shared_memory": config.shared_memory, "worker": _work}
         self.processes, self.parent_pipes = [], []
         try:
-            self._watched(partial(super().__init__, _makers(config, role, count), **options))
+            with forking():
+                self._watched(partial(super().__init__, _makers(config, role, count), **options))
             with ExitStack() as spare:
                 for _ in range(_SPARE_HANDLES):
                     spare.callback(os.close, os.open(os.devnull, os.O_RDONLY))

@@ -94,7 +94,7 @@ class Checkpoints:
         """That of `ckpt_best`, which may be newer than the checkpoint that is resumed from."""
         with suppress(InputError):
             content = read_checkpoint(self._folder / "ckpt" / "ckpt_best.pth.tar")
-            return content.get("evaluation", {"return": content.get("eval_value", -math.inf)})
+            return content.get("evaluation", {}) | {"return": content.get("eval_value", -math.inf)}
         return {}
 
     def _content(self) -> dict[str, Any]:

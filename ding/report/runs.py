@@ -82,7 +82,9 @@ class Group:
         return (self.finals() - self.levels[0]) / (self.levels[1] - self.levels[0])
 
 
-def find_groups(folders: Sequence[PathLike], experts: Mapping[str, float]) -> tuple[list[Group], list[str]]:
+def find_groups(
+    folders: Sequence[PathLike], experts: Mapping[str, float] | None = None
+) -> tuple[list[Group], list[str]]:
     """And a note on each run that is left out. `experts` gives the expert's return on some tasks."""
     files: dict[Path, Path] = {}
     for folder in (user_path(given) for given in folders):
@@ -105,7 +107,7 @@ def find_groups(folders: Sequence[PathLike], experts: Mapping[str, float]) -> tu
     if not groups:
         raise InputError("\n".join([f"There is no finished run in {', '.join(map(str, folders))}.", *notes]))
     _label(groups)
-    _set_levels(groups, experts)
+    _set_levels(groups, experts or {})
     return sorted(groups, key=lambda group: group.task), notes
 
 

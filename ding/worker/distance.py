@@ -19,7 +19,7 @@ from ding.model.spaces import flat_features, images_in
 from ding.utils.log import logger
 
 POINTS = 500
-"""States on each side of a matching."""
+"""The most states on each side of a matching."""
 
 MOST_FOLDS = 8
 SCALE_FLOOR = 0.1  # of a random policy's spread: else a value that the expert holds still would outweigh all others
@@ -62,7 +62,7 @@ class ExpertDistance:
     @cached_property
     def _yardstick(self) -> tuple[float, float]:
         """The cost of held-out demonstrations, plus its standard deviation, and how much more a random policy's is."""
-        costs = [_matching_cost(self._points(fold.held_out, fold.times), fold.rest) for fold in self._folds]
+        costs = [self._match(fold.held_out, fold) for fold in self._folds]
         held_out = float(np.mean(costs) + np.std(costs))
         span, least = self._cost(self._random) - held_out, 0.1 * held_out
         if span <= least:
@@ -77,7 +77,7 @@ class ExpertDistance:
         size, costs = len(self._folds[0].held_out), []
         episodes, folds = itertools.cycle(trajectories), itertools.cycle(self._folds)
         for fold in itertools.islice(folds, max(len(self._folds), min(len(trajectories) // size, 16))):
-            costs.append(_matching_cost(self._points(list(itertools.islice(episodes, size)), fold.times), fold.rest))
+            costs.append(self._match(list(itertools.islice(episodes, size)), fold))
         return float(np.mean(costs))
 
     @cached_property
@@ -93,21 +93,25 @@ class ExpertDistance:
         for first in range(min(len(expert), MOST_FOLDS)):
             order = [expert[first], *(expert[number] for number in rng.permutation(len(expert)) if number != first)]
             held, rest = order[:size], order[size:]
-            times = _spread(min(sum(len(trajectory.states) for trajectory in held), POINTS))
-            folds.append(_Fold(held, self._points(rest, _spread(POINTS)), times))
+            folds.append(_Fold(held, self._points(rest, _times_of(rest)), _times_of(held)))
         return folds
 
     @cached_property
     def _scale(self) -> torch.Tensor:
-        expert, random = (self._features(side, _spread(2 * POINTS)).std(0) for side in (self._expert, self._random))
+        expert, random = (self._features(side, _spread(POINTS)).std(0) for side in (self._expert, self._random))
         scale = expert.maximum(SCALE_FLOOR * random)
         for image in images_in(self._space):  # a pixel that is seldom lit says no more than one that often is
             scale[image.start : image.stop] = scale[image.start : image.stop].square().mean().sqrt()
         return torch.where(scale < 1e-6, 1.0, scale)
 
     def _points(self, trajectories: Sequence[Trajectory], times: np.ndarray) -> torch.Tensor:
-        """[POINTS, size]. States are repeated if there are fewer."""
-        return (self._features(trajectories, times) / self._scale)[(_spread(POINTS) * len(times)).astype(int)]
+        return self._features(trajectories, times) / self._scale
+
+    def _match(self, trajectories: Sequence[Trajectory], fold: _Fold) -> float:
+        """The states of the smaller side are repeated."""
+        sides = self._points(trajectories, fold.times), fold.rest
+        shares = _spread(max(map(len, sides)))
+        return _matching_cost(*(side[(shares * len(side)).astype(int)] for side in sides))
 
     def _features(self, trajectories: Sequence[Trajectory], times: np.ndarray) -> torch.Tensor:
         """The episodes take turns to give the state at each time.
@@ -123,6 +127,10 @@ class ExpertDistance:
 
 def _spread(count: int) -> np.ndarray:
     return (np.arange(count) + 0.5) / count
+
+
+def _times_of(trajectories: Sequence[Trajectory]) -> np.ndarray:
+    return _spread(min(sum(len(trajectory.states) for trajectory in trajectories), POINTS))
 
 
 def _matching_cost(points: torch.Tensor, others: torch.Tensor) -> float:

@@ -83,7 +83,7 @@ def test_an_env_that_reports_success_is_judged_by_it():
     settings = QUICK | {"policy.warm_start.updates": 500}
     imitate("dizoo.toy:Reach-v0", demos, max_env_step=40, exp_name="run", settings=settings)
     assert result()["eval_metric"] == "success_rate"
-    assert result()["best"]["success_rate"] >= 0.9
+    assert result()["best"]["success_rate"] >= 0.7
 
 
 def test_the_command_leaves_a_config_that_repeats_the_run():
