@@ -24,6 +24,13 @@ def scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+@pytest.fixture(autouse=True)
+def less_waiting(monkeypatch):
+    """A short run spends a fifth of its time waiting for the disk, and playing the random policy."""
+    monkeypatch.setattr(os, "fsync", lambda _: None)
+    monkeypatch.setattr("ding.reward_model.diagnostics.ROWS", 480)
+
+
 @pytest.fixture
 def public_demos():
     folder = Path(os.environ.get("DING_DEMOS") or Path(__file__).parents[2] / "shared" / "demos")

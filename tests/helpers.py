@@ -83,6 +83,12 @@ def mainly(cases, *chosen):
     return [pytest.param(*values, marks=() if is_chosen else pytest.mark.exhaustive) for values, is_chosen in rows]
 
 
+def family_cases(reinforcing=False):
+    """`policy_cases`, of which `make test` runs one of each family."""
+    chosen = ("dqn", False), ("sac", True), ("ppo", False), ("r2d2", False), ("bc", True)
+    return mainly(policy_cases(reinforcing), *chosen)
+
+
 def covering(cases, features):
     """The cases as parameters. A few that between them have every one of `features(*case)` are run by `make test`."""
     missing, chosen = {feature for case in cases for feature in features(*case)}, []

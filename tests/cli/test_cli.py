@@ -12,7 +12,7 @@ from click.testing import CliRunner
 from ding.cli.main import main
 from ding.config.files import as_source
 from ding.data import load_demos
-from tests.helpers import pair, result
+from tests.helpers import mainly, pair, result
 
 
 @pytest.fixture(autouse=True)
@@ -70,7 +70,7 @@ def test_failures_have_a_message_and_their_own_status(arguments, status, message
     assert message in done.stderr
 
 
-@pytest.mark.parametrize("terminal", [False, True])
+@pytest.mark.parametrize("terminal", mainly([False, True], True))
 def test_progress_is_a_bar_on_a_terminal_and_plain_lines_elsewhere(terminal):
     reader, writer = pty.openpty() if terminal else os.pipe()
     command = [sys.executable, "-m", "ding.entry", "-c", "c.py", "--env-step", "64", "--exp-name", "[bold]run"]

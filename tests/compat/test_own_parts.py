@@ -19,7 +19,19 @@ from ding.reward_model import BaseRewardModel, create_reward_model
 from ding.utils import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY, InputError, RunError
 from dizoo.classic_control.cartpole.envs import CartPoleEnv
 from tests.compat.models import Plain, model_for
-from tests.helpers import ROOT, eager_unless, fast, mean_return, pair, play, policy_cases, result, toward, weights
+from tests.helpers import (
+    ROOT,
+    eager_unless,
+    fast,
+    mainly,
+    mean_return,
+    pair,
+    play,
+    policy_cases,
+    result,
+    toward,
+    weights,
+)
 
 MODEL_CASES = [case for case in policy_cases(reinforcing=True) if case[0] != "rnn_sac"]
 
@@ -33,7 +45,7 @@ def registries_are_put_back():
         registry.update(content)
 
 
-@pytest.mark.parametrize("manager", ["base", "subprocess"])
+@pytest.mark.parametrize("manager", mainly(["base", "subprocess"], "subprocess"))
 def test_the_examples_of_the_docs_train_together(manager, monkeypatch):
     source = "\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S))
     monkeypatch.setitem(sys.modules, "examples", module := types.ModuleType("examples"))
@@ -45,10 +57,12 @@ def test_the_examples_of_the_docs_train_together(manager, monkeypatch):
     assert Path("runs/walk/reward_model/ckpt/ckpt_last.pth.tar").exists()
 
 
-@pytest.mark.parametrize(("name", "continuous"), MODEL_CASES)
+@pytest.mark.parametrize(
+    ("name", "continuous"), mainly(MODEL_CASES, ("dqn", False), ("sac", True), ("ppo", True), ("td3", True))
+)
 def test_a_users_model_is_trained_in_place_and_learns(name, continuous):
     model = model_for(name, 2, 2, continuous)
-    config = pair(name, "Match-v0", fast(name) | eager_unless(name in ("dqn", "sac")), continuous=continuous)
+    config = pair(name, "Match-v0", fast(name) | eager_unless(name == "dqn"), continuous=continuous)
     policy = serial_pipeline(config, model=model, max_train_iter=250)
     assert mean_return(policy, "Match-v0", 40, continuous=continuous) > 0.85
     torch.testing.assert_close(policy.eval_mode.state_dict()["model"], dict(model.state_dict()), atol=0, rtol=0)
@@ -63,7 +77,7 @@ def test_a_users_recurrent_model_remembers():
     assert mean_return(policy, "Recall-v0", 20) == 1
 
 
-@pytest.mark.parametrize("continuous", [False, True])
+@pytest.mark.parametrize("continuous", mainly([False, True], True))
 def test_a_users_model_clones(continuous):
     play("Line-v0", toward(-1), 10, continuous=continuous).save("expert.npz")
     config = pair("bc", "Line-v0", {"policy.learn.learning_rate": 0.01}, continuous=continuous)

@@ -29,11 +29,11 @@ from tests.helpers import (
     at_random,
     built,
     eager_unless,
+    family_cases,
     fast,
     mean_return,
     pair,
     play,
-    policy_cases,
     result,
     weights,
 )
@@ -54,7 +54,7 @@ def transitions(policy, env, count):
     return found
 
 
-@pytest.mark.parametrize(("name", "continuous"), policy_cases(reinforcing=True))
+@pytest.mark.parametrize(("name", "continuous"), family_cases(reinforcing=True))
 def test_a_loop_over_the_modes_learns(name, continuous):
     policy, _ = built(name, "Match-v0", fast(name) | eager_unless(name == "dqn"), continuous=continuous)
     env = DingEnvWrapper(gym.make("Match-v0", continuous=continuous))

@@ -47,6 +47,7 @@ class TestEmbedded:
             assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL  # so a run may hold it back, and save
             yield
 
+    @pytest.mark.exhaustive
     def test_collectors_train_a_policy_with_memory(self):
         policy = serial_pipeline(
             on_ray("r2d2", "Recall-v0", fast("r2d2") | {"policy.learn.target_update_theta": 0.1}), max_train_iter=240
@@ -75,6 +76,7 @@ class TestEmbedded:
         )
         assert len(np.unique(stored["obs"][stored["first"]])) == stored["first"].sum()
 
+    @pytest.mark.exhaustive
     def test_an_env_that_raises_is_named(self):
         with pytest.raises(RunError, match=r"(?s)Ray collector 0: The env Counter-v0.*the gearbox broke"):
             serial_pipeline(on_ray("dqn", "Counter-v0", fault="raise"))

@@ -29,10 +29,19 @@ def stock(module):
 @pytest.mark.parametrize(
     "section",
     [
-        dict(type="pdeil", alpha=0.5, discrete_action=False, expert_data_path="expert_data.pkl"),
+        pytest.param(
+            dict(type="pdeil", alpha=0.5, discrete_action=False, expert_data_path="expert_data.pkl"),
+            marks=pytest.mark.exhaustive,
+        ),
         dict(type="gail", input_size=5, hidden_size=64, batch_size=64, data_path="."),
-        dict(type="pwil", s_size=4, a_size=2, sample_size=500, expert_data_path="expert_data.pkl"),
-        dict(type="red", sample_size=5000, input_size=5, hidden_size=64, update_per_collect=200, data_path="."),
+        pytest.param(
+            dict(type="pwil", s_size=4, a_size=2, sample_size=500, expert_data_path="expert_data.pkl"),
+            marks=pytest.mark.exhaustive,
+        ),
+        pytest.param(
+            dict(type="red", sample_size=5000, input_size=5, hidden_size=64, update_per_collect=200, data_path="."),
+            marks=pytest.mark.exhaustive,
+        ),
     ],
     ids=lambda section: section["type"],
 )

@@ -11,7 +11,7 @@ from ding.entry import collect_demo_data, serial_pipeline
 from ding.model.spaces import flat_features
 from ding.reward_model import load_reward
 from ding.utils import InputError
-from tests.helpers import at_random, built, covering, fast, mean_return, pair, play, policy_cases, result
+from tests.helpers import at_random, built, fast, mainly, mean_return, pair, play, policy_cases, result
 from tests.reward_model.helpers import BONUSES, IMITATORS, section
 from tests.toy_envs import VIEWS
 
@@ -54,9 +54,9 @@ def test_features_are_gymnasiums_flat_form_with_images_scaled_and_channels_first
 
 @pytest.mark.parametrize(
     ("view", "suffix"),
-    covering(
+    mainly(
         [(view, suffix) for view in VIEWS for suffix in (".npz", ".pkl")],
-        lambda view, suffix: [view, (type(VIEWS[view][0]), suffix)],
+        *[("channels last", ".npz"), ("multi discrete", ".pkl"), ("tuple", ".pkl"), ("dict with an image", ".npz")],
     ),
 )
 def test_an_expert_learns_is_recorded_and_is_cloned(view, suffix):

@@ -13,7 +13,7 @@ from ding.config.files import as_source
 from ding.entry import serial_pipeline, serial_pipeline_llm
 from ding.llm import function_registry
 from ding.utils import InputError, RunError
-from tests.helpers import pair, result, weights
+from tests.helpers import mainly, pair, result, weights
 from tests.llm.tiny import config, llama, successors, tokenizer
 
 LORA = {"policy.model.lora.rank": 2}
@@ -24,7 +24,7 @@ def evaluations():
 
 
 @pytest.mark.parametrize("kind", ["grpo", "drgrpo"])
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", mainly([0, 1], 0))
 def test_a_tiny_transformer_learns_from_near_chance(kind, seed):
     serial_pipeline_llm(config(kind, {"max_train_iter": 120, "policy.beta": 0.01}, llama(seed)), seed)
     assert evaluations()[0]["return"] < 0.4

@@ -74,8 +74,10 @@ def resume_in_a_new_process(configs):
 @pytest.mark.parametrize(
     ("executor", "names"),
     [
-        pytest.param("eager", None, id="eager"),
-        pytest.param("onnx", ["gail"], id="onnx, one"),
+        pytest.param(
+            "eager", ["sac-True", "r2d2-False", "bc-True", "gail", "pwil", "second critic", "pixels"], id="some"
+        ),
+        pytest.param("eager", None, id="eager", marks=pytest.mark.exhaustive),
         pytest.param("onnx", None, id="onnx", marks=pytest.mark.exhaustive),
     ],
 )

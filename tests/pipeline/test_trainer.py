@@ -13,7 +13,7 @@ from torch import nn
 from ding.entry import Callback, Trainer, serial_pipeline, serial_pipeline_llm
 from ding.policy.value.dqn import DQNPolicy
 from ding.utils import InputError, RunError
-from tests.helpers import leaves, pair, play, policy_cases, result, toward, weights
+from tests.helpers import family_cases, leaves, pair, play, result, toward, weights
 from tests.llm.tiny import config as language_config
 from tests.reward_model.helpers import section
 
@@ -39,7 +39,7 @@ def in_pieces(config, budget, **options):
         return trainer.run(**budget)
 
 
-@pytest.mark.parametrize(("name", "continuous"), policy_cases())
+@pytest.mark.parametrize(("name", "continuous"), family_cases())
 def test_a_run_in_pieces_has_the_weights_of_the_entry_function(name, continuous):
     play("Line-v0", toward(1), 5, continuous=continuous).save("expert.npz")
     settings = {"policy.collect.data_path": "expert.npz"} if name == "bc" else {"reward_model": section("gail")}
@@ -125,7 +125,7 @@ def test_a_total_that_is_given_replaces_the_configs_and_a_result_stands_only_whe
         trainer.step()
 
 
-@pytest.mark.parametrize(("name", "continuous"), policy_cases())
+@pytest.mark.parametrize(("name", "continuous"), family_cases())
 def test_a_learning_rate_of_zero_freezes_any_policy_also_after_a_resume(name, continuous):
     play("Line-v0", toward(1), 5, continuous=continuous).save("expert.npz")
     own = {"bc": {"policy.collect.data_path": "expert.npz"}, "sac": {"policy.learn.lr_decay_updates": 100}}

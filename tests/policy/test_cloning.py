@@ -6,11 +6,11 @@ from ding.data import Demos
 from ding.entry import serial_pipeline, serial_pipeline_bc
 from ding.policy.offline.bc import BCConfig
 from ding.utils import InputError
-from tests.helpers import mean_return, pair, play, policy_cases, result, toward, weights
+from tests.helpers import mainly, mean_return, pair, play, policy_cases, result, toward, weights
 from tests.policy.helpers import EAGER
 
 
-@pytest.mark.parametrize("side", [-1, 1])
+@pytest.mark.parametrize("side", mainly([-1, 1], -1))
 @pytest.mark.parametrize(("continuous", "settings"), [(False, {}), (True, {}), (True, {"policy.loss_type": "l1_loss"})])
 def test_bc_goes_where_the_demonstrations_went_without_an_env_step(side, continuous, settings):
     play("Line-v0", toward(side), 10, continuous=continuous).save("expert.npz")
@@ -37,7 +37,7 @@ def test_bcs_rate_warms_up_and_then_falls():
 
 
 @pytest.mark.parametrize(("name", "continuous"), policy_cases(reinforcing=True))
-@pytest.mark.parametrize("side", [-1, 1])
+@pytest.mark.parametrize("side", mainly([-1, 1], -1))
 def test_any_policy_can_start_as_a_clone(name, continuous, side):
     play("Line-v0", toward(side), 10, continuous=continuous).save("expert.npz")
     config = pair(

@@ -15,7 +15,15 @@ CASES = [(name, "Line-v0", {"continuous": box}) for name, box in policy_cases()]
     ("dqn", "Views-v0", {"view": "dict with an image"}),
 ]
 # These act by the same code as another case.
-TWINS = [("ddpg",), ("ppo_offpolicy",), ("bc", "Line-v0", {"continuous": False}), ("dqn", "Line-v0"), ("discrete_sac",)]
+TWINS = [
+    ("ddpg",),
+    ("ppo_offpolicy",),
+    ("bc", "Line-v0", {"continuous": False}),
+    ("dqn", "Line-v0"),
+    ("discrete_sac",),
+    ("td3",),
+    ("bc",),
+]
 TWINS += [("ppo", "Line-v0", {"continuous": True}), ("rnn_sac", "Line-v0", {"continuous": False})]
 
 

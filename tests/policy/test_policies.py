@@ -15,7 +15,9 @@ from tests.policy.helpers import EAGER, SEEDS, exhaustive_where
 every_policy = pytest.mark.parametrize(("name", "continuous"), policy_cases(reinforcing=True))
 
 
-@every_policy
+@pytest.mark.parametrize(
+    ("name", "continuous"), exhaustive_where(policy_cases(reinforcing=True), ("rnn_sac", True), ("ppo_offpolicy",))
+)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_it_learns_a_task_that_no_fixed_action_solves(name, continuous, seed):
     """A policy that ignores the observation gets 0.5."""
@@ -25,7 +27,7 @@ def test_it_learns_a_task_that_no_fixed_action_solves(name, continuous, seed):
 
 
 # Each of these builds its targets by the same code as another case.
-TWINS = ("ddpg",), ("discrete_sac",), ("rnn_sac",), ("ppo", True), ("ppo_offpolicy", False)
+TWINS = ("ddpg",), ("discrete_sac",), ("rnn_sac",), ("r2d2",), ("ppo", True), ("ppo_offpolicy",)
 
 
 @pytest.mark.parametrize(("name", "continuous"), exhaustive_where(policy_cases(reinforcing=True), *TWINS))

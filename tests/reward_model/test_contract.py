@@ -133,7 +133,7 @@ def test_training_moves_every_predictor_and_no_frozen_target(kind):
 
 
 @pytest.mark.parametrize("executor", ["onnx", pytest.param("cuda_graph", marks=needs_gpu)])
-@pytest.mark.parametrize("kind", mainly(MODELS, "gail", "pwil", "red", "sqil", "rnd"))
+@pytest.mark.parametrize("kind", mainly(MODELS, "gail", "pwil", "sqil"))
 def test_training_and_scoring_agree_with_eager(kind, executor):
     record_expert()
     options, device = {"spectral_norm": True} if kind == "gail" else {}, "cpu" if executor == "onnx" else "cuda"

@@ -12,7 +12,7 @@ from ding.entry import serial_pipeline_reward_model
 from ding.model.layers import SpectralLinear
 from ding.model.mixture import GaussianMixture
 from ding.reward_model.imitation.pwil import GreedyTransport
-from tests.helpers import at_random, eager_unless, mean_return, pair, play, toward
+from tests.helpers import at_random, eager_unless, mainly, mean_return, pair, play, toward
 from tests.reward_model.helpers import IMITATORS, columns, fed, mixer_for, random_steps, record_expert, section, tensors
 
 SCORERS = [kind for kind in IMITATORS if kind != "sqil"]
@@ -32,14 +32,16 @@ def imitate(kind, env, seed=0, **settings):
             {"policy.learn.update_per_collect": 25, "policy.learn.learning_rate": 0.005, "max_env_step": 640},
         )
         tuned |= {"policy.discount_factor": 0.9, "policy.learn.target_update_freq": 10, "policy.other.eps.decay": 300}
-    tuned |= eager_unless(kind in ("gail", "pwil") and env == "Line-v0" and not settings)
+    tuned |= eager_unless(kind == "gail" and env == "Line-v0" and not settings)
     config = pair(policy, env, {**tuned, "reward_model": section(kind, quick=False, **settings)})
     config[0]["env"]["env_kwargs"] = {"reward_scale": 0} if env == "Line-v0" else {}
     return serial_pipeline_reward_model(config, seed)
 
 
-@pytest.mark.parametrize("kind", IMITATORS)
-@pytest.mark.parametrize("side", [-1, 1])
+@pytest.mark.parametrize(
+    ("kind", "side"),
+    mainly([(kind, side) for kind in IMITATORS for side in (-1, 1)], ("gail", 1), *((kind, -1) for kind in IMITATORS)),
+)
 def test_it_goes_where_the_demonstrations_went(kind, side):
     """Heading straight for a goal is worth 10."""
     record_expert(side)
@@ -52,14 +54,14 @@ def test_random_demonstrations_lead_to_neither_goal():
 
 
 @pytest.mark.parametrize("kind", ["gail", "pwil", "red"])
-@pytest.mark.parametrize("side", [-1, 1])
+@pytest.mark.parametrize("side", mainly([-1, 1], -1))
 def test_states_alone_are_enough(kind, side):
     demos = play("Line-v0", toward(side), 10)
     np.savez("expert.npz", obs=demos.obs, next_obs=demos.next_obs, truncated=demos.truncated)
     assert side * mean_return(imitate(kind, "Line-v0", state_only=True), "Line-v0") > 7
 
 
-@pytest.mark.parametrize("kind", IMITATORS)
+@pytest.mark.parametrize("kind", mainly(IMITATORS, "gail", "pwil", "sqil"))
 def test_with_absorbing_states_the_agent_leaves_the_corridor(kind, caplog):
     play("Corridor-v0", lambda *_: 1, 10).save("expert.npz")
     policy = imitate(kind, "Corridor-v0")

@@ -11,7 +11,7 @@ from ding.entry import serial_pipeline_reward_model
 from ding.reward_model import load_reward
 from ding.rl_utils.rank_statistics import chance_of_higher, rank_correlation
 from ding.utils import InputError
-from tests.helpers import at_random, mean_return, pair, play
+from tests.helpers import at_random, mainly, mean_return, pair, play
 from tests.reward_model.helpers import BONUSES, IMITATORS, columns, record_expert, section, tensors
 
 DQN = {
@@ -50,7 +50,7 @@ def test_a_saved_reward_scores_as_it_did_in_its_run_alone_and_as_a_wrapper(kinds
         assert steps[0][4]["env_reward"] == 1
 
 
-@pytest.mark.parametrize(("kind", "side"), [("gail", -1), ("pwil", 1)])
+@pytest.mark.parametrize(("kind", "side"), mainly([("gail", -1), ("pwil", 1)], ("pwil", 1)))
 def test_a_frozen_reward_trains_a_fresh_policy_and_does_not_change(kind, side):
     record_expert(side)
     first = {"reward_model": section(kind, quick=False)}
