@@ -49,7 +49,7 @@ def evaluating(
 
 def random_steps_of(experiment: Experiment, policy: Policy) -> Columns:
     """A uniformly random policy's, for comparison. They are neither trained on nor counted."""
-    count = 2 if experiment.env.evaluates else 1  # the simulator may allow only one instance
+    count = 2 if experiment.env.evaluates and experiment.rewards else 1  # the simulator may allow only one instance
     seed = int(stream(policy.runtime.seed, "random steps").integers(2**31, 2**32))
     actions = batch_space(policy.spec.action_space, count)
     actions.seed(seed)

@@ -51,6 +51,7 @@ class EnvData(Data):
             *reward_mismatches(experiment, self.spec),
         ):
             problems.add(problem)
+        self._distance: ExpertDistance | None = None
         self._round_length = config.round_length(envs)
         self._reward_inputs = load_reward_inputs(experiment, self.spec, problems)
 
@@ -61,7 +62,7 @@ class EnvData(Data):
             for name, path in reward.input_files.items()
         }
         config = self.experiment.policy
-        if config.clones and config.clone_path:
+        if self._clones and config.clone_path:
             found["policy.warm_start.data_path"] = fingerprint_of(config.clone_path, self._demos_to_clone)
         reference = config.reference_checkpoint
         return found | ({"the reference policy": fingerprint(existing_file(reference))} if reference else {})
@@ -76,7 +77,14 @@ class EnvData(Data):
     def demonstrations(self) -> Demos | None:
         """Those that the policy is to resemble."""
         found = [source for source in self._reward_inputs.values() if isinstance(source, Demos)]
-        return found[0] if found else self._demos_to_clone if self.experiment.policy.clones else None
+        return found[0] if found else self._demos_to_clone if self._clones else None
+
+    @property
+    def _clones(self) -> bool:
+        """A run that has had its warm start can be resumed without that file."""
+        config = self.experiment.policy
+        is_gone = config.clone_path is not None and not config.clone_path.exists()
+        return config.has_cloning_term or (config.clone_updates > 0 and not is_gone)
 
     @cached_property
     def _demos_to_clone(self) -> Demos:
@@ -97,7 +105,7 @@ class EnvData(Data):
             raise InputError(
                 "env.eval_metric is 'expert_distance', but this run has no demonstrations to measure from."
             )
-        if demos is None or not env.evaluates:
+        if demos is None:
             return None
         with keeping_global_states():
             self._random_steps = self._random_steps or random_steps_of(self.experiment, policy)
@@ -108,6 +116,7 @@ class EnvData(Data):
         return {
             "random_return": mean_return(self._random_steps) if self._random_steps else None,
             "expert_return": float(np.mean(returns)) if len(returns) else None,
+            "random_distance": self._distance.of_random_play if self._distance else None,
         }
 
     def make_replay(self, policy: Policy) -> Replay:
@@ -143,7 +152,8 @@ class EnvData(Data):
     def evaluation(self, policy: Policy, mixer: Mixer) -> Iterator[tuple[Evaluator | None, Diagnostics | None]]:
         diagnostics = Diagnostics(mixer) if mixer.learned else None
         if self.experiment.env.evaluates:
-            with evaluating(self.experiment, policy, distance=self._expert_distance(policy)) as evaluate:
+            self._distance = self._expert_distance(policy)
+            with evaluating(self.experiment, policy, distance=self._distance) as evaluate:
                 yield evaluate, diagnostics
         else:
             yield None, diagnostics

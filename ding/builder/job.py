@@ -67,7 +67,7 @@ class Job:
     film: Callable[[Path], None] | None  # writes videos of evaluation episodes into a folder
     eval_metric: str | None
     stop_value: float
-    levels: dict[str, float | None]  # `random_return` and `expert_return`, where they are known
+    levels: dict[str, float | None]  # the returns of the expert and of random play, and the latter's distance
     diagnostics: Diagnostics | None
     export: Callable[[Path], None]  # writes, in the run's folder, what a finished run leaves beside its checkpoints
 

@@ -23,6 +23,7 @@ MATCHED = 0.05
 GOOD_CLONE = 0.5
 """The greatest `expert_distance` of a clone that is worth refining."""
 
+_STOP_VALUES: dict[str | None, float] = {"expert_distance": MATCHED, "success_rate": 1.0}
 _ROUND = 40  # env steps
 
 _OWN_SETTINGS: dict[Recipe, Tree] = {
@@ -36,15 +37,11 @@ _OWN_SETTINGS: dict[Recipe, Tree] = {
 }
 
 
-BY_SUCCESS: Tree = dict(env=dict(eval_metric="success_rate", stop_value=1.0))
-"""For an env that says whether an episode succeeded, which a few demonstrations of varied goals cannot tell as well."""
-
-
 def policy_type(spec: EnvSpec) -> str:
     return "discrete_sac" if isinstance(spec.action_space, Discrete) else "sac"
 
 
-def imitation_config(recipe: Recipe, spec: EnvSpec, demos: Demos, budget: int | None) -> Tree:
+def imitation_config(recipe: Recipe, spec: EnvSpec, demos: Demos, budget: int | None, metric: str | None) -> Tree:
     """The main config, less what names the env and the files."""
     pixels, lengths = has_images(spec.observation_space), episode_lengths(demos)
     budget = (50_000 if pixels else 300_000) if budget is None else budget
@@ -59,8 +56,8 @@ def imitation_config(recipe: Recipe, spec: EnvSpec, demos: Demos, budget: int | 
             evaluator_env_num=min(episodes, 10),
             n_evaluator_episode=episodes,
             max_eval_steps=spec.horizon or max(4 * int(lengths.max()), 200),
-            eval_metric="expert_distance",
-            stop_value=MATCHED,
+            eval_metric=metric,
+            stop_value=_STOP_VALUES.get(metric, 1e10),
         ),
         policy=dict(
             random_collect_size=warm_up,

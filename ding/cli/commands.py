@@ -19,7 +19,7 @@ from ding.builder.resuming import resume_beside_config
 from ding.builder.run_config import within
 from ding.builder.trained import trained_for
 from ding.cli.catalog import list_types, stock_config
-from ding.cli.grid import FORKS, Cell, run_grid
+from ding.cli.grid import FORKS, Cell, apart, run_grid
 from ding.cli.sweeps import choices, chosen_seeds, folder_name, is_seed, require_effect
 from ding.config.files import NamedPair, Tree, changed_keys, load_pair, parse_value, set_key
 from ding.core.errors import InputError, Problems
@@ -105,7 +105,7 @@ class Command:
             settings = {} if self.env_step is None else {"max_env_step": self.env_step}
             settings |= {key: value for key, value in self._settings() if key not in _CREATE_KEYS}
             if (choice := repr(settings)) not in self.imitation_pairs:
-                self.imitation_pairs[choice] = imitation_pair(self.env, self.demos, self.state_only, settings)
+                self.imitation_pairs[choice] = apart(imitation_pair, self.env, self.demos, self.state_only, settings)
             return load_pair(self.imitation_pairs[choice])
         stock = stock_config(f"{self.env}_{self.policy}") if self.env and self.policy and not self.config else None
         if not (file := self.config or stock or self.load_path):

@@ -9,6 +9,7 @@ import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
@@ -93,6 +94,14 @@ def run_grid(cells: Sequence[Cell], jobs: int | None, ray_address: str | None) -
                 _in_tasks(ray, waiting, jobs or len(waiting), show)
     if failed := [f"{cell.name}: {cell.error}" for cell in cells if cell.error]:
         raise RunError("\n".join([f"{len(failed)} of {len(cells)} runs failed.", *failed]))
+
+
+def apart(function: Callable[..., Any], *arguments: Any) -> Any:
+    """Call it in a child process. Beside a GPU, torch cannot train in a fork of a process that has taken a gradient."""
+    if not FORKS:
+        return function(*arguments)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+        return pool.submit(function, *arguments).result()
 
 
 def _attempt(train: Callable[[], None], folder: Path) -> str:

@@ -11,6 +11,7 @@ from ding.config.objects import is_note, plain, restored, saved
 from ding.config.settings import REQUIRED, setting
 from ding.core.errors import InputError, describe
 from ding.core.registry import ENV_REGISTRY
+from ding.core.spec import EnvSpec
 from ding.envs import registered
 from ding.envs.config import EnvConfig, Role
 from ding.envs.wrappers import DelayReward, atari_frames, atari_training
@@ -78,6 +79,15 @@ class FunctionConfig(EnvConfig):
         if not isinstance(env := restored(self.maker, "env.make")(), gym.Env):
             raise InputError(f"it returns {env!r:.80}, which is not a gymnasium.Env.")
         return env
+
+    def probe(self) -> EnvSpec:
+        spec, made = super().probe(), []
+        for index in range(2 * (self.collector_env_num > 1 or self.evaluates)):
+            with self.make_unwrapped("evaluate", index) as env:
+                made.append(env.unwrapped)
+        if made and made[0] is made[1]:
+            raise InputError(f"The function {self.name} returns the same env each time. It must make a new one.")
+        return spec
 
     def saved_objects(self) -> Tree:
         return super().saved_objects() | {"make": saved(self.maker)}

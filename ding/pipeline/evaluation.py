@@ -102,8 +102,7 @@ class Evaluation(Callback):
             return self._job.evaluate()
 
     def _announce(self, outcome: Outcome) -> Metrics:
-        returns, measures = outcome
-        self._require_metric(measures)
+        returns, measures = outcome.returns, self._with_metric(outcome.measures)
         diagnostics, self.returns = self._job.diagnostics, returns
         with keeping_global_states():
             diagnosis = diagnostics(self._meter.window) if diagnostics else {}
@@ -120,10 +119,16 @@ class Evaluation(Callback):
         self._timer.lap("save")
         return metrics
 
-    def _require_metric(self, measures: Metrics) -> None:
-        if (metric := self.ranking.metric) not in (None, "return", *measures):
-            key, env = "is_success" if metric == "success_rate" else metric, self._job.policy.spec.name
-            raise InputError(f"env.eval_metric is {metric!r}, but no episode of {env} ended with {key!r} in its info.")
+    def _with_metric(self, measures: Metrics) -> Metrics:
+        """An env may give `is_success` only when it is true."""
+        metric, env = self.ranking.metric, self._job.policy.spec.name
+        if metric in (None, "return", *measures):
+            return measures
+        if metric != "success_rate":
+            raise InputError(f"env.eval_metric is {metric!r}, but no episode of {env} ended with that key in its info.")
+        if not self.evaluations:
+            logger.warning("No episode of %s ended with a true or false info['is_success'], so none succeeded.", env)
+        return measures | {metric: 0.0}
 
     def _tell_of_metric(self) -> None:
         if self.ranking.metric is None and self.metric != self._told_metric:

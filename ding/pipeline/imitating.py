@@ -9,7 +9,7 @@ from typing import Any, cast
 import gymnasium as gym
 
 from ding.builder.experiment import bind_experiment
-from ding.builder.recipe import BY_SUCCESS, GOOD_CLONE, MATCHED, Recipe, imitation_config, policy_type
+from ding.builder.recipe import GOOD_CLONE, MATCHED, Recipe, imitation_config, policy_type
 from ding.config.files import NamedPair, Tree, dotted, merged, set_key
 from ding.core.errors import InputError
 from ding.core.fingerprints import digest
@@ -59,20 +59,21 @@ def imitation_pair(
 
     budget = draft.run.max_env_step if "max_env_step" in given else None
 
-    def pair(recipe: Recipe, judging: Tree) -> NamedPair:
-        main = merged(merged(imitation_config(recipe, spec, shown, budget), judging), given)
+    def pair(recipe: Recipe, metric: str = DISTANCE) -> NamedPair:
+        main = merged(imitation_config(recipe, spec, shown, budget, given["env"].get("eval_metric", metric)), given)
         return NamedPair(main, create | {"policy": {"type": policy_type(spec)}}, "")
 
     recipe: Recipe = "search" if reading.state_only else "refine"
     if recipe == "refine":
         logger.info("Cloning the demonstrations, to see how near that comes.")
-    start = _first_evaluation(pair(recipe, {}))
+    start = _first_evaluation(pair(recipe))
     if recipe == "refine" and DISTANCE in start:
         recipe = "refine" if start[DISTANCE] <= GOOD_CLONE or start.get("success_rate", 0) >= 0.5 else "search"
         plan = "refine it" if recipe == "refine" else "start from nothing"
         logger.info("The clone's expert_distance is %.2f, so the run will %s.", start[DISTANCE], plan)
-    is_left_to_us = not given["env"].keys() & {"eval_metric", "stop_value"}
-    return pair(recipe, BY_SUCCESS if "success_rate" in start and is_left_to_us else {})
+    # With few demonstrations of varied goals, success tells far more than the distance does.
+    by_success = "success_rate" in start and "stop_value" not in given["env"]
+    return pair(recipe, "success_rate" if by_success else DISTANCE)
 
 
 def _first_evaluation(pair: NamedPair) -> Metrics:
@@ -106,7 +107,10 @@ class Verdict(Callback):
             shortfall = 1 - best["success_rate"] if trainer.result["eval_metric"] == "success_rate" else shortfall
         facts += f" It is the policy after {best['env_step']:,.0f} env steps, and is saved in {file}."
         advice = "More env steps or more demonstrations may help."
-        if shortfall <= 2 * MATCHED:  # two evaluations of one policy differ by about that margin
+        if trainer.result["eval_metric"] == DISTANCE and trainer.result["random_distance"] < 1:
+            cause = "the states of these demonstrations can hardly be told from those of random play"
+            logger.warning("The policy cannot be judged, since %s. It is saved in %s.", cause, file)
+        elif shortfall <= 2 * MATCHED:  # two evaluations of one policy differ by about that margin
             logger.info("The policy matches the expert. %s", facts)
         elif shortfall <= 0.7:
             logger.warning("The policy is only part of the way to the expert. %s %s", facts, advice)

@@ -17,6 +17,7 @@ def summarise(job: Job, evaluation: Evaluation, best: Metrics, executor: str, re
     latest = evaluation.evaluations[-1] if evaluation.evaluations else {}
     return {
         **evaluation.measures,
+        **({"random_distance": job.levels["random_distance"]} if "expert_distance" in evaluation.measures else {}),
         "format_version": RESULT_VERSION,
         "stop": evaluation.ranking.reaches_stop_value(latest),
         **vars(job.policy.runtime.clock),

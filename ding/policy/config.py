@@ -124,11 +124,6 @@ class PolicyConfig(Section):
         return False
 
     @property
-    def clones(self) -> bool:
-        """Whether training needs the expert's actions."""
-        return self.clone_updates > 0 or self.has_cloning_term
-
-    @property
     def reference_checkpoint(self) -> Path | None:
         """A trained policy to stay near. The builder loads it, and makes it the policy's `reference`."""
         return None

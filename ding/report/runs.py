@@ -37,6 +37,7 @@ class Run:
     inputs: Fingerprints
     random_return: float | None
     metric: str  # the one that chose its best checkpoint
+    final: dict[str, float]  # the last evaluation, or that of the best checkpoint if the return did not choose it
 
     def line(self, x: str, y: str) -> tuple[np.ndarray, np.ndarray]:
         rows = np.array([(row[x], row[y]) for row in self.evaluations if y in row], float).reshape(-1, 2)
@@ -66,13 +67,13 @@ class Group:
     def metrics(self) -> list[str]:
         """What was measured of all its runs. The return of an env that pays nothing is left out."""
         names = dict.fromkeys(["return", "expert_distance", "success_rate", self.runs[0].metric])
-        found = [name for name in names if all(name in run.evaluations[-1] for run in self.runs)]
+        found = [name for name in names if all(name in run.final for run in self.runs)]
         is_paid = any(row["return"] for run in self.runs for row in run.evaluations)
         return found if is_paid or len(found) == 1 else found[1:]
 
     def finals(self, metric: str = "return") -> np.ndarray:
         """One value a seed."""
-        return np.array([run.evaluations[-1][metric] for run in self.runs])
+        return np.array([run.final[metric] for run in self.runs])
 
     @property
     def normalised(self) -> np.ndarray | None:
@@ -160,7 +161,10 @@ def _read(file: Path) -> Run:
     if not evaluations or not all({"env_step", "train_iter", "seconds", "return"} <= row.keys() for row in evaluations):
         raise InputError("it holds no evaluations.")
     extras = content.get("expert_return"), content.get("scores", {}), content.get("inputs", {})
-    judging = content.get("random_return"), content.get("eval_metric", "return")
+    metric, final = content.get("eval_metric", "return"), evaluations[-1]
+    if metric != "return":
+        final = json.loads(file.with_name("result.json").read_bytes())["best"]
+    judging = content.get("random_return"), metric, final
     return Run(file.parent, int(content["seed"]), settings, evaluations, dict(content["seconds"]), *extras, *judging)
 
 
@@ -182,19 +186,23 @@ def _set_levels(groups: list[Group], experts: Mapping[str, float]) -> None:
 
 
 def _label(groups: list[Group]) -> None:
-    """By the `label` key, or else by their types and the fewest other settings that tell a task's groups apart."""
-    unnamed = [group for group in groups if not group.settings.get("label")]
+    """By the `label` key or else their types, and the fewest other settings that tell a task's groups apart."""
+    for label in {group.settings.get("label") for group in groups}:
+        alike = [group for group in groups if group.settings.get("label") == label]
+        chosen = _telling_keys(alike, with_types=not label)
+        for group in alike:
+            said = {key: value for key in chosen if (value := group.settings.get(key, _NO_LIMIT)) != _NO_LIMIT}
+            parts = [f"{key.rpartition('.')[2]}={value}".removeprefix("type=") for key, value in said.items()]
+            types = [str(group.settings[key]) for key in ("policy.type", "reward_model.type") if key in group.settings]
+            group.label = ", ".join(filter(None, [label, *parts])) or " + ".join(types)
 
+
+def _telling_keys(groups: list[Group], with_types: bool) -> list[str]:
     def kinds(keys: list[str]) -> int:
-        return len({repr([group.task, *(group.settings.get(key) for key in keys)]) for group in unnamed})
+        return len({repr([group.task, *(group.settings.get(key) for key in keys)]) for group in groups})
 
-    chosen = [key for key in differing_keys(unnamed) if re.fullmatch(r"(policy|reward_model(\.\d+)?)\.type", key)]
-    for key in [*differing_keys(unnamed), *(key for group in unnamed for key in group.settings)]:
+    differing = differing_keys(groups)
+    chosen = [key for key in differing if with_types and re.fullmatch(r"(policy|reward_model(\.\d+)?)\.type", key)]
+    for key in [*differing, *(key for group in groups for key in group.settings)]:
         chosen += [key] if kinds([*chosen, key]) > kinds(chosen) else []
-    for group in groups:
-        said = {key: value for key in chosen if (value := group.settings.get(key, _NO_LIMIT)) != _NO_LIMIT}
-        parts = [
-            str(value) if key.endswith(".type") else f"{key.rpartition('.')[2]}={value}" for key, value in said.items()
-        ]
-        types = [str(group.settings[key]) for key in ("policy.type", "reward_model.type") if key in group.settings]
-        group.label = group.settings.get("label") or ", ".join(parts) or " + ".join(types)
+    return chosen

@@ -56,15 +56,27 @@ class ExpertDistance:
         self._length = max(trajectory.length for trajectory in self._expert)
 
     def __call__(self, trajectories: Sequence[Trajectory]) -> float:
+        return self._scaled(self._cost(trajectories))
+
+    @property
+    def of_random_play(self) -> float:
+        """It is 1, unless the demonstrations can hardly be told from random play."""
+        return self._scaled(self._random_cost)
+
+    def _scaled(self, cost: float) -> float:
         held_out, span = self._yardstick
-        return max((self._cost(trajectories) - held_out) / span, 0.0)
+        return max((cost - held_out) / span, 0.0)
+
+    @cached_property
+    def _random_cost(self) -> float:
+        return self._cost(self._random)
 
     @cached_property
     def _yardstick(self) -> tuple[float, float]:
         """The cost of held-out demonstrations, plus its standard deviation, and how much more a random policy's is."""
         costs = [self._match(fold.held_out, fold) for fold in self._folds]
         held_out = float(np.mean(costs) + np.std(costs))
-        span, least = self._cost(self._random) - held_out, 0.1 * held_out
+        span, least = self._random_cost - held_out, 0.1 * held_out
         if span <= least:
             logger.warning(
                 "The demonstrations are about as far from one another as from a random policy's episodes, so "

@@ -1,5 +1,6 @@
 """Plays a fixed set of episodes, and measures them."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -64,8 +65,10 @@ def evaluate(
     if distance is not None:
         measures["expert_distance"] = distance([Trajectory(np.array(e.states), e.length, e.terminated) for e in played])
     if any("is_success" in episode.info for episode in played):
-        successes = [episode.info.get("is_success", False) for episode in played]
-        measures["success_rate"] = _mean(successes, "is_success", collector.envs.name)
+        with suppress(RunError):  # the key may mean something else to this env
+            successes = [episode.info.get("is_success") for episode in played]
+            rate = _mean([False if value is None else value for value in successes], "is_success", collector.envs.name)
+            measures["success_rate"] = rate
     if info_key and (values := [episode.info[info_key] for episode in played if info_key in episode.info]):
         measures[info_key] = _mean(values, info_key, collector.envs.name)
     return Outcome([episode.env_return for episode in played], measures)

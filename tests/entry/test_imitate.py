@@ -1,6 +1,7 @@
 """`imitate`, on tasks that it learns in a few hundred updates."""
 
 import logging
+from functools import partial
 from pathlib import Path
 
 import gymnasium as gym
@@ -13,10 +14,11 @@ from ding.cli.main import main
 from ding.config import read_config
 from ding.data import Demos
 from ding.entry import imitate, load_policy, serial_pipeline
+from ding.pipeline.imitating import imitation_pair
 from ding.reward_model import load_reward
 from ding.utils import InputError
 from dizoo.toy import reach
-from tests.helpers import built, mainly, mean_return, play, result, toward, weights
+from tests.helpers import at_random, built, mainly, mean_return, play, result, toward, weights
 from tests.reward_model.helpers import record_expert, section
 
 QUICK = {
@@ -78,6 +80,17 @@ def test_a_task_that_cannot_be_done_gets_the_other_recipe_and_a_plain_verdict(ca
     assert read_config("run/total_config.py")[0].policy.learn.cloning_weight == 0
 
 
+def test_random_demonstrations_are_not_called_matched(caplog):
+    imitate(line(), play("Line-v0", at_random, 20), max_env_step=80, settings=BRIEF)
+    assert "cannot be judged" in caplog.text
+
+
+def test_another_metric_does_not_stop_at_the_distances_value():
+    record_expert()
+    main_config, _ = imitation_pair("Line-v0", "expert.npz", True, {"env.eval_metric": "return"})
+    assert (main_config["env"]["eval_metric"], main_config["env"]["stop_value"]) == ("return", 1e10)
+
+
 def test_an_env_that_reports_success_is_judged_by_it():
     demos = play("dizoo.toy:Reach-v0", lambda obs, _: reach.expert_action(obs), 20)
     settings = QUICK | {"policy.warm_start.updates": 500}
@@ -102,6 +115,7 @@ def test_the_command_leaves_a_config_that_repeats_the_run():
     [
         (gym.make("Line-v0"), "expert.npz", "a function that makes an env"),
         (lambda: 3, "expert.npz", "returns 3, which is not a gymnasium.Env"),
+        (partial(lambda env: env, gym.make("Line-v0")), "expert.npz", "returns the same env each time"),
         ("Line-v0", "absent.npz", "absent.npz"),
         ("Line-v0", ["expert.npz", 3], "must be a path"),
         ("CartPole-v1", "expert.npz", "does not fit the env CartPole-v1"),

@@ -140,8 +140,7 @@ def test_success_and_any_info_key_are_those_of_the_counted_episodes(manager):
     ("settings", "error", "message"),
     [
         ({"env.eval_metric": "expert_distance"}, InputError, "has no demonstrations"),
-        ({"env.eval_metric": "success_rate"}, InputError, "no episode of Line-v0 ended with 'is_success'"),
-        ({"env.eval_metric": "hight", "env.wrappers": [Reporting]}, InputError, "ended with 'hight'"),
+        ({"env.eval_metric": "hight", "env.wrappers": [Reporting]}, InputError, "is 'hight', but no episode"),
         ({"env.eval_metric": "height", "env.wrappers": [dict(type=Reporting, height="tall")]}, RunError, "one finite"),
         ({"env.eval_metric": "success_rate", "env.evaluator_env_num": 0}, InputError, "this run has none"),
     ],
@@ -163,3 +162,25 @@ def test_each_evaluation_is_filmed_and_the_run_is_the_same():
         "iteration_3",
     ]
     torch.testing.assert_close(*(policy.eval_mode.state_dict() for policy in policies), atol=0, rtol=0)
+
+
+class Odd(gym.Wrapper):
+    def step(self, action):
+        return *self.env.step(action)[:4], {"is_success": {"left": True}}
+
+
+def test_an_is_success_of_another_kind_stops_no_run_and_a_missing_one_is_a_failure(caplog):
+    serial_pipeline(pair("dqn", "Line-v0", {"env.wrappers": [Odd]}), max_train_iter=0)
+    assert "success_rate" not in result()
+    serial_pipeline(pair("dqn", "Line-v0", {"env.eval_metric": "success_rate", "exp_name": "b"}), max_train_iter=0)
+    assert result("b")["success_rate"] == 0
+    assert "so none succeeded" in caplog.text
+
+
+def test_a_warm_started_run_resumes_without_its_demonstrations():
+    record_expert()
+    settings = {"policy.warm_start": dict(updates=1, data_path="expert.npz"), "policy.learn.resume_training": True}
+    serial_pipeline(pair("dqn", "Line-v0", settings), max_train_iter=3)
+    Path("expert.npz").unlink()
+    serial_pipeline(pair("dqn", "Line-v0", settings), max_train_iter=6)
+    assert result()["resumed_from"] == 3

@@ -150,3 +150,9 @@ def test_a_task_that_pays_nothing_is_shown_by_its_other_measures():
     ]
     report("runs")
     assert rows("runs/report_summary.csv")[0]["Expert distance"] == "0.25"
+
+
+def test_groups_with_one_label_are_told_apart():
+    for steps in (0, 100):
+        made_up_run("One", "ours", 0, 5, steps)
+    assert [group.label for group in find_groups(["runs"])[0]] == ["ours, max_train_iter=50", "ours"]
