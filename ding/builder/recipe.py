@@ -47,13 +47,14 @@ def imitation_config(recipe: Recipe, spec: EnvSpec, demos: Demos, budget: int | 
     budget = (50_000 if pixels else 300_000) if budget is None else budget
     warm_up, updates_a_round = min(2000, budget // 10), 10 if pixels else 20
     updates = max((budget - warm_up) * updates_a_round // _ROUND, 1)
-    episodes = int(np.clip(6000 // lengths.mean(), 6, 100))
+    # A refined policy is often near enough to stop the run, so it must not get there by a few lucky episodes.
+    episodes = int(np.clip(6000 // lengths.mean(), 16 if recipe == "refine" else 6, 100))
     shared = dict(
         label="imitate",
         max_env_step=budget,
         env=dict(
             collector_env_num=8,
-            evaluator_env_num=min(episodes, 10),
+            evaluator_env_num=min(episodes, 8),
             n_evaluator_episode=episodes,
             max_eval_steps=spec.horizon or max(4 * int(lengths.max()), 200),
             eval_metric=metric,
