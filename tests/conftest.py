@@ -25,10 +25,11 @@ def scratch_folder(tmp_path, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
-def less_waiting(monkeypatch):
+def less_waiting(monkeypatch, request):
     """A short run spends a fifth of its time waiting for the disk, and playing the random policy."""
     monkeypatch.setattr(os, "fsync", lambda _: None)
-    monkeypatch.setattr("ding.reward_model.diagnostics.ROWS", 480)
+    if not request.node.get_closest_marker("all_random_steps"):
+        monkeypatch.setattr("ding.reward_model.diagnostics.ROWS", 480)
 
 
 @pytest.fixture

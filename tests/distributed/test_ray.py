@@ -54,6 +54,7 @@ class TestEmbedded:
         )
         assert mean_return(policy, "Recall-v0", 20) == 1
 
+    @pytest.mark.exhaustive
     def test_they_work_with_a_reward_model_and_resume_exactly(self):
         record_expert()
         main, create = on_ray("ppo", "Line-v0", {"reward_model": section("pwil"), "policy.learn.resume_training": True})

@@ -81,6 +81,7 @@ def resume_in_a_new_process(configs):
         pytest.param("onnx", None, id="onnx", marks=pytest.mark.exhaustive),
     ],
 )
+@pytest.mark.all_random_steps  # as the new process does
 def test_every_policy_and_reward_model_resumes_bit_for_bit(executor, names):
     for box in (False, True):
         play("Line-v0", toward(1), 5, continuous=box).save(f"expert_{box}.npz")

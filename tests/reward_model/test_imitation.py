@@ -190,6 +190,7 @@ def test_pwils_memory_is_linear_in_the_expert_rows():
     assert peaks[1] < 8 * points.nbytes
 
 
+@pytest.mark.all_random_steps
 def test_red_calibrates_itself_to_any_scale():
     for scale in (1e-3, 1e3):
         obs = np.float32(np.random.default_rng(0).normal(size=(1500, 2)) * scale)
