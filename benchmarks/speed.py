@@ -7,6 +7,8 @@ With --against, the only other side is the ding of that commit.
 """
 
 import statistics
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -31,19 +33,21 @@ def median(runs: list[dict[str, Any]], name: str) -> float:
 
 
 def compare_with(revision: str, workloads: tuple[str, ...], repeats: int, device: str) -> None:
-    row("Workload", "Steps/s", f"Steps/s at {revision}", "Ratio of medians", "Ratio of each pair", header=True)
-    with checked_out(revision) as source:
+    """The two sides share the core at the same time, and so its changes of speed. Each is timed by its CPU seconds."""
+
+    def seconds(workload: str, steps: int, folder: Path) -> float:
+        return measured_at(folder, "benchmarks.workloads", "ding", workload, steps, device)["cpu_seconds"]
+
+    row("Workload", f"Speed over that of {revision}", "Each pair", header=True)
+    with checked_out(revision) as source, ThreadPoolExecutor(2) as pool:
         for workload in workloads:
-            speeds: dict[Path, list[float]] = {ROOT: [], source: []}
-            for folder in speeds:  # fills the cache
-                measured_at(folder, "benchmarks.workloads", "ding", workload, _first_steps(workload), device)
-            for repeat in range(repeats):
-                for folder in list(speeds)[:: (-1) ** repeat]:
-                    run = measured_at(folder, "benchmarks.workloads", "ding", workload, STEPS[workload], device)
-                    speeds[folder].append(run["speed"])
-            now, before = map(statistics.median, speeds.values())
-            pairs = ", ".join(f"{ours / theirs:.2f}" for ours, theirs in zip(*speeds.values(), strict=True))
-            row(workload, f"{now:,.0f}", f"{before:,.0f}", f"{now / before:.3f}", pairs)
+            for folder in (ROOT, source):  # fills the cache
+                seconds(workload, _first_steps(workload), folder)
+            pairs = [
+                list(pool.map(partial(seconds, workload, STEPS[workload]), (ROOT, source))) for _ in range(repeats)
+            ]
+            ratios = [before / now for now, before in pairs]
+            row(workload, f"{statistics.median(ratios):.3f}", ", ".join(f"{ratio:.3f}" for ratio in ratios))
 
 
 def _first_steps(workload: str) -> int:

@@ -72,10 +72,10 @@ def time_ding(side: str, workload: str, steps: int, device: str, envs: int) -> d
 
     main, create = ding_config(side, workload, device, envs)
     with tempfile.TemporaryDirectory() as folder:
-        started = time.perf_counter()
+        started, cpu_started = time.perf_counter(), time.process_time()
         runtime = serial_pipeline((main | {"exp_name": folder}, create), max_env_step=steps).runtime
-        seconds = time.perf_counter() - started
-    return {"seconds": seconds, "updates": runtime.clock.train_iter, "phases": runtime.timer.seconds}
+        times = {"seconds": time.perf_counter() - started, "cpu_seconds": time.process_time() - cpu_started}
+    return {**times, "updates": runtime.clock.train_iter, "phases": runtime.timer.seconds}
 
 
 def time_peer(side: str, workload: str, steps: int, device: str, envs: int) -> dict[str, Any]:

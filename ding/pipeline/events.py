@@ -2,7 +2,7 @@
 
 import io
 import pickle
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -31,6 +31,7 @@ class Events:
         self._unsaveable: set[str] = set()
         self.before: list[Callback] = []  # our own callbacks that hear of an event before the user's
         self.after: list[Callback] = []
+        self._methods: dict[str, list[list[Callable[..., None]]]] = {}
 
     def send(self, hook: str, *arguments: Any) -> None:
         """A callback that saves in `on_checkpoint`, or evaluates in `on_evaluation`, is not called again for that."""
@@ -38,15 +39,25 @@ class Events:
             return
         self._under_way.add(hook)
         try:
-            for callback in self.before:
-                getattr(callback, hook)(self._trainer, *arguments)
+            before, after = self._own_methods(hook)
+            for method in before:
+                method(self._trainer, *arguments)
             for callback in self.users.values():
                 with self._holding_errors():
                     getattr(callback, hook)(self._trainer, *(dict(a) if isinstance(a, dict) else a for a in arguments))
-            for callback in self.after:
-                getattr(callback, hook)(self._trainer, *arguments)
+            for method in after:
+                method(self._trainer, *arguments)
         finally:
             self._under_way.remove(hook)
+
+    def _own_methods(self, hook: str) -> list[list[Callable[..., None]]]:
+        """Those of `before` and `after` that do something. A round can be so short that the others would show."""
+        if hook not in self._methods:
+            self._methods[hook] = [
+                [getattr(own, hook) for own in group if getattr(type(own), hook) is not getattr(Callback, hook)]
+                for group in (self.before, self.after)
+            ]
+        return self._methods[hook]
 
     def raise_any(self) -> None:
         if self.error is not None:

@@ -42,10 +42,13 @@ class Averages:
         parts = defaultdict(list)
         for group, batch in self._held:
             for name, values in batch.items():
-                parts[group, name].append(values.reshape(-1))
+                parts[group, name].append(values)
         for (group, name), tensors in parts.items():
-            values, (total, count) = torch.cat(tensors).detach(), self._sums.get(f"{group}/{name}", (0.0, 0))
-            self._sums[f"{group}/{name}"] = values.sum(dtype=torch.float64) + total, count + len(values)
+            if len({tensor.shape for tensor in tensors}) > 1:
+                tensors = [tensor.reshape(-1) for tensor in tensors]
+            values = (torch.cat if tensors[0].ndim else torch.stack)(tensors).detach()
+            total, count = self._sums.get(f"{group}/{name}", (0.0, 0))
+            self._sums[f"{group}/{name}"] = values.sum(dtype=torch.float64) + total, count + values.numel()
         self._held = []
 
 

@@ -13,6 +13,7 @@ from tensorboardX.proto.summary_pb2 import Summary
 from ding.pipeline.callback import Callback, Metrics
 from ding.pipeline.loggers.records import by_group, settings_of, step_of
 
+_FLUSH_SECONDS = 5.0
 _ON_BOTH_AXES = ("learner", "collector", "evaluator")
 """These groups are kept twice, by env steps and by updates, as DI-engine keeps them."""
 
@@ -22,6 +23,7 @@ class TensorBoardLogger(Callback):
         (folder := trainer.folder / "log" / "serial").mkdir(exist_ok=True)
         # Not tensorboardX's threaded writer, whose queue blocks for good once a write has failed.
         self._writer = EventsWriter(str(folder / "events"), f".{time.time_ns()}")
+        self._flushed = time.monotonic()
         self._write_text("config", settings_of(trainer), step_of(trainer))
 
     def on_log(self, trainer: Any, scalars: Metrics) -> None:
@@ -32,7 +34,9 @@ class TensorBoardLogger(Callback):
             for prefix, step in axes.items():
                 tagged = [Summary.Value(tag=f"{prefix}/{name}", simple_value=value) for name, value in values.items()]
                 self._write(Summary(value=tagged), step)
-        self._writer.flush()
+        if time.monotonic() - self._flushed > _FLUSH_SECONDS or "evaluator/reward_mean" in scalars:
+            self._flushed = time.monotonic()
+            self._writer.flush()
 
     def on_end(self, trainer: Any) -> None:
         if trainer.result is not None:
