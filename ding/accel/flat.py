@@ -131,9 +131,9 @@ class FlatOptimizer(ABC):
         """Scaled in place, to a norm of at most `max_norm`."""
         if self.max_norm is None:
             return gradient
-        if not gradient.is_cpu:  # the host must not wait for the norm
-            return gradient.div_((gradient.norm() / self.max_norm).clamp(min=1.0))
         if gradient is not self._viewed[0]:  # an export's is the same tensor each time
+            if not gradient.is_cpu:  # the host must not wait for the norm
+                return gradient.div_((gradient.norm() / self.max_norm).clamp(min=1.0))
             self._viewed = gradient, gradient.numpy()  # whose calls cost a third of torch's
         values = self._viewed[1]
         if (norm := math.sqrt(values.dot(values))) > self.max_norm:

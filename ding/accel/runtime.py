@@ -2,9 +2,9 @@
 
 import copy
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Literal
 from weakref import WeakSet
 
@@ -49,8 +49,10 @@ class Runtime:
         """Noise is drawn on the host, so that it is the same on every device and executor."""
         return self._streams.setdefault(name, stream(self.seed, name + self.shard))
 
-    def tensor(self, array: np.ndarray) -> Tensor:
-        return to_device(array, self.device)
+    @cached_property
+    def tensor(self) -> Callable[[np.ndarray], Tensor]:
+        """From an array to a tensor on the device. It is called for every column of every draw."""
+        return torch.from_numpy if self.device.type == "cpu" else partial(to_device, device=self.device)
 
     def batch(self, columns: Columns, names: Iterable[str] | None = None) -> Batch:
         return {name: self.tensor(columns[name]) for name in names or columns}

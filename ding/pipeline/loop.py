@@ -16,8 +16,9 @@ def play_round(job: Job, meter: Meter) -> None:
     lap("store")
     if not replay.ready:
         return
-    meter.record("reward_model", reward_model.train(replay.view()))
-    lap("score")
+    if reward_model.learned:
+        meter.record("reward_model", reward_model.train(replay.view()))
+        lap("score")
     for window in replay.draws():
         lap("draw")
         window = reward_model.score(window)

@@ -49,7 +49,7 @@ class Mixer:
         """The steps as they are to be stored."""
         for term in self._training:
             term.observe(steps)
-        return self._annotate(steps)
+        return self._annotate(steps) if self.learned else steps
 
     def train(self, replay: ReplayView | None) -> Batch:
         if replay is None:

@@ -47,14 +47,15 @@ class OnnxRunner(Runner):
     def scan(self, batches: Batch) -> Batch:
         count = next(iter(batches.values())).shape[0]
         feeds = [(array, batches[name].numpy()) for name, array in self._inputs.items()]
-        stacks = {name: np.empty((count, *array.shape), array.dtype) for name, array in self._outputs.items()}
+        stacks = [(np.empty((count, *array.shape), array.dtype), array) for array in self._outputs.values()]
         for index in range(count):
             for array, column in feeds:
                 array[...] = column[index]
-            self._execute()
-            for name, array in self._outputs.items():
-                stacks[name][index] = array
-        return {name: torch.from_numpy(stack) for name, stack in stacks.items()}
+            for call in self._calls:
+                call()
+            for stack, array in stacks:
+                stack[index] = array
+        return {name: torch.from_numpy(stack) for name, (stack, _) in zip(self._outputs, stacks, strict=True)}
 
     def agrees_with_trace(self, batch: Batch) -> bool:
         for name, array in self._inputs.items():

@@ -126,6 +126,8 @@ class StoredSteps:
 
     def gather(self, places: np.ndarray, names: Collection[str] | None = None) -> Batch:
         """The named columns of these steps, or all that are stored. `episode` can be named too."""
+        if names is None and not (self.with_episode_ids or self._mirror or self._frames):  # most draws
+            return {name: self._to_tensor(column.take(places, axis=0)) for name, column in self.columns.items()}
         if names is None:
             names = [*self.columns, "episode"] if self.with_episode_ids else self.columns
         stored = [name for name in names if name != "episode"]
