@@ -96,14 +96,17 @@ class Meter:
 
     def require_finite(self) -> None:
         """Names the first measurement of this period that is not finite, which is where a NaN came from."""
-        for name, mean in self._period.means().items():
+        self._finite_means()
+
+    def _finite_means(self) -> dict[str, float]:
+        for name, mean in (means := self._period.means()).items():
             if not math.isfinite(mean):
                 raise RunError(f"{name} is {mean} after {self._clock.train_iter} updates.")
+        return means
 
     def end_period(self) -> dict[str, float]:
         """The period's means, under the names that the logs give them."""
-        self.require_finite()
-        means = {name + "_avg" * name.startswith("learner/"): mean for name, mean in self._period.means().items()}
+        means = {name + "_avg" * name.startswith("learner/"): mean for name, mean in self._finite_means().items()}
         scalars = means | _episode_scalars(self._period_episodes, self._reports)
         self._start_period()
         return scalars

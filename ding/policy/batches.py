@@ -8,9 +8,10 @@ from torch import Tensor
 
 from ding.core.types import Batch
 from ding.policy.config import PolicyConfig
-from ding.rl_utils.returns import Masks, fold_n_step, masks
+from ding.rl_utils.returns import Masks, bootstrap_weight, fold_n_step, masks
 
-_FOLDED = ("obs", "action", "reward", "next_obs", "terminated", "truncated", "edge", "weight")
+_SINGLE = ("obs", "action", "reward", "next_obs", "terminated", "weight")
+_FOLDED = (*_SINGLE, "truncated", "edge")
 
 
 def window_masks(window: Batch, config: PolicyConfig) -> Masks:
@@ -23,8 +24,13 @@ def n_step_batches(window: Batch, config: PolicyConfig) -> Batch:
     A transition has `obs`, `action`, `reward`, `discount` and `next_obs`, and a `weight` if it was drawn by priority.
     """
     on_host = window["reward"].is_cpu  # where NumPy does such small sums in a third of the time
-    steps: Any = {name: window[name].numpy() for name in _FOLDED if name in window} if on_host else window
-    folded = fold_n_step(steps["reward"], steps["next_obs"], window_masks(steps, config), config.discount_factor)
+    names = _FOLDED if window["reward"].shape[0] > 1 else _SINGLE
+    steps: Any = {name: window[name].numpy() for name in names if name in window} if on_host else window
+    if len(steps["reward"]) > 1:
+        folded = fold_n_step(steps["reward"], steps["next_obs"], window_masks(steps, config), config.discount_factor)
+    else:
+        discount = bootstrap_weight(steps["terminated"][0], config.discount_factor, config.ignore_done)
+        folded = steps["reward"][0], discount, steps["next_obs"][0]
     rows = dict(zip(("reward", "discount", "next_obs"), folded, strict=True))
     rows |= {name: steps[name][0] for name in ("obs", "action", "weight") if name in steps}
     batches = {name: column.reshape(-1, config.batch_size, *column.shape[1:]) for name, column in rows.items()}

@@ -24,8 +24,12 @@ class Masks(NamedTuple, Generic[Array]):
 def masks(terminated: Array, truncated: Array, edge: Array, gamma: float, ignore_done: bool = False) -> Masks[Array]:
     """`edge` marks the rows after which the window, or the stored data, ends."""
     require_same_shape(terminated=terminated, truncated=truncated, edge=edge)
+    return Masks(boot=bootstrap_weight(terminated, gamma, ignore_done), link=~(terminated | truncated | edge))
+
+
+def bootstrap_weight(terminated: Array, gamma: float, ignore_done: bool = False) -> Array:
     goes_on: Any = terminated | True if ignore_done else ~terminated
-    return Masks(boot=goes_on * np.float32(gamma), link=~(terminated | truncated | edge))
+    return goes_on * np.float32(gamma)
 
 
 def fold_n_step(reward: Array, next_obs: Array, mask: Masks[Array], gamma: float) -> tuple[Array, Array, Array]:
