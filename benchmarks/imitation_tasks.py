@@ -106,9 +106,9 @@ TASKS = {
     "hopper": _mujoco("Hopper", 17, 3717.5),
     "walker2d": _mujoco("Walker2d", 2, 5383.3),
     "halfcheetah": _mujoco("HalfCheetah", -280, 4034.8),
-    "walker_walk": _dmc("walker_walk", 33, 988),
-    "walker_stand": _dmc("walker_stand", 140, 995),
-    "quadruped_walk": _dmc("quadruped_walk", 110, 993, mean=0.7, worst=None),
+    "walker_walk": _dmc("walker_walk", 32, 988),
+    "walker_stand": _dmc("walker_stand", 128, 995),
+    "quadruped_walk": _dmc("quadruped_walk", 137, 993, mean=0.7, worst=None),
     "cheetah_run": _dmc("cheetah_run", 4, 879, mean=0.5, worst=None),
 }
 TASKS |= {

@@ -20,7 +20,7 @@ Recipe = Literal["refine", "search"]
 MATCHED = 0.05
 """The `expert_distance` at which a policy counts as the expert's match."""
 
-GOOD_CLONE = 0.7
+GOOD_CLONE = 0.6
 """The greatest `expert_distance` of a clone that is worth refining."""
 
 _STOP_VALUES: dict[str | None, float] = {"expert_distance": MATCHED, "success_rate": 1.0}

@@ -3,6 +3,7 @@
 `dmc/walker_walk-v0` observes one vector, in dm_control's own order of parts, and acts in [-1, 1].
 """
 
+import logging
 import math
 import warnings
 from typing import Any
@@ -14,6 +15,9 @@ with warnings.catch_warnings(action="ignore"):  # it looks for a screen, which o
     from dm_control import suite
 
 EPISODE_STEPS = 1000
+
+if not logging.root.handlers:  # else dm_control's first message adds one, which would print each of our lines again
+    logging.root.addHandler(logging.NullHandler())
 
 
 class DeepMindControl(gym.Env):
