@@ -32,21 +32,22 @@ from ding.envs.registered import make
 
 JUDGE_SEED = 1_000_000
 CLONING_MARGIN = MOST_REGRET = 0.05
+TRUE_RETURNS: dict[int, float] = {}  # of this process's episodes, by their seeds
 
 
-def unpaid(env_id: str, true_returns: dict[int, float]) -> gym.Env:
-    return Unpaid(make(env_id), true_returns)
+def unpaid(env_id: str) -> gym.Env:
+    return Unpaid(make(env_id), TRUE_RETURNS)
 
 
 class TrueReturns(Callback):
     """Notes what each evaluation's episodes would have been paid. The run never sees it."""
 
-    def __init__(self, seed: int, episodes: dict[int, float]) -> None:
-        self._seed, self._episodes, self.evaluations = seed, episodes, []
+    def __init__(self, seed: int) -> None:
+        self._seed, self.evaluations = seed, []
 
     def on_evaluation(self, trainer: Any, metrics: dict[str, float]) -> None:
         count = trainer.config[0]["env"]["n_evaluator_episode"]
-        returns = [self._episodes.pop(self._seed + episode, np.nan) for episode in range(count)]
+        returns = [TRUE_RETURNS.pop(self._seed + episode, np.nan) for episode in range(count)]
         self.evaluations.append([int(metrics["env_step"]), metrics["expert_distance"], float(np.nanmean(returns))])
 
 
@@ -77,9 +78,9 @@ def run(name: str, seed: int, demos: Path, output: Path, settings: dict[str, Any
         raise SystemExit(f"{folder} was run with other settings. Choose another --output.")
     demonstrations(task, demos, seed).save(file := folder / "expert.npz")
     if "score" not in found:
-        watcher, started = TrueReturns(seed, paid := {}), time.process_time()
+        watcher, started = TrueReturns(seed), time.process_time()
         policy = imitate(
-            partial(unpaid, task.env_id, paid),
+            partial(unpaid, task.env_id),
             file,
             seed=seed,
             exp_name=folder / "imitate",

@@ -10,7 +10,7 @@ import re
 import sys
 from collections.abc import Iterator, Mapping
 from enum import Enum
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +39,9 @@ def plain(value: Any) -> Any:
         return os.fspath(value)
     if type(value) in _SCALARS:
         return value
+    if type(value) is partial:
+        named = (f"{key}={plain(item)!r}" for key, item in value.keywords.items())
+        return f"{plain(value.func)}({', '.join([*map(repr, plain(value.args)), *named])})"
     if hasattr(value, "__qualname__"):
         return f"{value.__module__}:{value.__qualname__}"
     return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))  # an address would make every run's config differ
@@ -72,6 +75,8 @@ def _how_to_rebuild(value: Any) -> tuple[str, dict[str, Any]]:
         return "set", {"parts": [saved(item) for item in sorted(value, key=repr)]}
     if isinstance(value, dict):
         return "dict", {"parts": [[saved(key), saved(item)] for key, item in value.items()]}
+    if type(value) is partial:
+        return "partial", {"parts": saved([value.func, value.args, value.keywords])}
     if name := importable_name(value):
         return "callable", {"name": name}
     return "lost", {}
@@ -116,6 +121,9 @@ def _rebuilt(note: Mapping[str, Any], key: str) -> Any:
             return set(restored(note["parts"], key))
         case "dict":
             return dict(restored(note["parts"], key))
+        case "partial":
+            function, arguments, keywords = restored(note["parts"], key)
+            return partial(function, *arguments, **keywords)
         case "callable":
             return pkgutil.resolve_name(note["name"])
     raise ValueError(f"it is no {note[_KIND]}")

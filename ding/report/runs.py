@@ -113,11 +113,14 @@ def find_groups(
 
 
 def _group_for(run: Run, groups: list[Group]) -> Group:
-    """One with the run's settings, that learned from the same data. A new one is added to `groups`."""
-    alike = [group for group in groups if not changed_keys(group.runs[0].settings, run.settings)]
-    for group in alike:
-        if not any(changed_inputs(other.inputs, run.inputs) for other in group.runs):
+    """One with the run's settings, that learned from the same data, wherever it lay. A new one is added to `groups`."""
+    alike = []
+    for group in groups:
+        changed, first = changed_keys(group.runs[0].settings, run.settings).keys(), group.runs[0]
+        has_same_data = not any(changed_inputs(other.inputs, run.inputs) for other in group.runs)
+        if has_same_data and changed <= run.inputs.keys() & first.inputs.keys():
             return group
+        alike += [] if changed else [group]
     groups.append(Group(dict(run.settings)))
     for group in [*alike, groups[-1]] if alike else ():  # only the content of a file tells these apart
         inputs = (group.runs or [run])[0].inputs

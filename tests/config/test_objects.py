@@ -87,7 +87,7 @@ def test_an_object_that_cannot_be_saved_asks_for_the_runs_own_config(value, plac
             bind_experiment(file).env.probe()
 
 
-@pytest.mark.parametrize("wrapper", [lambda env: env, partial(Keeper, kept=1), dict(type=lambda env: env)])
+@pytest.mark.parametrize("wrapper", [lambda env: env, partial(lambda env: env), dict(type=lambda env: env)])
 def test_so_does_such_a_wrapper(wrapper):
     for file in saved_forms(pair(settings={"env.wrappers": [wrapper]})):
         with pytest.raises(InputError, match=r"env.wrappers.0\S* was .* with -c"):
@@ -100,6 +100,18 @@ def test_a_checkpoint_hands_the_env_a_function_only_with_trust():
         read_config(checkpoint)
     bind_experiment(read_config(checkpoint, trust=True)).env.probe()
     assert Keeper.kept is math.sqrt
+
+
+def test_a_partial_is_rebuilt_and_its_function_needs_the_same_trust():
+    for file in saved_forms(pair(settings={"env.wrappers": [partial(Keeper, kept=Pay.HIGH)]})):
+        Keeper.kept = None
+        bind_experiment(file).env.probe()
+        assert Keeper.kept is Pay.HIGH
+    checkpoint, _ = saved_forms(config_with(partial(math.pow, 2)))
+    with pytest.raises(InputError, match=r"names 'math:pow'.*--trust"):
+        read_config(checkpoint)
+    bind_experiment(read_config(checkpoint, trust=True)).env.probe()
+    assert Keeper.kept(3) == 8
 
 
 def test_a_checkpoint_scores_as_its_run_did():

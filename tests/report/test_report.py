@@ -156,3 +156,12 @@ def test_groups_with_one_label_are_told_apart():
     for steps in (0, 100):
         made_up_run("One", "ours", 0, 5, steps)
     assert [group.label for group in find_groups(["runs"])[0]] == ["ours, max_train_iter=50", "ours"]
+
+
+def test_seeds_that_read_copies_of_one_file_are_one_group():
+    for seed in (0, 1):
+        record_expert()
+        config = pair(env="Line-v0", settings={"exp_name": f"runs/{seed}"})
+        config[0]["reward_model"] = section("gail") | {"expert_data_path": shutil.copy("expert.npz", f"{seed}.npz")}
+        serial_pipeline(config, seed, max_env_step=32)
+    assert [len(group.runs) for group in find_groups(["runs"])[0]] == [2]
