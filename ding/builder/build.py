@@ -6,6 +6,7 @@ from functools import partial
 
 from ding.builder.experiment import Experiment
 from ding.builder.job import Job
+from ding.builder.kept_demos import with_demos_in
 from ding.builder.learners import build_learners, read_data
 from ding.builder.policies import tuned_for
 from ding.utils.files import require_writable
@@ -20,11 +21,12 @@ def build_job(experiment: Experiment, seed: int, resuming: bool) -> Iterator[Job
     replay = mixer.wrap(data.make_replay(policy))
     with tuned_for(policy):
         data.set_first_weights(policy, mixer, resuming)
-    config = data.run_config()
+    config, pair = data.run_config(), experiment.as_pair()
     with data.source(policy) as source, data.evaluation(policy, mixer) as (evaluate, diagnostics):
         yield Job(
             config=config,
-            pair=experiment.as_pair(),
+            pair=pair,
+            keep_demos=lambda folder: pair[0].update(with_demos_in(folder, experiment).as_pair()[0]),
             inputs=data.fingerprints(),
             source=source,
             replay=replay,

@@ -19,6 +19,7 @@ from ding.config.files import ConfigInput, Tree, as_source, load_pair, merged
 from ding.config.settings import Section, unbind
 from ding.core.errors import InputError, Problems
 from ding.core.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY, Registry
+from ding.data.demos.loading import missing_files
 from ding.envs.config import EnvConfig
 from ding.llm.collector import PromptsConfig
 from ding.llm.verifiers import functions_as_sections, verifier_mismatches
@@ -134,9 +135,9 @@ def _with_demos_found(entry: RewardEntry, run: RunConfig, problems: Problems, de
         return entry
     if not (config.expert_data_path or config.data_path):
         config = replace(config, data_path=run.exp_name)
-    if demos_exist and not config.demos_path.exists():
+    for missing in missing_files(config.demos_path) if demos_exist else ():
         name = "expert_data_path" if config.expert_data_path else "data_path"
-        problems.add(f"{entry.key}.{name}: {config.demos_path} does not exist.")
+        problems.add(f"{entry.key}.{name}: {missing} does not exist.")
     return entry._replace(config=config)
 
 

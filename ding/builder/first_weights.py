@@ -2,7 +2,6 @@
 
 import copy
 import dataclasses
-from pathlib import Path
 
 from ding.builder.experiment import Experiment
 from ding.compat.weights import load_weights
@@ -11,8 +10,10 @@ from ding.core.spec import EnvSpec
 from ding.core.types import RingPlan
 from ding.data.demos.base import Demos
 from ding.data.demos.checks import load_for_env
+from ding.data.demos.loading import DemoInput
 from ding.data.replay.expert_mix import expert_replay
 from ding.policy.base import Policy
+from ding.policy.config import PolicyConfig
 from ding.policy.warm_start import clone
 from ding.utils.checkpoint import read_checkpoint
 from ding.utils.log import logger
@@ -38,11 +39,12 @@ def _clone(policy: Policy, demos: Demos) -> float:
         plan = RingPlan(capacity=0, warm_up=0, length=1, windows=0)
     plan = dataclasses.replace(plan, windows=config.batch_size)
     expert = expert_replay(demos, plan, runtime.rng("cloning"), runtime.tensor)
-    policy.encoder.update(runtime.tensor(demos.obs))
+    for start in range(0, len(demos), rows := max(2**22 // demos.obs[0].size, 1)):  # statistics take float64 copies
+        policy.encoder.update(runtime.tensor(demos.obs[start : start + rows]))
     return clone(policy, (window for _ in range(config.clone_updates) for window in expert.draws()))
 
 
-def demos_to_clone(path: Path | None, key: str, spec: EnvSpec, trust_pickle: bool) -> Demos:
+def demos_to_clone(path: DemoInput | None, key: str, spec: EnvSpec, config: PolicyConfig) -> Demos:
     if path is None:
         raise InputError(f"{key} is missing. It is the file of demonstrations to clone.")
-    return load_for_env(path, spec, trust_pickle=trust_pickle)
+    return load_for_env(path, spec, columns=config.columns, trust_pickle=config.trust_pickle)

@@ -20,7 +20,7 @@ class DatasetData(EnvData):
     def _dataset(self) -> Demos:
         """Only training needs it: the policy can be evaluated without the file."""
         config = self.experiment.policy
-        return demos_to_clone(config.data_path, _KEY, self.spec, config.trust_pickle)
+        return demos_to_clone(config.data_path, _KEY, self.spec, config)
 
     def fingerprints(self) -> Fingerprints:
         dataset = self._dataset

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,9 +18,10 @@ from ding.builder.job import Evaluator
 from ding.builder.remote import remote_source
 from ding.builder.rewards import build_mixer, load_reward_inputs, reward_mismatches
 from ding.core.errors import InputError, Problems
-from ding.core.fingerprints import Fingerprints, fingerprint
+from ding.core.fingerprints import Fingerprints, digest, fingerprint
 from ding.core.types import RingPlan
 from ding.data.demos.base import Demos, as_steps
+from ding.data.demos.loading import missing_files
 from ding.data.replay.ring import Replay, make_replay, step_bytes
 from ding.policy.base import Policy
 from ding.policy.cloning import ExpertActions
@@ -34,8 +36,9 @@ from ding.worker.evaluator import mean_return
 from ding.worker.sources import EnvSource, Source
 
 
-def fingerprint_of(path: Path, content: object) -> list[str]:
-    return fingerprint(path, as_steps(content).values() if isinstance(content, Demos) else ())
+def fingerprint_of(source: Any, content: object) -> list[str]:
+    arrays = as_steps(content).values() if isinstance(content, Demos) else ()
+    return fingerprint(source, arrays) if isinstance(source, Path) else [digest(arrays)]
 
 
 class EnvData(Data):
@@ -83,8 +86,7 @@ class EnvData(Data):
     def _clones(self) -> bool:
         """A run that has had its warm start can be resumed without that file."""
         config = self.experiment.policy
-        is_gone = config.clone_path is not None and not config.clone_path.exists()
-        return config.has_cloning_term or (config.clone_updates > 0 and not is_gone)
+        return config.has_cloning_term or (config.clone_updates > 0 and not missing_files(config.clone_path))
 
     @cached_property
     def _demos_to_clone(self) -> Demos:
@@ -97,7 +99,7 @@ class EnvData(Data):
         ]
         if config.clone_path is None and with_actions:
             return with_actions[0]
-        return demos_to_clone(config.clone_path, "policy.warm_start.data_path", self.spec, config.trust_pickle)
+        return demos_to_clone(config.clone_path, "policy.warm_start.data_path", self.spec, config)
 
     def _expert_distance(self, policy: Policy) -> ExpertDistance | None:
         env = self.experiment.env

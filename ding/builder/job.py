@@ -58,6 +58,7 @@ class Diagnostics(Protocol):
 class Job:
     config: RunConfig
     pair: tuple[Tree, Tree]  # every setting, in plain values
+    keep_demos: Callable[[Path], None]  # saves those that were given in memory in a folder, and names them in `pair`
     inputs: Fingerprints  # of the files that it learns from
     source: Source
     replay: Replay

@@ -51,6 +51,7 @@ class Command:
     replay_path: str | None
     expert_config: str | None
     demos: str | None
+    columns: str | None
     state_only: bool
     count: int | None
     episodes: int | None
@@ -67,8 +68,8 @@ class Command:
     def _run_mode(self) -> None:
         if self.query is not None:
             click.echo(list_types(self.query))
-        elif (self.demos or self.state_only) and self.mode != "imitate":
-            raise InputError("--demos and --state-only go with -m imitate.")
+        elif (self.demos or self.columns or self.state_only) and self.mode != "imitate":
+            raise InputError("--columns, --demos and --state-only go with -m imitate.")
         elif (self.sweeps or self.ray is not None) and not self._trains:
             raise InputError(f"--sweep and --ray go with training, not with -m {self.mode}.")
         elif self.mode == "export":
@@ -102,7 +103,8 @@ class Command:
         if self.mode == "imitate":
             if self.config or self.policy or not (self.env and self.demos):
                 raise InputError("-m imitate takes -e ENV_ID and --demos PATH, and chooses the config and the policy.")
-            settings = {} if self.env_step is None else {"max_env_step": self.env_step}
+            settings: Tree = {} if self.env_step is None else {"max_env_step": self.env_step}
+            settings |= {"reward_model.columns": parse_value(self.columns)} if self.columns else {}
             settings |= {key: value for key, value in self._settings() if key not in _CREATE_KEYS}
             if (choice := repr(settings)) not in self.imitation_pairs:
                 self.imitation_pairs[choice] = apart(imitation_pair, self.env, self.demos, self.state_only, settings)
@@ -206,8 +208,8 @@ class Command:
         if not isinstance(section, dict) or not section.get("expert_model_path"):
             return None
         folder = user_path(section.get("data_path") or pair[0].get("exp_name", "."))
-        recorded = user_path(section.get("expert_data_path") or folder / "expert_data.pkl").exists()
-        return None if recorded else pair
+        demos = section.get("expert_data_path") or folder / "expert_data.pkl"
+        return pair if isinstance(demos, str | Path) and not user_path(demos).exists() else None
 
     def _collect(self, pair: NamedPair) -> None:
         if (self.count is None) == (self.episodes is None) or len(self.seeds) > 1:

@@ -11,7 +11,7 @@ import click
 from ding import __version__
 
 TRAINING_MODES = ("serial", "serial_onpolicy", "serial_reward_model", "serial_gail", "imitate")
-MODES = (*TRAINING_MODES, "eval", "collect", "export", "report")
+MODES = (*TRAINING_MODES, "eval", "collect", "export", "report", "inspect", "play")
 
 
 class _Count(click.ParamType):
@@ -27,9 +27,9 @@ class _Count(click.ParamType):
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.argument("run_dirs", nargs=-1, metavar="[RUN_DIR]...")
+@click.argument("run_dirs", nargs=-1, metavar="[PATH]...")
 @click.option("-c", "--config", metavar="FILE", help="A .py, .yaml or .json config, or a checkpoint for its own.")
-@click.option("-e", "--env", metavar="NAME", help="With -m imitate, a Gymnasium id. With -p, a stock config's env.")
+@click.option("-e", "--env", metavar="NAME", help="A Gymnasium id. With -p, a stock config's env.")
 @click.option("-p", "--policy", metavar="NAME", help="With -e, in place of -c: the stock config for this policy.")
 @click.option("-m", "--mode", type=click.Choice(MODES), default="serial", show_default=True)
 @click.option("-s", "--seed", "seeds", type=_Count(), multiple=True, default=[0], help="Repeat it to train several.")
@@ -42,10 +42,13 @@ class _Count(click.ParamType):
 @click.option("--exp-name", metavar="FOLDER", help="Where the run is written.")
 @click.option("--load-path", metavar="FILE", help="The checkpoint to evaluate, to record, or to start training from.")
 @click.option("--resume", is_flag=True, help="Go on from the newest checkpoint in the run's folder, if it has one.")
-@click.option("--trust", is_flag=True, help="Let a YAML or JSON config, or a checkpoint's, name code to run.")
+@click.option("--trust", is_flag=True, help="Let a YAML, JSON or saved config, or an inspected pickle, run code.")
 @click.option("--replay-path", metavar="FOLDER", help="With -m eval: where videos go.")
 @click.option("--expert-config", metavar="FILE", help="With -m serial_gail: the expert's config. Else it is asked for.")
 @click.option("--demos", metavar="PATH", help="With -m imitate: the demonstrations.")
+@click.option("--columns", metavar="DICT", help="With -m imitate or inspect: maps our names to the file's.")
+@click.option("--keys", metavar="DICT", help="With -m play: maps keys to actions.")
+@click.option("--fps", type=click.IntRange(1), help="With -m play: steps a second. By default, the env's own.")
 @click.option("--state-only", is_flag=True, help="With -m imitate: use the demonstrations' states, and no actions.")
 @click.option(
     "--expert-return",
@@ -55,15 +58,17 @@ class _Count(click.ParamType):
     help="With -m report: the expert's return, where the demonstrations hold no rewards.",
 )
 @click.option("--count", type=_Count(), help="With -m collect: steps to record.")
-@click.option("--episodes", type=_Count(), help="With -m collect: whole episodes to record.")
-@click.option("--output", metavar="PATH", help="What -m collect, export or report writes.")
+@click.option("--episodes", type=_Count(), help="With -m collect or play: whole episodes to record.")
+@click.option("--output", metavar="PATH", help="What -m collect, play, inspect, export or report writes.")
 @click.option(
     "--profile", is_flag=False, flag_value="", metavar="[FOLDER]", help="Print the time by phase, and keep it there."
 )
 @click.option("-q", "--query-registry", "query", is_flag=False, flag_value="", metavar="[KIND]", help="List the types.")
 @click.version_option(__version__, "-v", "--version", prog_name="ding")
 def main(run_dirs: tuple[str, ...], expert_returns: tuple[str, ...], **options: Any) -> None:
-    """Imitate demonstrations; train, evaluate, record or export a config's policy; or report on RUN_DIRs.
+    """Imitate, inspect or record demonstrations; train, evaluate, record or export a config's policy; or report.
+
+    PATHs are the folders of runs for -m report, and demonstrations for -m inspect.
 
     Exit status: 0 done, 1 a failed run, 2 bad input, 130 interrupted.
     """
@@ -74,9 +79,15 @@ def main(run_dirs: tuple[str, ...], expert_returns: tuple[str, ...], **options: 
     from ding.core.errors import InputError, RunError
 
     try:
-        if run_dirs or expert_returns or options["mode"] == "report":
+        if options["mode"] in ("inspect", "play"):
+            from ding.cli import demos
+
+            demos.run(options["mode"], run_dirs, options, _given_flags())
+        elif (options.pop("keys"), options.pop("fps")) != (None, None):
+            raise InputError("--keys and --fps go with -m play.")
+        elif run_dirs or expert_returns or options["mode"] == "report":
             if not (run_dirs and options["mode"] == "report"):
-                raise InputError("-m report goes with the folders of runs, and nothing else does.")
+                raise InputError("-m report goes with the folders of runs, and only it and -m inspect take paths.")
             from ding.report import write_report
 
             write_report(run_dirs, options["output"], expert_returns)
@@ -93,3 +104,13 @@ def main(run_dirs: tuple[str, ...], expert_returns: tuple[str, ...], **options: 
     except KeyboardInterrupt:
         click.echo("Interrupted.", err=True)
         sys.exit(130)
+
+
+def _given_flags() -> dict[str, str]:
+    """By the names of their options."""
+    context = click.get_current_context()
+    options = [option for option in context.command.params if isinstance(option, click.Option)]
+    typed = click.core.ParameterSource.COMMANDLINE
+    return {
+        str(option.name): option.opts[-1] for option in options if context.get_parameter_source(option.name) == typed
+    }

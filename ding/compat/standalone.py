@@ -21,7 +21,7 @@ from ding.core.spec import EnvSpec
 from ding.core.state import Parts
 from ding.core.types import Batch, Columns
 from ding.data.demos.checks import fit_to_env
-from ding.data.demos.formats import load_demos
+from ding.data.demos.loading import load_demos, name_of
 from ding.reward_model.base import Context
 from ding.reward_model.env import EnvReward, EnvRewardConfig
 from ding.reward_model.imitation.base import ImitationConfig
@@ -61,7 +61,7 @@ class Standalone(BaseRewardModel):
         self._rng = self._runtime.rng("steps")
         config = self._config
         self._demos = (
-            load_demos(config.demos_path, trust_pickle=config.trust_pickle)
+            load_demos(config.demos_path, columns=config.columns, trust_pickle=config.trust_pickle)
             if isinstance(config, ImitationConfig)
             else None
         )
@@ -80,7 +80,7 @@ class Standalone(BaseRewardModel):
             context = Context(self._spec, self._runtime, 0.99, True, self._kind, len(self._demos or ()), twice)
             model = REWARD_MODEL_REGISTRY[self._kind](self._config, context)
             if self._demos is not None:
-                model.set_demos(fit_to_env(self._demos, self._spec, str(self._config.demos_path)))
+                model.set_demos(fit_to_env(self._demos, self._spec, name_of(self._config.demos_path)))
             terms = [
                 Term(self._kind, model, 1.0),
                 Term("env", EnvReward(EnvRewardConfig(), context), self._config.env_weight),

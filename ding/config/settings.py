@@ -96,6 +96,29 @@ def parse_shape(value: Any) -> tuple[int, ...]:
         raise ValueError(f"must be a size or a list of sizes, not {value!r}") from None
 
 
+def parse_demos(value: Any) -> Any:
+    """A path or a `Demos`, or a tuple of these."""
+    if isinstance(value, list | tuple) and value:
+        return tuple(map(parse_demos, value))
+    if isinstance(value, str | os.PathLike) and value:
+        return user_path(value)
+    if hasattr(type(value), "episode_returns"):  # `Demos` lies in a layer above this one
+        return value
+    raise ValueError(f"must be a path, a Demos or a list of these, not {value!r:.80}")
+
+
+def parse_columns(value: Any) -> dict[str, Any]:
+    """Ranges of positions become lists, which a saved config can hold."""
+    if not isinstance(value, Mapping):
+        raise ValueError(f"must be a dict such as {{'obs': 'expert_states'}}, not {value!r:.80}")
+    spans = {
+        name: list(range(*span.indices(span.stop)) if isinstance(span, slice) else span)
+        for name, span in value.items()
+        if isinstance(span, range) or (isinstance(span, slice) and (span.stop or 0) > 0)
+    }
+    return {**value, **spans}
+
+
 def settings_of(section: type[Section]) -> dict[str, Setting]:
     """By field name."""
     kinds = get_type_hints(section)

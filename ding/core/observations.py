@@ -46,6 +46,11 @@ def unsupported(space: Space) -> list[Leaf]:
     return [leaf for leaf in found if not isinstance(leaf.space, kinds)] if found else [Leaf((), space)]
 
 
+def are_flat(*spaces: Space) -> bool:
+    """Whether each is a number or a vector."""
+    return all(space.shape is not None and len(space.shape) <= 1 for space in spaces)
+
+
 def has_images(space: Space) -> bool:
     return any(image_shape(leaf.space) for leaf in leaves(space))
 

@@ -1,6 +1,6 @@
 """Stored steps: the ring buffer, replay sampling, and demonstrations."""
 
 from ding.data.demos.base import Demos
-from ding.data.demos.formats import load_demos
+from ding.data.demos.loading import load_demos
 
 __all__ = ["Demos", "load_demos"]

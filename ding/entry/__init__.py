@@ -13,6 +13,7 @@ if TYPE_CHECKING:
         load_policy,
     )
     from ding.entry.imitation import imitate, serial_pipeline_bc, serial_pipeline_gail
+    from ding.entry.recording import record_demos
     from ding.entry.training import (
         serial_pipeline,
         serial_pipeline_llm,
@@ -34,6 +35,7 @@ __all__ = [
     "eval",
     "imitate",
     "load_policy",
+    "record_demos",
     "serial_pipeline",
     "serial_pipeline_bc",
     "serial_pipeline_gail",
@@ -47,7 +49,7 @@ __all__ = [
 
 def __getattr__(name: str) -> Any:
     """The functions are imported on first use, so that `ding --help` does not wait for torch."""
-    for part in ("training", "applications", "imitation") if name in __all__ else ():
+    for part in ("training", "applications", "imitation", "recording") if name in __all__ else ():
         if hasattr(module := importlib.import_module(f"ding.entry.{part}"), name):
             return getattr(module, name)
     raise AttributeError(f"ding.entry has no {name!r}. It has: {', '.join(__all__)}.")

@@ -1,7 +1,6 @@
 """The entries that use a trained policy: to load, evaluate, record or export it."""
 
 import math
-import pickle
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -15,11 +14,12 @@ from ding.builder.trained import saved_policy, trained_for
 from ding.compat.steps import fold_steps
 from ding.config.files import ConfigInput, as_source, is_checkpoint
 from ding.core.errors import InputError
+from ding.core.observations import are_flat
 from ding.data.demos.base import summary
-from ding.data.demos.formats import load_demos
-from ding.data.demos.writers import as_episodes, save_demos
+from ding.data.demos.loading import DemoInput, load_demos, name_of
+from ding.data.demos.writers import as_episodes, dump_steps, require_savable, save_demos
 from ding.pipeline.checkpoints import best_in
-from ding.utils.files import PathLike, atomic_write, require_writable, user_path
+from ding.utils.files import PathLike, atomic_write, user_path
 from ding.utils.log import logger
 from ding.utils.seeding import keeping_global_states
 from ding.utils.turns import Turns
@@ -97,27 +97,29 @@ def collect_episodic_demo_data(
     _record(experiment, seed, state_dict, state_dict_path, collect_count, expert_data_path, by_episode=True)
 
 
-def episode_to_transitions(data_path: PathLike, expert_data_path: PathLike, nstep: int) -> None:
+def episode_to_transitions(data_path: DemoInput, expert_data_path: PathLike, nstep: int) -> None:
     """Rewrite recorded episodes as one list of steps, each with the next `nstep` rewards."""
     episode_to_transitions_filter(data_path, expert_data_path, nstep, -math.inf)
 
 
 def episode_to_transitions_filter(
-    data_path: PathLike, expert_data_path: PathLike, nstep: int, min_episode_return: float
+    data_path: DemoInput, expert_data_path: PathLike, nstep: int, min_episode_return: float
 ) -> None:
     """The same, for the episodes whose return is at least `min_episode_return`."""
     demos = load_demos(data_path)
     if not isinstance(nstep, int) or nstep < 1:
         raise InputError(f"nstep must be a whole number from 1 up, not {nstep!r}.")
     if demos.reward is None:
-        raise InputError(f"{data_path} holds no rewards.")
+        raise InputError(f"{name_of(data_path)} holds no rewards.")
     returns, episodes = np.bincount(demos.episode, demos.reward), as_episodes(demos)
     kept = [steps for steps, total in zip(episodes, returns, strict=True) if total >= min_episode_return]
     if not kept:
-        raise InputError(f"No episode of {data_path} reaches {min_episode_return}: the best has {returns.max():g}.")
+        raise InputError(
+            f"No episode of {name_of(data_path)} reaches {min_episode_return}: the best has {returns.max():g}."
+        )
     steps = [step for steps in kept for step in (steps if nstep == 1 else fold_steps(steps, nstep, gamma=0.99))]
     with atomic_write(user_path(expert_data_path)) as stream:
-        pickle.dump(steps, stream, protocol=4)
+        dump_steps(steps, stream)
 
 
 def _note_config(experiment: Experiment, name: str) -> None:
@@ -143,17 +145,15 @@ def _record(
         raise InputError("There is nowhere to write: give expert_data_path, or policy.collect.save_path.")
     if not count >= 1 or count != int(count):
         raise InputError(f"collect_count must be a whole number from 1 up, not {count!r}.")
-    file = user_path(path)
-    if file.is_dir():
-        raise InputError(f"{file} is a folder. Give the name of the file to write.")
-    require_writable(file)
+    file, as_hdf5 = user_path(path), experiment.run.data_type == "hdf5"
     with Turns().taken():
         policy, _, _ = trained_for(experiment, seed, state, load_path)
+        require_savable(file, are_flat(policy.spec.observation_space, policy.spec.action_space), as_hdf5)
         with tuned_for(policy), collecting(experiment, policy, training=False) as collector:
             if by_episode:
                 demos = record_episodes(collector, int(count), max_steps=experiment.env.max_eval_steps)
             else:
                 demos = record_steps(collector, int(count))
-    save_demos(demos, file, by_episode=by_episode, as_hdf5=experiment.run.data_type == "hdf5")
+    save_demos(demos, file, by_episode=by_episode, as_hdf5=as_hdf5)
     _note_config(experiment, "collect_demo_data_config.py")
     logger.info("Wrote %s: %s.", file, summary(demos))

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
@@ -10,8 +11,9 @@ from ding.builder.experiment import Experiment, bind_experiment
 from ding.builder.rewards import reward_mismatches
 from ding.builder.run_config import within
 from ding.config.files import ConfigInput
+from ding.config.settings import parse_demos
 from ding.core.errors import InputError, Problems
-from ding.data.demos.base import Demos
+from ding.data.demos.loading import DemoInput
 from ding.entry.applications import collect_demo_data, load_policy
 from ding.entry.training import train
 from ding.pipeline.callback import Callback
@@ -20,13 +22,13 @@ from ding.pipeline.imitating import Verdict, imitation_pair
 from ding.policy.base import Policy
 from ding.reward_model.imitation.base import ImitationConfig
 from ding.reward_model.saved import require_same_spaces
-from ding.utils.files import PathLike, user_path
+from ding.utils.files import PathLike
 from ding.utils.log import logger
 
 
 def imitate(
     env: str | Callable[[], gym.Env],
-    demos: PathLike | Demos,
+    demos: DemoInput,
     *,
     seed: int = 0,
     max_env_step: float | None = None,
@@ -71,6 +73,10 @@ def serial_pipeline_gail(
     config = next((entry.config for entry in experiment.rewards if isinstance(entry.config, ImitationConfig)), None)
     if config is None:
         raise InputError("serial_pipeline_gail needs a reward_model that imitates, such as type 'gail'.")
+    if collect_data and not isinstance(config.demos_path, Path):
+        raise InputError(
+            "reward_model.expert_data_path must be the one file to record into, or set collect_data=False."
+        )
     if collect_data and experiment.run.resume and periodic(experiment.run.exp_name) and config.demos_path.exists():
         logger.info("The run goes on with the recording that it began with, %s.", config.demos_path)
     elif collect_data:
@@ -97,7 +103,7 @@ def _require_recordable(experiment: Experiment, expert_cfg: ConfigInput) -> None
 def serial_pipeline_bc(
     input_cfg: ConfigInput,
     seed: int,
-    data_path: PathLike,
+    data_path: DemoInput,
     model: Any = None,
     max_iter: float | None = 1e6,
     *,
@@ -107,6 +113,9 @@ def serial_pipeline_bc(
     experiment = bind_experiment(input_cfg, None, model)
     if experiment.policy_class.data != "dataset":
         raise InputError(f"policy.type is {experiment.create.policy_type!r}, but serial_pipeline_bc needs 'bc'.")
-    config = dataclasses.replace(experiment.policy, data_path=user_path(data_path))
+    try:
+        config = dataclasses.replace(experiment.policy, data_path=parse_demos(data_path))
+    except ValueError as error:
+        raise InputError(f"data_path {error}.") from None
     trainer = train(experiment, seed, max_iter, None, callbacks, policy=config)
     return trainer.policy, bool(trainer.result and trainer.result["stop"])

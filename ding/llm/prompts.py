@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 from ding.core.errors import InputError, describe
 from ding.llm.model import Prompt
-from ding.utils.files import decoded, existing_file
+from ding.utils.files import existing_file
 from ding.utils.log import logger
+from ding.utils.text import open_text
 
 MOST_ROWS = 200_000
 """That are taken from an iterable without a length, which may have no end."""
@@ -81,7 +82,8 @@ def _from_python(given: Any, key: str) -> Placed:
 
 
 def _from_file(file: Path) -> Placed:
-    text = re.sub(r"\r\n?", "\n", decoded(file.read_bytes()))
+    with open_text(file, sample=-1) as stream:
+        text = stream.read()
     if file.suffix.lower() not in (".jsonl", ".json", ".ndjson") and not text.lstrip().startswith("{"):
         return _from_table(text, file)
     return _from_json(text, file)
@@ -117,7 +119,9 @@ def _from_table(text: str, file: Path) -> Placed:
         raise InputError(f"{file}, line {line}: {error}.") from None
 
     for name in set(header) - {"", *_PROMPT_KEYS} if delimiter != "," else ():  # these may have decimal commas
-        if all(re.fullmatch(r"[-+]?\d+(,\d+)?", row[name] or "0") for row in rows.values()):
+        column = [row[name] or "0" for row in rows.values()]
+        may_be_thousands = all(re.fullmatch(r"[-+]?(\d+|[1-9]\d{0,2},\d{3})", cell) for cell in column)
+        if not may_be_thousands and all(re.fullmatch(r"[-+]?\d+(,\d+)?", cell) for cell in column):
             for row in rows.values():
                 row[name] = (cell := row[name]) and cell.replace(",", ".")
     for line, row in rows.items():

@@ -1,8 +1,6 @@
 """What `imitate` adds to an ordinary run: a config pair before it, and a verdict after it."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import replace
-from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, cast
 
@@ -10,29 +8,25 @@ import gymnasium as gym
 
 from ding.builder.experiment import bind_experiment
 from ding.builder.recipe import GOOD_CLONE, MATCHED, Recipe, imitation_config, policy_type
-from ding.config.files import NamedPair, Tree, dotted, merged, set_key
+from ding.config.files import NamedPair, Tree, merged, set_key
 from ding.core.errors import InputError
-from ding.core.fingerprints import digest
-from ding.data.demos.base import Demos, as_steps
-from ding.data.demos.checks import fit_to_env
+from ding.data.demos.loading import DemoInput
 from ding.model.actions import action_head
 from ding.pipeline.callback import Callback, Metrics
-from ding.pipeline.folder import unused_names
 from ding.pipeline.ranking import DISTANCE
 from ding.pipeline.trainer import Trainer
 from ding.reward_model.imitation.base import ImitationConfig
-from ding.utils.files import PathLike, require_writable
 from ding.utils.log import logger, quietly
 
 
 def imitation_pair(
-    env: str | Callable[[], gym.Env], demos: PathLike | Demos, state_only: bool, settings: Mapping[str, Any]
+    env: str | Callable[[], gym.Env], demos: DemoInput, state_only: bool, settings: Mapping[str, Any]
 ) -> NamedPair:
-    """`settings` are dotted keys that override the choices. Demonstrations in memory are saved in the run's folder."""
+    """`settings` are dotted keys that override the choices."""
     if not (isinstance(env, str) or callable(env)):
         raise InputError(f"env must be a Gymnasium id or a function that makes an env, not {env!r:.80}.")
     kind, key = ("gymnasium", "env_id") if isinstance(env, str) else ("function", "make")
-    reward = dict(expert_data_path="demos" if isinstance(demos, Demos) else demos, state_only=state_only)
+    reward = dict(expert_data_path=demos, state_only=state_only)
     given: Tree = dict(exp_name="runs/imitate", env={key: env}, reward_model=reward)
     for name, value in settings.items():
         set_key(given, name, value)
@@ -48,13 +42,6 @@ def imitation_pair(
                 f"The env {spec.name} acts in {spec.action_space}, and imitate needs finite bounds. Give it a function "
                 "that makes the env with a bounded action_space, wide enough for the demonstrations."
             )
-        if isinstance(demos, Demos):
-            fit_to_env(demos, spec, "The Demos", reading.state_only)
-            folder = draft.run.exp_name
-            if not dotted(given).get("policy.learn.resume_training"):
-                given["exp_name"] = folder = next(unused_names(folder))
-            reading = replace(reading, expert_data_path=_saved(demos, folder))
-            given["reward_model"]["expert_data_path"] = reading.expert_data_path
         shown = reading.read_input(spec)
 
     budget = draft.run.max_env_step if "max_env_step" in given else None
@@ -83,14 +70,6 @@ def _first_evaluation(pair: NamedPair) -> Metrics:
         with Trainer((main, pair[1]), seed=0) as trainer:
             trainer.run()
     return trainer.result["best"] if trainer.result else {}
-
-
-def _saved(demos: Demos, folder: Path) -> Path:
-    """The name follows the content, so that no other demonstrations are written over."""
-    file = folder / f"demos_{digest(as_steps(demos).values())[:8]}.npz"
-    require_writable(file)
-    demos.save(file)
-    return file
 
 
 class Verdict(Callback):

@@ -34,6 +34,7 @@ class Supervisor:
         folder = resources.enter_context(claimed(config.exp_name, config.resume)) if self._writes else Path()
         self.folder = ranks.from_first(folder.absolute())
         if self._writes:
+            job.keep_demos(folder)
             turns.add_setting(resources.enter_context(log_to_file(self.folder / "log" / "run.txt")))
 
         self.signals, self.meter = Signals(), Meter(self._clock)

@@ -11,7 +11,7 @@ from typing import Any, Literal
 from torch import nn
 
 from ding.accel.runtime import Executor
-from ding.config.settings import Section, parse_shape, setting
+from ding.config.settings import Section, parse_columns, parse_demos, parse_shape, setting
 from ding.core.spec import EnvSpec
 from ding.core.types import Prioritization, RingPlan
 from ding.model.actions import action_head
@@ -97,14 +97,18 @@ class PolicyConfig(Section):
         "discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
     )
     trust_pickle: bool = setting(
-        "trust_pickle", False, "Open demonstrations to clone even if they are a pickle that can run code."
+        "trust_pickle", False, "Let a pickle of demonstrations to clone import and run its own code."
+    )
+    columns: dict[str, Any] | None = setting(
+        "columns", None, "Maps our names to those in the demonstrations to clone, as in `load_demos`.", parse_columns
     )
     clone_updates: int = setting("warm_start.updates", 0, "Updates of behaviour cloning before the run.", at_least=0)
     clone_decay: bool = setting("warm_start.lr_decay", False, "The warm start's learning rate falls linearly to 0.")
-    clone_path: Path | None = setting(
+    clone_path: Any = setting(
         "warm_start.data_path",
         None,
         "The demonstrations for a warm start or a cloning term. None takes the reward model's.",
+        parse_demos,
     )
 
     no_effect = (
@@ -145,8 +149,11 @@ class PolicyConfig(Section):
 class DatasetSettings(PolicyConfig):
     """For algorithms that learn from a file of steps."""
 
-    data_path: Path | None = setting(
-        "collect.data_path", None, "The file of demonstrations to learn from, unless the entry function is given one."
+    data_path: Any = setting(
+        "collect.data_path",
+        None,
+        "The demonstrations to learn from, unless the entry function is given some.",
+        parse_demos,
     )
 
     def total_updates(self, rows: int) -> int | None:

@@ -14,7 +14,7 @@ from matplotlib.ticker import EngFormatter
 from ding.report.runs import Group, scores_by_method
 from ding.report.statistics import Estimate, across_tasks, curve, estimate
 
-_STYLE: Any = {
+STYLE: Any = {
     "text.parse_math": False,  # a name with dollar signs stays text
     "text.usetex": False,
     "axes.spines.top": False,
@@ -60,7 +60,7 @@ def draw_all(groups: Sequence[Group]) -> list[Plot]:
         "phases": ("Time by phase", "The mean over seeds.", _phases),
     }
     plots = []
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing|constrained_layout not applied")
         for name, (title, caption, draw) in figures.items():
             if (figure := draw(groups)) is not None:

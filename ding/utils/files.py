@@ -31,16 +31,6 @@ def existing_file(path: PathLike) -> Path:
     return file
 
 
-def decoded(content: bytes) -> str:
-    """Text as editors and spreadsheets save it."""
-    if content[:2] in (b"\xff\xfe", b"\xfe\xff"):
-        return content.decode("utf-16", errors="replace")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return content.decode("cp1252", errors="replace")
-
-
 def require_writable(path: Path) -> None:
     """Fail now, before the work is done, if `path` cannot be made later, or is a folder that cannot be written in."""
     places = [path] if os.path.isdir(path) else path.absolute().parents  # noqa: PTH112  (pathlib's raises without access)

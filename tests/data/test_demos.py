@@ -123,8 +123,8 @@ def test_a_file_cut_anywhere_is_named(name):
     ("columns", "message"),
     [
         (dict(obs=OBS), "no action column"),
-        (dict(states=OBS), "holds states, but demonstrations need obs"),
-        (dict(obs=OBS, action=ACTION[:5]), "action has 5 rows, but obs has 6"),
+        (dict(sights=OBS), "Nothing in it is named as obs"),
+        (dict(obs=OBS, action=ACTION[:4]), "6 observations for 4 steps"),
         (dict(obs=OBS, action=ACTION, reward=REWARD * [1, 1, np.nan, 1, 1, 1]), "reward is NaN or infinite in row 2"),
         (dict(obs=OBS[:0], action=ACTION[:0]), "obs is empty"),
         (dict(obs=OBS, action=ACTION, format_version=99), "format version 99"),
@@ -163,6 +163,10 @@ def test_fitting_clips_actions_and_reads_the_time_limit_as_a_truncation(caplog):
     [
         ("imitation/pendulum_0_final.npz", 56, 11_200, -189.4),
         ("imitation/cartpole_0_final.npz", 57, 26_964, 473.1),
+        ("imitation/pendulum_0_final.pkl", 56, 11_200, -189.4),
+        ("kaixhin/expert_trajectories.pth", 50, 24_469, 489.4),
+        ("rllib/small.json", 3, 102, 34.0),
+        ("cs285/expert_data_Walker2d-v4.pkl", 2, 2000, 5383.3),
         ("stable-baselines/expert_cartpole.npz", 100, 49_527, 495.3),
         ("cs285/expert_data_HalfCheetah-v4.pkl", 2, 2000, 4034.8),
         ("cs285/expert_data_Hopper-v4.pkl", 2, 2000, 3717.5),
@@ -179,6 +183,27 @@ def test_public_files_load_with_their_published_figures(public_demos, name, epis
     assert demos.episode_returns.sum() / max(episodes, 1) == pytest.approx(mean, abs=0.06)
     within = np.diff(demos.episode) == 0
     assert np.array_equal(demos.next_obs[:-1][within], demos.obs[1:][within])
+
+
+@pytest.mark.parametrize(
+    ("name", "columns", "refusal", "episodes", "steps"),
+    [
+        (
+            "baselines-study/expert_data.npz",
+            dict(obs="expert_observations", action="expert_actions"),
+            "as obs",
+            1,
+            40_000,
+        ),
+        ("lets-do-irl/expert_demo.npy", dict(obs=[0, 1], action=2), "by positions", 20, 2600),
+        ("boptest/replay_buffer.pkl", dict(terminated=None), "contradict the chain", 1, 1000),
+    ],
+)
+def test_public_files_that_need_columns_say_so(public_demos, name, columns, refusal, episodes, steps):
+    with pytest.raises(InputError, match=refusal):
+        load_demos(public_demos / name)
+    demos = load_demos(public_demos / name, columns=columns)
+    assert (demos.episode[-1] + 1, len(demos)) == (episodes, steps)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 import collections
 import pickle
+import signal
 import sys
 from fractions import Fraction
 from pathlib import Path
@@ -60,7 +61,7 @@ def write_minari(drop_from=None):
 def test_stable_baselines(caplog):
     np.savez("file.npz", obs=OBS, actions=ACTION[:, None], rewards=REWARD, episode_starts=np.roll(END, 1))
     check("file.npz", has_last_obs=False)
-    assert "Loaded file.npz (stable-baselines): 2 whole episodes, 5 steps, mean return 7.5" in caplog.text
+    assert "Loaded file.npz: 2 whole episodes, 5 steps, mean return 7.5" in caplog.text
 
 
 @pytest.mark.parametrize("protocol", [2, 4, 5])
@@ -96,19 +97,30 @@ def test_hdf5_without_h5py_names_the_extra(monkeypatch):
 
 
 def test_an_episode_that_lacks_its_last_observation_is_named():
-    with pytest.raises(InputError, match="Episode 10 has 3 observations for 3 steps"):
+    with pytest.raises(InputError, match="Episode 10 has 3 rows of obs for 3 steps"):
         load_demos(write_minari(drop_from=10))
     episodes = episode_dicts()
     episodes[1]["next_observation"] = episodes[1]["next_observation"][:-1]
-    with pytest.raises(InputError, match="Episode 1: next_obs has 2 rows"):
+    with pytest.raises(InputError, match="Episode 1 has 2 rows of next_obs"):
         load_demos(dumped(episodes))
 
 
-def test_other_classes_in_a_pickle_need_the_users_trust():
-    path = dumped([{**episode, "note": Fraction(1, 3)} for episode in episode_dicts()])
-    with pytest.raises(InputError, match=r"fractions.Fraction.*trust_pickle"):
+def test_other_classes_in_a_pickle_need_the_users_trust_only_where_they_are_read():
+    check(dumped([{**episode, "note": Fraction(1, 3)} for episode in episode_dicts()]))
+    path = dumped([{**episode, "action": [*map(signal.Handlers, episode["action"])]} for episode in episode_dicts()])
+    with pytest.raises(InputError, match=r"signal.Handlers.*trust_pickle"):
         load_demos(path)
-    assert len(load_demos(path, trust_pickle=True)) == 5
+    assert load_demos(path, trust_pickle=True).action.tolist() == ACTION.tolist()
+
+
+def test_a_comma_that_may_group_thousands_is_not_taken_for_a_decimal_mark():
+    Path("file.csv").write_text('obs,action,reward\n1,0,"1,200"\n2,1,30\n')
+    with pytest.raises(InputError, match="Line 2: reward is '1,200', where the comma may mark decimals or thousands"):
+        load_demos("file.csv")
+    Path("file.csv").write_text('obs,action,reward\n1,0,"1,200"\n2,1,"0,5"\n')
+    assert load_demos("file.csv").reward.tolist() == [1.2, 0.5]
+    Path("file.csv").write_text('obs,action,reward\n1,0,"1,200.5"\n2,1,0.5\n')
+    assert load_demos("file.csv").reward.tolist() == [1200.5, 0.5]
 
 
 @pytest.mark.parametrize(
@@ -153,7 +165,9 @@ def test_csv_columns_are_ordered_by_number_and_done_yields_to_truncated():
         ("2.5,1,5,1", "2.5,1", "Line 6 has 4 cells"),
         ("obs_1", "obs_2", r"obs columns are numbered \[0, 2\]"),
         ("action_0", "torque", "no action column"),
-        ("obs_", "x", "header such as obs_0"),
+        ("obs_", "x", "Nothing in it is named as obs"),
+        ("b,1,1.5,0,4,0", "b,1,1.5,4,0", "Line 5 has 5 cells"),
+        ("b,1,1.5,0,4,0", "b,1,1,5,0,4,0", "Line 5 has 7 cells"),
     ],
 )
 def test_a_bad_csv_names_its_line_or_column(old, new, message):

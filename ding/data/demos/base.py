@@ -1,6 +1,7 @@
 """Demonstrations in memory: aligned columns, checked once, with each episode contiguous."""
 
 import numbers
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -12,6 +13,7 @@ from ding.core.observations import as_records, plain_arrays
 from ding.core.types import Columns
 from ding.data.demos.writers import COLUMNS, save_demos
 from ding.utils.files import PathLike
+from ding.utils.log import logger
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,14 +53,8 @@ class Demos:
         """
         given = dict(obs=obs, action=action, next_obs=next_obs, reward=reward)
         given |= dict(terminated=terminated, truncated=truncated, episode=episode)
-        columns = {name: _column(name, values) for name, values in given.items() if values is not None}
+        columns = checked_columns(given)
         rows = len(columns["obs"])
-        for name, column in columns.items():
-            if len(column) != rows:
-                raise InputError(f"{name} has {len(column)} rows, but obs has {rows}.")
-        if "next_obs" in columns and columns["next_obs"].shape != columns["obs"].shape:
-            raise InputError(f"next_obs has shape {columns['next_obs'].shape}, but obs has {columns['obs'].shape}.")
-
         _, first_row, label = np.unique(columns.pop("episode", np.zeros(rows)), return_index=True, return_inverse=True)
         order = np.argsort(first_row[label], kind="stable")
         columns = {name: column[order] for name, column in columns.items()}
@@ -66,15 +62,14 @@ class Demos:
         last = ended | timed_out | np.append(np.diff(label[order]) != 0, True)
         if episode is not None and terminated is None and truncated is None:
             ended = last
-        return cls(
-            obs=columns["obs"],
-            action=columns["action"],
-            next_obs=columns["next_obs"] if "next_obs" in columns else columns["obs"][np.arange(rows) + ~last],
-            reward=columns.get("reward"),
-            terminated=ended,
-            truncated=timed_out,
-            episode=np.cumsum(last) - last,
-        )
+        return cls(**vars(assembled(columns, ended, timed_out, last)))
+
+    @classmethod
+    def concatenate(cls, parts: Iterable["Demos"]) -> Self:
+        """The episodes of each, in turn. The result has rewards only if all parts have."""
+        if not (given := list(parts)) or not all(isinstance(part, Demos) for part in given):
+            raise InputError("concatenate takes a list of one or more Demos.")
+        return cls(**vars(joined(given, [f"part {number}" for number in range(len(given))])))
 
     def __len__(self) -> int:
         return len(self.obs)
@@ -110,11 +105,88 @@ class Demos:
         return replace(kept, full_lengths=episode_lengths(self), full_returns=_returns(self))
 
     def save(self, path: PathLike) -> None:
-        """Write the native format, or DI-engine's list of dicts if `path` ends in `.pkl`."""
+        """Write `.npz`, or what the name asks for: `.csv`, `.tsv`, `.parquet`, `.hdf5`, or DI-engine's `.pkl`."""
         save_demos(self, path)
 
     def __repr__(self) -> str:
         return f"Demos({summary(self)})"
+
+
+def checked_columns(given: Mapping[str, Any]) -> Columns:
+    """As arrays of finite numbers, each with as many rows as `obs`. Those that are None are left out."""
+    columns = {name: _column(name, values) for name, values in given.items() if values is not None}
+    rows = len(columns["obs"])
+    for name, column in columns.items():
+        if len(column) != rows:
+            raise InputError(f"{name} has {len(column)} rows, but obs has {rows}.")
+    if "next_obs" in columns and _row_shape(columns["next_obs"]) != _row_shape(columns["obs"]):
+        shapes = _row_shape(columns["next_obs"]), _row_shape(columns["obs"])
+        raise InputError(f"The rows of next_obs have shape {shapes[0]}, but those of obs have {shapes[1]}.")
+    if "next_obs" in columns and columns["next_obs"].dtype.names != columns["obs"].dtype.names:
+        columns["next_obs"] = _laid_out_as(columns["obs"], columns["next_obs"])
+    return columns
+
+
+def assembled(columns: Columns, terminated: np.ndarray, truncated: np.ndarray, last: np.ndarray) -> Demos:
+    """From checked columns, in order. `last` marks each episode's last row."""
+    obs = columns["obs"]
+    return Demos(
+        obs=obs,
+        action=columns["action"],
+        next_obs=columns["next_obs"] if "next_obs" in columns else obs[np.arange(len(obs)) + ~last],
+        reward=columns.get("reward"),
+        terminated=terminated,
+        truncated=truncated,
+        episode=np.cumsum(last) - last,
+    )
+
+
+def joined(parts: Sequence[Demos], names: Sequence[str]) -> Demos:
+    """`Demos.concatenate`, with a name for each part in messages."""
+    first, columns = parts[0], {}
+    for name in ("obs", "action", "next_obs"):
+        model, arrays = getattr(first, name), [getattr(part, name) for part in parts]
+        for array, source in zip(arrays, names, strict=True):
+            found, wanted = _row_shape(array), _row_shape(model)
+            if (found or (1,)) != (wanted or (1,)):
+                raise InputError(f"The rows of {name} have shape {found} in {source}, and {wanted} in {names[0]}.")
+        columns[name] = np.concatenate([_laid_out_as(model, array) for array in arrays])
+    rewards = [part.reward for part in parts if part.reward is not None]
+    if 0 < len(rewards) < len(parts):
+        lacking = next(name for part, name in zip(parts, names, strict=True) if part.reward is None)
+        logger.warning("There are no rewards in %s, so those of the others are left out.", lacking)
+
+    # Only the very first episode can say that it lacks its beginning. A later one is marked as unfinished.
+    is_whole = [part.episode >= (number > 0 and part.starts_mid_episode) for number, part in enumerate(parts)]
+    for name in ("terminated", "truncated"):
+        columns[name] = np.concatenate([getattr(part, name) for part in parts]) & np.concatenate(is_whole)
+    offsets = np.cumsum([0, *(part.episode[-1] + 1 for part in parts)])
+    has_rewards, is_thinned = len(rewards) == len(parts), any(part.full_lengths is not None for part in parts)
+    returns = [found for part in parts if (found := _returns(part)) is not None]
+    return Demos(
+        **columns,
+        reward=np.concatenate(rewards) if has_rewards else None,
+        episode=np.concatenate([part.episode + offset for part, offset in zip(parts, offsets, strict=False)]),
+        starts_mid_episode=first.starts_mid_episode,
+        full_lengths=np.concatenate([episode_lengths(part) for part in parts]) if is_thinned else None,
+        full_returns=np.concatenate(returns) if is_thinned and len(returns) == len(parts) else None,
+    )
+
+
+def _row_shape(column: np.ndarray) -> Any:
+    names = column.dtype.names
+    return {name: _row_shape(column[name]) for name in sorted(names)} if names else column.shape[1:]
+
+
+def _laid_out_as(model: np.ndarray, column: np.ndarray) -> np.ndarray:
+    """NumPy matches the fields of records by their order, not their names."""
+    if model.dtype.names:
+        return as_records({name: _laid_out_as(model[name], column[name]) for name in model.dtype.names})
+    return column.reshape(len(column), *model.shape[1:])
+
+
+def no_actions(rows: int) -> np.ndarray:
+    return np.zeros((rows, 0), np.float32)
 
 
 def episode_lengths(demos: Demos) -> np.ndarray:

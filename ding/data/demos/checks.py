@@ -3,7 +3,6 @@
 import dataclasses
 import functools
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,15 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 from ding.core.errors import InputError
 from ding.core.observations import Packer, is_nested, leaves, part_at
 from ding.core.spec import EnvSpec
-from ding.data.demos.base import Demos, episode_lengths
-from ding.data.demos.formats import load_demos
+from ding.data.demos.base import Demos
+from ding.data.demos.loading import DemoInput, load_demos, name_of
+from ding.data.demos.time_limits import with_time_limits
 from ding.utils.log import logger
 
 
-def load_for_env(path: Path, spec: EnvSpec, *, trust_pickle: bool = False, state_only: bool = False) -> Demos:
-    return fit_to_env(load_demos(path, trust_pickle=trust_pickle, state_only=state_only), spec, str(path), state_only)
+def load_for_env(given: DemoInput, spec: EnvSpec, *, state_only: bool = False, **options: Any) -> Demos:
+    """`options` are those of `load_demos`."""
+    return fit_to_env(load_demos(given, state_only=state_only, **options), spec, name_of(given), state_only)
 
 
 def fit_to_env(demos: Demos, spec: EnvSpec, source: str, state_only: bool = False) -> Demos:
@@ -44,40 +45,7 @@ def fit_to_env(demos: Demos, spec: EnvSpec, source: str, state_only: bool = Fals
         logger.warning("%s: %.1f%% of the action values lie beyond the bounds, and are clipped.", source, 100 * share)
         action = action.clip(spec.action_space.low, spec.action_space.high).astype(np.float32)
 
-    # Most formats have one flag for both kinds of end.
-    demos = _with_gaps_noted(demos, spec, source)
-    lengths = episode_lengths(demos)[demos.episode]
-    at_limit = demos.terminated & ~demos.truncated & (lengths >= (spec.horizon or math.inf))
-    return dataclasses.replace(
-        demos,
-        obs=obs,
-        action=action,
-        next_obs=next_obs,
-        terminated=demos.terminated & ~at_limit,
-        truncated=demos.truncated | at_limit,
-    )
-
-
-def _with_gaps_noted(demos: Demos, spec: EnvSpec, source: str) -> Demos:
-    """A file that holds every nth step does not say how long its episodes were.
-
-    The longest are taken to have reached the time limit, if that is a whole number of times their rows.
-    """
-    inside = np.flatnonzero(np.diff(demos.episode) == 0)[:1000]
-    follows = (demos.next_obs[inside] == demos.obs[inside + 1]).reshape(len(inside), demos.obs[0].size).all(1)
-    if demos.full_lengths is not None or not len(inside) or follows.mean() > 0.1:
-        return demos
-    rows = np.bincount(demos.episode)
-    every, remainder = divmod(spec.horizon or 0, rows.max())
-    if every < 2 or remainder:
-        return demos
-    logger.warning(
-        "%s: its steps do not follow one another, so it is read as one step in %d of episodes of up to %d, the time "
-        "limit. To leave no doubt, give the whole episodes, and set reward_model.subsample.",
-        *(source, every, spec.horizon),
-    )
-    returns = None if demos.reward is None else every * np.bincount(demos.episode, demos.reward)
-    return dataclasses.replace(demos, full_lengths=every * rows, full_returns=returns)
+    return with_time_limits(dataclasses.replace(demos, obs=obs, action=action, next_obs=next_obs), spec.horizon, source)
 
 
 def _fit_observations(column: np.ndarray, spec: EnvSpec) -> np.ndarray:
@@ -105,8 +73,11 @@ def _fit_observations(column: np.ndarray, spec: EnvSpec) -> np.ndarray:
 def _fit(column: np.ndarray, space: Any, what: str) -> np.ndarray:
     shape, wanted = column.shape[1:], space.shape or ()
     if column.dtype.names:
-        raise InputError(f"its {what} have the parts {', '.join(column.dtype.names)}, and the env's are {space}")
-    if shape != wanted and not math.prod(shape) == math.prod(wanted) == 1:
+        raise InputError(
+            f"its {what} have the parts {', '.join(column.dtype.names)}, and the env's are {space}. To put parts side "
+            f'by side, list them in order, as in columns={{"obs": ["obs.{column.dtype.names[0]}", ...]}}'
+        )
+    if [size for size in shape if size != 1] != [size for size in wanted if size != 1]:
         raise InputError(f"its {what} have shape {shape}, and the env's have {wanted}")
     column = column.reshape(len(column), *wanted)
     if isinstance(space, Discrete | MultiDiscrete):

@@ -1,18 +1,24 @@
-"""Writes demonstrations as `.npz`, HDF5, or DI-engine's pickled list of dicts."""
+"""Writes demonstrations as `.npz`, HDF5, a table, or DI-engine's pickled list of dicts."""
 
+import copyreg
 import io
 import pickle
+from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
 import numpy as np
 import torch
 
 from ding.core.errors import InputError
-from ding.utils.files import PathLike, atomic_write, user_path
+from ding.utils.extras import import_extra
+from ding.utils.files import PathLike, atomic_write, require_writable, user_path
+from ding.utils.log import logger
 
 FORMAT_VERSION = 1
 COLUMNS = ("obs", "action", "next_obs", "reward", "terminated", "truncated", "episode")
 OF_SUBSAMPLES = ("full_lengths", "full_returns")  # one value an episode
+_HDF5, _TABLES = (".h5", ".hdf5"), (".csv", ".tsv", ".parquet")
+_OTHER_FORMATS = (".arrow", ".feather", ".json", ".jsonl", ".npy", ".pt", ".pth", ".xlsx")
 
 
 class Recorded(Protocol):
@@ -24,15 +30,34 @@ class Recorded(Protocol):
 def save_demos(demos: Recorded, path: PathLike, by_episode: bool = False, as_hdf5: bool = False) -> None:
     """`by_episode` makes a `.pkl` a list of episodes, as DI-engine's episodic collector does."""
     file = user_path(path)
-    if demos.full_lengths is not None and (as_hdf5 or file.suffix.lower() in (".h5", ".hdf5", ".pkl")):
+    suffix = ".hdf5" if as_hdf5 else file.suffix.lower()
+    if demos.full_lengths is not None and suffix in (*_HDF5, *_TABLES, ".pkl"):
         raise InputError(f"{file} could not say that these demonstrations are a subsample. Save them as .npz.")
+    require_savable(file, demos.obs.ndim <= 2 and demos.action.ndim <= 2 and not demos.obs.dtype.names, as_hdf5)
+    if suffix in _OTHER_FORMATS:
+        logger.warning("%s will be an .npz file, whatever its name: we do not write %s.", file, suffix)
     with atomic_write(file) as stream:
-        if as_hdf5 or file.suffix.lower() in (".h5", ".hdf5"):
+        if suffix in _HDF5:
             _write_hdf5(demos, stream)
-        elif file.suffix.lower() == ".pkl":
+        elif suffix in _TABLES:
+            _write_table(demos, stream, suffix)
+        elif suffix == ".pkl":
             _write_pickle(demos, stream, by_episode)
         else:
             _write_npz(demos, stream)
+
+
+def require_savable(file: Path, is_flat: bool, as_hdf5: bool = False) -> None:
+    """Fail now, before steps are recorded that could not be saved. `is_flat` says that they are plain vectors."""
+    if file.is_dir():
+        raise InputError(f"{file} is a folder. Give the name of the file to write.")
+    require_writable(file)
+    if as_hdf5 or (suffix := file.suffix.lower()) in _HDF5:
+        import_extra("h5py", "hdf5", "HDF5")
+    elif suffix in _TABLES and not is_flat:
+        raise InputError(f"{file} would be a table, which cannot hold images, Dicts or Tuples. Save them as .npz.")
+    elif suffix == ".parquet":
+        import_extra("pyarrow", "arrow", "Parquet")
 
 
 def _write_npz(demos: Recorded, stream: BinaryIO) -> None:
@@ -41,18 +66,27 @@ def _write_npz(demos: Recorded, stream: BinaryIO) -> None:
     np.savez(stream, format_version=FORMAT_VERSION, starts_mid_episode=demos.starts_mid_episode, **columns)
 
 
-def import_h5py() -> Any:
-    try:
-        import h5py
-    except ImportError:
-        raise InputError("HDF5 needs h5py: install ding-rl with its 'hdf5' extra.") from None
-    return h5py
+def _write_table(demos: Recorded, stream: BinaryIO, suffix: str) -> None:
+    import pandas
+
+    table: dict[str, np.ndarray] = {}
+    for name in COLUMNS:
+        if (column := getattr(demos, name)) is not None:
+            column = column.astype(np.int8) if column.dtype == bool and suffix != ".parquet" else column
+            table |= (
+                {name: column} if column.ndim == 1 else {f"{name}_{place}": part for place, part in enumerate(column.T)}
+            )
+    frame = pandas.DataFrame(table, copy=False).assign(format_version=FORMAT_VERSION)
+    if suffix == ".parquet":
+        frame.to_parquet(stream, index=False, write_page_checksum=True)
+    else:
+        frame.to_csv(stream, sep="\t" if suffix == ".tsv" else ",", index=False)
 
 
 def _write_hdf5(demos: Recorded, stream: BinaryIO) -> None:
     """DI-engine's columns, and ours beside them."""
     content = io.BytesIO()
-    with import_h5py().File(content, "w") as root:
+    with import_extra("h5py", "hdf5", "HDF5").File(content, "w") as root:
         root.attrs["format_version"], root["done"] = FORMAT_VERSION, demos.terminated | demos.truncated
         root.update({name: column for name in COLUMNS if (column := getattr(demos, name)) is not None})
     stream.write(content.getbuffer())
@@ -60,7 +94,16 @@ def _write_hdf5(demos: Recorded, stream: BinaryIO) -> None:
 
 def _write_pickle(demos: Recorded, stream: BinaryIO, by_episode: bool) -> None:
     episodes = as_episodes(demos)
-    pickle.dump(episodes if by_episode else [step for steps in episodes for step in steps], stream, protocol=4)
+    dump_steps(episodes if by_episode else [step for steps in episodes for step in steps], stream)
+
+
+def dump_steps(content: Any, stream: BinaryIO) -> None:
+    """Each tensor is pickled as `torch.from_numpy` of an array. Its own pickle would take ten times as long."""
+    pickler = pickle.Pickler(stream, protocol=4)
+    pickler.dispatch_table = copyreg.dispatch_table | {
+        torch.Tensor: lambda tensor: (torch.from_numpy, (tensor.numpy(),))
+    }
+    pickler.dump(content)
 
 
 def as_episodes(demos: Recorded) -> list[list[dict[str, Any]]]:

@@ -11,13 +11,14 @@ import torch
 from gymnasium.spaces import flatdim
 from torch import Tensor, nn
 
-from ding.config.settings import parse_shape, setting
+from ding.config.settings import parse_columns, parse_demos, parse_shape, setting
 from ding.core.errors import InputError
 from ding.core.observations import has_images
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, Columns
 from ding.data.demos.base import Demos, as_steps
 from ding.data.demos.checks import load_for_env
+from ding.data.demos.loading import name_of
 from ding.model.actions import action_head
 from ding.model.moments import RunningMoments
 from ding.model.spaces import flat_features, images_in, wrong_shapes
@@ -28,14 +29,19 @@ from ding.utils.log import logger
 
 @dataclass(frozen=True, kw_only=True)
 class ImitationConfig(RewardConfig):
-    expert_data_path: Path | None = setting("expert_data_path", None, "The file or folder of demonstrations.")
+    expert_data_path: Any = setting(
+        "expert_data_path", None, "The demonstrations: a file, a folder, a `Demos`, or a list of these.", parse_demos
+    )
+    columns: dict[str, Any] | None = setting(
+        "columns", None, "Maps our names to the file's names or positions, as in `load_demos`.", parse_columns
+    )
     data_path: Path | None = setting("data_path", None, "A folder that holds the demonstrations as `expert_data.pkl`.")
     episodes: int | None = setting("episodes", None, "Use only this many of the first demonstrations.", at_least=1)
     subsample: int = setting("subsample", 1, "Use only one step in this many, of each demonstration.", at_least=1)
     expert_share: float = setting(
         "expert_share", 0.0, "The share of each of the policy's batches that is expert steps.", at_least=0, below=1
     )
-    trust_pickle: bool = setting("trust_pickle", False, "Open a pickle that is more than plain data. It can run code.")
+    trust_pickle: bool = setting("trust_pickle", False, "Let a pickle import and run its own code.")
     absorbing_states: bool = setting("absorbing_states", True, "A termination goes on paying its last reward.")
     state_only: bool = setting("state_only", False, "Judge (state, next state), so that no expert actions are needed.")
     input_size: tuple[int, ...] | None = setting(
@@ -47,7 +53,7 @@ class ImitationConfig(RewardConfig):
     no_effect = (*RewardConfig.no_effect, "action_size")
 
     @property
-    def demos_path(self) -> Path:
+    def demos_path(self) -> Any:
         return self.expert_data_path or (self.data_path or Path()) / "expert_data.pkl"
 
     @property
@@ -55,15 +61,17 @@ class ImitationConfig(RewardConfig):
         return Needs(hidden_env_reward=True, expert_share=self.expert_share)
 
     @property
-    def input_files(self) -> dict[str, Path]:
+    def input_files(self) -> dict[str, Any]:
         return {"expert_data_path" if self.expert_data_path else "data_path": self.demos_path}
 
     def read_input(self, spec: EnvSpec) -> Demos:
-        demos = load_for_env(self.demos_path, spec, trust_pickle=self.trust_pickle, state_only=self.state_only)
+        demos = load_for_env(
+            self.demos_path, spec, columns=self.columns, trust_pickle=self.trust_pickle, state_only=self.state_only
+        )
         try:
             return (demos.first_episodes(self.episodes) if self.episodes else demos).subsample(self.subsample)
         except InputError as error:
-            raise InputError(f"reward_model.episodes does not fit {self.demos_path}: {error}") from None
+            raise InputError(f"reward_model.episodes does not fit {name_of(self.demos_path)}: {error}") from None
 
     def problems(self) -> list[str]:
         if self.expert_data_path is None and self.data_path is None and self.expert_model_path is None:

@@ -1,0 +1,74 @@
+"""The command line's modes for demonstrations: `inspect` and `play`."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import click
+
+from ding.builder.experiment import bind_experiment
+from ding.cli.play import play
+from ding.config.files import load_pair, parse_value
+from ding.core.errors import InputError
+from ding.core.spec import EnvSpec
+from ding.data.demos.checks import fit_to_env
+from ding.data.demos.loading import load_demos, name_of
+from ding.report.demos import PICTURE_SUFFIXES, describe_demos, draw_demos
+from ding.utils.files import require_writable, user_path
+
+_FLAGS = {
+    "inspect": {"env", "config", "demos", "columns", "trust", "output"},
+    "play": {"env", "output", "episodes", "seeds", "keys", "fps"},
+}
+
+
+def run(mode: str, paths: Sequence[str], options: dict[str, Any], given: dict[str, str]) -> None:
+    """`given` has the flag of each option that the user gave."""
+    if others := [flag for name, flag in given.items() if name not in {*_FLAGS[mode], "mode", "state_only"}]:
+        raise InputError(f"{others[0]} does not go with -m {mode}.")
+    if mode == "inspect":
+        _inspect([*paths, *filter(None, [options["demos"]])], options)
+    elif paths or not (options["env"] and options["output"]) or len(options["seeds"]) > 1 or options["episodes"] == 0:
+        raise InputError("-m play takes -e ENV_ID and --output PATH, and may take one seed and --episodes from 1 up.")
+    else:
+        keys = options["keys"] and parse_value(options["keys"])
+        play(
+            options["env"], user_path(options["output"]), options["episodes"], options["seeds"][0], keys, options["fps"]
+        )
+
+
+def _inspect(paths: list[str], options: dict[str, Any]) -> None:
+    if not paths:
+        raise InputError("-m inspect takes the path of the demonstrations.")
+    picture = user_path(options["output"] or f"{user_path(paths[0]).absolute().stem}_inspect.png")
+    if picture.suffix.lower() not in PICTURE_SUFFIXES:
+        raise InputError(f"--output is the picture, so it must end in one of {', '.join(PICTURE_SUFFIXES)}.")
+    require_writable(picture)
+    columns = options["columns"] and parse_value(options["columns"])
+    demos = load_demos(paths, columns=columns, trust_pickle=options["trust"], state_only=True)
+    spec, name = _env_spec(options), name_of(paths)
+    try:
+        if spec:
+            fitted = fit_to_env(demos, spec, name, options["state_only"] or not demos.action.size)
+            demos = replace(fitted, obs=demos.obs, action=demos.action)  # the env's ends, and the file's values
+    finally:  # demonstrations that do not fit are the ones most worth looking at
+        click.echo(f"{name}: {describe_demos(demos)}")
+        draw_demos(demos, name_of([Path(path).absolute().name for path in paths]), picture)
+        click.echo(f"Wrote {picture}.")
+    click.echo(
+        f"They fit the env {spec.name}." if spec else "To check them against an env, add -e ENV_ID or -c CONFIG."
+    )
+
+
+def _env_spec(options: dict[str, Any]) -> EnvSpec | None:
+    if options["config"]:
+        pair: Any = load_pair(options["config"], options["trust"])
+    elif options["env"]:
+        pair = {"env": {"env_id": options["env"]}}, {"env": {"type": "gymnasium"}, "policy": {"type": "ppo"}}
+    else:
+        return None
+    experiment = bind_experiment(pair, with_reward_model=False)
+    if experiment.policy_class.data == "prompts":
+        raise InputError("The config is a language model's, which has no env.")
+    return experiment.env.probe()

@@ -1,0 +1,77 @@
+"""Opens each kind of file through its own library. The kind is told from the content."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any
+
+from ding.core.errors import InputError
+from ding.data.demos.containers import arrays, arrow, delimited, json_values, pickles
+from ding.data.demos.names import Names
+from ding.data.demos.tables import Picked, pick
+from ding.data.demos.trees import Lazy
+from ding.utils.memory import require_room_to_unpack
+from ding.utils.text import open_text
+
+SUFFIXES = (
+    *(".npz", ".npy", ".h5", ".hdf5", ".pkl", ".pickle", ".pt", ".pth"),
+    *(".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".arrow", ".feather"),
+)
+"""Of the files that are read in a folder."""
+
+# An object, perhaps below a comment that will be refused; a list of lists or objects; or a list on each line.
+_JSON = re.compile(r'\s*((//|#|```).*\s*)?\{\s*"|\s*\[\s*[\[{]|\s*\[.*\]\s*\[')
+
+
+def is_one_table(folder: Path, names: Names) -> bool:
+    """Whether the folder is a Minari dataset in Arrow files, or has an `.npy` file for each column."""
+    stems = [file.stem for file in _npy_files(folder)]
+    return arrow.is_minari(folder) or (len(stems) > 1 and names.has_obs(stems) and not _is_by_position(names))
+
+
+@contextmanager
+def columns_in(path: Path, names: Names, trust_pickle: bool) -> Iterator[Picked]:
+    """Other columns can be read for as long as the block runs."""
+    with ExitStack() as stack:
+        tree = _tree_of_folder(path, trust_pickle) if path.is_dir() else _tree_of_file(path, trust_pickle, stack)
+        yield delimited.read(path, names) if tree is delimited else pick(tree, names)
+
+
+def _tree_of_folder(folder: Path, trusted: bool) -> Any:
+    if arrow.is_minari(folder):
+        return arrow.read_minari(folder)
+    files = {file.stem: file for file in _npy_files(folder)}
+    return Lazy(files, lambda stem: arrays.read_npy(files[stem], trusted))
+
+
+def _tree_of_file(file: Path, trusted: bool, stack: ExitStack) -> Any:
+    with file.open("rb") as stream:
+        magic = stream.read(8)
+    if not magic:
+        raise InputError("It is empty.")
+    if magic.startswith((b"PK\3\4", b"PK\5\6")):
+        archive = stack.enter_context(zipfile.ZipFile(file))
+        require_room_to_unpack(archive, "Unpacked and checked, it", copies=2)
+        is_torch = any(name.endswith("/data.pkl") for name in archive.namelist())
+        return pickles.read_torch(file, trusted) if is_torch else arrays.read_npz(archive, trusted)
+    if magic.startswith(b"\x93NUMPY"):
+        return arrays.read_npy(file, trusted)
+    if magic.startswith(b"\x89HDF"):
+        return arrays.read_hdf5(file, stack)
+    if magic.startswith((b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")):
+        return arrow.read(file, stack)
+    if magic.startswith((b"\x80", b"(l", b"(d", b"]q", b"}q")):  # protocols 2 and up, 0 and 1
+        return pickles.read(file, trusted)
+    with open_text(file) as text:
+        is_json = _JSON.match(text.read(2**16))
+    return json_values.read(file) if is_json else delimited
+
+
+def _npy_files(folder: Path) -> list[Path]:
+    return sorted(folder.glob("[!.]*.npy"))
+
+
+def _is_by_position(names: Names) -> bool:
+    return any(isinstance(item, int) for item in names.given.get("obs", ()))

@@ -1,0 +1,130 @@
+"""CSV files, as programs, spreadsheets and people write them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ding.core.errors import InputError
+from ding.data.demos.names import USUAL, VECTORS, Names, plain_name
+from ding.data.demos.steps import FLAGS
+from ding.data.demos.tables import Picked, Table, refuse_unknown
+from ding.utils.text import DelimitedText
+
+_WORDS = {
+    **dict.fromkeys(["true", "yes", "y", "t", "wahr", "vrai", "verdadero"], "1"),
+    **dict.fromkeys(["false", "no", "n", "f", "falsch", "faux", "falso", ""], "0"),
+}
+_OUR_TITLES = {plain_name(name) for names in USUAL.values() for name in names.split()}
+
+
+def read(file: Path, names: Names) -> Picked:
+    def is_header(titles: list[str]) -> bool:
+        known = [title for title in titles if plain_name(title).rstrip("0123456789") in _OUR_TITLES]
+        if any(isinstance(item, str) for item in names.given.get("obs", ())):
+            return len(titles) > 1 and names.has_obs(titles)
+        return len(known) > 1 and Names().has_obs(titles)
+
+    table = DelimitedText(file, is_header)
+    if not names.has_obs(table.titles):
+        if len(table.titles) < 2:
+            raise InputError(
+                "It is not a kind of file that we know, nor a CSV with a header such as obs_0,obs_1,action_0."
+            )
+        refuse_unknown(dict.fromkeys(table.titles, np.empty(sum(map(len, table.chunks())))), names)
+    found = names.find(table.titles)
+    versions = {"format_version": ["format_version"]} if "format_version" in table.titles else {}
+    cells = _Cells(table.delimiter)
+    chunks: dict[str, list[np.ndarray]] = {ours: [] for ours in found | versions}
+    for chunk in table.chunks(as_text=[found[ours][0] for ours in ("episode", "env") if ours in found]):
+        for ours, titles in (found | versions).items():
+            columns = [cells.read(chunk[table.titles.index(title)], ours, title) for title in titles]
+            chunks[ours].append(np.column_stack(columns) if ours in VECTORS else columns[0])
+    if not chunks["obs"]:
+        raise InputError("It has a header, but no steps.")
+    cells.require_one_meaning_of_commas()
+    parts = {ours: [np.concatenate(chunks.pop(ours))] for ours in list(chunks)}
+    if "step" in parts and np.isnan(parts["step"][0]).any():  # it is a clock time, or some other note
+        del parts["step"], found["step"]
+    columns_left = dict.fromkeys(table.titles) | {name: parts.pop(name)[0] for name in versions}
+    return Picked(parts, found, Table(columns_left))
+
+
+@dataclass
+class _Cells:
+    """Turns a chunk of one column into numbers. pandas has done that already, unless the cells are unusual."""
+
+    delimiter: str
+    has_points: bool = False
+    has_decimal_commas: bool = False  # for certain
+    first_comma: str = ""
+
+    def __post_init__(self) -> None:
+        self._labels: dict[str, str] = {}
+
+    def read(self, column: Any, ours: str, title: str) -> np.ndarray:
+        if ours in (
+            "episode",
+            "env",
+        ):  # any text names an episode, and a blank repeats the one above, as merged cells do
+            labels = column.str.strip().replace("", None).ffill().fillna(self._labels.get(ours, ""))
+            self._labels[ours] = labels.iloc[-1]
+            return labels.to_numpy(str)
+        if column.dtype.kind in "biuf":
+            values = column.to_numpy(float)
+            self.has_points |= ours != "step" and bool((values > np.floor(values)).any())
+            if ours in (*FLAGS, "episode_start"):
+                values = np.nan_to_num(values, posinf=np.inf)
+            text = column
+        else:
+            text = column.astype("string").fillna("").str.strip()
+            if ours in VECTORS and text.iloc[0].startswith(("[", "(")):
+                return self._vectors(text, title)
+            values = self._numbers(text, ours, title)
+        if ours != "step" and not np.isfinite(values).all():
+            _refuse(text, ~np.isfinite(values), title)
+        return values
+
+    def require_one_meaning_of_commas(self) -> None:
+        if self.first_comma and self.has_points:
+            raise InputError(f"{self.first_comma}, but other numbers in the file have a decimal point.")
+        if self.first_comma and not self.has_decimal_commas and self.delimiter != ";":
+            raise InputError(f"{self.first_comma}, where the comma may mark decimals or thousands. Write it without.")
+
+    def _numbers(self, text: Any, ours: str, title: str) -> np.ndarray:
+        text = text.str.replace("\N{MINUS SIGN}", "-").str.removeprefix("'")
+        if ours in (*FLAGS, "episode_start"):
+            text = text.str.lower().replace(_WORDS)
+        text = text.mask(text.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+\.\d*"), text.str.replace(",", ""))
+        if ours != "step":
+            self.has_points |= bool(text.str.contains(".", regex=False).any())
+            if len(commas := text[text.str.contains(",", regex=False)]):
+                self.first_comma = self.first_comma or f"Line {commas.index[0]}: {title} is {commas.iloc[0]!r}"
+                self.has_decimal_commas |= not commas.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all()
+        return _floats(text.str.replace(",", ".").to_list())
+
+    def _vectors(self, text: Any, title: str) -> np.ndarray:
+        """A whole vector in each cell, as pandas writes a list or an array."""
+        rows = text.str.replace(r"[\[\](),]", " ", regex=True).str.split()
+        if (odd := rows.str.len() != len(rows.iloc[0])).any():
+            _refuse(text, odd.to_numpy(), title, f"{len(rows.iloc[0])} numbers")
+        values = _floats([cell for row in rows for cell in row]).reshape(len(rows), -1)
+        if not np.isfinite(values).all():
+            _refuse(text, ~np.isfinite(values).all(1), title, "a list of numbers")
+        return values
+
+
+def _floats(cells: list[str]) -> np.ndarray:
+    """NaN for a cell that is no number."""
+    import pandas
+
+    try:
+        return np.array(cells, float)
+    except ValueError:
+        return pandas.to_numeric(cells, errors="coerce").astype(float)
+
+
+def _refuse(column: Any, is_wrong: np.ndarray, title: str, wanted: str = "a number") -> NoReturn:
+    wrong = column[is_wrong].astype("string").fillna("")
+    raise InputError(f"Line {wrong.index[0]}: {title} is {str(wrong.iloc[0])[:60]!r}, which is not {wanted}.")

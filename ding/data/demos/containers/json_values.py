@@ -1,0 +1,32 @@
+"""JSON: one value, or one a line."""
+
+import base64
+import io
+import json
+from pathlib import Path
+from typing import Any
+
+from ding.core.errors import InputError
+from ding.data.demos.containers import pickles
+from ding.utils.extras import import_extra
+from ding.utils.text import json_values
+
+_LZ4_IN_BASE64 = "BCJNG"
+
+
+def read(file: Path) -> Any:
+    try:
+        values = [value for _, value in json_values(file, object_hook=_unpacked)]
+    except json.JSONDecodeError as error:
+        raise InputError(f"Line {error.lineno} is not JSON: {error.msg}.") from None
+    return values[0] if len(values) == 1 else values
+
+
+def _unpacked(row: dict[str, Any]) -> dict[str, Any]:
+    """RLlib writes observations as pickles, compressed by LZ4."""
+    for name in ("obs", "new_obs"):
+        if isinstance(text := row.get(name), str) and text.startswith(_LZ4_IN_BASE64):
+            arrow = import_extra("pyarrow", "arrow", "RLlib's compressed JSON")
+            content = arrow.input_stream(arrow.py_buffer(base64.b64decode(text)), compression="lz4").read()
+            row[name] = pickles.load(io.BytesIO(content), trusted=False)
+    return row

@@ -1,0 +1,165 @@
+"""Maps a file's names to ours: by a table of the usual ones, and by the user's `columns`."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from difflib import get_close_matches
+from typing import Any
+
+from ding.config.settings import parse_columns
+from ding.core.errors import InputError
+
+USUAL = {
+    "obs": "obs observation observations observation.state state states ob",
+    "action": "action actions act acts acs",
+    "next_obs": "next_obs next_observation next_observations next_state next_states new_obs obs_next next_ob new_state",
+    "reward": "reward rewards rew rews next.reward",
+    "terminated": "terminated terminateds terminations termination terminals is_terminal",
+    "truncated": "truncated truncateds truncations truncation timeout timeouts",
+    "done": "done dones terminal next.done episode_terminals",
+    "not_done": "not_done not_dones",
+    "episode": "episode episode_id episode_ids episode_index episode_idx eps_id traj_id trajectory_id",
+    "episode_start": "episode_start episode_starts is_first",
+    "episode_ends": "episode_ends indices",
+    "episode_lengths": "episode_lengths traj_lengths lengths",
+    "step": "step t timestep frame_index step_index",
+    "env": "env_id env_index",
+}
+"""For each of our names, those that files give it, the likeliest first. Case and punctuation do not count."""
+
+VECTORS = ("obs", "action", "next_obs")
+"""These may be spread over numbered columns, such as `state_0` and `state_1`."""
+
+HOW_TO_GIVE = "Give `columns` to load_demos, as reward_model.columns in a config, or after --columns."
+
+Found = dict[str, list[str]]
+"""For each of our names, the titles that make it up. One may go on into a nested value, as in `obs.position`."""
+
+
+class Names:
+    """`columns` gives, for any of our names, a title, a position, a list of these, or None to read nothing as it."""
+
+    def __init__(self, columns: Mapping[str, Any] | None = None) -> None:
+        try:
+            given = parse_columns({} if columns is None else columns)
+        except ValueError as error:
+            raise InputError(f"columns {error}.") from None
+        self.given = {ours: _as_list(ours, theirs) for ours, theirs in given.items()}
+
+    def has_obs(self, titles: Sequence[str]) -> bool:
+        if "obs" in self.given:
+            return all(_given_titles(item, titles) for item in self.given["obs"])
+        return any(_family(name, titles) for name in USUAL["obs"].split())
+
+    def below(self, title: str) -> "Names":
+        """The same names, as they read from inside the value called `title`."""
+        prefix = re.compile(f"^/?{re.escape(title)}[./]")
+        return Names(
+            {
+                ours: [prefix.sub("", item) if isinstance(item, str) else item for item in items] or None
+                for ours, items in self.given.items()
+            }
+        )
+
+    def find(self, titles: Sequence[str], guesses: Found | None = None) -> Found:
+        """`guesses` are for values that have only positions. They count unless `columns` goes against them."""
+        found: Found = {}
+        for ours, items in self.given.items():
+            found[ours] = []
+            for item in items:
+                if not (matches := _given_titles(item, titles)):
+                    raise InputError(f"columns gives {item!r} for {ours}, but it holds only {listed(titles)}.")
+                found[ours] += matches
+        taken = {title for matches in found.values() for title in matches}
+        left = [title for title in titles if title not in taken]
+        usual = {ours: matches for ours in USUAL if ours not in found and (matches := _usual_titles(ours, left))}
+        if guesses and all(guesses[ours] == found[ours] for ours in guesses if found.get(ours)):
+            usual = {ours: matches for ours, matches in guesses.items() if taken.isdisjoint(matches)}
+        if found.get("terminated") == []:
+            usual.pop("done", None)
+        if "next_obs" in usual and (parts := _parts_of_one_title(found.get("obs", []), titles)):
+            usual["next_obs"] = [f"{usual['next_obs'][0]}.{part}" for part in parts]
+        found = {ours: matches for ours, matches in (usual | found).items() if matches}
+        if twice := [title for matches in found.values() for title in matches if titles.count(title) > 1]:
+            raise InputError(f"The column {twice[0]} stands twice.")
+        return found
+
+
+def split_path(path: str, titles: Sequence[str]) -> tuple[str, str] | None:
+    """The title that `path` starts with, and the rest of it."""
+    heads = [title for title in titles if re.match(f"/?{re.escape(title)}([./]|$)", path)]
+    return (head := max(heads, key=len), path.removeprefix("/")[len(head) + 1 :]) if heads else None
+
+
+def listed(titles: Sequence[str], most: int = 12) -> str:
+    more = f" and {len(titles) - most:,} more" if len(titles) > most else ""
+    return ", ".join(title[:40] for title in titles[:most]) + more or "nothing"
+
+
+def suggestion(titles: Sequence[str]) -> str:
+    """A `columns` to start from."""
+    example: dict[str, Any] = {}
+    for ours, words in {"obs": ("obs", "state"), "action": ("act",)}.items():
+        matches = [title for title in titles if any(word in title.lower() for word in words) and "next" not in title]
+        if 0 < len(matches) <= 8:
+            example[ours] = matches[0] if len(matches) == 1 else matches
+    if "obs" in example:
+        return f"Say which is which, as in columns={json.dumps({'obs': None, 'action': '...'} | example)}."
+    form = '{"obs": [0, 1], "action": 2}' if all(map(str.isdigit, titles)) else '{"obs": ["x", "y"], "action": "push"}'
+    return f"Say which is which, by names or by positions from 0, in the form columns={form}."
+
+
+def plain_name(title: str) -> str:
+    return re.sub(r"[\W_]", "", title.lower())
+
+
+def _as_list(ours: str, theirs: Any) -> list[str | int]:
+    if ours not in USUAL:
+        nearest = get_close_matches(str(ours), USUAL, 1)
+        advice = f"Did you mean {nearest[0]}?" if nearest else f"Its keys are our names: {', '.join(USUAL)}."
+        raise InputError(f"columns has the key {ours!r}. {advice}")
+    items = list(theirs) if isinstance(theirs, list | tuple) else [] if theirs is None else [theirs]
+    if any(type(item) not in (str, int) for item in items) or (not items and (ours == "obs" or theirs is not None)):
+        raise InputError(
+            f"columns gives {theirs!r:.60} for {ours}, which must be a name, a position or a list of them."
+        )
+    if len(items) > 1 and ours not in VECTORS:
+        raise InputError(f"columns gives {len(items)} columns for {ours}, which is one value a step.")
+    return items
+
+
+def _given_titles(item: str | int, titles: Sequence[str]) -> list[str]:
+    if isinstance(item, int):
+        return [titles[item]] if -len(titles) <= item < len(titles) else []
+    if item in titles:
+        return [item]
+    return _in_order(item, _family(item, titles)) or ([item] if split_path(item, titles) else [])
+
+
+def _usual_titles(ours: str, titles: Sequence[str]) -> list[str]:
+    for name in USUAL[ours].split():
+        family = _family(name, titles)
+        if matches := _in_order(ours, family if ours in VECTORS else [pair for pair in family if pair[0] is None]):
+            return matches
+    return []
+
+
+def _family(name: str, titles: Sequence[str]) -> list[tuple[int | None, str]]:
+    """The titles that are `name`, alone or with a number."""
+    pattern = re.compile(plain_name(name) + r"(\d*)")
+    matches = ((pattern.fullmatch(plain_name(title)), title) for title in titles)
+    return [(int(match[1]) if match[1] else None, title) for match, title in matches if match and match[0]]
+
+
+def _in_order(name: str, family: list[tuple[int | None, str]]) -> list[str]:
+    pairs = sorted((number or 0, title) for number, title in family)
+    numbers = [number for number, _ in pairs]
+    if numbers not in (list(range(len(numbers))), list(range(1, len(numbers) + 1))):
+        raise InputError(f"The {name} columns are numbered {numbers!s:.200}: one is missing or stands twice.")
+    return [title for _, title in pairs]
+
+
+def _parts_of_one_title(paths: list[str], titles: Sequence[str]) -> list[str]:
+    """Where obs is some parts of a nested value, next_obs is the same parts of its own."""
+    splits = [split for path in paths if (split := split_path(path, titles)) and split[1]]
+    return [rest for _, rest in splits] if len(splits) == len(paths) and len(dict(splits)) == 1 else []

@@ -1,0 +1,120 @@
+"""Brings each episode's rows together and in order: by ids and step numbers, or by the chain of observations."""
+
+from collections import defaultdict
+
+import numpy as np
+
+from ding.core.observations import plain_arrays
+from ding.core.types import Columns
+
+
+def run_ends(label: np.ndarray) -> np.ndarray:
+    """The last row of each run of one value."""
+    return np.append(label[1:] != label[:-1], True)
+
+
+def numbered(last: np.ndarray) -> np.ndarray:
+    """The reverse: a label for each row, which counts from 0."""
+    return np.cumsum(last) - last
+
+
+def flagged(steps: Columns) -> np.ndarray:
+    none = np.zeros(len(steps["obs"]), bool)
+    return steps.get("terminated", none) | steps.get("truncated", none)
+
+
+def same_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """To float32's precision, if only one side has more."""
+    same = np.ones(len(first), bool)
+    for left, right in zip(plain_arrays(first), plain_arrays(second), strict=True):
+        equal = left == right if left.dtype == right.dtype else left.astype(np.float32) == right.astype(np.float32)
+        same &= equal.all(tuple(range(1, equal.ndim)))
+    return same
+
+
+def follows(steps: Columns) -> np.ndarray:
+    """Whether each row's `next_obs` is the following row's `obs`."""
+    return np.append(same_rows(steps["next_obs"][:-1], steps["obs"][1:]), False)
+
+
+def by_labels(steps: Columns, notes: list[str]) -> Columns:
+    """Afterwards `episode` and `env`, where there are any, each count up along the rows. `step` is used up."""
+    steps = dict(steps)
+    if "step" in steps and (steps["step"].dtype.kind not in "iuf" or np.ptp(steps["step"]) == 0):
+        del steps["step"]
+    for name in {"episode", "env"} & steps.keys():
+        steps[name] = _by_first_row(steps[name])
+    if "env" in steps:
+        steps = _reordered(steps, np.argsort(steps["env"], kind="stable"))
+        if "episode" in steps:
+            steps["episode"] = _by_first_row(steps["env"] * len(steps["env"]) + steps["episode"])
+    if "episode" in steps or "step" in steps:
+        steps = _by_ids(steps, notes)
+    return {name: column for name, column in steps.items() if name != "step"}
+
+
+def _by_ids(steps: Columns, notes: list[str]) -> Columns:
+    rows = len(steps["obs"])
+    ids = steps.get("episode", steps.get("env", np.zeros(rows, int)))
+    order = np.argsort(ids, kind="stable")
+    if "step" in steps:
+        by_step = np.lexsort((steps["step"], ids))
+        if (run_ends(ids[by_step]) | run_ends(steps["step"][by_step])).all():  # no step number stands twice
+            if (by_step != order).any():
+                notes.append("Its rows are not in the order of their step numbers, and are put in it.")
+            return _reordered(steps, by_step)
+
+    steps, last = _reordered(steps, order), run_ends(ids[order])
+    returns = np.append(np.diff(order) != 1, False) & ~last  # an id comes back after others
+    if "step" in steps:
+        restarts = np.append(np.diff(steps["step"].astype(float)) < 0, False)
+        if "episode" not in steps and not restarts.any():
+            notes.append(
+                "Its step numbers repeat, as if several envs took turns. Name the column that tells them apart as env."
+            )
+            return steps
+        last |= restarts | (returns & ~run_ends(steps["step"]))
+    elif "next_obs" in steps and follows(steps).any():
+        last |= returns & (~follows(steps) | flagged(steps))
+    elif 0 < 2 * returns.sum() < (~last).sum() and not np.array_equal(flagged(steps), last):
+        last |= returns
+        if (returns & ~flagged(steps)).any():
+            notes.append("An episode's id comes back later, as in files that were joined. Each stretch is an episode.")
+    episode = numbered(last)
+    first_rows = order[np.append(True, last[:-1])]
+    return _reordered(steps | {"episode": episode}, np.argsort(first_rows[episode], kind="stable"))
+
+
+def by_chain(steps: Columns, always: bool) -> Columns | None:
+    """For the rows of several envs that take turns: a stretch goes on from one whose `next_obs` is its `obs`.
+
+    None unless most breaks in the chain are mended so. The result has `episode`.
+    """
+    ended = flagged(steps)
+    last = ended | ~follows(steps)
+    ends = np.flatnonzero(last)
+    breaks, starts = np.count_nonzero(~ended[ends[:-1]]), np.append(0, ends[:-1] + 1)
+    if not breaks:
+        return None
+    waiting: defaultdict[bytes, list[int]] = defaultdict(list)
+    labels = []
+    for start, end in zip(starts.tolist(), ends.tolist(), strict=True):
+        candidates = waiting.get(steps["obs"][start : start + 1].tobytes())
+        labels.append(candidates.pop() if candidates else start)
+        if not ended[end]:
+            waiting[steps["next_obs"][end : end + 1].astype(steps["obs"].dtype).tobytes()].append(labels[-1])
+    links = len(labels) - len(set(labels))
+    if not always and (links < 2 or 2 * links <= breaks):
+        return None
+    episode = np.repeat(labels, ends - starts + 1)
+    return _reordered(steps | {"episode": episode}, np.argsort(episode, kind="stable"))
+
+
+def _by_first_row(label: np.ndarray) -> np.ndarray:
+    """Any values, as numbers in the order in which they first appear."""
+    _, first_rows, inverse = np.unique(label, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first_rows))[inverse]
+
+
+def _reordered(steps: Columns, order: np.ndarray) -> Columns:
+    return steps if (np.diff(order) == 1).all() else {name: column[order] for name, column in steps.items()}

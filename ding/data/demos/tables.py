@@ -1,0 +1,235 @@
+"""Finds the table of steps in what a container gives, and takes our columns out of it."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple, NoReturn
+
+import numpy as np
+
+from ding.core.errors import InputError
+from ding.data.demos.names import HOW_TO_GIVE, Found, Names, listed, split_path, suggestion
+from ding.data.demos.trees import Inert, Lazy, opened, parts_of, rows_of, shape_of
+
+_MOST_DEPTH = 6
+_MOST_LINES = 12
+_MOST_IN_A_STEP = 6  # values, of a step that is a tuple
+
+
+@dataclass(frozen=True)
+class Table:
+    """Columns under the file's titles. Each has a row for each step, or for each episode."""
+
+    columns: Mapping[str, Any]
+    episodes: Sequence[str] = ()  # their labels, where the rows are known to be episodes
+    guesses: Found = field(default_factory=dict)  # for values that have only positions
+
+
+@dataclass(frozen=True)
+class Picked:
+    """Columns under our names. One that is put together from several of the file's has several parts."""
+
+    parts: dict[str, list[Any]]
+    found: Found
+    table: Table
+
+
+class _Located(NamedTuple):
+    path: str
+    table: Table
+    found: Found
+
+
+def pick(tree: Any, names: Names) -> Picked:
+    if not (located := _tables_with_obs(tree, names, "")):
+        refuse_unknown(tree, names)
+    path, table, found = located[0]
+    if len(located) > 1:
+        raise InputError(
+            f"It holds several sets of steps: {listed([other.path for other in located])}. "
+            f'Choose one by its path, as in columns={{"obs": "{path}.{found["obs"][0]}"}}.'
+        )
+    return Picked(
+        {ours: [_at(table.columns, title) for title in titles] for ours, titles in found.items()}, found, table
+    )
+
+
+def refuse_unknown(tree: Any, names: Names) -> NoReturn:
+    """Says what the file holds, in a few lines."""
+    columns = table.columns if (table := _as_table(tree)) else {}
+    if isinstance(tree, Inert) and type(tree).__name__.startswith("pandas."):
+        raise InputError(
+            "It holds a pandas object, which only its own code can rebuild. If you trust it, set trust_pickle."
+        )
+    if not columns:
+        raise InputError(f"It holds no steps, but a {type(tree).__name__} of shape {shape_of(tree)}.")
+    lines = dict(line for _, line in zip(range(_MOST_LINES + 1), _contents(columns, ""), strict=False))
+    shown = [f"  {path[:80]}: shape {shape}" for path, shape in list(lines.items())[:_MOST_LINES]]
+    missing = f"columns gives {names.given['obs']} for obs" if "obs" in names.given else "Nothing in it is named as obs"
+    more = ["  and more"] * (len(lines) > _MOST_LINES)
+    raise InputError("\n".join([f"{missing}. It holds:", *shown, *more, f"{suggestion(list(lines))} {HOW_TO_GIVE}"]))
+
+
+def _contents(columns: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, tuple[int, ...]]]:
+    for title, column in columns.items():
+        inner = _as_table(column) if prefix.count(".") < _MOST_DEPTH and parts_of(column) else None
+        yield from _contents(inner.columns, f"{prefix}{title}.") if inner else [(prefix + title, shape_of(column))]
+
+
+def _tables_with_obs(node: Any, names: Names, path: str) -> list[_Located]:
+    """The table itself, or else those inside it. One with actions goes before one without."""
+    if path.count(".") > _MOST_DEPTH or (table := _as_table(node)) is None:
+        return []
+    if "param_groups" in (titles := list(table.columns)):  # an optimiser has a `state` too
+        raise InputError("It is a checkpoint, not demonstrations. To record its policy, use -m collect.")
+    own = []
+    # Paths in `columns` that all lead into one value choose that value, unless it is the observation itself.
+    splits = [split_path(str(item), titles) for items in names.given.values() for item in items]
+    heads = {split[0] if split and split[1] else None for split in splits}
+    if len(heads) == 1 and (head := heads.pop()) and Names().find(titles).get("obs") != [head]:
+        titles = [head]
+    elif names.has_obs(titles) or table.guesses:
+        own = [_Located(path, table, names.find(titles, table.guesses))]
+        if "action" in own[0].found:
+            return own
+    inner = [
+        located
+        for title in titles
+        if _may_hold_steps(child := table.columns[title])
+        for located in _tables_with_obs(child, names.below(title), f"{path}.{title}".removeprefix("."))
+    ]
+    return [located for located in inner if "action" in located.found] or own or inner
+
+
+def _may_hold_steps(node: Any) -> bool:
+    """Bare numbers inside a larger whole do not: too much else looks like them."""
+    node = opened(node)
+    if isinstance(node, list | tuple) and node:
+        return isinstance(first := opened(node[0]), Mapping | tuple) or (isinstance(first, list) and _are_steps(first))
+    return isinstance(node, Mapping)
+
+
+def _at(columns: Mapping[str, Any], path: str) -> Any:
+    if (split := split_path(path, list(columns))) is None:
+        raise InputError(f"columns names a part {path!r}, but there are only {listed(list(columns))}.")
+    return _inside(columns[split[0]], split[1]) if split[1] else columns[split[0]]
+
+
+def _inside(column: Any, path: str) -> Any:
+    if (parts := parts_of(column)) is not None:
+        return _at(parts, path)
+    if isinstance(column, list) and column and isinstance(column[0], list):
+        return [_inside(episode, path) for episode in column]
+    raise InputError(f"columns names a part {path!r} of a value that has no parts.")
+
+
+def _as_table(node: Any) -> Table | None:
+    node = opened(node)
+    if (parts := parts_of(node)) is not None:
+        return (isinstance(node, Mapping) and (_numbered_groups(parts) or _numbered_arrays(parts))) or Table(parts)
+    if isinstance(node, np.ndarray) and node.ndim in (2, 3):
+        columns = Lazy(range(node.shape[-1]), lambda position: node[..., position])
+        return Table(columns, _count(node) if node.ndim == 3 else ())
+    if isinstance(node, list | tuple) and node:
+        return _from_sequence([opened(item) for item in node], isinstance(node, tuple))
+    return None
+
+
+def _from_sequence(items: list[Any], is_tuple: bool) -> Table | None:
+    if all(isinstance(item, list) and _are_steps(item) for item in items):
+        return _of_episodes(dict(zip(_count(items), items, strict=True)))
+    if all(isinstance(item, np.ndarray) for item in items):
+        alike = len({item.shape[1:] for item in items}) == 1 and items[0].ndim == 2
+        if alike and not is_tuple and len(items) != 2:
+            return _of_episodes(dict(zip(_count(items), items, strict=True)))
+    elif all(isinstance(item, list | tuple) for item in items):
+        if not len(items) <= _MOST_IN_A_STEP < len(items[0]):
+            return _of_tuples(items)
+    elif not (is_tuple or len(items) <= _MOST_IN_A_STEP):
+        return None
+    is_data = all(shape_of(item) and not isinstance(item, Mapping) for item in items)
+    guesses = _usual_positions([rows_of(item)[0] for item in items]) if is_data and all(map(len, items)) else {}
+    return Table(Lazy(range(len(items)), items.__getitem__), guesses=guesses)
+
+
+def _are_steps(items: list[Any]) -> bool:
+    """Whether the list is an episode, and not one step or one column."""
+    kinds = {
+        isinstance(opened(item), Mapping) or (isinstance(opened(item), tuple) and len(opened(item))) for item in items
+    }
+    return len(kinds) == 1 and bool(kinds.pop())
+
+
+def _of_tuples(steps: list[Any]) -> Table:
+    for row, step in enumerate(steps):
+        if len(step) != len(steps[0]):
+            raise InputError(f"Step {row} has {len(step)} values, but step 0 has {len(steps[0])}.")
+    columns = Lazy(range(len(steps[0])), lambda position: [step[position] for step in steps])
+    return Table(columns, guesses=_usual_positions(steps[0]))
+
+
+def _usual_positions(step: Sequence[Any]) -> Found:
+    """(obs, action), then next_obs by its shape, and the reward and the flags in that order."""
+    if not 2 <= len(step) <= _MOST_IN_A_STEP:
+        return {}
+    shapes = [tuple(size for size in shape_of(value) if size != 1) for value in step]
+    is_flag = [not shapes[place] and np.asarray(opened(value)).dtype == bool for place, value in enumerate(step)]
+    like_obs = [place for place in (3, 2, 4) if place < len(step) and shapes[place] == shapes[0] and not is_flag[place]]
+    if is_flag[1] or (len(step) > 3 and not like_obs) or (len(step) == 3 and (is_flag[2] or not shapes[0])):
+        return {}
+    places = dict(obs=0, action=1) | dict(zip(["next_obs"], like_obs, strict=False))
+    rest = [
+        place
+        for place in range(2, len(step))
+        if place not in places.values() and not isinstance(opened(step[place]), Mapping)
+    ]
+    rest.sort(key=lambda place: is_flag[place])
+    scalars = ["reward", "terminated", "truncated"][bool(rest) and is_flag[rest[0]] :]
+    return {ours: [str(place)] for ours, place in (places | dict(zip(scalars, rest, strict=False))).items()}
+
+
+def _of_episodes(episodes: Mapping[str, Any]) -> Table | None:
+    tables = {label: _as_table(episode) for label, episode in episodes.items()}
+    if not (filled := {label: table for label, table in tables.items() if table}):
+        return None
+    columns = parts_of([table.columns for table in filled.values()]) or {}
+    return replace(next(iter(filled.values())), columns=columns, episodes=list(filled))
+
+
+def _numbered_groups(parts: Mapping[str, Any]) -> Table | None:
+    """Such as `episode_0` and `episode_1`, or `demo_0`. Each is an episode."""
+    numbered = {title: match for title in parts if (match := re.fullmatch(r"(\D*)(\d+)", title))}
+    if (
+        len({match[1] for match in numbered.values()}) != 1
+        or 2 * len(numbered) < len(parts)
+        or Names().has_obs([*parts])
+    ):
+        return None
+    groups = {numbered[title][2]: parts[title] for title in sorted(numbered, key=lambda title: int(numbered[title][2]))}
+    return _of_episodes(groups) if all(map(_may_hold_steps, groups.values())) else None
+
+
+def _numbered_arrays(parts: Mapping[str, Any]) -> Table | None:
+    """d3rlpy's `observations_0`, `actions_0` and so on, by episode. A second number is a part of a Tuple."""
+    episodes: dict[int, dict[str, Any]] = {}
+    for title in parts:
+        if match := re.fullmatch(r"(\D+)_(\d+)(?:_(\d+))?", title):
+            episodes.setdefault(int(match[2]), {}).setdefault(match[1], {})[match[3]] = title
+    kinds = {frozenset(episode) for episode in episodes.values()}
+    if len(kinds) != 1 or not {"obs", "action"} <= (found := Names().find(list(kinds.pop()))).keys():
+        return None
+
+    def column(name: str) -> list[Any]:
+        titles = [episode[name] for _, episode in sorted(episodes.items())]
+        return [
+            parts[of[None]] if None in of else {part: parts[of[part]] for part in sorted(of, key=int)} for of in titles
+        ]
+
+    first = episodes[min(episodes)]
+    if len(shape_of(parts[next(iter(first[found["obs"][0]].values()))])) < 2:  # then they number a vector's values
+        return None
+    return Table(Lazy(first, column), [str(number) for number in sorted(episodes)])
+
+
+def _count(items: Any) -> list[str]:
+    return [str(number) for number in range(len(items))]

@@ -1,0 +1,73 @@
+"""What an env's time limit tells of demonstrations that their file does not."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ding.data.demos.base import Demos, episode_lengths
+from ding.data.demos.episodes import LEAST_FOLLOWING
+from ding.data.demos.ordering import numbered, run_ends, same_rows
+from ding.utils.log import logger
+
+
+def with_time_limits(demos: Demos, limit: int | None, source: str) -> Demos:
+    """Most formats have one flag for both kinds of end. An episode that lasts to the limit was truncated."""
+    if limit is None:
+        return demos
+    demos = _parted_at_limit(_with_gaps_noted(demos, limit, source), limit, source)
+    lengths = episode_lengths(demos)[demos.episode]
+    is_unflagged = run_ends(demos.episode) & (lengths == limit) & ~demos.terminated
+    at_limit = ~demos.truncated & (is_unflagged | (demos.terminated & (lengths >= limit)))
+    return replace(demos, terminated=demos.terminated & ~at_limit, truncated=demos.truncated | at_limit)
+
+
+def _parted_at_limit(demos: Demos, limit: int, source: str) -> Demos:
+    """An episode that outlasts the limit is several, or was recorded with a longer limit."""
+    lengths, last = np.bincount(demos.episode), run_ends(demos.episode)
+    if demos.full_lengths is not None or lengths.max() <= limit:
+        return demos
+    time = np.arange(len(demos)) - (lengths.cumsum() - lengths)[demos.episode]
+    cuts = ((time + 1) % limit == 0) & ~last
+    is_long = lengths[demos.episode] > limit
+    # A file with its own next_obs has shown that its steps go on. Without, an episode's last step repeats its obs.
+    lacks_next_obs = same_rows(demos.obs[last & is_long], demos.next_obs[last & is_long]).all()
+    problem = f"Episodes last up to {lengths.max():,} steps, but the env's time limit is {limit:,}."
+    if not (lacks_next_obs and ((lengths[lengths > limit] % limit == 0).all() or _jumps_at(demos, cuts))):
+        logger.warning("%s: %s They are kept whole. If each is several, add a column that marks them.", source, problem)
+        return demos
+    logger.warning("%s: %s They are parted at the limit.", source, problem)
+    next_obs = demos.next_obs.copy()
+    next_obs[cuts] = demos.obs[cuts]
+    return replace(demos, next_obs=next_obs, truncated=demos.truncated | cuts, episode=numbered(last | cuts))
+
+
+def _jumps_at(demos: Demos, cuts: np.ndarray) -> bool:
+    """Whether the observation changes more at nearly all these rows than at nearly all others, as at a reset."""
+    rows = np.flatnonzero(cuts)[:200]
+    others = np.flatnonzero(~cuts)
+    rows = np.append(rows, others[np.linspace(0, len(others) - 1, 200).astype(int)])
+    change = np.abs(demos.next_obs[rows].astype(np.float32) - demos.obs[rows]).reshape(len(rows), -1)
+    size = (change / (change[-200:].mean(0) + 1e-6)).max(1)
+    return bool((size[:-200] > np.quantile(size[-200:], 0.95)).mean() >= 0.9)
+
+
+def _with_gaps_noted(demos: Demos, limit: int, source: str) -> Demos:
+    """A file that holds every nth step does not say how long its episodes were.
+
+    The longest are taken to have reached the time limit, if that is a whole number of times their rows.
+    """
+    inside = np.flatnonzero(np.diff(demos.episode) == 0)[:1000]
+    follows = same_rows(demos.next_obs[inside], demos.obs[inside + 1])
+    if demos.full_lengths is not None or not len(inside) or follows.mean() > LEAST_FOLLOWING:
+        return demos
+    rows = np.bincount(demos.episode)
+    every, remainder = divmod(limit, rows.max())
+    if every < 2 or remainder:
+        return demos
+    logger.warning(
+        "%s: its steps do not follow one another, so it is read as one step in %d of episodes of up to %d, the time "
+        "limit. To leave no doubt, give the whole episodes, and set reward_model.subsample.",
+        *(source, every, limit),
+    )
+    returns = None if demos.reward is None else every * np.bincount(demos.episode, demos.reward)
+    return replace(demos, full_lengths=every * rows, full_returns=returns)

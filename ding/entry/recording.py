@@ -1,0 +1,103 @@
+"""Records demonstrations on a plain Gymnasium env."""
+
+import numbers
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from pathlib import Path
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+import torch
+
+from ding.core.errors import InputError
+from ding.core.observations import are_flat
+from ding.data.demos.base import Demos, summary
+from ding.data.demos.writers import require_savable
+from ding.envs.recording import Recording, plain_env
+from ding.utils.files import PathLike, user_path
+from ding.utils.log import logger
+
+MOST_STEPS = 30_000
+"""Of an episode, in an env that has no time limit."""
+
+Act = Callable[[Any, Any, float], tuple[Any, Any]]
+"""From the observation, a state (None when an episode starts) and the last reward, to the action and the next state."""
+
+
+def record_demos(
+    env: str | gym.Env | Callable[[], gym.Env], act: Any, episodes: int, path: PathLike | None = None, *, seed: int = 0
+) -> Demos:
+    """Play whole episodes, from the seeds `seed`, `seed + 1` and so on, and save them if there is a `path`.
+
+    `act` is a function of the observation, one of our policies, or a model with Stable-Baselines3's `predict`.
+    A policy or model acts greedily. If the recording is interrupted, the episodes so far are saved, where no file is.
+    """
+    for name, value, least in (("episodes", episodes, 1), ("seed", seed, 0)):
+        if not isinstance(value, numbers.Integral) or int(value) < least:
+            raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+    choose, file = _as_act(act), None if path is None else user_path(path)
+    with ExitStack() as stack:
+        plain = env if isinstance(env, gym.Env) else stack.enter_context(plain_env(env))
+        require_recordable(plain, file)
+        if not (plain.spec and plain.spec.max_episode_steps):
+            plain = gym.wrappers.TimeLimit(plain, MOST_STEPS)
+        recording = Recording(plain, int(seed))
+        try:
+            for _ in range(episodes):
+                _play_episode(recording, choose)
+        except BaseException:
+            if file and recording.episodes and not file.exists():
+                saved(recording, file)
+            raise
+    if plain is not env and max(map(len, recording.episodes)) == MOST_STEPS:
+        logger.warning("Episodes that did not end were cut at %d steps. To choose that, add a TimeLimit.", MOST_STEPS)
+    return saved(recording, file)
+
+
+def require_recordable(env: gym.Env, file: Path | None) -> None:
+    if env.action_space.shape is None:
+        raise InputError(f"The env acts in {env.action_space}, but demonstrations hold one array of actions.")
+    if file:
+        require_savable(file, are_flat(env.observation_space, env.action_space))
+
+
+def saved(recording: Recording, file: Path | None) -> Demos:
+    columns = zip(*(step for episode in recording.episodes for step in episode), strict=True)
+    obs, action, next_obs, *others = map(list, columns)
+    if isinstance(recording.observation_space, gym.spaces.Tuple):
+        obs, next_obs = ([dict(enumerate(row)) for row in rows] for rows in (obs, next_obs))
+    demos = Demos.from_arrays(obs, action, next_obs, *others)
+    if file:
+        demos.save(file)
+        logger.info("Wrote %s: %s.", file, summary(demos))
+    return demos
+
+
+def _as_act(act: Any) -> Act:
+    if hasattr(act, "compute_single_action"):
+        return lambda obs, state, reward: act.compute_single_action(obs, state, prev_reward=reward)[:2]
+    if hasattr(act, "predict"):
+        return lambda obs, state, _: act.predict(obs, state, np.array([state is None]), deterministic=True)
+    if callable(act):
+        return lambda obs, *_: (act(obs), None)
+    raise InputError(f"act must be a function of the observation, a policy, or a model with predict, not {act!r:.80}.")
+
+
+def _play_episode(env: Recording, choose: Act) -> None:
+    obs, state, reward, done = env.reset()[0], None, 0.0, False
+    while not done:
+        chosen, state = choose(obs, state, reward)
+        obs, reward, terminated, truncated, _ = env.step(_checked(chosen, env.action_space))
+        done = terminated or truncated
+
+
+def _checked(chosen: Any, space: Any) -> np.ndarray:
+    """A Box's action may lie beyond the bounds, which the env or the loader will clip."""
+    with suppress(TypeError, ValueError):
+        action = np.asarray(chosen.numpy(force=True) if isinstance(chosen, torch.Tensor) else chosen, float)
+        action = action.reshape(space.shape)
+        is_box = isinstance(space, gym.spaces.Box)
+        if np.isfinite(action).all() and (is_box or (not (action % 1).any() and action.astype(space.dtype) in space)):
+            return action
+    raise InputError(f"act returned {chosen!r:.80}, but the env acts in {space}.")

@@ -1,0 +1,54 @@
+"""Records what is done in one plain Gymnasium env, by whoever steps it."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ding.core.errors import InputError, describe
+from ding.envs.registered import install_hint, make
+
+Step = tuple[Any, Any, Any, float, bool, bool]
+"""obs, action, next_obs, reward, terminated, truncated."""
+
+
+def plain_env(env: str | Callable[[], gym.Env], **arguments: Any) -> gym.Env:
+    """From a Gymnasium id, which is given `arguments`, or from a function."""
+    if not (isinstance(env, str) or callable(env)):
+        raise InputError(f"env must be a Gymnasium id, an env, or a function that makes one, not {env!r:.80}.")
+    try:
+        made = make(env, **arguments) if isinstance(env, str) else env()
+    except Exception as error:  # the user's env can raise anything
+        raise InputError(f"The env {env} cannot be made: {describe(error)}{install_hint(error)}") from error
+    if not isinstance(made, gym.Env):
+        raise InputError(f"The function for env returned {made!r:.80}, not a Gymnasium env.")
+    return made
+
+
+class Recording(gym.Wrapper):
+    """Keeps each episode that ends, and calls `on_episode` then. Episode i starts from the seed `seed + i`."""
+
+    def __init__(self, env: gym.Env, seed: int, on_episode: Callable[[], None] = lambda: None) -> None:
+        super().__init__(env)
+        self.episodes: list[list[Step]] = []
+        self._seed, self._on_episode = seed, on_episode
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        obs, info = self.env.reset(seed=self._seed + len(self.episodes), options=options)
+        self._steps: list[Step] = []
+        self._obs = copy.deepcopy(obs)  # an env may fill one array again and again
+        return obs, info
+
+    def step(self, action: Any) -> Any:
+        taken = np.array(action, self.action_space.dtype).reshape(self.action_space.shape or ())
+        obs, reward, terminated, truncated, _ = outcome = self.env.step(taken.copy() if taken.ndim else taken.item())
+        before, self._obs = self._obs, copy.deepcopy(obs)
+        self._steps.append(
+            (before, taken, self._obs, np.asarray(reward, float).item(), bool(terminated), bool(truncated))
+        )
+        if terminated or truncated:
+            self.episodes.append(self._steps)
+            self._on_episode()
+        return outcome
