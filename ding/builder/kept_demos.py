@@ -10,7 +10,7 @@ from ding.core.fingerprints import digest
 from ding.data.demos.base import Demos, as_steps, episode_lengths
 
 
-def with_demos_in(folder: Path, experiment: Experiment) -> Experiment:
+def with_demos_in(folder: Path, experiment: Experiment, save: bool = True) -> Experiment:
     """The same experiment, with the path of a file in `folder` for each `Demos`."""
 
     def kept(value: Any) -> Any:
@@ -20,7 +20,8 @@ def with_demos_in(folder: Path, experiment: Experiment) -> Experiment:
             return value
         # The name follows the content, so that no other demonstrations are written over.
         file = folder / f"demos_{digest([*as_steps(value).values(), episode_lengths(value)])[:8]}.npz"
-        value.save(file)
+        if save:
+            value.save(file)
         return file
 
     def with_paths(section: Any) -> Any:

@@ -14,6 +14,7 @@ import click
 from ding import entry
 from ding.builder.experiment import bind_experiment
 from ding.builder.job import Learner
+from ding.builder.kept_demos import with_demos_in
 from ding.builder.learners import read_data
 from ding.builder.resuming import resume_beside_config
 from ding.builder.run_config import within
@@ -198,6 +199,7 @@ class Command:
         if self._expert(pair) is not None and isinstance(section := pair[0].get("reward_model"), dict):
             section.update(expert_data_path=None, data_path=pair[0]["exp_name"])  # each run records its own
         bound = bind_experiment(pair, demos_exist=self._expert(pair) is None)
+        bound = with_demos_in(bound.run.exp_name, bound, save=False)
         return pair, replace(bound, run=within(bound.run, self.train_iter, self.env_step)).as_pair()
 
     def _expert(self, pair: NamedPair) -> NamedPair | None:

@@ -9,7 +9,7 @@ import click
 
 from ding.builder.experiment import bind_experiment
 from ding.cli.play import play
-from ding.config.files import load_pair, parse_value
+from ding.config.files import dotted, load_pair, parse_value
 from ding.core.errors import InputError
 from ding.core.spec import EnvSpec
 from ding.data.demos.checks import fit_to_env
@@ -45,12 +45,19 @@ def _inspect(paths: list[str], options: dict[str, Any]) -> None:
     if picture.suffix.lower() not in PICTURE_SUFFIXES:
         raise InputError(f"--output is the picture, so it must end in one of {', '.join(PICTURE_SUFFIXES)}.")
     require_writable(picture)
-    columns = options["columns"] and parse_value(options["columns"])
+    pair = _config(options)
+    in_config = dotted(pair[0]) if pair else {}
+    prefix = "reward_model.columns."
+    columns = {key.removeprefix(prefix): value for key, value in in_config.items() if key.startswith(prefix)}
+    columns = parse_value(options["columns"]) if options["columns"] else columns
+    state_only = options["state_only"] or bool(in_config.get("reward_model.state_only"))
     demos = load_demos(paths, columns=columns, trust_pickle=options["trust"], state_only=True)
-    spec, name = _env_spec(options), name_of(paths)
+    spec, name = pair and _env_spec(pair), name_of(paths)
     try:
         if spec:
-            fitted = fit_to_env(demos, spec, name, options["state_only"] or not demos.action.size)
+            if not (demos.action.size or state_only):
+                raise InputError(f"{name} has no action column. Name it with --columns, or add --state-only.")
+            fitted = fit_to_env(demos, spec, name, state_only)
             demos = replace(fitted, obs=demos.obs, action=demos.action)  # the env's ends, and the file's values
     finally:  # demonstrations that do not fit are the ones most worth looking at
         click.echo(f"{name}: {describe_demos(demos)}")
@@ -61,13 +68,15 @@ def _inspect(paths: list[str], options: dict[str, Any]) -> None:
     )
 
 
-def _env_spec(options: dict[str, Any]) -> EnvSpec | None:
+def _config(options: dict[str, Any]) -> Any:
+    """A config pair that names the env, or None."""
     if options["config"]:
-        pair: Any = load_pair(options["config"], options["trust"])
-    elif options["env"]:
-        pair = {"env": {"env_id": options["env"]}}, {"env": {"type": "gymnasium"}, "policy": {"type": "ppo"}}
-    else:
-        return None
+        return load_pair(options["config"], options["trust"])
+    create = {"env": {"type": "gymnasium"}, "policy": {"type": "ppo"}}
+    return options["env"] and ({"env": {"env_id": options["env"]}}, create)
+
+
+def _env_spec(pair: Any) -> EnvSpec:
     experiment = bind_experiment(pair, with_reward_model=False)
     if experiment.policy_class.data == "prompts":
         raise InputError("The config is a language model's, which has no env.")

@@ -16,6 +16,7 @@ from ding.utils.extras import import_extra
 from ding.utils.log import logger
 
 NO_KEY = "none"
+_OLD_ARROWS = {273: "up", 274: "down", 275: "right", 276: "left"}  # pygame 1's codes, which MountainCar still gives
 _AXES = (("left", "right"), ("down", "up"), ("a", "d"), ("s", "w"))
 
 Keys = dict[str, Any]
@@ -57,12 +58,12 @@ def play(env_id: str, file: Path, episodes: int | None, seed: int, keys: Any, fp
 def _usual_keys(env: gym.Env, pygame: Any) -> Keys:
     space = env.action_space
     if env.has_wrapper_attr("get_keys_to_action"):
-        own = env.get_wrapper_attr("get_keys_to_action")()
-        held = {keys if isinstance(keys, tuple) else (keys,): action for keys, action in own.items()}
-        return {
-            "+".join(key if isinstance(key, str) else pygame.key.name(key) for key in keys if key) or NO_KEY: action
-            for keys, action in held.items()
-        } | ({NO_KEY: 0} if isinstance(space, Discrete) else {})
+        usual: Keys = {NO_KEY: int(space.start)} if isinstance(space, Discrete) else {}
+        for keys, action in env.get_wrapper_attr("get_keys_to_action")().items():
+            held = filter(None, keys if isinstance(keys, tuple) else [keys])
+            names = [key if isinstance(key, str) else _OLD_ARROWS.get(key) or pygame.key.name(key) for key in held]
+            usual["+".join(names) or NO_KEY] = action
+        return usual
     if isinstance(space, Discrete) and space.n <= 10:
         arrows = {2: ["left", "right"], 3: ["left", "down", "right"]}.get(int(space.n), [])
         return {
@@ -100,7 +101,7 @@ def _actions(env: gym.Env, keys: Any) -> Keys:
 
 def _codes(name: str, pygame: Any) -> tuple[int, ...]:
     try:
-        return tuple(pygame.key.key_code(key.replace(" ", "") or "space") for key in name.split("+"))
+        return tuple(pygame.key.key_code(key.strip() or "space") for key in name.split("+"))
     except ValueError:
         raise InputError(f"--keys names {name!r}, which is not a key such as a, 1, left or space.") from None
 

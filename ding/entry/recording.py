@@ -1,5 +1,6 @@
 """Records demonstrations on a plain Gymnasium env."""
 
+import inspect
 import numbers
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
@@ -77,11 +78,11 @@ def saved(recording: Recording, file: Path | None) -> Demos:
 def _as_act(act: Any) -> Act:
     if hasattr(act, "compute_single_action"):
         return lambda obs, state, reward: act.compute_single_action(obs, state, prev_reward=reward)[:2]
-    if hasattr(act, "predict"):
+    if hasattr(act, "predict") and "deterministic" in inspect.signature(act.predict).parameters:
         return lambda obs, state, _: act.predict(obs, state, np.array([state is None]), deterministic=True)
     if callable(act):
         return lambda obs, *_: (act(obs), None)
-    raise InputError(f"act must be a function of the observation, a policy, or a model with predict, not {act!r:.80}.")
+    raise InputError(f"act must be a function of the observation, a policy, or an SB3 model, not {act!r:.80}.")
 
 
 def _play_episode(env: Recording, choose: Act) -> None:

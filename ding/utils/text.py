@@ -41,29 +41,25 @@ def json_values(file: Path, **options: Any) -> Iterator[tuple[int, Any]]:
 class DelimitedText:
     """Its header is the first line for which `is_header` holds, or else the first that is as wide as the rows.
 
-    If that line is all numbers there is no header, and the titles are the positions "0", "1" and so on.
+    If that line is like the rows there is no header, and the titles are the positions "0", "1" and so on.
     """
 
     def __init__(self, file: Path, is_header: Callable[[list[str]], bool]) -> None:
-        self._file = file
+        self._file, self.has_repeated_header = file, False  # as far as it has been read
         with open_text(file) as stream:
             lines = [line.replace("\0", "") for line in itertools.islice(stream, _MOST_TITLE_LINES + 10)]
         rows = {mark: [_cells(line, mark) for line in lines] for mark in _DELIMITERS}
-        places = itertools.product(range(min(len(lines), _MOST_TITLE_LINES)), _DELIMITERS)
-        start, self.delimiter = next(((at, mark) for at, mark in places if is_header(rows[mark][at])), None) or _widest(
-            rows
+        start, self.delimiter = _known_header(rows, is_header) or _widest(rows)
+        self._header, below = (
+            rows[self.delimiter][start],
+            [row for row in rows[self.delimiter][start + 1 :] if any(row)],
         )
-        self._header = rows[self.delimiter][start]
-        self._width = max(map(len, rows[self.delimiter][start:])) + 1
-        has_header = not all(re.fullmatch(r"[-+.,\deE]*|true|false", cell.lower()) for cell in self._header)
-        has_header |= self._header in (
-            [*map(str, range(len(self._header)))],
-            ["", *map(str, range(len(self._header) - 1))],
-        )
+        has_header = is_header(self._header) or not _is_like(self._header, below[0] if below else self._header)
         self._first_line = start + has_header
-        self._filled = max((place for place, cell in enumerate(self._header) if cell), default=0) + 1
+        self._filled = max(_count_filled(self._header), 1)
         self.titles = [
-            cell if has_header and cell else str(place) for place, cell in enumerate(self._header[: self._filled])
+            (cell or f"column {place}") if has_header else str(place)
+            for place, cell in enumerate(self._header[: self._filled])
         ]
 
     def chunks(self, as_text: Collection[str] = ()) -> Iterator[Any]:
@@ -72,51 +68,41 @@ class DelimitedText:
 
         is_counted = False
         with open_text(self._file) as stream:
-            frames = pandas.read_csv(
-                _after(stream, self._first_line),
-                sep=self.delimiter,
-                names=range(self._width),
-                dtype=dict.fromkeys(map(self.titles.index, as_text), str),
-                skipinitialspace=True,
-                skip_blank_lines=False,
-                keep_default_na=False,
-                na_values=[""],
-                low_memory=False,
-                chunksize=max(_CHUNK_CELLS // self._width, 1),
-            )
+            spare = max(line[len(line.rstrip(f"{self.delimiter} \n")) :].count(self.delimiter) for line in stream)
+            stream.seek(0)
             try:
-                for frame in frames:
+                for frame in pandas.read_csv(
+                    _after(stream, self._first_line),
+                    sep=self.delimiter,
+                    names=range(width := len(self._header) + spare + 1),
+                    dtype=dict.fromkeys(map(self.titles.index, as_text), str),
+                    skipinitialspace=True,
+                    skip_blank_lines=False,
+                    keep_default_na=False,
+                    na_values=[""],
+                    low_memory=False,
+                    chunksize=max(_CHUNK_CELLS // width, 1),
+                ):
                     frame = self._rows_in(frame.set_axis(frame.index + self._first_line + 1))
                     # To pandas, a cell that is missing is the same as a blank one.
-                    is_odd = frame[self._filled - 1].isna().any() or frame.iloc[:, len(self._header) :].notna().any(
-                        axis=None
-                    )
-                    if is_odd and not is_counted:
+                    may_be_short = frame[self._filled - 1].isna().any()
+                    if not is_counted and (may_be_short or frame.iloc[:, len(self._header) :].count().any()):
                         is_counted = self._require_even_rows()
                     if len(frame):
                         yield frame
             except (pandas.errors.ParserError, TypeError) as error:
                 self._require_even_rows()
-                raise InputError(
-                    f"It cannot be read as a table: {str(error).rpartition('error: ')[2].strip()}."
-                ) from None
+                cause = str(error).rpartition("error: ")[2].strip()
+                raise InputError(f"It cannot be read as a table: {cause}.") from None
 
     def _rows_in(self, frame: Any) -> Any:
-        text = frame.select_dtypes(exclude=["number", "bool"]).astype(object)
-        is_blank = frame.isna()
-        is_blank[text.columns] |= text.map(lambda cell: isinstance(cell, str) and cell.isspace())
-        last = frame[self._filled - 1]
-        is_header = last.dtype.kind not in "biuf" and last.astype(str).str.strip() == self._header[self._filled - 1]
-        if getattr(is_header, "any", bool)():
-            same = (
-                frame[is_header]
-                .iloc[:, : self._filled]
-                .fillna("")
-                .astype(str)
-                .map(lambda cell: cell.strip().lstrip("\ufeff"))
-            )
-            frame = frame.drop(same.index[(same == self._header[: self._filled]).all(axis=1)])
-        return frame[~is_blank.all(axis=1).loc[frame.index]]
+        text = frame.select_dtypes(exclude=["number", "bool"]).astype("string").fillna("")
+        text = text.apply(lambda column: column.str.strip().str.lstrip("\ufeff"))
+        titles = [self._header[place] if place < len(self._header) else "" for place in text.columns]
+        has_no_numbers = frame.drop(columns=text.columns).isna().all(axis=1)
+        is_blank, is_header = (has_no_numbers & (text == cells).all(axis=1) for cells in ("", titles))
+        self.has_repeated_header |= (is_header & ~is_blank).any()
+        return frame[~(is_blank | is_header)]
 
     def _require_even_rows(self) -> bool:
         with open_text(self._file) as stream:
@@ -130,6 +116,24 @@ class DelimitedText:
 
 def _cells(line: str, delimiter: str) -> list[str]:
     return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+
+
+def _count_filled(row: list[str]) -> int:
+    return max((place + 1 for place, cell in enumerate(row) if cell), default=0)
+
+
+def _known_header(rows: dict[str, list[list[str]]], is_header: Callable[[list[str]], bool]) -> tuple[int, str] | None:
+    """Its line and its delimiter. A title that reads like a header has a wider one just below it."""
+    places = itertools.product(range(min(len(rows[","]), _MOST_TITLE_LINES)), _DELIMITERS)
+    found = [(line, mark) for line, mark in places if is_header(rows[mark][line])]
+    return max(found, key=lambda place: _count_filled(rows[place[1]][place[0]]), default=None)
+
+
+def _is_like(first: list[str], second: list[str]) -> bool:
+    """Whether both are rows of values. pandas gives a bare array the titles 0, 1, 2."""
+    numbers = [[bool(re.fullmatch(r"[-+.,\deE]+|true|false", cell.lower())) for cell in row] for row in (first, second)]
+    counts = [cell for cell in first if cell] == [*map(str, range(sum(map(bool, first))))]
+    return any(numbers[0]) and numbers[0] == numbers[1] and not (counts and "." in "".join(second))
 
 
 def _widest(rows: dict[str, list[list[str]]]) -> tuple[int, str]:

@@ -293,3 +293,82 @@ def test_concatenate_keeps_lengths_returns_and_what_is_not_whole(caplog):
     assert "no rewards in part 1" in caplog.text
     first, second = (Demos.from_arrays(obs, [0]) for obs in ({"x": [1.0], "y": [2.0]}, {"y": [4.0], "x": [3.0]}))
     assert Demos.concatenate([first, second]).obs["x"].tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("mark", ["done", "episode"])
+def test_a_table_that_was_cut_into_files_of_one_size_keeps_its_episodes(mark):
+    columns = walk(8, 12, 10)
+    columns = only(columns | {"episode": columns["obs"][:, 0]}, mark)
+    Path("set").mkdir()
+    for start in range(0, 30, 5):
+        csv({key: column[start : start + 5] for key, column in columns.items()}, f"set/dataset_{start}.csv")
+    assert load_demos("set").episode_returns.tolist() == [8, 12, 10]
+
+
+@pytest.mark.parametrize("values", [[21, 20, 20, 19, 22], [0.3, 0.1, 0.2, 0.9, 0.5], ["noon"] * 5])
+def test_a_column_called_t_that_counts_nothing_is_passed_over(values):
+    columns = only(walk(5)) | {"episode": np.zeros(5), "T": values}
+    demos = load_demos(csv(columns))
+    assert (demos.obs.tolist(), lengths(demos)) == (columns["obs"].tolist(), [5])
+
+
+def test_numbered_arrays_of_whole_observations_are_not_joined():
+    columns = walk(3)
+    np.savez("file.npz", obs1=columns["obs"], obs2=columns["next_obs"], acts=columns["action"])
+    with pytest.raises(InputError, match="one may be next_obs"):
+        load_demos("file.npz")
+    assert load_demos("file.npz", columns={"obs": "obs1", "next_obs": "obs2"}).obs.shape == (3, 2)
+
+
+@pytest.mark.parametrize(
+    "marks", [dict(episode_ends=[3, 7]), dict(episode_ends=[2, 6]), dict(episode_starts=[0, 3]), dict(lengths=[3, 4])]
+)
+def test_ends_given_as_row_numbers(marks):
+    assert lengths(load_demos(dumped(only(walk(3, 4)) | marks))) == [3, 4]
+
+
+@pytest.mark.parametrize("orient", ["columns", "index", "records", "split", "table"])
+def test_json_as_pandas_writes_it(orient):
+    columns = walk(3, 4)
+    pandas.DataFrame({name: column.tolist() for name, column in columns.items()}).to_json("file", orient=orient)
+    demos = load_demos("file")
+    assert (demos.obs.tolist(), lengths(demos)) == (columns["obs"].tolist(), [3, 4])
+
+
+@pytest.mark.parametrize("order", ["obs next_obs action reward done", "obs action next_obs reward done"])
+def test_the_chain_tells_which_value_of_a_tuple_is_next_obs(order, caplog):
+    columns = walk(9, 9)
+    columns |= {name: columns[name][:, 1].astype(int) for name in ("obs", "next_obs")}
+    assert load_demos(dumped(tuples({name: columns[name] for name in order.split()}))).episode_returns.tolist() == [
+        9,
+        9,
+    ]
+    assert "no names, and are read as (obs, " in caplog.text
+
+
+@pytest.mark.parametrize(("capacity", "first_kept"), [(20, 0), (6, 2)])
+def test_a_stable_baselines_buffer_gives_the_rows_that_were_written(capacity, first_kept):
+    library = pytest.importorskip("stable_baselines3.common.buffers")
+    buffer, columns = (
+        library.ReplayBuffer(2 * capacity, Box(0, 99, (2,)), Discrete(2), "cpu", n_envs=2),
+        walk(4, 4, 4, 4),
+    )
+    for step in range(8):
+        row = {name: column[[step, 8 + step]] for name, column in columns.items()}
+        buffer.add(row["obs"], row["next_obs"], row["action"], row["reward"], row["done"], [{}, {}])
+    demos = load_demos(dumped(buffer))
+    assert np.array_equal(demos.obs, columns["obs"][np.arange(16) % 8 >= first_kept])
+    assert (demos.terminated.sum(), demos.starts_mid_episode) == (4, first_kept > 0)
+
+
+@pytest.mark.parametrize("title", ['#{"env": 1}', "(logged by me)", "€ a step", "state, action, reward"])
+def test_a_title_that_resembles_something_else(title):
+    text = Path(csv(only(walk(3), "done"))).read_text()
+    Path("file.csv").write_text(f"{title}\n{text}", encoding="cp1252")
+    assert len(load_demos("file.csv")) == 3
+
+
+def test_points_that_group_thousands_are_not_taken_for_decimal_marks():
+    Path("file.csv").write_text("obs;action;reward\n0,5;1;950\n0,25;1;1.000\n")
+    with pytest.raises(InputError, match="other numbers in the file have a decimal point"):
+        load_demos("file.csv")

@@ -216,3 +216,10 @@ def test_play_gives_each_axis_of_a_box_two_keys(keyboard):
     gym.register("ShortPendulum-v0", gym.spec("Pendulum-v1").entry_point, max_episode_steps=4)
     ding(*["-m", "play", "-e", "ShortPendulum-v0", "--output", "mine.npz", "--episodes", "1", "--fps", "1000"])
     assert load_demos("mine.npz").action.tolist() == [[0], [-2], [2], [2]]
+
+
+def test_play_takes_an_envs_own_keys(keyboard):
+    keyboard += [[], [(pygame.KEYDOWN, pygame.K_RIGHT)]]
+    gym.register("ShortCar-v0", gym.spec("MountainCar-v0").entry_point, max_episode_steps=3)
+    ding("-m", "play", "-e", "ShortCar-v0", "--output", "mine.npz", "--episodes", "1", "--fps", "1000")
+    assert load_demos("mine.npz").action.tolist() == [1, 2, 2]

@@ -23,6 +23,7 @@ class Origin:
     is_flag_named: bool = False  # by the user
     is_buffer: bool = False  # a dump of step tuples, which may begin anywhere
     is_di_engines: bool = False  # its envs take turns, and its flags mark time limits too
+    has_wrapped: bool = False  # a ring buffer, whose first steps have been written over
     is_one_of_several: bool = False  # files
 
 
@@ -60,12 +61,12 @@ def find_episodes(steps: Columns, origin: Origin, notes: list[str]) -> Demos:
     demos = assembled(steps, terminated, truncated, last)
     # A buffer that ends mid-episode is a slice of a longer run, and so begins mid-episode too.
     is_slice = origin.is_buffer and not (terminated | truncated)[-1] and not truncated[last.argmax()]
-    return replace(demos, starts_mid_episode=bool(is_slice))
+    return replace(demos, starts_mid_episode=bool(is_slice or origin.has_wrapped))
 
 
 def _without_unused_rows(steps: Columns, notes: list[str]) -> Columns:
     """Zeros that pad an episode after its flag, or that are left in a buffer that was never filled."""
-    if steps["obs"].dtype.kind != "f" or steps["obs"][0].size < 2:
+    if sum(part[0].size for part in plain_arrays(steps["obs"])) < 2:
         return steps
     blank = np.ones(rows := len(steps["obs"]), bool)
     for part in (*plain_arrays(steps["obs"]), steps["action"]):
@@ -76,6 +77,12 @@ def _without_unused_rows(steps: Columns, notes: list[str]) -> Columns:
     tail = (np.arange(rows) > last_filled[label]) & (last_filled[label] >= 0)
     ended = flagged(steps)
     is_unfilled = (label == label[-1]) & ~ended[-1] & (tail.sum() > 1) & ("terminated" in steps)
+    if (
+        steps["obs"].dtype.kind != "f"
+    ):  # zeros are an ordinary state of a grid, so they must also lead nowhere and pay 0
+        is_unfilled &= not any(
+            part[tail].any() for name in steps.keys() & {"reward", "next_obs"} for part in plain_arrays(steps[name])
+        )
     if (unused := tail & (ended[last_filled[label]] | is_unfilled)).any():
         notes.append(f"{unused.sum():,} rows of zeros after the end of an episode are taken for padding, and left out.")
         return {name: column[~unused] for name, column in steps.items()}

@@ -1,5 +1,6 @@
 """`load_demos`: named arrays out of a container, their names mapped to ours, and then the episodes."""
 
+import itertools
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
@@ -12,12 +13,11 @@ import numpy as np
 
 from ding.core.errors import InputError, describe
 from ding.core.types import Columns
-from ding.data.demos import containers
-from ding.data.demos.base import Demos, joined, no_actions, summary
+from ding.data.demos import buffers, containers, shards
+from ding.data.demos.base import Demos, joined, summary
 from ding.data.demos.episodes import Origin, find_episodes
-from ding.data.demos.names import HOW_TO_GIVE, Names, listed, split_path
-from ding.data.demos.ordering import flagged, same_rows
-from ding.data.demos.steps import FLAGS, flat_steps
+from ding.data.demos.names import FLAGS, HOW_TO_GIVE, Names, listed, split_path
+from ding.data.demos.steps import flat_steps
 from ding.data.demos.tables import Picked
 from ding.data.demos.writers import COLUMNS, FORMAT_VERSION, OF_SUBSAMPLES
 from ding.utils.files import PathLike, existing_file, require_known_version, user_path
@@ -26,7 +26,9 @@ from ding.utils.log import logger
 DemoInput = PathLike | Demos | Sequence[PathLike | Demos]
 
 _IN_A_FOLDER = ("data/main_data.hdf5", "main_data.hdf5", "expert_data.pkl")
-_NOT_STEPS = re.compile(r"\..*|meta|videos|images|cache-.*\.arrow|(\w*metadata|dataset_\w+|info|state)\.json")
+_NOT_STEPS = re.compile(
+    r"\..*|meta|videos|images|cache-.*\.arrow|(\w*metadata|dataset_info|dataset_dict|info|state|\w*config)\.json"
+)
 
 
 def load_demos(
@@ -52,11 +54,9 @@ def load_demos(
                     f'Name it, as in columns={{"action": "..."}}, or set state_only to imitate states alone.'
                     f"\n{HOW_TO_GIVE}"
                 )
-        if parts and parts[-1].goes_on_in(part):
-            parts[-1].steps = {name: np.concatenate([rows, part.steps[name]]) for name, rows in parts[-1].steps.items()}
-        else:
-            parts.append(part)
+        parts.append(part)
 
+    parts = _with_episodes_joined(parts)
     finished = [part.finish() for part in parts]
     demos = finished[0] if len(parts) == 1 else joined(finished, [part.name for part in parts])
     _report(parts)
@@ -92,24 +92,27 @@ class _Part:
     def has_actions(self) -> bool:
         return (self.steps["action"] if self.demos is None else self.demos.action).size > 0
 
-    def goes_on_in(self, other: "_Part") -> bool:
-        """Whether the last episode does, as where a table was cut into files of so many rows."""
-        ours, theirs = self.steps, other.steps
-        if not ours or ours.keys() != theirs.keys() or ours["obs"].shape[1:] != theirs["obs"].shape[1:]:
-            return False
-        if flagged(ours)[-1] or ("episode" in ours and ours["episode"][-1] != theirs["episode"][0]):
-            return False
-        if "next_obs" in ours:
-            return bool(same_rows(ours["next_obs"][-1:], theirs["obs"][:1])[0])
-        if "step" in ours and ours["step"].dtype.kind in "iuf":
-            return bool(theirs["step"][0] == ours["step"][-1] + 1)
-        return "episode" in ours and bool(ours["episode"][0] != ours["episode"][-1])
-
     def finish(self) -> Demos:
         if self.demos is None:
             with _blaming(self.name):
                 self.demos, self.steps = find_episodes(self.steps, self.origin, self.notes), {}
         return self.demos
+
+
+def _with_episodes_joined(parts: list[_Part]) -> list[_Part]:
+    """Files become one part where an episode goes on from one to the next."""
+    tables, runs = [part.steps for part in parts], [[parts[0]]]
+    are_shards = shards.are_shards(tables)
+    for before, part in itertools.pairwise(parts):
+        if shards.goes_on(before.steps, part.steps, are_shards, part.notes):
+            runs[-1].append(part)
+        else:
+            runs.append([part])
+    for first, *others in (run for run in runs if len(run) > 1):
+        first.steps = {name: np.concatenate([part.steps[name] for part in (first, *others)]) for name in first.steps}
+        first.notes += [note for part in others for note in part.notes]
+        first.origin = replace(first.origin, is_one_of_several=len(runs) > 1)
+    return [run[0] for run in runs]
 
 
 def _sources(item: Any, names: Names) -> list[Path | Demos]:
@@ -119,7 +122,13 @@ def _sources(item: Any, names: Names) -> list[Path | Demos]:
         raise InputError(f"Demonstrations must be a path, a Demos or a list of these, not {item!r:.60}.")
     if not (path := user_path(item)).is_dir():
         return [existing_file(path)]
-    if not (found := [path / name for name in _IN_A_FOLDER if (path / name).is_file()][:1] or [*_walk(path, names)]):
+    if (known := next((path / name for name in _IN_A_FOLDER if (path / name).is_file()), None)) is not None:
+        if others := sorted(
+            file.name for file in known.parent.glob(f"*{known.suffix}") if file.name not in (known.name, "result.pkl")
+        ):
+            logger.warning("Only %s is read, and not %s beside it. To read more, give a list.", known, listed(others))
+        return [known]
+    if not (found := [*_walk(path, names)]):
         raise InputError(f"{path} holds no file that ends in any of {', '.join(containers.SUFFIXES)}.")
     return list(found)
 
@@ -158,15 +167,20 @@ def _read(source: Path | Demos, names: Names, trust_pickle: bool, is_one_of_seve
         return _Part(name_of(source), source)
     with containers.columns_in(source, names, trust_pickle) as picked:
         table, found = picked.table, picked.found
-        if "format_version" in table.columns and found["obs"] == ["obs"]:
-            require_known_version(int(np.max(table.columns["format_version"])), FORMAT_VERSION, "It")
-            if np.ndim(table.columns["format_version"]) == 0 and not names.given:
-                return _Part(str(source), _native(table.columns))
         part = _Part(str(source), origin=_origin(picked, names, is_one_of_several))
+        if "format_version" in table.columns and ("obs" in table.columns or "obs_0" in table.columns):
+            version = np.asarray(table.columns["format_version"])
+            require_known_version(int(version.max()), FORMAT_VERSION, "It")
+            if version.ndim == 0 and table.columns.keys() >= set(COLUMNS) - {"reward"}:
+                return _Part(
+                    part.name, _native(table.columns, flat_steps(picked, []) if names.given else table.columns)
+                )
         part.steps = flat_steps(picked, part.notes)
         titles = list(table.columns)
         read = {split[0] for paths in found.values() for path in paths if (split := split_path(path, titles))}
         part.unread = listed(unread) if (unread := [title for title in titles if title not in read]) else ""
+        for title in filter(re.compile(r"(?i)masks?|valid|padding").fullmatch, unread):
+            part.notes.append(f"{title} is not read. If it marks ends or padding, give not_done or episode_lengths.")
         return part
 
 
@@ -177,14 +191,14 @@ def _origin(picked: Picked, names: Names, is_one_of_several: bool) -> Origin:
         is_flag_named=flag in names.given,
         is_buffer=flag in picked.table.guesses and not picked.table.episodes,
         is_di_engines=not {"collect_iter", "value_gamma"}.isdisjoint(picked.table.columns),
+        has_wrapped=buffers.is_ring(picked.table.columns) and picked.table.columns["full"],
         is_one_of_several=is_one_of_several,
     )
 
 
-def _native(arrays: Mapping[str, Any]) -> Demos:
-    """What `Demos.save` wrote is taken as it is."""
-    columns = {name: arrays[name] for name in COLUMNS if name in arrays}
-    demos = Demos.from_arrays(**{"action": no_actions(len(columns["obs"])), **columns})
+def _native(arrays: Mapping[str, Any], columns: Mapping[str, Any]) -> Demos:
+    """What `Demos.save` wrote is taken as it is. `columns` are those of its `arrays` that the user chose."""
+    demos = Demos.from_arrays(**{name: columns[name] for name in COLUMNS if name in columns})
     totals: dict[str, Any] = {name: arrays[name] for name in OF_SUBSAMPLES if name in arrays}
     for name, values in totals.items():
         if values.shape != (episodes := demos.episode[-1] + 1,):

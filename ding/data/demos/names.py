@@ -16,19 +16,22 @@ USUAL = {
     "reward": "reward rewards rew rews next.reward",
     "terminated": "terminated terminateds terminations termination terminals is_terminal",
     "truncated": "truncated truncateds truncations truncation timeout timeouts",
-    "done": "done dones terminal next.done episode_terminals",
+    "done": "done dones terminal next.done episode_terminals is_last",
     "not_done": "not_done not_dones",
     "episode": "episode episode_id episode_ids episode_index episode_idx eps_id traj_id trajectory_id",
     "episode_start": "episode_start episode_starts is_first",
     "episode_ends": "episode_ends indices",
     "episode_lengths": "episode_lengths traj_lengths lengths",
     "step": "step t timestep frame_index step_index",
-    "env": "env_id env_index",
+    "env": "env_id env_index env",
 }
 """For each of our names, those that files give it, the likeliest first. Case and punctuation do not count."""
 
 VECTORS = ("obs", "action", "next_obs")
 """These may be spread over numbered columns, such as `state_0` and `state_1`."""
+
+FLAGS = ("terminated", "truncated", "done", "not_done")
+LABELS = ("episode", "step", "env")
 
 HOW_TO_GIVE = "Give `columns` to load_demos, as reward_model.columns in a config, or after --columns."
 
@@ -133,15 +136,19 @@ def _given_titles(item: str | int, titles: Sequence[str]) -> list[str]:
         return [titles[item]] if -len(titles) <= item < len(titles) else []
     if item in titles:
         return [item]
-    return _in_order(item, _family(item, titles)) or ([item] if split_path(item, titles) else [])
+    return _in_order(item, [] if item.isdigit() else _family(item, titles)) or (
+        [item] if split_path(item, titles) else []
+    )
 
 
 def _usual_titles(ours: str, titles: Sequence[str]) -> list[str]:
+    """Those of the likeliest name. Flags of one meaning all count."""
+    found: list[str] = []
     for name in USUAL[ours].split():
-        family = _family(name, titles)
-        if matches := _in_order(ours, family if ours in VECTORS else [pair for pair in family if pair[0] is None]):
-            return matches
-    return []
+        if not found or ours in FLAGS:
+            family = _family(name, titles)
+            found += _in_order(ours, family if ours in VECTORS else [pair for pair in family if pair[0] is None])
+    return found
 
 
 def _family(name: str, titles: Sequence[str]) -> list[tuple[int | None, str]]:
@@ -155,7 +162,10 @@ def _in_order(name: str, family: list[tuple[int | None, str]]) -> list[str]:
     pairs = sorted((number or 0, title) for number, title in family)
     numbers = [number for number, _ in pairs]
     if numbers not in (list(range(len(numbers))), list(range(1, len(numbers) + 1))):
-        raise InputError(f"The {name} columns are numbered {numbers!s:.200}: one is missing or stands twice.")
+        raise InputError(
+            f"The {name} columns are numbered {numbers!s:.200}: one is missing or stands twice. They are "
+            f"{listed([title for _, title in pairs])}. If they mean different things, name each in columns."
+        )
     return [title for _, title in pairs]
 
 

@@ -24,12 +24,25 @@ def flagged(steps: Columns) -> np.ndarray:
 
 
 def same_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """To float32's precision, if only one side has more."""
+    """To the precision of float32."""
     same = np.ones(len(first), bool)
     for left, right in zip(plain_arrays(first), plain_arrays(second), strict=True):
-        equal = left == right if left.dtype == right.dtype else left.astype(np.float32) == right.astype(np.float32)
-        same &= equal.all(tuple(range(1, equal.ndim)))
+        values = tuple(range(1, left.ndim))
+        equal = (left == right).all(values)
+        for rows in np.array_split(np.flatnonzero(~equal), left.size // 2**20 + 1) if left.dtype.kind == "f" else ():
+            equal[rows] = np.isclose(left[rows], right[rows], rtol=1e-6, atol=1e-6).all(values)
+        same &= equal
     return same
+
+
+def is_counter(values: np.ndarray) -> bool:
+    """Whether a column with a name such as `t` counts steps, and is not a time or a temperature."""
+    if values.dtype.kind not in "iuf" or len(distinct := np.unique(values)) < 2 or (distinct % 1).any():
+        return False
+    strides = np.diff(distinct.astype(float))
+    return bool(
+        (distinct[0] in (0, 1) and strides.max() == 1) or (np.diff(values.astype(float)) == strides.min()).mean() > 0.6
+    )
 
 
 def follows(steps: Columns) -> np.ndarray:
@@ -40,7 +53,7 @@ def follows(steps: Columns) -> np.ndarray:
 def by_labels(steps: Columns, notes: list[str]) -> Columns:
     """Afterwards `episode` and `env`, where there are any, each count up along the rows. `step` is used up."""
     steps = dict(steps)
-    if "step" in steps and (steps["step"].dtype.kind not in "iuf" or np.ptp(steps["step"]) == 0):
+    if "step" in steps and steps["step"].dtype.kind not in "iuf":
         del steps["step"]
     for name in {"episode", "env"} & steps.keys():
         steps[name] = _by_first_row(steps[name])
@@ -50,6 +63,8 @@ def by_labels(steps: Columns, notes: list[str]) -> Columns:
             steps["episode"] = _by_first_row(steps["env"] * len(steps["env"]) + steps["episode"])
     if "episode" in steps or "step" in steps:
         steps = _by_ids(steps, notes)
+    if "step" in steps:
+        _note_missing_steps(steps, notes)
     return {name: column for name, column in steps.items() if name != "step"}
 
 
@@ -73,6 +88,8 @@ def _by_ids(steps: Columns, notes: list[str]) -> Columns:
                 "Its step numbers repeat, as if several envs took turns. Name the column that tells them apart as env."
             )
             return steps
+        if "episode" in steps and (restarts & ~last & ~returns).any():
+            notes.append("Its step numbers start again inside what it marks as one episode, which is parted there.")
         last |= restarts | (returns & ~run_ends(steps["step"]))
     elif "next_obs" in steps and follows(steps).any():
         last |= returns & (~follows(steps) | flagged(steps))
@@ -83,6 +100,23 @@ def _by_ids(steps: Columns, notes: list[str]) -> Columns:
     episode = numbered(last)
     first_rows = order[np.append(True, last[:-1])]
     return _reordered(steps | {"episode": episode}, np.argsort(first_rows[episode], kind="stable"))
+
+
+def _note_missing_steps(steps: Columns, notes: list[str]) -> None:
+    step, last = steps["step"], flagged(steps) | run_ends(steps.get("episode", steps.get("env", steps["step"] * 0)))
+    if (step % 1).any():
+        return
+    if gaps := np.count_nonzero((np.diff(step) > 1) & ~last[:-1]):
+        notes.append(
+            f"Its step numbers jump in {gaps:,} places, so steps are missing. Its episodes are kept as they are."
+        )
+    firsts = step[np.append(True, last[:-1])]
+    if (
+        (np.diff(step.astype(float)) < 0).any()
+        and (late := np.count_nonzero(firsts > firsts.min())) < len(firsts) - 1
+        and late
+    ):
+        notes.append(f"By its step numbers, {late:,} episodes lack their beginning, so their returns are too small.")
 
 
 def by_chain(steps: Columns, always: bool) -> Columns | None:

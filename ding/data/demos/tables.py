@@ -1,7 +1,7 @@
 """Finds the table of steps in what a container gives, and takes our columns out of it."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, NoReturn
 
@@ -9,11 +9,11 @@ import numpy as np
 
 from ding.core.errors import InputError
 from ding.data.demos.names import HOW_TO_GIVE, Found, Names, listed, split_path, suggestion
-from ding.data.demos.trees import Inert, Lazy, opened, parts_of, rows_of, shape_of
+from ding.data.demos.trees import Lazy, opened, parts_of, shape_of
+from ding.data.demos.tuples import MOST_IN_A_STEP, SAMPLE, is_mixed, usual_positions
 
 _MOST_DEPTH = 6
 _MOST_LINES = 12
-_MOST_IN_A_STEP = 6  # values, of a step that is a tuple
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,7 @@ class Picked:
     parts: dict[str, list[Any]]
     found: Found
     table: Table
+    named: Collection[str]  # those of our names that the user gave
 
 
 class _Located(NamedTuple):
@@ -49,18 +50,13 @@ def pick(tree: Any, names: Names) -> Picked:
             f"It holds several sets of steps: {listed([other.path for other in located])}. "
             f'Choose one by its path, as in columns={{"obs": "{path}.{found["obs"][0]}"}}.'
         )
-    return Picked(
-        {ours: [_at(table.columns, title) for title in titles] for ours, titles in found.items()}, found, table
-    )
+    parts = {ours: [_at(table.columns, title) for title in titles] for ours, titles in found.items()}
+    return Picked({ours: own for ours, own in parts.items() if own[0] is not None}, found, table, names.given.keys())
 
 
 def refuse_unknown(tree: Any, names: Names) -> NoReturn:
     """Says what the file holds, in a few lines."""
     columns = table.columns if (table := _as_table(tree)) else {}
-    if isinstance(tree, Inert) and type(tree).__name__.startswith("pandas."):
-        raise InputError(
-            "It holds a pandas object, which only its own code can rebuild. If you trust it, set trust_pickle."
-        )
     if not columns:
         raise InputError(f"It holds no steps, but a {type(tree).__name__} of shape {shape_of(tree)}.")
     lines = dict(line for _, line in zip(range(_MOST_LINES + 1), _contents(columns, ""), strict=False))
@@ -105,7 +101,10 @@ def _may_hold_steps(node: Any) -> bool:
     """Bare numbers inside a larger whole do not: too much else looks like them."""
     node = opened(node)
     if isinstance(node, list | tuple) and node:
-        return isinstance(first := opened(node[0]), Mapping | tuple) or (isinstance(first, list) and _are_steps(first))
+        first = opened(node[0])
+        return isinstance(first, Mapping | tuple) or (
+            isinstance(first, list) and (is_mixed(first) or _is_episode(first))
+        )
     return isinstance(node, Mapping)
 
 
@@ -136,28 +135,32 @@ def _as_table(node: Any) -> Table | None:
 
 
 def _from_sequence(items: list[Any], is_tuple: bool) -> Table | None:
-    if all(isinstance(item, list) and _are_steps(item) for item in items):
+    if all(map(_is_episode, items)):
         return _of_episodes(dict(zip(_count(items), items, strict=True)))
     if all(isinstance(item, np.ndarray) for item in items):
-        alike = len({item.shape[1:] for item in items}) == 1 and items[0].ndim == 2
-        if alike and not is_tuple and len(items) != 2:
+        are_alike = len({item.shape[1:] for item in items}) == 1 and items[0].ndim == 2
+        is_pair = len(items) == 2 and are_alike and len(items[0]) - len(items[1]) in (0, 1)
+        if are_alike and not (is_tuple or is_pair):
             return _of_episodes(dict(zip(_count(items), items, strict=True)))
     elif all(isinstance(item, list | tuple) for item in items):
-        if not len(items) <= _MOST_IN_A_STEP < len(items[0]):
+        are_columns = len(items[0]) > MOST_IN_A_STEP or (is_tuple and not any(map(is_mixed, items)))
+        if len(items) > MOST_IN_A_STEP or not are_columns:
             return _of_tuples(items)
-    elif not (is_tuple or len(items) <= _MOST_IN_A_STEP):
+    elif not (is_tuple or len(items) <= MOST_IN_A_STEP):
         return None
-    is_data = all(shape_of(item) and not isinstance(item, Mapping) for item in items)
-    guesses = _usual_positions([rows_of(item)[0] for item in items]) if is_data and all(map(len, items)) else {}
-    return Table(Lazy(range(len(items)), items.__getitem__), guesses=guesses)
+    is_data = all(shape_of(item)[:1] > (0,) and not isinstance(item, Mapping) for item in items)
+    steps = list(zip(*(item[:SAMPLE] for item in items), strict=False)) if is_data else []
+    return Table(Lazy(range(len(items)), items.__getitem__), guesses=usual_positions(steps))
 
 
-def _are_steps(items: list[Any]) -> bool:
-    """Whether the list is an episode, and not one step or one column."""
-    kinds = {
-        isinstance(opened(item), Mapping) or (isinstance(opened(item), tuple) and len(opened(item))) for item in items
-    }
-    return len(kinds) == 1 and bool(kinds.pop())
+def _is_episode(node: Any) -> bool:
+    """Whether it is a list of steps, and not one step or one column."""
+
+    def kind(item: Any) -> int:
+        is_step = isinstance(item, tuple) or (isinstance(item, list) and is_mixed(item))
+        return -1 if isinstance(item, Mapping) else len(item) if is_step else 0
+
+    return isinstance(node, list) and len(kinds := {kind(opened(item)) for item in node}) <= 1 and 0 not in kinds
 
 
 def _of_tuples(steps: list[Any]) -> Table:
@@ -165,27 +168,7 @@ def _of_tuples(steps: list[Any]) -> Table:
         if len(step) != len(steps[0]):
             raise InputError(f"Step {row} has {len(step)} values, but step 0 has {len(steps[0])}.")
     columns = Lazy(range(len(steps[0])), lambda position: [step[position] for step in steps])
-    return Table(columns, guesses=_usual_positions(steps[0]))
-
-
-def _usual_positions(step: Sequence[Any]) -> Found:
-    """(obs, action), then next_obs by its shape, and the reward and the flags in that order."""
-    if not 2 <= len(step) <= _MOST_IN_A_STEP:
-        return {}
-    shapes = [tuple(size for size in shape_of(value) if size != 1) for value in step]
-    is_flag = [not shapes[place] and np.asarray(opened(value)).dtype == bool for place, value in enumerate(step)]
-    like_obs = [place for place in (3, 2, 4) if place < len(step) and shapes[place] == shapes[0] and not is_flag[place]]
-    if is_flag[1] or (len(step) > 3 and not like_obs) or (len(step) == 3 and (is_flag[2] or not shapes[0])):
-        return {}
-    places = dict(obs=0, action=1) | dict(zip(["next_obs"], like_obs, strict=False))
-    rest = [
-        place
-        for place in range(2, len(step))
-        if place not in places.values() and not isinstance(opened(step[place]), Mapping)
-    ]
-    rest.sort(key=lambda place: is_flag[place])
-    scalars = ["reward", "terminated", "truncated"][bool(rest) and is_flag[rest[0]] :]
-    return {ours: [str(place)] for ours, place in (places | dict(zip(scalars, rest, strict=False))).items()}
+    return Table(columns, guesses=usual_positions(steps[:SAMPLE]))
 
 
 def _of_episodes(episodes: Mapping[str, Any]) -> Table | None:
@@ -206,7 +189,10 @@ def _numbered_groups(parts: Mapping[str, Any]) -> Table | None:
     ):
         return None
     groups = {numbered[title][2]: parts[title] for title in sorted(numbered, key=lambda title: int(numbered[title][2]))}
-    return _of_episodes(groups) if all(map(_may_hold_steps, groups.values())) else None
+    if not all(map(_may_hold_steps, groups.values())):
+        return None
+    may_be_steps = re.fullmatch(r"(step|t)?[\W_]?\d+", next(iter(numbered)).lower())
+    return _as_table(list(groups.values())) if may_be_steps else _of_episodes(groups)
 
 
 def _numbered_arrays(parts: Mapping[str, Any]) -> Table | None:

@@ -10,6 +10,7 @@ import torch
 
 from ding.core.errors import InputError
 from ding.core.observations import as_records
+from ding.data.demos.names import Names
 
 _PLAIN = frozenset({dict, list, tuple, str, bytes, bool, int, float, type(None)})
 _IMAGE_SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG")
@@ -74,6 +75,8 @@ def opened(node: Any) -> Any:
         return node.content
     if isinstance(node, deque):
         return list(node)
+    if isinstance(node, tuple) and Names().has_obs(getattr(node, "_fields", ())):
+        return node._asdict()  # type: ignore[attr-defined]
     if isinstance(node, Mapping | list | tuple):
         return node
     if hasattr(node, "columns"):  # a data frame

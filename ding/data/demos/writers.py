@@ -34,6 +34,8 @@ def save_demos(demos: Recorded, path: PathLike, by_episode: bool = False, as_hdf
     if demos.full_lengths is not None and suffix in (*_HDF5, *_TABLES, ".pkl"):
         raise InputError(f"{file} could not say that these demonstrations are a subsample. Save them as .npz.")
     require_savable(file, demos.obs.ndim <= 2 and demos.action.ndim <= 2 and not demos.obs.dtype.names, as_hdf5)
+    if demos.starts_mid_episode and suffix in (*_HDF5, *_TABLES, ".pkl"):
+        logger.warning("%s cannot say that the first episode lacks its beginning, so it will count as whole.", file)
     if suffix in _OTHER_FORMATS:
         logger.warning("%s will be an .npz file, whatever its name: we do not write %s.", file, suffix)
     with atomic_write(file) as stream:

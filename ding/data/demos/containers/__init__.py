@@ -48,7 +48,7 @@ def _tree_of_folder(folder: Path, trusted: bool) -> Any:
 
 def _tree_of_file(file: Path, trusted: bool, stack: ExitStack) -> Any:
     with file.open("rb") as stream:
-        magic = stream.read(8)
+        magic = stream.read(512)
     if not magic:
         raise InputError("It is empty.")
     if magic.startswith((b"PK\3\4", b"PK\5\6")):
@@ -58,14 +58,16 @@ def _tree_of_file(file: Path, trusted: bool, stack: ExitStack) -> Any:
         return pickles.read_torch(file, trusted) if is_torch else arrays.read_npz(archive, trusted)
     if magic.startswith(b"\x93NUMPY"):
         return arrays.read_npy(file, trusted)
-    if magic.startswith(b"\x89HDF"):
-        return arrays.read_hdf5(file, stack)
     if magic.startswith((b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")):
         return arrow.read(file, stack)
-    if magic.startswith((b"\x80", b"(l", b"(d", b"]q", b"}q")):  # protocols 2 and up, 0 and 1
+    if re.match(rb"\x80[\2-\5]|\([ld]p\d|[\]}]q\0", magic):  # protocols 2 and up, 0 and 1
         return pickles.read(file, trusted)
+    if re.match(rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd", magic):
+        raise InputError("It is compressed. Unpack it first.")
+    if magic.startswith(b"\x89HDF") or (file.suffix.lower() in (".h5", ".hdf5") and b"\0" * 4 in magic):
+        return arrays.read_hdf5(file, stack)
     with open_text(file) as text:
-        is_json = _JSON.match(text.read(2**16))
+        is_json = file.suffix.lower() not in (".csv", ".tsv") and _JSON.match(text.read(2**16))
     return json_values.read(file) if is_json else delimited
 
 

@@ -60,16 +60,14 @@ def read_minari(folder: Path) -> dict[str, Any]:
     spaces = {f"{name}s": json.loads(metadata[f"{name}_space"]) for name in ("observation", "action")}
     episodes: dict[str, Any] = {}
     for file in folder.glob("[0-9]*/part-*"):
-        if file.parent.name in episodes:
+        if (label := f"episode_{file.parent.name}") in episodes:
             raise InputError(f"Episode {file.parent.name} is in several files.")
         with ExitStack() as stack:
             table = read(file, stack)
             columns = {name: _shaped(table[name], space, name) for name, space in spaces.items()}
             columns |= {name: table[name] for name in ("rewards", "terminations", "truncations")}
         arrays = {name: as_array(column, name) for name, column in columns.items()}
-        episodes[file.parent.name] = {
-            name: rows if name == "observations" else rows[:-1] for name, rows in arrays.items()
-        }
+        episodes[label] = {name: rows if name == "observations" else rows[:-1] for name, rows in arrays.items()}
     return episodes
 
 

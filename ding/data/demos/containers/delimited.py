@@ -1,15 +1,15 @@
 """CSV files, as programs, spreadsheets and people write them."""
 
-from dataclasses import dataclass
+import re
 from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
 
 from ding.core.errors import InputError
-from ding.data.demos.names import USUAL, VECTORS, Names, plain_name
-from ding.data.demos.steps import FLAGS
+from ding.data.demos.names import FLAGS, USUAL, VECTORS, Names, plain_name
 from ding.data.demos.tables import Picked, Table, refuse_unknown
+from ding.utils.log import logger
 from ding.utils.text import DelimitedText
 
 _WORDS = {
@@ -35,33 +35,34 @@ def read(file: Path, names: Names) -> Picked:
         refuse_unknown(dict.fromkeys(table.titles, np.empty(sum(map(len, table.chunks())))), names)
     found = names.find(table.titles)
     versions = {"format_version": ["format_version"]} if "format_version" in table.titles else {}
-    cells = _Cells(table.delimiter)
+    cells = _Cells()
     chunks: dict[str, list[np.ndarray]] = {ours: [] for ours in found | versions}
     for chunk in table.chunks(as_text=[found[ours][0] for ours in ("episode", "env") if ours in found]):
         for ours, titles in (found | versions).items():
             columns = [cells.read(chunk[table.titles.index(title)], ours, title) for title in titles]
-            chunks[ours].append(np.column_stack(columns) if ours in VECTORS else columns[0])
+            chunks[ours].append(
+                np.column_stack(columns) if ours in VECTORS else np.any(columns, 0) if columns[1:] else columns[0]
+            )
     if not chunks["obs"]:
         raise InputError("It has a header, but no steps.")
-    cells.require_one_meaning_of_commas()
+    if table.has_repeated_header and found.keys().isdisjoint({*FLAGS, "step", "next_obs"}):
+        logger.warning("%s: Its header stands again below, as in files that were joined. That ends no episode.", file)
+    cells.require_one_meaning_of_commas(table)
     parts = {ours: [np.concatenate(chunks.pop(ours))] for ours in list(chunks)}
     if "step" in parts and np.isnan(parts["step"][0]).any():  # it is a clock time, or some other note
         del parts["step"], found["step"]
     columns_left = dict.fromkeys(table.titles) | {name: parts.pop(name)[0] for name in versions}
-    return Picked(parts, found, Table(columns_left))
+    return Picked(parts, found, Table(columns_left), names.given.keys())
 
 
-@dataclass
 class _Cells:
     """Turns a chunk of one column into numbers. pandas has done that already, unless the cells are unusual."""
 
-    delimiter: str
-    has_points: bool = False
-    has_decimal_commas: bool = False  # for certain
-    first_comma: str = ""
-
-    def __post_init__(self) -> None:
-        self._labels: dict[str, str] = {}
+    def __init__(self) -> None:
+        self._labels: dict[str, str] = {}  # the last of each column of them
+        self._may_have_points: set[str] = set()  # titles
+        self._first_comma = ""  # where it stands, for a message
+        self._has_decimal_commas = False  # for certain
 
     def read(self, column: Any, ours: str, title: str) -> np.ndarray:
         if ours in (
@@ -73,24 +74,27 @@ class _Cells:
             return labels.to_numpy(str)
         if column.dtype.kind in "biuf":
             values = column.to_numpy(float)
-            self.has_points |= ours != "step" and bool((values > np.floor(values)).any())
+            self._may_have_points |= {title} if ours != "step" and column.dtype.kind == "f" else set()
             if ours in (*FLAGS, "episode_start"):
                 values = np.nan_to_num(values, posinf=np.inf)
             text = column
         else:
             text = column.astype("string").fillna("").str.strip()
-            if ours in VECTORS and text.iloc[0].startswith(("[", "(")):
+            if text.iloc[0].startswith("[") or (ours in VECTORS and re.match(r"\(.*,", text.iloc[0])):
                 return self._vectors(text, title)
             values = self._numbers(text, ours, title)
         if ours != "step" and not np.isfinite(values).all():
             _refuse(text, ~np.isfinite(values), title)
         return values
 
-    def require_one_meaning_of_commas(self) -> None:
-        if self.first_comma and self.has_points:
-            raise InputError(f"{self.first_comma}, but other numbers in the file have a decimal point.")
-        if self.first_comma and not self.has_decimal_commas and self.delimiter != ";":
-            raise InputError(f"{self.first_comma}, where the comma may mark decimals or thousands. Write it without.")
+    def require_one_meaning_of_commas(self, table: DelimitedText) -> None:
+        if not self._first_comma:
+            return
+        for chunk in table.chunks(as_text=self._may_have_points) if self._may_have_points else ():
+            if any(chunk[table.titles.index(title)].str.contains(r"\.").any() for title in self._may_have_points):
+                raise InputError(f"{self._first_comma}, but other numbers in the file have a decimal point.")
+        if not self._has_decimal_commas and table.delimiter != ";":
+            raise InputError(f"{self._first_comma}, where the comma may mark decimals or thousands. Write it without.")
 
     def _numbers(self, text: Any, ours: str, title: str) -> np.ndarray:
         text = text.str.replace("\N{MINUS SIGN}", "-").str.removeprefix("'")
@@ -98,15 +102,15 @@ class _Cells:
             text = text.str.lower().replace(_WORDS)
         text = text.mask(text.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+\.\d*"), text.str.replace(",", ""))
         if ours != "step":
-            self.has_points |= bool(text.str.contains(".", regex=False).any())
+            self._may_have_points |= {title} if text.str.contains(".", regex=False).any() else set()
             if len(commas := text[text.str.contains(",", regex=False)]):
-                self.first_comma = self.first_comma or f"Line {commas.index[0]}: {title} is {commas.iloc[0]!r}"
-                self.has_decimal_commas |= not commas.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all()
+                self._first_comma = self._first_comma or f"Line {commas.index[0]}: {title} is {commas.iloc[0]!r}"
+                self._has_decimal_commas |= not commas.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}").all()
         return _floats(text.str.replace(",", ".").to_list())
 
     def _vectors(self, text: Any, title: str) -> np.ndarray:
         """A whole vector in each cell, as pandas writes a list or an array."""
-        rows = text.str.replace(r"[\[\](),]", " ", regex=True).str.split()
+        rows = text.str.replace(r"np\.\w+|[\[\](),]", " ", regex=True).str.split()
         if (odd := rows.str.len() != len(rows.iloc[0])).any():
             _refuse(text, odd.to_numpy(), title, f"{len(rows.iloc[0])} numbers")
         values = _floats([cell for row in rows for cell in row]).reshape(len(rows), -1)

@@ -16,7 +16,7 @@ _LZ4_IN_BASE64 = "BCJNG"
 
 def read(file: Path) -> Any:
     try:
-        values = [value for _, value in json_values(file, object_hook=_unpacked)]
+        values = [value for _, value in json_values(file, object_hook=lambda row: _without_index(_unpacked(row)))]
     except json.JSONDecodeError as error:
         raise InputError(f"Line {error.lineno} is not JSON: {error.msg}.") from None
     return values[0] if len(values) == 1 else values
@@ -30,3 +30,10 @@ def _unpacked(row: dict[str, Any]) -> dict[str, Any]:
             content = arrow.input_stream(arrow.py_buffer(base64.b64decode(text)), compression="lz4").read()
             row[name] = pickles.load(io.BytesIO(content), trusted=False)
     return row
+
+
+def _without_index(row: dict[str, Any]) -> Any:
+    """pandas writes a list as an object whose keys count from 0, or a table's titles apart from its rows."""
+    if row.keys() == {"columns", "index", "data"}:
+        return [dict(zip(map(str, row["columns"]), values, strict=True)) for values in row["data"]]
+    return list(row.values()) if row and all(key == str(place) for place, key in enumerate(row)) else row

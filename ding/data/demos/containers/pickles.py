@@ -51,6 +51,10 @@ def read_torch(file: Path, trusted: bool) -> Any:
 class _DataUnpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
         whole = f"{module.replace('numpy.core', 'numpy._core').replace('copy_reg', 'copyreg')}.{name}"
+        if module.startswith("pandas") and name == "DataFrame":
+            raise InputError("It holds a pandas table, which needs its own code. If you trust it, set trust_pickle.")
+        if module.startswith("joblib"):
+            raise InputError("It was written by joblib, in a format of its own. Save it again with pickle.dump.")
         return _PLAIN_DATA.get(whole) or type(whole, (Inert,), {})
 
 
