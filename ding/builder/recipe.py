@@ -80,4 +80,7 @@ def imitation_config(recipe: Recipe, spec: EnvSpec, demos: Demos, budget: int | 
         ),
         reward_model=dict(type="gail", scale_absorbing_reward=True, update_per_collect=20, target_new_data_count=200),
     )
-    return merged(shared, _OWN_SETTINGS[recipe])
+    config = merged(shared, _OWN_SETTINGS[recipe])
+    if recipe == "refine" and isinstance(spec.action_space, Discrete) and not pixels:
+        config["policy"]["warm_start"]["weight_decay"] = 0.01  # else a cross-entropy learns the expert's slips by heart
+    return config

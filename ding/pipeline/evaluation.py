@@ -47,7 +47,7 @@ class Evaluation(Callback):
     @property
     def solved(self) -> bool:
         """Only scheduled evaluations end a run, so that it ends at the same place however it is cut into calls."""
-        return self.ranking.reaches_stop_value(self._scheduled)
+        return self.ranking.reaches_stop_value(self._scheduled, self.evaluations)
 
     @property
     def metric(self) -> str:

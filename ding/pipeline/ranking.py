@@ -21,14 +21,18 @@ class Ranking:
         unpaid = bool(evaluations) and all(row["return"] == 0 and DISTANCE in row for row in evaluations)
         return self.metric or (DISTANCE if unpaid else "return")
 
-    def reaches_stop_value(self, row: Row) -> bool:
-        """A `stop_value` without a metric is meant as a return, whatever is in use."""
+    def reaches_stop_value(self, row: Row, evaluations: Sequence[Row] = ()) -> bool:
+        """A `stop_value` without a metric is meant as a return, whatever is in use.
+
+        No run stops before it has trained. But by any measure other than the return, a start that was good enough,
+        such as a clone, counts from then on, even if training has made it worse.
+        """
         metric = self.metric or "return"
-        if not row.get("train_iter") or metric not in row:
-            return False
-        if metric == DISTANCE:
-            return row[metric] <= self.stop_value < NO_STOP
-        return row[metric] >= self.stop_value
+        rows = [row, *(first for first in evaluations[:1] if metric != "return" and first["train_iter"] == 0)]
+        values = [found[metric] for found in rows if metric in found and row.get("train_iter")]
+        return any(
+            value <= self.stop_value < NO_STOP if metric == DISTANCE else value >= self.stop_value for value in values
+        )
 
 
 def replaces(row: Row, best: Row, metric: str) -> bool:

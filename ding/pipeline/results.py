@@ -19,7 +19,7 @@ def summarise(job: Job, evaluation: Evaluation, best: Metrics, executor: str, re
         **evaluation.measures,
         **({"random_distance": job.levels["random_distance"]} if "expert_distance" in evaluation.measures else {}),
         "format_version": RESULT_VERSION,
-        "stop": evaluation.ranking.reaches_stop_value(latest),
+        "stop": evaluation.ranking.reaches_stop_value(latest, evaluation.evaluations),
         **vars(job.policy.runtime.clock),
         "eval_value": latest.get("return"),
         "eval_value_raw": evaluation.returns,

@@ -104,6 +104,9 @@ class PolicyConfig(Section):
     )
     clone_updates: int = setting("warm_start.updates", 0, "Updates of behaviour cloning before the run.", at_least=0)
     clone_decay: bool = setting("warm_start.lr_decay", False, "The warm start's learning rate falls linearly to 0.")
+    clone_weight_decay: float = setting(
+        "warm_start.weight_decay", 0.0, "The warm start adds this multiple of the weights to the gradient.", at_least=0
+    )
     clone_path: Any = setting(
         "warm_start.data_path",
         None,

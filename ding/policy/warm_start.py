@@ -33,6 +33,8 @@ def clone(policy: Policy, windows: Iterable[Batch]) -> float:
     state = [optimizer.learning_rate, *optimizer.state_dict().values()]
     before = [tensor.clone() for tensor in state]
     optimizer.learning_rate.fill_(LEARNING_RATE)
+    own_decay = optimizer.weight_decay
+    optimizer.weight_decay = policy.config.clone_weight_decay or own_decay
     step = policy.runtime.capture(update)
     losses: list[torch.Tensor] = []
     for window in windows:
@@ -40,6 +42,7 @@ def clone(policy: Policy, windows: Iterable[Batch]) -> float:
             optimizer.learning_rate.fill_(LEARNING_RATE * (1 - len(losses) / policy.config.clone_updates))
         losses.append(step(window)["loss"])
     torch._foreach_copy_(state, before)
+    optimizer.weight_decay = own_decay
     for part in policy.training_state.values():
         if isinstance(part, Target):
             part.follow(1.0)

@@ -104,6 +104,14 @@ def test_the_distance_stops_a_run_from_above_and_not_by_default():
     assert not Ranking("expert_distance", 1e10).reaches_stop_value({"train_iter": 1, "expert_distance": 0.0})
 
 
+def test_a_start_that_was_near_enough_ends_the_run_once_it_has_trained():
+    start = {"train_iter": 0, "expert_distance": 0.0, "return": 9}
+    later = {"train_iter": 5, "expert_distance": 0.4, "return": 1}
+    by_distance = Ranking("expert_distance", 0.05)
+    assert [by_distance.reaches_stop_value(row, [start]) for row in (start, later)] == [False, True]
+    assert not Ranking(None, 5).reaches_stop_value(later, [start])
+
+
 def test_the_return_takes_over_once_the_env_pays():
     rows = [{"return": 0.0, "expert_distance": 1.0}, {"return": 2.0, "expert_distance": 0.5}]
     assert [Ranking(None, 1e10).in_use(rows[:n]) for n in (1, 2)] == ["expert_distance", "return"]

@@ -48,6 +48,17 @@ def test_any_policy_can_start_as_a_clone(name, continuous, side):
     assert not policy.actor_optimizer.total.any()
 
 
+def test_a_warm_starts_weight_decay_shrinks_the_clone_and_ends_with_it():
+    play("Line-v0", toward(1), 3).save("expert.npz")
+    sizes = []
+    for decay in (0, 1):
+        warm_start = dict(updates=50, data_path="expert.npz", weight_decay=decay)
+        policy = serial_pipeline(pair("dqn", "Line-v0", {"policy.warm_start": warm_start} | EAGER), max_env_step=0)
+        sizes.append(weights(policy).norm())
+        assert policy.actor_optimizer.weight_decay == 0
+    assert sizes[1] < 0.95 * sizes[0]
+
+
 @pytest.mark.parametrize(
     ("config", "key"),
     [

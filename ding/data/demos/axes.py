@@ -94,7 +94,7 @@ def side_by_side(arrays: list[np.ndarray], name: str, named: Collection[str]) ->
             f"Several numbered arrays could be {name}, and each has several values a step, so one may be next_obs. "
             f'Name them, as in columns={{"obs": "obs1", "next_obs": "obs2"}}, or list those that make up {name}.'
         )
-    return joined.any(1) if name in FLAGS else joined
+    return np.asarray(joined.any(1)) if name in FLAGS else joined
 
 
 def without_padding(columns: Columns, sizes: np.ndarray, lengths: np.ndarray) -> tuple[Columns, np.ndarray]:

@@ -40,9 +40,8 @@ def is_counter(values: np.ndarray) -> bool:
     if values.dtype.kind not in "iuf" or len(distinct := np.unique(values)) < 2 or (distinct % 1).any():
         return False
     strides = np.diff(distinct.astype(float))
-    return bool(
-        (distinct[0] in (0, 1) and strides.max() == 1) or (np.diff(values.astype(float)) == strides.min()).mean() > 0.6
-    )
+    has_every_number = distinct[0] in (0, 1) and strides.max() == 1
+    return bool(has_every_number or np.mean(np.diff(values.astype(float)) == strides.min()) > 0.6)
 
 
 def follows(steps: Columns) -> np.ndarray:
@@ -80,7 +79,7 @@ def _by_ids(steps: Columns, notes: list[str]) -> Columns:
             return _reordered(steps, by_step)
 
     steps, last = _reordered(steps, order), run_ends(ids[order])
-    returns = np.append(np.diff(order) != 1, False) & ~last  # an id comes back after others
+    comes_back = np.append(np.diff(order) != 1, False) & ~last  # an id comes back after others
     if "step" in steps:
         restarts = np.append(np.diff(steps["step"].astype(float)) < 0, False)
         if "episode" not in steps and not restarts.any():
@@ -88,14 +87,14 @@ def _by_ids(steps: Columns, notes: list[str]) -> Columns:
                 "Its step numbers repeat, as if several envs took turns. Name the column that tells them apart as env."
             )
             return steps
-        if "episode" in steps and (restarts & ~last & ~returns).any():
+        if "episode" in steps and (restarts & ~last & ~comes_back).any():
             notes.append("Its step numbers start again inside what it marks as one episode, which is parted there.")
-        last |= restarts | (returns & ~run_ends(steps["step"]))
+        last |= restarts | (comes_back & ~run_ends(steps["step"]))
     elif "next_obs" in steps and follows(steps).any():
-        last |= returns & (~follows(steps) | flagged(steps))
-    elif 0 < 2 * returns.sum() < (~last).sum() and not np.array_equal(flagged(steps), last):
-        last |= returns
-        if (returns & ~flagged(steps)).any():
+        last |= comes_back & (~follows(steps) | flagged(steps))
+    elif 0 < 2 * comes_back.sum() < (~last).sum() and not np.array_equal(flagged(steps), last):
+        last |= comes_back
+        if (comes_back & ~flagged(steps)).any():
             notes.append("An episode's id comes back later, as in files that were joined. Each stretch is an episode.")
     episode = numbered(last)
     first_rows = order[np.append(True, last[:-1])]
@@ -111,12 +110,9 @@ def _note_missing_steps(steps: Columns, notes: list[str]) -> None:
             f"Its step numbers jump in {gaps:,} places, so steps are missing. Its episodes are kept as they are."
         )
     firsts = step[np.append(True, last[:-1])]
-    if (
-        (np.diff(step.astype(float)) < 0).any()
-        and (late := np.count_nonzero(firsts > firsts.min())) < len(firsts) - 1
-        and late
-    ):
-        notes.append(f"By its step numbers, {late:,} episodes lack their beginning, so their returns are too small.")
+    # A count that runs on from one episode to the next says nothing of their beginnings.
+    if 0 < (late := np.count_nonzero(firsts > firsts.min())) < len(firsts) - 1:
+        notes.append(f"By its step numbers, {late:,} episodes lack their beginning, so their returns are partial.")
 
 
 def by_chain(steps: Columns, always: bool) -> Columns | None:

@@ -18,7 +18,7 @@ USUAL_ORDER = ("obs", "action", "reward", "next_obs", "terminated", "truncated")
 
 def is_mixed(values: Sequence[Any]) -> bool:
     """Whether they differ in kind, as those of one step do, and those of one column do not."""
-    return len(values) <= MOST_IN_A_STEP and len({(len(shape_of(value)), _kind(value) == "b") for value in values}) > 1
+    return len(values) <= MOST_IN_A_STEP and len({(len(shape_of(value)), _is_flag(value)) for value in values}) > 1
 
 
 def usual_positions(steps: Sequence[Sequence[Any]]) -> Found:
@@ -28,40 +28,42 @@ def usual_positions(steps: Sequence[Sequence[Any]]) -> Found:
     """
     if not steps or not 2 <= len(step := steps[0]) <= MOST_IN_A_STEP:
         return {}
-    kinds = [_kind(value) for value in step]
+    is_bare = not any(map(shape_of, step)) and np.asarray(opened(step[0])).dtype.kind == "f"
+    if is_bare and not any(_count_links(steps, place) for place in range(1, len(step))):  # a row of a table of numbers
+        return {}
+    next_obs = _place_of_next_obs(steps)
+    if next_obs is None and len(step) > 3:
+        return {}
+    action, *others = (place for place in range(1, len(step)) if place != next_obs)
+    if _is_flag(step[action]):
+        return {}
+    flags = [place for place in others if _is_flag(step[place])]
+    numbers = [place for place in others if place not in flags and not isinstance(opened(step[place]), Mapping)]
+    names = ("reward", "terminated", "truncated") if numbers else ("terminated", "truncated")
+    places = dict(zip(names, numbers + flags, strict=False), obs=0, action=action, next_obs=next_obs)
+    return {ours: [str(place)] for ours, place in places.items() if place is not None}
+
+
+def _place_of_next_obs(steps: Sequence[Sequence[Any]]) -> int | None:
+    """Of the values with the shape of `obs`, the one that is most often the following `obs`."""
+    step = steps[0]
     shapes = [tuple(size for size in shape_of(value) if size != 1) for value in step]
-    alike = [
-        place
-        for place in (3, 2, 4, 1)
-        if place < len(step) and (shapes[place], kinds[place] == "b") == (shapes[0], False)
-    ]
-    links = {place: _count_links(steps, place) for place in alike}
-    alike = sorted(
-        (place for place in alike if place > 1 or 2 * links[1] > len(steps)), key=lambda place: -links[place]
-    )
-    if not any(map(shape_of, step)) and kinds[0] == "f" and not any(links.values()):  # a row of a table of numbers
-        return {}
-    if len(step) == 2 or (len(step) == 3 and not shapes[0] and alike and not links[alike[0]]):
-        alike = []
-    rest = [place for place in range(1, len(step)) if place not in alike[:1] and (place < 2 or kinds[place] != "{")]
-    if not rest or kinds[rest[0]] == "b" or (len(step) > 3 and not alike):
-        return {}
-    scalars = sorted(rest[1:], key=lambda place: kinds[place] == "b")
-    names = ["reward", "terminated", "truncated"][bool(scalars) and kinds[scalars[0]] == "b" :]
-    places = (
-        dict(obs=0, action=rest[0])
-        | dict(zip(["next_obs"], alike, strict=False))
-        | dict(zip(names, scalars, strict=False))
-    )
-    return {ours: [str(place)] for ours, place in places.items()}
+    places = [place for place in (3, 2, 4, 1) if place < len(step) > 2]  # the likeliest first
+    links = {
+        place: _count_links(steps, place)
+        for place in places
+        if shapes[place] == shapes[0] and not _is_flag(step[place])
+    }
+    if 2 * links.get(1, 0) <= len(steps):  # it is the action's place, so its shape alone is no reason
+        links.pop(1, None)
+    if len(step) == 3 and not shapes[0] and not any(links.values()):  # a lone number may as well be the reward
+        return None
+    return max(links, key=links.__getitem__, default=None)
 
 
-def _kind(value: Any) -> str:
-    """NumPy's letter for a number or an array, and "{" for a dict."""
+def _is_flag(value: Any) -> bool:
     value = opened(value)
-    return (
-        "{" if isinstance(value, Mapping) else "O" if isinstance(value, list | tuple) else np.asarray(value).dtype.kind
-    )
+    return isinstance(value, bool) or (isinstance(value, np.ndarray | np.generic) and value.dtype == bool)
 
 
 def _count_links(steps: Sequence[Sequence[Any]], place: int) -> int:
