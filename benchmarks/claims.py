@@ -9,7 +9,8 @@ CARTPOLE = "dizoo/classic_control/cartpole/config"
 PENDULUM_DEMOS = "imitation/pendulum_0_final.npz"
 CHEETAH_DEMOS = "cs285/expert_data_HalfCheetah-v4.pkl"
 LANDER_DEMOS = "medipixel/lunarlander_discrete_demo.pkl"
-SCRIPTED = ("random", "left", "right", "catch")  # in place of a file: a random policy, or an expert of a toy task
+POOR_PLAY = ("swinging", "ranked", "shuffled")  # on Pendulum: see `record_poor_play`
+SCRIPTED = ("random", "left", "right", "catch", *POOR_PLAY)  # in place of a file: a random policy, or a script
 
 
 @dataclass(frozen=True)
@@ -76,6 +77,10 @@ MINIGRID = Claim(
     episodes=50,
 )
 
+PREFERENCE = Claim("configs/pendulum_sac_preference.py", "Pendulum-v1", -200, seeds=3, episodes=50)
+BEST_OF_POOR_PLAY = -400
+TREX = Claim("configs/pendulum_sac_trex.py", "Pendulum-v1", BEST_OF_POOR_PLAY, demos="ranked", seeds=3, episodes=50)
+
 CLAIMS = {
     "cartpole_dqn": Claim(f"{CARTPOLE}/cartpole_dqn_config.py", "CartPole-v0", 195),
     "cartpole_ppo": Claim(f"{CARTPOLE}/cartpole_ppo_config.py", "CartPole-v0", 195),
@@ -85,13 +90,24 @@ CLAIMS = {
     "pendulum_sac": Claim("dizoo/classic_control/pendulum/config/pendulum_sac_config.py", "Pendulum-v1", -200),
     "pendulum_gail": pendulum("gail", -220),
     "pendulum_gail_control": Claim("configs/pendulum_sac_gail.py", "Pendulum-v1", below=-800, demos="random"),
+    "pendulum_preference": PREFERENCE,
+    "pendulum_preference_noisy": replace(PREFERENCE, at_least=-300, overrides={"reward_model.teacher_error": 0.1}),
+    "pendulum_preference_control": replace(
+        PREFERENCE, at_least=None, below=-800, overrides={"reward_model.teacher_error": 0.5}
+    ),
+    "pendulum_trex": TREX,
+    "pendulum_trex_control": replace(TREX, at_least=None, below=BEST_OF_POOR_PLAY, demos="shuffled"),
+    "pendulum_drex": replace(TREX, demos="swinging", overrides={"reward_model.type": "drex"}),
+    "pendulum_drex_clone": replace(
+        TREX, config="configs/pendulum_dagger.py", at_least=None, below=BEST_OF_POOR_PLAY, demos="swinging"
+    ),
     "pendulum_airl": pendulum("airl", -250),
     "pendulum_pwil": pendulum("pwil", -250),
     "pendulum_red": pendulum("red", -400),
     "pendulum_pdeil": pendulum("pdeil", -400),
     **{
         f"two_goals_{model}_{goal}": two_goals(model, goal)
-        for model in ("gail", "airl", "pwil", "red", "pdeil", "sqil")
+        for model in ("gail", "airl", "pwil", "red", "pdeil", "sqil", "guided_cost")
         for goal in ("left", "right")
     },
     "halfcheetah_gail": Claim(

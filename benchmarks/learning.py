@@ -16,6 +16,7 @@ import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,11 +25,11 @@ import click
 import gymnasium as gym
 import numpy as np
 
-from benchmarks.claims import CLAIMS, SCRIPTED, Claim
+from benchmarks.claims import BEST_OF_POOR_PLAY, CLAIMS, POOR_PLAY, SCRIPTED, Claim
 from ding.config.files import load_pair, parse_value, set_key
 from ding.data import Demos
-from ding.entry import serial_pipeline
-from dizoo.toy import catch, two_goals
+from ding.entry import record_demos, serial_pipeline
+from dizoo.toy import catch, pendulum, two_goals
 
 JUDGE_SEED = 1_000_000
 
@@ -68,6 +69,27 @@ def record_scripted(claim: Claim, seed: int, path: Path) -> Path:
     return path
 
 
+def record_poor_play(claim: Claim, seed: int, path: Path) -> Path:
+    """30 episodes of a player that swings the pendulum and never holds it up. Those that go too well are left out.
+
+    For ranks, its episodes have from no random actions to only those. Shuffled, each has another's rewards.
+    """
+    rng, episodes = np.random.default_rng(seed), []
+
+    def act(obs: np.ndarray) -> np.ndarray:
+        noise = 0 if claim.demos == "swinging" else len(episodes) / 29
+        return rng.uniform(-2, 2, 1) if rng.random() < noise else pendulum.swinging_action(obs)
+
+    while len(episodes) < 30:
+        episode = record_demos(claim.env_id, act, 1, seed=int(rng.integers(JUDGE_SEED)))
+        episodes += [episode] if episode.episode_returns[0] < BEST_OF_POOR_PLAY else []
+    if claim.demos == "shuffled":
+        rewards = rng.permutation([episode.reward for episode in episodes])
+        episodes = [replace(episode, reward=reward) for episode, reward in zip(episodes, rewards, strict=True)]
+    Demos.concatenate(episodes).save(path)
+    return path
+
+
 def run(claim: Claim, seed: int, demos: Path | None, overrides: dict[str, Any]) -> dict[str, Any]:
     logging.getLogger("ding").setLevel(os.environ.get("DING_LOG_LEVEL", "ERROR"))
     with tempfile.TemporaryDirectory() as scratch:
@@ -76,7 +98,8 @@ def run(claim: Claim, seed: int, demos: Path | None, overrides: dict[str, Any]) 
         pair = load_pair(claim.config)
         key = "reward_model.expert_data_path" if "reward_model" in pair[0] else "policy.collect.data_path"
         if claim.demos in SCRIPTED:
-            settings[key] = record_scripted(claim, seed, folder.with_suffix(".npz"))
+            record = record_poor_play if claim.demos in POOR_PLAY else record_scripted
+            settings[key] = record(claim, seed, folder.with_suffix(".npz"))
         elif claim.demos and demos:
             settings[key] = demos / claim.demos
         for key, value in settings.items():

@@ -34,6 +34,7 @@ def build_job(experiment: Experiment, seed: int, resuming: bool) -> Iterator[Job
             reward_model=mixer,
             evaluate=evaluate,
             film=data.filming(policy),
+            open_rewards=partial(data.open_rewards, mixer),
             eval_metric=getattr(experiment.env, "eval_metric", None),
             stop_value=experiment.env.stop_value,
             levels=data.levels(),

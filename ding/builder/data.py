@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -55,6 +55,9 @@ class Data(ABC):
     def filming(self, policy: Any) -> Callable[[Path], None] | None:
         """What writes videos of evaluation episodes into a folder, if the config asks for them."""
         return None
+
+    def open_rewards(self, mixer: Mixer, folder: Path, resources: ExitStack) -> None:  # noqa: B027
+        """Give the reward models their `Surroundings`, once the run has its folder."""
 
     def levels(self) -> dict[str, float | None]:
         """The returns that reports normalise by. They are known once `evaluation` has been entered."""

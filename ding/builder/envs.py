@@ -1,23 +1,29 @@
 """Starts a run's envs, each set with its own seeds and actor."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
+from typing import Any
 
+import numpy as np
 from gymnasium.vector.utils import batch_space
 
 from ding.builder.experiment import Experiment
 from ding.builder.job import Evaluator
 from ding.core.errors import InputError, RunError, describe
+from ding.core.spec import EnvSpec
 from ding.core.types import Columns
+from ding.data.demos.base import Demos
+from ding.data.demos.checks import fit_to_env
 from ding.envs.config import EnvConfig, Role
 from ding.envs.manager import EnvManager, EpisodeSeeds, ManagerType
 from ding.policy.base import Policy
 from ding.reward_model import diagnostics
-from ding.utils.seeding import stream
+from ding.utils.seeding import keeping_global_states, stream
 from ding.worker.collector import Collector
 from ding.worker.distance import ExpertDistance
 from ding.worker.evaluator import evaluate, evaluation_seeds
+from ding.worker.recorder import record_episodes
 
 
 @contextmanager
@@ -45,6 +51,30 @@ def evaluating(
         yield partial(
             evaluate, collector, config.n_evaluator_episode, config.max_eval_steps, distance, config.info_metric
         )
+
+
+def film_again(
+    config: EnvConfig, seed: int, index: int, before: np.ndarray, during: np.ndarray
+) -> tuple[list[np.ndarray], Any, float]:
+    """A training episode's frames after the actions `before`, its last observation, and the frames a second."""
+    with config.make("train", index) as env, keeping_global_states():
+        env.unwrapped.render_mode = "rgb_array"
+        env.reset(seed=seed)
+        frames: list[Any] = []
+        for step, action in enumerate([*before, *during]):
+            obs = env.step(action if action.ndim else action.item())[0]
+            frames += [env.render()] if step >= len(before) else []
+        if frames[0] is None:
+            raise NotImplementedError("the env draws no pictures")
+        return frames, obs, env.metadata.get("render_fps") or 30
+
+
+def play_episodes(experiment: Experiment, spec: EnvSpec, act: Callable[..., Any], episodes: int, seed: int) -> Demos:
+    """Of an actor other than the policy. Their steps are not counted."""
+    count = min(episodes, experiment.env.collector_env_num)
+    with _start(experiment.env, _plain(experiment), count, evaluation_seeds(seed, count), "train") as envs:
+        collector = Collector(envs, lambda obs: {"action": act(obs)})
+        return fit_to_env(record_episodes(collector, episodes, experiment.env.max_eval_steps), spec, "The episodes")
 
 
 def random_steps_of(experiment: Experiment, policy: Policy) -> Columns:

@@ -49,6 +49,7 @@ class Experiment:
     rewards: tuple[RewardEntry, ...]
     model: Any = None  # the user's own
     tokenizer: Any = None
+    corrections: Any = None  # an expert who labels the learner's own steps
     on_policy: bool = False
     dynamic_seed: bool = True
 
@@ -79,7 +80,7 @@ def bind_experiment(
     if isinstance(config, str | os.PathLike):
         resume_beside_config(pair)
     if with_reward_model:
-        refuse_unsupported_methods(main, create_tree, pair.source)
+        refuse_unsupported_methods(main, pair.source)
 
     problems = Problems(pair.source)
     create_binder = Binder(create_tree, problems)
@@ -132,7 +133,7 @@ def _with_demos_found(entry: RewardEntry, run: RunConfig, problems: Problems, de
     """Demonstrations without a path are those that `expert_model_path` is to record in the run's folder."""
     config = entry.config
     if not isinstance(config, ImitationConfig) or config.problems():
-        return entry
+        return entry._replace(config=config.in_folder(run.exp_name))
     if not (config.expert_data_path or config.data_path):
         config = replace(config, data_path=run.exp_name)
     for missing in missing_files(config.demos_path) if demos_exist else ():

@@ -1,9 +1,9 @@
 """The parts of a run that learns from the steps of its envs."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import numpy as np
 
 from ding.accel.runtime import Runtime
 from ding.builder.data import Data
-from ding.builder.envs import collecting, evaluating, random_steps_of
+from ding.builder.envs import collecting, evaluating, film_again, play_episodes, random_steps_of
 from ding.builder.experiment import Experiment
 from ding.builder.first_weights import demos_to_clone, load_reference, set_first_weights
 from ding.builder.job import Evaluator
@@ -25,6 +25,7 @@ from ding.data.demos.loading import missing_files
 from ding.data.replay.ring import Replay, make_replay, step_bytes
 from ding.policy.base import Policy
 from ding.policy.cloning import ExpertActions
+from ding.reward_model.base import Surroundings
 from ding.reward_model.diagnostics import Diagnostics
 from ding.reward_model.mixer import Mixer
 from ding.utils.files import existing_file
@@ -37,7 +38,8 @@ from ding.worker.sources import EnvSource, Source
 
 
 def fingerprint_of(source: Any, content: object) -> list[str]:
-    arrays = as_steps(content).values() if isinstance(content, Demos) else ()
+    demos = getattr(content, "demos", content)  # they may come with ranks
+    arrays = as_steps(demos).values() if isinstance(demos, Demos) else ()
     return fingerprint(source, arrays) if isinstance(source, Path) else [digest(arrays)]
 
 
@@ -148,6 +150,7 @@ class EnvData(Data):
                 yield source
         else:
             with collecting(self.experiment, policy, training=True) as collector:
+                self._seeds = collector.envs.seeds
                 yield EnvSource(collector, self._round_length, policy.runtime.clock)
 
     @contextmanager
@@ -164,6 +167,12 @@ class EnvData(Data):
         env = replace(self.experiment.env, replay_path=video_folder or self.experiment.env.replay_path)
         with evaluating(replace(self.experiment, env=env), policy, film=env.replay_path is not None) as evaluate:
             return evaluate().returns
+
+    def open_rewards(self, mixer: Mixer, folder: Path, resources: ExitStack) -> None:
+        def film(env: int, episode: int, before: np.ndarray, during: np.ndarray) -> Any:
+            return film_again(self.experiment.env, self._seeds(env, episode), env, before, during)
+
+        mixer.open(Surroundings(folder, resources, film, partial(play_episodes, self.experiment, self.spec)))
 
     def filming(self, policy: Policy) -> Callable[[Path], None] | None:
         def film(folder: Path) -> None:

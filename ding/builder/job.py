@@ -1,6 +1,7 @@
 """What a run is made of."""
 
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -66,6 +67,7 @@ class Job:
     reward_model: Mixer
     evaluate: Evaluator | None  # None in a run without evaluator envs
     film: Callable[[Path], None] | None  # writes videos of evaluation episodes into a folder
+    open_rewards: Callable[[Path, ExitStack], None]  # gives the reward models their folder
     eval_metric: str | None
     stop_value: float
     levels: dict[str, float | None]  # the returns of the expert and of random play, and the latter's distance

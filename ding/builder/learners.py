@@ -4,6 +4,7 @@ from typing import Any
 
 from ding.builder.data import Data
 from ding.builder.experiment import Experiment
+from ding.builder.from_corrections import CorrectedData
 from ding.builder.from_dataset import DatasetData
 from ding.builder.from_envs import EnvData
 from ding.builder.from_prompts import PromptData
@@ -19,7 +20,8 @@ DATA_KINDS: dict[DataKind, type[Data]] = {"envs": EnvData, "dataset": DatasetDat
 def read_data(experiment: Experiment) -> Data:
     """The kind that the policy declares. Raises one `InputError` for all that disagrees with it or with the machine."""
     problems = Problems(experiment.source)
-    data = DATA_KINDS[experiment.policy_class.data](experiment, problems)
+    kind = CorrectedData if experiment.corrections else DATA_KINDS[experiment.policy_class.data]
+    data = kind(experiment, problems)
     for problem in device_mismatches(experiment.policy):
         problems.add(problem)
     problems.raise_any()

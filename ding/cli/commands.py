@@ -149,7 +149,9 @@ class Command:
         elif self.mode == "imitate":
             policy = entry.serial_pipeline(pair, seed, max_train_iter=self.train_iter, callbacks=[Verdict()])
         else:
-            pipeline = getattr(entry, "serial_pipeline" + self.mode.removeprefix("serial"))
+            pipeline = getattr(
+                entry, "serial_pipeline" + self.mode.removeprefix("serial").replace("trex", "preference_based_irl")
+            )
             policy = pipeline(pair, seed, max_train_iter=self.train_iter, max_env_step=self.env_step)
         if self.profile is not None:
             click.echo(table := policy.runtime.timer.table())

@@ -10,7 +10,15 @@ import click
 
 from ding import __version__
 
-TRAINING_MODES = ("serial", "serial_onpolicy", "serial_reward_model", "serial_gail", "imitate")
+TRAINING_MODES = (
+    "serial",
+    "serial_onpolicy",
+    "serial_reward_model",
+    "serial_gail",
+    "serial_trex",
+    "serial_trex_onpolicy",
+    "imitate",
+)
 MODES = (*TRAINING_MODES, "eval", "collect", "export", "report", "inspect", "play")
 
 

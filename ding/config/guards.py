@@ -72,6 +72,7 @@ def _code_names(main: Mapping[str, Any], create: Mapping[str, Any]) -> Iterator[
     named = [("env.env_id", at(env, "env_id"), False)]
     named += [("env.wrappers", at(entry, "type") or entry, True) for entry in items(at(env, "wrappers"))]
     named += [("reward_model", at(entry, "function") or entry, True) for entry in items(at(main, "reward_model"))]
+    named += [("reward_model.teacher", at(entry, "teacher"), True) for entry in items(at(main, "reward_model"))]
     named += [(f"env.{key}", at(env, key), True) for key in ("prompts", "eval_prompts")]
     for key, name, is_called in named:
         dotted = key in ("env.wrappers", "reward_model") and isinstance(name, str) and "." in name

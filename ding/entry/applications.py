@@ -1,7 +1,7 @@
 """The entries that use a trained policy: to load, evaluate, record or export it."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -15,7 +15,8 @@ from ding.compat.steps import fold_steps
 from ding.config.files import ConfigInput, as_source, is_checkpoint
 from ding.core.errors import InputError
 from ding.core.observations import are_flat
-from ding.data.demos.base import summary
+from ding.core.spec import EnvSpec
+from ding.data.demos.base import Demos, summary
 from ding.data.demos.loading import DemoInput, load_demos, name_of
 from ding.data.demos.writers import as_episodes, dump_steps, require_savable, save_demos
 from ding.pipeline.checkpoints import best_in
@@ -79,7 +80,7 @@ def collect_demo_data(
 ) -> None:
     """Record `collect_count` steps. DQN is greedy; PPO and SAC sample. A `.pkl` path gets DI-engine's format."""
     experiment = bind_experiment(input_cfg, env_setting, model, with_reward_model=False)
-    _record(experiment, seed, state_dict, state_dict_path, collect_count, expert_data_path, by_episode=False)
+    record_to_file(experiment, seed, state_dict, state_dict_path, collect_count, expert_data_path, by_episode=False)
 
 
 def collect_episodic_demo_data(
@@ -94,7 +95,7 @@ def collect_episodic_demo_data(
 ) -> None:
     """As `collect_demo_data`, but `collect_count` counts whole episodes."""
     experiment = bind_experiment(input_cfg, env_setting, model, with_reward_model=False)
-    _record(experiment, seed, state_dict, state_dict_path, collect_count, expert_data_path, by_episode=True)
+    record_to_file(experiment, seed, state_dict, state_dict_path, collect_count, expert_data_path, by_episode=True)
 
 
 def episode_to_transitions(data_path: DemoInput, expert_data_path: PathLike, nstep: int) -> None:
@@ -130,7 +131,30 @@ def _note_config(experiment: Experiment, name: str) -> None:
         stream.write(as_source(*experiment.as_pair()).encode())
 
 
-def _record(
+def recorded(
+    experiment: Experiment,
+    seed: int,
+    state: StateDict | None,
+    load_path: PathLike | None,
+    count: int,
+    by_episode: bool,
+    check: Callable[[EnvSpec], None] = lambda _: None,
+) -> Demos:
+    """`check` is called before the first step is played."""
+    if experiment.policy_class.data == "prompts":
+        raise InputError("policy.type is a language model's, which has no env to be recorded in.")
+    if not count >= 1 or count != int(count):
+        raise InputError(f"collect_count must be a whole number from 1 up, not {count!r}.")
+    with Turns().taken():
+        policy, _, _ = trained_for(experiment, seed, state, load_path)
+        check(policy.spec)
+        with tuned_for(policy), collecting(experiment, policy, training=False) as collector:
+            if by_episode:
+                return record_episodes(collector, int(count), max_steps=experiment.env.max_eval_steps)
+            return record_steps(collector, int(count))
+
+
+def record_to_file(
     experiment: Experiment,
     seed: int,
     state: StateDict | None,
@@ -139,21 +163,14 @@ def _record(
     path: PathLike | None,
     by_episode: bool,
 ) -> None:
-    if experiment.policy_class.data == "prompts":
-        raise InputError("policy.type is a language model's, which has no env to be recorded in.")
-    if not (path := path or experiment.run.save_path):
+    if not (path := path or experiment.run.save_path) and experiment.policy_class.data != "prompts":
         raise InputError("There is nowhere to write: give expert_data_path, or policy.collect.save_path.")
-    if not count >= 1 or count != int(count):
-        raise InputError(f"collect_count must be a whole number from 1 up, not {count!r}.")
-    file, as_hdf5 = user_path(path), experiment.run.data_type == "hdf5"
-    with Turns().taken():
-        policy, _, _ = trained_for(experiment, seed, state, load_path)
-        require_savable(file, are_flat(policy.spec.observation_space, policy.spec.action_space), as_hdf5)
-        with tuned_for(policy), collecting(experiment, policy, training=False) as collector:
-            if by_episode:
-                demos = record_episodes(collector, int(count), max_steps=experiment.env.max_eval_steps)
-            else:
-                demos = record_steps(collector, int(count))
+    file, as_hdf5 = user_path(path or ""), experiment.run.data_type == "hdf5"
+
+    def check(spec: EnvSpec) -> None:
+        require_savable(file, are_flat(spec.observation_space, spec.action_space), as_hdf5)
+
+    demos = recorded(experiment, seed, state, load_path, count, by_episode, check)
     save_demos(demos, file, by_episode=by_episode, as_hdf5=as_hdf5)
     _note_config(experiment, "collect_demo_data_config.py")
     logger.info("Wrote %s: %s.", file, summary(demos))

@@ -14,7 +14,7 @@ from ding.config.files import ConfigInput
 from ding.config.settings import parse_demos
 from ding.core.errors import InputError, Problems
 from ding.data.demos.loading import DemoInput
-from ding.entry.applications import collect_demo_data, load_policy
+from ding.entry.applications import load_policy, record_to_file
 from ding.entry.training import train
 from ding.pipeline.callback import Callback
 from ding.pipeline.checkpoints import periodic
@@ -70,33 +70,43 @@ def serial_pipeline_gail(
     """
     experiment = bind_experiment(input_cfg, None, model, demos_exist=not collect_data)
     within(experiment.run, max_train_iter, max_env_step)  # a wrong limit is refused before anything is recorded
-    config = next((entry.config for entry in experiment.rewards if isinstance(entry.config, ImitationConfig)), None)
-    if config is None:
-        raise InputError("serial_pipeline_gail needs a reward_model that imitates, such as type 'gail'.")
-    if collect_data and not isinstance(config.demos_path, Path):
-        raise InputError(
-            "reward_model.expert_data_path must be the one file to record into, or set collect_data=False."
-        )
-    if collect_data and experiment.run.resume and periodic(experiment.run.exp_name) and config.demos_path.exists():
-        logger.info("The run goes on with the recording that it began with, %s.", config.demos_path)
-    elif collect_data:
-        if expert_cfg is None:
-            raise InputError("expert_cfg is missing. To use demonstrations that exist, set collect_data=False.")
-        _require_recordable(experiment, expert_cfg)
-        collect_demo_data(
-            expert_cfg, seed, config.collect_count, config.demos_path, state_dict_path=config.expert_model_path
-        )
+    _imitation_config(experiment)
+    if collect_data:
+        record_expert(experiment, expert_cfg, seed)
     return train(experiment, seed, max_train_iter, max_env_step, callbacks).policy
 
 
-def _require_recordable(experiment: Experiment, expert_cfg: ConfigInput) -> None:
+def _imitation_config(experiment: Experiment) -> ImitationConfig:
+    config = next((entry.config for entry in experiment.rewards if isinstance(entry.config, ImitationConfig)), None)
+    if config is None:
+        raise InputError("This entry function needs a reward_model that imitates, such as type 'gail'.")
+    return config
+
+
+def record_expert(experiment: Experiment, expert: Experiment | ConfigInput | None, seed: int) -> None:
+    """Into the file of the run's imitation model, unless the run is being resumed."""
+    config = _imitation_config(experiment)
+    if not isinstance(file := config.demos_path, Path):
+        raise InputError(
+            "reward_model.expert_data_path must be the one file to record into, or set collect_data=False."
+        )
+    if experiment.run.resume and periodic(experiment.run.exp_name) and file.exists():
+        logger.info("The run goes on with the recording that it began with, %s.", file)
+        return
+    if expert is None:
+        raise InputError("expert_cfg is missing. To use demonstrations that exist, set collect_data=False.")
+    expert = expert if isinstance(expert, Experiment) else bind_experiment(expert, with_reward_model=False)
+    _require_recordable(experiment, expert)
+    record_to_file(expert, seed, None, config.expert_model_path, config.collect_count, file, by_episode=False)
+
+
+def _require_recordable(experiment: Experiment, expert: Experiment) -> None:
     """Refuse, before a file is written over, what the run would refuse afterwards."""
-    spec, expert_task = experiment.env.probe(), bind_experiment(expert_cfg, with_reward_model=False).env.probe()
-    problems = Problems(experiment.source)
+    spec, problems = experiment.env.probe(), Problems(experiment.source)
     for problem in (*experiment.policy.mismatches(spec), *reward_mismatches(experiment, spec)):
         problems.add(problem)
     with problems.caught():
-        require_same_spaces(expert_task, spec.observation_space, spec.action_space, "The expert")
+        require_same_spaces(expert.env.probe(), spec.observation_space, spec.action_space, "The expert")
     problems.raise_any()
 
 

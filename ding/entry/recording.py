@@ -37,7 +37,7 @@ def record_demos(
     for name, value, least in (("episodes", episodes, 1), ("seed", seed, 0)):
         if not isinstance(value, numbers.Integral) or int(value) < least:
             raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
-    choose, file = _as_act(act), None if path is None else user_path(path)
+    choose, file = as_act(act), None if path is None else user_path(path)
     with ExitStack() as stack:
         plain = env if isinstance(env, gym.Env) else stack.enter_context(plain_env(env))
         require_recordable(plain, file)
@@ -75,7 +75,7 @@ def saved(recording: Recording, file: Path | None) -> Demos:
     return demos
 
 
-def _as_act(act: Any) -> Act:
+def as_act(act: Any) -> Act:
     if hasattr(act, "compute_single_action"):
         return lambda obs, state, reward: act.compute_single_action(obs, state, prev_reward=reward)[:2]
     if hasattr(act, "predict") and "deterministic" in inspect.signature(act.predict).parameters:
@@ -89,11 +89,11 @@ def _play_episode(env: Recording, choose: Act) -> None:
     obs, state, reward, done = env.reset()[0], None, 0.0, False
     while not done:
         chosen, state = choose(obs, state, reward)
-        obs, reward, terminated, truncated, _ = env.step(_checked(chosen, env.action_space))
+        obs, reward, terminated, truncated, _ = env.step(checked_action(chosen, env.action_space))
         done = terminated or truncated
 
 
-def _checked(chosen: Any, space: Any) -> np.ndarray:
+def checked_action(chosen: Any, space: Any) -> np.ndarray:
     """A Box's action may lie beyond the bounds, which the env or the loader will clip."""
     with suppress(TypeError, ValueError):
         action = np.asarray(chosen.numpy(force=True) if isinstance(chosen, torch.Tensor) else chosen, float)

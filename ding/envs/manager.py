@@ -32,7 +32,7 @@ class EnvManager:
     """
 
     def __init__(self, make: Callable[[], VectorEnv], name: str, seeds: EpisodeSeeds, retries: int = 0) -> None:
-        self._make, self._seeds, self._envs = make, seeds, make()
+        self._make, self.seeds, self._envs = make, seeds, make()
         self.name, self.count = name, self._envs.num_envs
         self._resets_itself = self._envs.metadata["autoreset_mode"] == AutoresetMode.SAME_STEP
         self._retries = np.full(self.count, retries)
@@ -110,7 +110,7 @@ class EnvManager:
                 self.reports.setdefault(name, []).append(value)
 
     def _begin(self, mask: np.ndarray, episodes: np.ndarray) -> np.ndarray:
-        seeds: Any = [self._seeds(i, int(episodes[i])) if mask[i] else None for i in range(self.count)]
+        seeds: Any = [self.seeds(i, int(episodes[i])) if mask[i] else None for i in range(self.count)]
         return self._packed(self._envs.reset(seed=seeds, options=None if mask.all() else {"reset_mask": mask})[0])
 
     def _packed(self, raw_obs: Any) -> np.ndarray:

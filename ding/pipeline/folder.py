@@ -15,7 +15,16 @@ from ding.core.errors import InputError
 from ding.utils.files import atomic_write, remove_drafts
 
 _SETTINGS_FILES = ("total_config.py", "formatted_total_config.py")
-_WRITTEN_BY_A_RUN = (*_SETTINGS_FILES, "ckpt", "reward_model", "model", "history.json", "result.json", "result.pkl")
+_WRITTEN_BY_A_RUN = (
+    *_SETTINGS_FILES,
+    "ckpt",
+    "reward_model",
+    "model",
+    "history.json",
+    "result.json",
+    "result.pkl",
+    "labels.db",
+)
 
 
 @contextmanager

@@ -20,6 +20,7 @@ from ding.pipeline.progress import Progress
 from ding.pipeline.results import Results, summarise
 from ding.pipeline.saving import Saving
 from ding.pipeline.signals import Signals
+from ding.pipeline.waiting import Waiting
 from ding.utils.log import log_to_file, logger
 from ding.utils.turns import Turns
 
@@ -36,6 +37,7 @@ class Supervisor:
         if self._writes:
             job.keep_demos(folder)
             turns.add_setting(resources.enter_context(log_to_file(self.folder / "log" / "run.txt")))
+        job.open_rewards(self.folder, resources)
 
         self.signals, self.meter = Signals(), Meter(self._clock)
         self.learning_rates = LearningRates(job.policy.training_state)
@@ -48,6 +50,7 @@ class Supervisor:
         # Saving comes late, so that a checkpoint holds all that the other callbacks did in its round.
         writers = [self.progress, self._saving, self._results, *([Filming(job.film)] if job.film else [])]
         events.after = [self._logs, self.evaluation, *(writers if self._writes else [])]
+        events.after += [Waiting(job, self.signals)] if job.reward_model.learned else []
 
         self.stopping = False
         self.result: dict[str, Any] | None = None

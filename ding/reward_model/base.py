@@ -2,9 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import Field, dataclass, field, fields
 from pathlib import Path
-from typing import Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, Self, TypeVar
 
 import numpy as np
 import torch
@@ -16,6 +17,7 @@ from ding.core.errors import RunError
 from ding.core.spec import EnvSpec
 from ding.core.state import Fields, Stateful
 from ding.core.types import Batch, Columns
+from ding.data.demos.base import Demos
 from ding.data.replay.view import ReplayView
 
 Annotator = Callable[[Columns], Columns]
@@ -34,6 +36,23 @@ class Context:
     demo_rows: int = 0
     random_steps: Columns = field(default_factory=dict)  # a uniformly random policy's, as a yardstick
     log_prob: Callable[[Tensor, Tensor], Tensor] | None = None  # the current policy's, of (obs, action)
+
+
+Film = Callable[[int, int, np.ndarray, np.ndarray], tuple[list[np.ndarray], Any, float]]
+"""Plays a training episode again, given its env's index, its number, the actions before a stretch, and those in it.
+
+Returns the stretch's frames, its last observation, and the env's frames a second.
+"""
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What a reward model may use once its run has started."""
+
+    folder: Path
+    resources: ExitStack  # closed with the run
+    film: Film
+    play: Callable[[Callable[[np.ndarray], np.ndarray], int, int], Demos]  # an actor's episodes, by count and seed
 
 
 @dataclass(frozen=True)
@@ -75,6 +94,10 @@ class RewardConfig(Section):
     def input_files(self) -> dict[str, Path]:
         """The files or folders that it reads, by their key within this section."""
         return {}
+
+    def in_folder(self, folder: Path) -> Self:
+        """With any path that by default lies in the run's folder."""
+        return self
 
     def read_input(self, spec: EnvSpec) -> Any:
         """What `input_files` hold, checked against the env: demonstrations, a saved reward, or None."""
@@ -164,6 +187,13 @@ class RewardModel(ABC, Generic[C]):
         That of the run's own envs puts its state in `running_state`.
         """
         return lambda steps: {}
+
+    def open(self, surroundings: Surroundings) -> None:
+        """Called once the run has its folder, and before it is resumed."""
+
+    def is_waiting(self) -> bool:
+        """Whether the run is to stand still for now, as for a person's answers."""
+        return False
 
     def observe_round(self, steps: Columns) -> None:
         """`observe`, for the built-in models: the steps as they were collected, [time, env, ...]."""

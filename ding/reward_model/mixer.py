@@ -13,7 +13,7 @@ from ding.data.replay.expert_mix import ExpertMix
 from ding.data.replay.ring import Replay, RingReplay
 from ding.data.replay.storage import StoredSteps
 from ding.data.replay.view import ReplayView
-from ding.reward_model.base import Annotator
+from ding.reward_model.base import Annotator, Surroundings
 from ding.reward_model.env import EnvReward
 from ding.reward_model.terms import CustomTerm, Term
 
@@ -23,6 +23,7 @@ class Mixer:
         self.terms = terms
         self.learned = [term for term in terms if not isinstance(term.model, EnvReward)]
         self._training = [term for term in self.learned if not term.frozen]
+        self._built_in = [term for term in self._training if not isinstance(term, CustomTerm)]
         self._custom = any(isinstance(term, CustomTerm) for term in terms)
         self._plain = not self.learned and [term.weight for term in terms] == [1]
         self._annotate = self.annotator(of_run=True)
@@ -44,6 +45,13 @@ class Mixer:
                 assert term.demos is not None and isinstance(replay, RingReplay)
                 replay = ExpertMix(replay, term.demos, share, term.model.rng, term.model.runtime.tensor)
         return replay
+
+    def open(self, surroundings: Surroundings) -> None:
+        for term in self._built_in:
+            term.model.open(surroundings)
+
+    def is_waiting(self) -> bool:
+        return any(term.model.is_waiting() for term in self._built_in)
 
     def observe(self, steps: Columns) -> Columns:
         """The steps as they are to be stored."""

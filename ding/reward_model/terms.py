@@ -29,9 +29,8 @@ class Term:
         self.demos: Demos | None = None
 
     def set_demos(self, demos: Demos) -> None:
-        assert isinstance(self.model, ImitationModel)
-        self.demos = demos
-        self.model.set_demos(demos)
+        self.demos = demos if isinstance(self.model, ImitationModel) else None
+        self.model.set_demos(demos)  # type: ignore[attr-defined]
 
     def observe(self, steps: Columns) -> None:
         self.model.observe_round(steps)

@@ -54,7 +54,7 @@ class Collector:
 
     def step(self) -> Columns:
         """One step of every env, [env, ...]."""
-        self.decision = self.decision or self._decide()
+        self.decision = self.decision or self.decide()
         self._lap("act")
         try:
             step, self.decision = self.decision | self.envs.step(self.decision["action"]), {}
@@ -92,7 +92,7 @@ class Collector:
         self._actions.extend(state["actions"])
         self._catch_up(np.zeros(self.envs.count, bool))
 
-    def _decide(self) -> Columns:
+    def decide(self) -> Columns:
         decision = self._actor(self.envs.obs, **self.memory)
         if (action := decision["action"]).dtype.kind == "f" and np.count_nonzero(np.isfinite(action)) < action.size:
             raise RunError(f"The policy chose a NaN or infinite action for the env {self.envs.name}.")

@@ -52,7 +52,7 @@ def cases():
     for kind in IMITATORS + BONUSES:
         model = section(kind) | ({"expert_data_path": "expert_False.npz"} if kind in IMITATORS else {})
         model |= {"target_new_data_count": 90} if kind in ("gail", "airl", "pdeil", "rnd", "icm") else {}
-        yield kind, pair("ppo" if kind == "airl" else "dqn", "Line-v0", {"reward_model": model})
+        yield kind, pair("ppo" if kind in ("airl", "guided_cost") else "dqn", "Line-v0", {"reward_model": model})
     yield "second critic", pair("ppo", "Line-v0", {"reward_model": section("rnd", intrinsic_reward_type="new")})
     yield "pixels", pair("dqn", "dizoo.toy:Catch-v0", {"policy.model.encoder_hidden_size_list": [4, 4, 4, 8]})
     yield "dict", pair("dqn", "Views-v0", {"policy.model.encoder_hidden_size_list": None}, view="dict with an image")

@@ -6,6 +6,7 @@ import torch
 from ding.builder.experiment import bind_experiment
 from ding.builder.rewards import reward_mismatches
 from ding.data.demos.base import as_steps
+from ding.reward_model.comparison.base import ComparisonConfig
 from ding.reward_model.exploration.bonus import BonusConfig
 from ding.reward_model.imitation.base import ImitationConfig
 from ding.utils import REWARD_MODEL_REGISTRY
@@ -21,7 +22,16 @@ def kinds_of(config_class):
 
 
 IMITATORS, BONUSES = kinds_of(ImitationConfig), kinds_of(BonusConfig)
+COMPARERS = kinds_of(ComparisonConfig)
 QUICK = {
+    "guided_cost": dict(update_per_collect=5, target_new_data_count=1),
+    "preference": dict(
+        teacher="env", explore_steps=24, ask_every=32, questions=4, segment_length=4, update_per_collect=5
+    ),
+    "trex": dict(expert_data_path="expert.npz", num_snippets=64, update_per_collect=1),
+    "drex": dict(
+        expert_data_path="expert.npz", num_snippets=64, update_per_collect=1, bc_iterations=5, num_trajs_per_bin=1
+    ),
     "gail": dict(update_per_collect=5, target_new_data_count=1),
     "airl": dict(update_per_collect=5, target_new_data_count=1),
     "red": dict(update_per_collect=50),

@@ -12,6 +12,7 @@ from ding.utils import POLICY_REGISTRY, REWARD_MODEL_REGISTRY, InputError
 from tests.helpers import built, covering, leaves, mainly, pair, policy_cases, result, weights
 from tests.reward_model.helpers import (
     BONUSES,
+    COMPARERS,
     IMITATORS,
     fed,
     kinds_of,
@@ -32,10 +33,12 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is n
 
 def test_only_the_impossible_pairs_are_refused():
     refused = {(kind, policy) for kind in MODELS for policy, box in policy_cases() if refusals(kind, policy, box)}
-    impossible = {("airl", name) for name in ("dqn", "td3", "ddpg", "r2d2", "rnn_sac")}
+    impossible = {
+        (kind, name) for kind in ("airl", "guided_cost") for name in ("dqn", "td3", "ddpg", "r2d2", "rnn_sac")
+    }
     impossible |= {("sqil", "ppo"), ("sqil", "ppo_offpolicy")}
     assert refused == impossible | {(kind, "bc") for kind in MODELS}
-    assert {*MODELS, *kinds_of(VerifierConfig), "env", "frozen"} == set(REWARD_MODEL_REGISTRY)
+    assert {*MODELS, *COMPARERS, *kinds_of(VerifierConfig), "env", "frozen"} == set(REWARD_MODEL_REGISTRY)
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""What GAIL and AIRL share: a discriminator that is trained to tell the expert's steps from the agent's."""
+"""What GAIL, AIRL and guided cost share: a network that learns to tell the expert's steps from the agent's."""
 
 import math
 from collections.abc import Callable
@@ -59,7 +59,7 @@ def with_end_flag(model: ImitationModel, steps: Batch) -> Tensor:
 class Discriminator:
     """Trains a model's networks by logistic regression, so that `logit(inputs(steps))` is high for the expert's steps.
 
-    `offset` is a term of the logit that is not learned.
+    `offset` is a term of the logit that is not learned. `loss` takes the logits and the offsets.
     """
 
     def __init__(
@@ -68,9 +68,11 @@ class Discriminator:
         inputs: Callable[[Batch], Tensor],
         logit: Callable[[Tensor], Tensor],
         offset: Callable[[Batch], Tensor] | None = None,
+        loss: Callable[[Tensor, Tensor], Tensor] | None = None,
     ) -> None:
         self._model, self.config, self.runtime = model, model.config, model.runtime
         self.inputs, self.logit, self.offset = inputs, logit, offset or _no_offset
+        self.loss = loss or _logistic_loss
         self.optimizer = FlatAdam(model.scoring_state.parameters(), self.config.learning_rate)
         self.cadence = Cadence(self.config.target_new_data_count)
         model.training_state["optimizer"], model.running_state["cadence"] = self.optimizer, self.cadence
@@ -101,8 +103,7 @@ class Discriminator:
             if isinstance(layer, SpectralLinear):
                 layer.refine()
         inputs = batch["inputs"]
-        expert, agent = self.logit(inputs.flatten(0, 1)).view(2, -1) + batch["offset"]
-        loss = softplus(-expert).mean() + softplus(agent).mean()
+        loss = self.loss(self.logit(inputs.flatten(0, 1)).view(2, -1), batch["offset"])
         metrics = {"loss": loss}
         if self.config.gradient_penalty:
             between = torch.lerp(inputs[1], inputs[0], batch["mix"]).requires_grad_()
@@ -111,6 +112,11 @@ class Discriminator:
             loss = loss + self.config.gradient_penalty * metrics["gradient_penalty"]
         self.optimizer.step(loss)
         return metrics
+
+
+def _logistic_loss(logits: Tensor, offsets: Tensor) -> Tensor:
+    expert, agent = logits + offsets
+    return softplus(-expert).mean() + softplus(agent).mean()
 
 
 def _no_offset(steps: Batch) -> Tensor:

@@ -1,0 +1,200 @@
+"""The entries that learn from rankings, from an expert's corrections, or by guided cost."""
+
+import argparse
+import dataclasses
+import numbers
+import pickle
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from ding.builder.experiment import Experiment, bind_experiment
+from ding.config.files import ConfigInput, NamedPair, dotted, load_pair, set_key
+from ding.core.errors import InputError
+from ding.data.demos.base import Demos
+from ding.data.demos.writers import as_episodes, dump_steps
+from ding.entry.applications import StateDict, recorded
+from ding.entry.imitation import record_expert
+from ding.entry.recording import as_act, checked_action
+from ding.entry.training import train
+from ding.pipeline.callback import Callback
+from ding.pipeline.checkpoints import periodic
+from ding.policy.base import Policy
+from ding.reward_model.comparison.trex import TREXConfig
+from ding.utils.files import PathLike, atomic_write
+from ding.worker.corrections import Corrections
+
+
+def serial_pipeline_dagger(
+    config: ConfigInput,
+    expert: Any,
+    seed: int = 0,
+    *,
+    rounds: int = 10,
+    steps_per_round: int = 500,
+    model: Any = None,
+    callbacks: Iterable[Callback] = (),
+) -> Policy:
+    """Clone an expert on the states that the learner itself reaches, and return the policy.
+
+    `config` is for the policy `bc`, and `expert` is as `act` in `record_demos`. Each round, the expert labels
+    `steps_per_round` steps, and the policy trains `policy.learn.train_epoch` epochs on all labels so far.
+    The labels are saved as demonstrations, in `<exp_name>/expert_labels.npz`.
+    """
+    for name, count in (("rounds", rounds), ("steps_per_round", steps_per_round)):
+        if not isinstance(count, numbers.Integral) or int(count) < 1:
+            raise InputError(f"{name} must be a whole number from 1 up, not {count!r}.")
+    experiment, act = bind_experiment(config, None, model), as_act(expert)
+    if experiment.policy_class.data != "dataset":
+        raise InputError(f"policy.type is {experiment.create.policy_type!r}, but serial_pipeline_dagger needs 'bc'.")
+    space = experiment.env.probe().action_space
+
+    def label(obs: Any, state: Any, reward: float) -> tuple[Any, Any]:
+        chosen, state = act(obs, state, reward)
+        action = checked_action(chosen, space)
+        return action.clip(space.low, space.high) if hasattr(space, "low") else action, state
+
+    return train(
+        experiment, seed, None, None, callbacks, corrections=Corrections(label, rounds, steps_per_round)
+    ).policy
+
+
+def serial_pipeline_guided_cost(
+    input_cfg: ConfigInput,
+    seed: int = 0,
+    env_setting: Any = None,
+    model: Any = None,
+    expert_model: Any = None,
+    max_train_iter: float | None = 1e10,
+    max_env_step: float | None = 1e10,
+    *,
+    callbacks: Iterable[Callback] = (),
+) -> Policy:
+    """Record the expert in `policy.collect.model_path`, a checkpoint of the same config, and learn a cost from it.
+
+    With `reward_model.expert_data_path` in place of that key, the file is used as it is.
+    """
+    pair = _with_type(input_cfg, "guided_cost")
+    if weights := dotted(pair[0]).get("policy.collect.model_path"):
+        set_key(pair[0], "reward_model.expert_model_path", weights)
+    experiment = bind_experiment(pair, env_setting, model, demos_exist=not weights)
+    if weights:
+        expert = bind_experiment(pair, env_setting, expert_model, with_reward_model=False)
+        record_expert(experiment, expert, seed)
+    return train(experiment, seed, max_train_iter, max_env_step, callbacks).policy
+
+
+def serial_pipeline_preference_based_irl(
+    input_cfg: ConfigInput,
+    seed: int = 0,
+    env_setting: Any = None,
+    model: Any = None,
+    max_train_iter: float | None = 1e10,
+    max_env_step: float | None = 1e10,
+    *,
+    callbacks: Iterable[Callback] = (),
+) -> Policy:
+    """Train on T-REX's reward. The episodes of the expert's checkpoints are collected first, if need be."""
+    experiment = _with_episodes(input_cfg, seed, env_setting, model)
+    return train(experiment, seed, max_train_iter, max_env_step, callbacks).policy
+
+
+def serial_pipeline_preference_based_irl_onpolicy(
+    input_cfg: ConfigInput,
+    seed: int = 0,
+    env_setting: Any = None,
+    model: Any = None,
+    max_train_iter: float | None = 1e10,
+    max_env_step: float | None = 1e10,
+    *,
+    callbacks: Iterable[Callback] = (),
+) -> Policy:
+    """The same, as `serial_pipeline_onpolicy` trains."""
+    experiment = _with_episodes(input_cfg, seed, env_setting, model)
+    return train(experiment, seed, max_train_iter, max_env_step, callbacks, on_policy=True).policy
+
+
+def trex_collecting_data(args: Any = None) -> tuple[list[str], list[Any], list[Any], list[Any]]:
+    """Play an episode from each chosen checkpoint of `reward_model.expert_model_path`, and write them for T-REX.
+
+    `args` has `cfg` and `seed`, and by default is read from the command line.
+    Returns the checkpoints' numbers, and for each its episodes' observations, returns and rewards.
+    """
+    if args is None:
+        parser = argparse.ArgumentParser()
+        parser.add_argument("--cfg", required=True)
+        parser.add_argument("--seed", type=int, default=0)
+        args = parser.parse_known_args()[0]
+    return _collect(bind_experiment(_with_type(args.cfg, "trex")), getattr(args, "seed", 0))
+
+
+def collect_episodic_demo_data_for_trex(
+    input_cfg: ConfigInput,
+    seed: int,
+    collect_count: int,
+    rank: int,
+    env_setting: Any = None,
+    model: Any = None,
+    state_dict: StateDict | None = None,
+    state_dict_path: PathLike | None = None,
+) -> list[list[dict[str, Any]]]:
+    """`collect_count` episodes, each a list of step dicts. `rank` has no effect."""
+    experiment = bind_experiment(input_cfg, env_setting, model, with_reward_model=False)
+    return as_episodes(recorded(experiment, seed, state_dict, state_dict_path, collect_count, by_episode=True))
+
+
+def _with_type(config: ConfigInput, kind: str) -> NamedPair:
+    """DI-engine's configs for these entries often name no type."""
+    pair = load_pair(config)
+    if not isinstance(pair[0].get("reward_model"), list) and not any(
+        "reward_model.type" in dotted(tree) for tree in pair
+    ):
+        set_key(pair[0], "reward_model.type", kind)
+    return pair
+
+
+def _ranking_config(experiment: Experiment) -> TREXConfig | None:
+    """That of a model which ranks checkpoints."""
+    configs = (entry.config for entry in experiment.rewards)
+    return next((found for found in configs if isinstance(found, TREXConfig) and not found.expert_data_path), None)
+
+
+def _with_episodes(config: ConfigInput, seed: int, env_setting: Any, model: Any) -> Experiment:
+    experiment = bind_experiment(_with_type(config, "trex"), env_setting, model)
+    if (ranking := _ranking_config(experiment)) and ranking.episodes_path and not ranking.episodes_path.exists():
+        _collect(experiment, seed)
+    return experiment
+
+
+def _collect(experiment: Experiment, seed: int) -> tuple[list[str], list[Any], list[Any], list[Any]]:
+    if (config := _ranking_config(experiment)) is None or not (config.expert_model_path and config.episodes_path):
+        raise InputError("reward_model.expert_model_path is missing. It is the run whose checkpoints are to be played.")
+    files = _checkpoints(config, config.expert_model_path)
+    player = dataclasses.replace(experiment, rewards=(), env=dataclasses.replace(experiment.env, collector_env_num=1))
+    played: list[Demos] = [
+        recorded(player, seed + place, None, file, 1, by_episode=True) for place, file in enumerate(files.values())
+    ]
+    numbers, episodes = [*map(str, files)], [[list(demos.obs)] for demos in played]
+    returns = [demos.episode_returns.tolist() for demos in played]
+    rewards = [[demos.reward.tolist()] for demos in played if demos.reward is not None]
+    contents = {"checkpoints": numbers, "learning_returns": returns, "learning_rewards": rewards}
+    contents["suboptimal_data"] = dict(enumerate(map(as_episodes, played)))  # type: ignore[assignment]
+    for name, content in contents.items():
+        with atomic_write(config.episodes_path.with_name(f"{name}.pkl")) as stream:
+            dump_steps(content, stream)
+    with atomic_write(config.episodes_path) as stream:  # last, since it stands for the whole collection
+        pickle.dump(episodes, stream, protocol=4)
+    return numbers, episodes, returns, rewards
+
+
+def _checkpoints(config: TREXConfig, folder: Path) -> dict[int, Path]:
+    """For each number that is asked for, the first checkpoint from there on, since a round makes several updates."""
+    kept, chosen = periodic(folder), {}
+    for wanted in range(config.checkpoint_min, config.checkpoint_max + 1, config.checkpoint_step):
+        if not (near := [number for number in kept if wanted <= number < wanted + config.checkpoint_step]):
+            raise InputError(
+                f"reward_model.expert_model_path: {folder} has no checkpoint after {wanted} updates. Train the expert "
+                f"with policy.learn.learner.hook.keep_ckpt=0 and .save_ckpt_after_iter={config.checkpoint_step}."
+            )
+        chosen[min(near)] = kept[min(near)]
+    return chosen

@@ -1,0 +1,1 @@
+"""Rewards that are learned from which of two attempts is the better."""

@@ -1,0 +1,97 @@
+"""What the models that learn from comparisons share: an ensemble, and the likelihood of Bradley and Terry (1952)."""
+
+from dataclasses import dataclass
+from typing import ClassVar, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ding.accel.flat import FlatAdam
+from ding.config.settings import setting
+from ding.core.types import Batch, Columns
+from ding.model.layers import Layers
+from ding.reward_model.base import Context, Needs, RewardConfig, RewardModel
+from ding.reward_model.imitation.base import StepFeatures
+
+
+@dataclass(frozen=True, kw_only=True)
+class ComparisonConfig(RewardConfig):
+    members: int = setting("members", 3, "Networks in the ensemble.", at_least=1)
+    hidden_size: int = setting("hidden_size", 64, "Width of each network's two hidden layers.", at_least=1)
+    batch_size: int = setting("batch_size", 16, "Compared pairs in one update.", at_least=1)
+    learning_rate: float = setting("learning_rate", 1e-3, "Adam's step size.", at_least=0)
+    weight_decay: float = setting("weight_decay", 1e-3, "This multiple of the weights joins the gradient.", at_least=0)
+    assumed_error: float = setting(
+        "assumed_error", 0.05, "The share of comparisons that the loss expects to be wrong.", at_least=0, below=0.5
+    )
+    state_only: bool = setting("state_only", False, "Judge a step by its observation alone.")
+
+    @property
+    def needs(self) -> Needs:
+        return Needs(hidden_env_reward=True)
+
+
+def preference_loss(difference: Tensor, label: Tensor, error: float) -> Tensor:
+    """The cross-entropy of each `label`, the chance that the second is better, given by how much its return is higher.
+
+    With a chance of `error` the teacher gives the wrong answer, so that no one label can pull without bound.
+    """
+    chance = error + (1 - 2 * error) * difference.sigmoid()
+    return nn.functional.binary_cross_entropy(chance, label.expand_as(chance), reduction="none")
+
+
+C = TypeVar("C", bound=ComparisonConfig)
+
+
+class ComparisonModel(RewardModel[C]):
+    """The mean of several networks, each between -1 and 1. A termination is worth 0 from then on.
+
+    A pair is columns of [pair, 2, time, ...], of which `valid` marks the steps that are not padding.
+    """
+
+    Config: ClassVar[type[RewardConfig]] = ComparisonConfig
+
+    def __init__(self, config: C, context: Context) -> None:
+        super().__init__(config, context)
+        self.features: StepFeatures = self.adopt("features", StepFeatures(context.spec, state_only=False))
+        if context.random_steps:  # a saved reward brings its own scales
+            random = self.runtime.batch({name: np.concatenate(rows) for name, rows in context.random_steps.items()})
+            self.features.fit(random, random, floor=0)
+        layers = Layers(nn.LeakyReLU(), images=self.features.images)
+        encoder, size = layers.image_encoder(self.features.state_size if config.state_only else self.features.size)
+        sizes = [size, config.hidden_size, config.hidden_size, 1]
+        self.encoder = self.adopt("encoder", encoder)
+        self.members = self.adopt("members", nn.ModuleList(layers.mlp(sizes) for _ in range(config.members)))
+        self.optimizer = self.training_state["optimizer"] = FlatAdam(
+            self.scoring_state.parameters(), config.learning_rate, weight_decay=config.weight_decay
+        )
+
+    def inputs(self, steps: Batch) -> Tensor:
+        return self.features.state(steps["obs"]) if self.config.state_only else self.features(steps)
+
+    def rewards(self, inputs: Tensor) -> Tensor:
+        """Each member's, [member, ...]."""
+        encoded = self.encoder(inputs)
+        return torch.stack([member(encoded).squeeze(-1) for member in self.members]).tanh()
+
+    def score(self, steps: Batch) -> Tensor:
+        return self.rewards(self.inputs(steps)).mean(0)
+
+    def differences(self, pairs: Columns) -> Tensor:
+        """By how much each member thinks the second segment's return higher, [member, pair]."""
+        batch = self.runtime.batch({name: pairs[name] for name in ("obs", "action", "valid")})
+        returns = (self.rewards(self.inputs(batch)) * batch["valid"]).sum(-1)
+        return returns[..., 1] - returns[..., 0]
+
+    def update(self, pairs: Columns, label: np.ndarray) -> Tensor:
+        wanted = self.runtime.tensor(label.astype(np.float32))
+        loss = preference_loss(self.differences(pairs), wanted, self.config.assumed_error).mean(1)
+        self.optimizer.step(loss.sum())
+        return loss.detach().mean()
+
+    @torch.no_grad()
+    def agreement(self, pairs: Columns, label: np.ndarray) -> np.ndarray:
+        """For each pair that is not a tie, whether the ensemble prefers what the label does."""
+        is_higher = self.differences(pairs).mean(0).cpu().numpy() > 0
+        return (is_higher == (label > 0.5))[label != 0.5]

@@ -1,0 +1,81 @@
+"""Those who answer which of two segments is the better."""
+
+import numbers
+import pkgutil
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ding.core.errors import InputError, RunError, describe
+from ding.core.observations import Packer
+from ding.core.spec import EnvSpec
+from ding.core.types import Columns
+from ding.reward_model.comparison.labels import Labels
+
+
+class Teacher(ABC):
+    """It keeps its questions and answers in `labels`."""
+
+    def __init__(self, labels: Labels) -> None:
+        self.labels = labels
+
+    @abstractmethod
+    def ask(self, pair: Columns) -> int:
+        """Returns the question's number."""
+
+
+class Script(Teacher):
+    """A teacher who answers at once."""
+
+    def ask(self, pair: Columns) -> int:
+        """A question that was answered before the run was resumed is not asked again."""
+        question = self.labels.ask(pair)
+        if question in self.labels.unanswered():
+            self.labels.answer(question, self.judge(pair, question))
+        return question
+
+    @abstractmethod
+    def judge(self, pair: Columns, question: int) -> float | None:
+        """0 or 1 for the better segment, 0.5 for a tie, or None."""
+
+
+class EnvTeacher(Script):
+    """Goes by the env's reward, and gives the opposite answer with a chance of `error`."""
+
+    def __init__(self, labels: Labels, error: float, seed: int) -> None:
+        super().__init__(labels)
+        self._error, self._seed = error, seed
+
+    def judge(self, pair: Columns, question: int) -> float:
+        left, right = (pair["env_reward"] * pair["valid"]).sum(1)
+        label = 0.5 if left == right else float(right > left)
+        return 1 - label if np.random.default_rng([self._seed, question]).random() < self._error else label
+
+
+class FunctionTeacher(Script):
+    def __init__(self, labels: Labels, function: Callable[..., Any], spec: EnvSpec) -> None:
+        super().__init__(labels)
+        self._function, self._packer = function, Packer(spec.observation_space)
+
+    def judge(self, pair: Columns, question: int) -> float | None:
+        answer = self._function(*(segment_for_users(pair, side, self._packer) for side in (0, 1)))
+        if answer is None:
+            return None
+        if not isinstance(answer, numbers.Real | np.bool_) or float(answer) not in (0, 0.5, 1):
+            raise RunError(f"reward_model.teacher must return 0, 1, 0.5 or None, not {answer!r:.60}.")
+        return float(answer)
+
+
+def segment_for_users(pair: Columns, side: int, packer: Packer) -> Columns:
+    """A copy, without padding, and with the parts of a Dict or Tuple as records."""
+    steps = {name: pair[name][side][pair["valid"][side]] for name in ("obs", "action", "next_obs")}
+    return steps | {name: packer.unpack(steps[name]) for name in ("obs", "next_obs")}
+
+
+def named_function(teacher: Any) -> Callable[..., Any]:
+    try:
+        return teacher if callable(teacher) else pkgutil.resolve_name(teacher)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise InputError(f"teacher is {teacher!r}, which cannot be imported ({describe(error)}).") from None

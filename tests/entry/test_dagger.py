@@ -1,0 +1,66 @@
+import numpy as np
+import pytest
+import torch
+
+from ding.data import load_demos
+from ding.entry import Callback, serial_pipeline_dagger
+from ding.utils import InputError
+from tests.helpers import mean_return, pair, result, weights
+
+
+def config(env="Line-v0", more=None, **env_kwargs):
+    settings = {"policy.executor": "eager", "policy.learn.train_epoch": 8, "policy.learn.learning_rate": 0.01}
+    return pair("bc", env, settings | (more or {}), **env_kwargs)
+
+
+@pytest.mark.parametrize("side", [-1, 1])
+def test_the_policy_learns_the_experts_labels_and_those_are_saved(side):
+    seen = []
+
+    def expert(obs):
+        seen.append(obs)
+        return [3.0 * side]
+
+    policy = serial_pipeline_dagger(config(continuous=True), expert, rounds=3, steps_per_round=24)
+    assert side * mean_return(policy, "Line-v0", continuous=True) > 8
+    labels = load_demos("run/expert_labels.npz")
+    assert len(seen) == len(labels) == result()["env_step"] == 72
+    assert (labels.action == side).all()
+
+
+def test_the_learner_drives_more_and_more_and_the_label_is_not_what_it_did():
+    frozen = config(more={"policy.learn.learning_rate": 0, "env.collector_env_num": 1}, continuous=True)
+    serial_pipeline_dagger(frozen, lambda obs: -np.sign(obs), rounds=4, steps_per_round=60)
+    labels = load_demos("run/expert_labels.npz")
+    assert np.array_equal(labels.action, -np.sign(labels.obs))
+    by_expert = np.isclose(labels.next_obs - labels.obs, 0.2 * labels.action).reshape(4, 60).mean(1)
+    assert by_expert == pytest.approx([1, 0.5, 0.25, 0.125], abs=0.15)
+
+
+def test_it_resumes_exactly():
+    class Stop(Callback):
+        def on_round(self, trainer, metrics):
+            if trainer.env_step > 24:
+                trainer.stop()
+
+    def trained(*callbacks, **more):
+        settings = config(more={"policy.learn.resume_training": True} | more)
+        return serial_pipeline_dagger(
+            settings, lambda obs: 2 * int(obs[0] < 0.3), rounds=3, steps_per_round=24, callbacks=callbacks
+        )
+
+    trained(Stop())
+    assert torch.equal(weights(trained()), weights(trained(exp_name="whole")))
+
+
+def test_an_expert_is_shown_the_parts_of_a_tuple():
+    seen = []
+    serial_pipeline_dagger(config("Blackjack-v1"), lambda obs: seen.append(obs) or 0, rounds=1, steps_per_round=20)
+    assert {(type(obs), len(obs)) for obs in seen} == {(tuple, 3)}
+
+
+def test_bad_arguments_are_named():
+    with pytest.raises(InputError, match="needs 'bc'"):
+        serial_pipeline_dagger(pair("dqn"), abs)
+    with pytest.raises(InputError, match=r"act returned 7, but the env acts in Discrete\(3\)"):
+        serial_pipeline_dagger(config(), lambda _: 7)
