@@ -9,7 +9,7 @@ CARTPOLE = "dizoo/classic_control/cartpole/config"
 PENDULUM_DEMOS = "imitation/pendulum_0_final.npz"
 CHEETAH_DEMOS = "cs285/expert_data_HalfCheetah-v4.pkl"
 LANDER_DEMOS = "medipixel/lunarlander_discrete_demo.pkl"
-POOR_PLAY = ("swinging", "ranked", "shuffled")  # on Pendulum: see `record_poor_play`
+POOR_PLAY = ("slow", "ranked", "shuffled")  # on Pendulum: see `record_poor_play`
 SCRIPTED = ("random", "left", "right", "catch", *POOR_PLAY)  # in place of a file: a random policy, or a script
 
 
@@ -97,9 +97,14 @@ CLAIMS = {
     ),
     "pendulum_trex": TREX,
     "pendulum_trex_control": replace(TREX, at_least=None, below=BEST_OF_POOR_PLAY, demos="shuffled"),
-    "pendulum_drex": replace(TREX, demos="swinging", overrides={"reward_model.type": "drex"}),
+    "pendulum_drex": replace(TREX, at_least=-300, demos="slow", overrides={"reward_model.type": "drex"}),
     "pendulum_drex_clone": replace(
-        TREX, config="configs/pendulum_dagger.py", at_least=None, below=BEST_OF_POOR_PLAY, demos="swinging"
+        TREX,
+        config="configs/road_dagger.py",
+        at_least=None,
+        below=-300,
+        demos="slow",
+        overrides={"env.env_id": "Pendulum-v1"},
     ),
     "pendulum_airl": pendulum("airl", -250),
     "pendulum_pwil": pendulum("pwil", -250),

@@ -16,9 +16,9 @@ from benchmarks.learning import judge
 from benchmarks.peers import row
 from ding.config import read_config
 from ding.entry import record_demos, serial_pipeline_bc, serial_pipeline_dagger
-from dizoo.toy.pendulum import expert_action
+from dizoo.toy.road import expert_action
 
-CLAIM = Claim("configs/pendulum_dagger.py", "Pendulum-v1", episodes=50)
+CLAIM = Claim("configs/road_dagger.py", "dizoo.toy:Road-v0", episodes=50)
 ROUNDS, EPISODE = 5, 200
 
 

@@ -70,16 +70,18 @@ def record_scripted(claim: Claim, seed: int, path: Path) -> Path:
 
 
 def record_poor_play(claim: Claim, seed: int, path: Path) -> Path:
-    """30 episodes of a player that swings the pendulum and never holds it up. Those that go too well are left out.
+    """Of a slow player. Or 30 episodes of one that never holds the pendulum up, with more and more random actions.
 
-    For ranks, its episodes have from no random actions to only those. Shuffled, each has another's rewards.
+    Of those, any that go too well are left out. Shuffled, each has another's rewards.
     """
     rng, episodes = np.random.default_rng(seed), []
 
     def act(obs: np.ndarray) -> np.ndarray:
-        noise = 0 if claim.demos == "swinging" else len(episodes) / 29
-        return rng.uniform(-2, 2, 1) if rng.random() < noise else pendulum.swinging_action(obs)
+        return rng.uniform(-2, 2, 1) if rng.random() < len(episodes) / 29 else pendulum.swinging_action(obs)
 
+    if claim.demos == "slow":
+        record_demos(claim.env_id, pendulum.slow_action, 10, path, seed=100 * seed)
+        return path
     while len(episodes) < 30:
         episode = record_demos(claim.env_id, act, 1, seed=int(rng.integers(JUDGE_SEED)))
         episodes += [episode] if episode.episode_returns[0] < BEST_OF_POOR_PLAY else []

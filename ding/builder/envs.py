@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from gymnasium.vector.utils import batch_space
 
@@ -53,20 +54,18 @@ def evaluating(
         )
 
 
-def film_again(
-    config: EnvConfig, seed: int, index: int, before: np.ndarray, during: np.ndarray
-) -> tuple[list[np.ndarray], Any, float]:
-    """A training episode's frames after the actions `before`, its last observation, and the frames a second."""
-    with config.make("train", index) as env, keeping_global_states():
-        env.unwrapped.render_mode = "rgb_array"
+def film_again(env: gym.Env, seed: int, before: np.ndarray, during: np.ndarray) -> tuple[list[Any], Any, float]:
+    """An episode's frames after the actions `before`, its last observation, and the frames a second."""
+    env.unwrapped.render_mode, frames = "rgb_array", []
+    with keeping_global_states():
         env.reset(seed=seed)
-        frames: list[Any] = []
         for step, action in enumerate([*before, *during]):
             obs = env.step(action if action.ndim else action.item())[0]
-            frames += [env.render()] if step >= len(before) else []
-        if frames[0] is None:
-            raise NotImplementedError("the env draws no pictures")
-        return frames, obs, env.metadata.get("render_fps") or 30
+            if step >= len(before):
+                frames.append(env.render())
+    if frames[0] is None:
+        raise NotImplementedError("the env draws no pictures")
+    return frames, obs, env.metadata.get("render_fps") or 30
 
 
 def play_episodes(experiment: Experiment, spec: EnvSpec, act: Callable[..., Any], episodes: int, seed: int) -> Demos:

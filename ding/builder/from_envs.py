@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -169,8 +169,10 @@ class EnvData(Data):
             return evaluate().returns
 
     def open_rewards(self, mixer: Mixer, folder: Path, resources: ExitStack) -> None:
+        spare_env = cache(lambda index: resources.enter_context(self.experiment.env.make("train", index)))
+
         def film(env: int, episode: int, before: np.ndarray, during: np.ndarray) -> Any:
-            return film_again(self.experiment.env, self._seeds(env, episode), env, before, during)
+            return film_again(spare_env(env), self._seeds(env, episode), before, during)
 
         mixer.open(Surroundings(folder, resources, film, partial(play_episodes, self.experiment, self.spec)))
 

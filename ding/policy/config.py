@@ -115,7 +115,14 @@ class PolicyConfig(Section):
     )
 
     no_effect = (
-        *("cfg_type", "collect.unroll_len", "collect.model_path", "collect.env_num", "eval.env_num"),
+        *(
+            "cfg_type",
+            "collect.unroll_len",
+            "collect.model_path",
+            "collect.collector_logit",
+            "collect.env_num",
+            "eval.env_num",
+        ),
         *("collect.collector.collect_print_freq", "collect.collector_env_num", "eval.evaluator.render"),
         *(f"other.replay_buffer.{key}" for key in ("priority", "priority_IS_weight", "max_use", "max_staleness")),
     )

@@ -10,8 +10,9 @@ def swinging_action(obs: np.ndarray) -> np.ndarray:
     return np.clip([lack * (speed + 0.01)], -2, 2).astype(np.float32)
 
 
-def expert_action(obs: np.ndarray) -> np.ndarray:
+def slow_action(obs: np.ndarray) -> np.ndarray:
+    """Holds the pendulum up, but gets it there with a quarter of the torque that it could use."""
     cos, sin, speed = obs
     if cos < 0.85:
-        return swinging_action(obs)
+        return swinging_action(obs) / 4
     return np.clip([-10 * np.arctan2(sin, cos) - 2 * speed], -2, 2).astype(np.float32)

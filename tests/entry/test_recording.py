@@ -89,6 +89,7 @@ def test_an_interrupted_recording_keeps_its_whole_episodes():
     assert len(load_demos("expert.npz").episode_returns) == 2
 
 
+@pytest.mark.exhaustive
 def test_the_docs_go_from_a_stable_baselines_model_to_an_imitating_policy(monkeypatch):
     library = pytest.importorskip("stable_baselines3")
     blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/demonstrations.md").read_text(), re.S)

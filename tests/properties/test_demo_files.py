@@ -18,6 +18,7 @@ import torch
 
 from ding.data import Demos, load_demos
 from ding.utils import InputError
+from tests.helpers import mainly
 
 OURS = ("obs", "action", "next_obs", "reward", "terminated", "truncated", "done", "episode", "step", "episode_start")
 NAMINGS = {
@@ -149,7 +150,7 @@ def written(container, naming, marks, rng):
     return flat(truth), {name: title[name] for name in kept} if naming == "own" else None
 
 
-@pytest.mark.parametrize("container", CONTAINERS)
+@pytest.mark.parametrize("container", mainly(CONTAINERS, "npz", "csv", "pickled steps", "json episodes", "parquet"))
 def test_every_way_of_writing_reads_back_the_same(container, tmp_path, monkeypatch):
     ways = MARKS | ({"the container alone": set()} if container in BY_EPISODE else {})
     for seed, (naming, way) in enumerate(itertools.product(NAMINGS, ways)):

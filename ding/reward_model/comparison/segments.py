@@ -40,7 +40,7 @@ class SegmentPool:
             for name in _KEPT:
                 self._open[name][envs, place] = steps[name][time]
             self._open["valid"][envs, place] = True
-            for env in np.flatnonzero(steps["terminated"][time] | (place == self._length - 1)):
+            for env in np.flatnonzero(steps["terminated"][time] | (place == self._length - 1)).tolist():
                 self._close(env)
 
     def take(self, rows: np.ndarray) -> Columns:

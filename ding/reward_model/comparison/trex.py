@@ -42,11 +42,13 @@ class TREXConfig(ComparisonConfig):
     )
     state_only: bool = setting("state_only", True, "Judge a step by its observation alone.")
     num_snippets: int = setting("num_snippets", 6000, "Pairs of snippets in one epoch.", at_least=1)
-    epochs: int = setting("update_per_collect", 3, "Epochs, all before the policy's first update.", at_least=1)
+    epochs: int = setting("update_per_collect", 1, "Epochs, all before the policy's first update.", at_least=1)
     batch_size: int = setting("batch_size", 32, "Compared pairs in one update.", at_least=1)
     learning_rate: float = setting("learning_rate", 3e-5, "Adam's step size, for each pair in a batch.", at_least=0)
-    min_length: int = setting("min_snippet_length", 10, "The fewest steps in a snippet.", at_least=1)
-    max_length: int = setting("max_snippet_length", 50, "The most steps in a snippet.", at_least=1)
+    min_length: int = setting(
+        "min_snippet_length", 100, "The fewest steps in a snippet, if episodes allow.", at_least=1
+    )
+    max_length: int = setting("max_snippet_length", 200, "The most steps in a snippet.", at_least=1)
     expert_model_path: Path | None = setting("expert_model_path", None, "The run that `trex_collecting_data` plays.")
     checkpoint_min: int = setting("checkpoint_min", 0, "The updates of its first checkpoint to play.", at_least=0)
     checkpoint_max: int = setting("checkpoint_max", 100, "And of its last.", at_least=0)

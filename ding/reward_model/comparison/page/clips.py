@@ -77,7 +77,7 @@ class Clips:
 
 def _series(segment: Columns) -> dict[str, np.ndarray]:
     """The first values of the observation and of the action."""
-    found = {}
+    found: dict[str, np.ndarray] = {}
     for name, most in (("obs", _MOST_PLOTS - 2), ("action", 2)):
         values = np.hstack([part.reshape(len(part), -1)[:, :most] for part in plain_arrays(segment[name])])
         found |= {f"{name} {place}": column.astype(float) for place, column in enumerate(values.T[:most])}
