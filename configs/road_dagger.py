@@ -5,6 +5,7 @@ serial_pipeline_dagger("configs/road_dagger.py", dizoo.toy.road.expert_action, r
 
 main_config = dict(
     exp_name="runs/road_dagger",
+    max_env_step=100_000,
     env=dict(env_id="dizoo.toy:Road-v0", collector_env_num=1, evaluator_env_num=10, n_evaluator_episode=10),
     policy=dict(
         model=dict(actor_head_hidden_size=64),

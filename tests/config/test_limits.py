@@ -56,7 +56,7 @@ def test_compressed_files_that_cannot_fit_are_refused_unopened(monkeypatch):
     with h5py.File("huge.hdf5", "w") as file:
         for name in ("observations", "actions"):
             file.create_dataset(name, (10**12, 2), "f4", chunks=(1000, 2), compression="gzip")
-    with pytest.raises(InputError, match=r"huge.hdf5.*needs 32,000.0 GB"):
+    with pytest.raises(InputError, match=r"huge.hdf5.*needs 16,000.0 GB"):
         load_demos("huge.hdf5")
     with zipfile.ZipFile("huge.npz", "w", zipfile.ZIP_DEFLATED) as archive:
         archive.writestr("obs.npy", bytes(10**7))

@@ -54,6 +54,7 @@ def test_every_training_entry_takes_callbacks():
     config = pair("ppo_offpolicy", "Line-v0", {"reward_model": section("gail")})
     arguments = {
         "serial_pipeline_bc": (pair("bc", "Line-v0"), 0, "expert.npz"),
+        "serial_pipeline_dagger": (pair("bc", "Line-v0"), lambda _: 2),
         "serial_pipeline_gail": (config, None, 0, None, 1e10, 1e10, False),
         "serial_pipeline_llm": (language_config(),),
     }

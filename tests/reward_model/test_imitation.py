@@ -20,7 +20,7 @@ SCORERS = [kind for kind in IMITATORS if kind != "sqil"]
 
 def imitate(kind, env, seed=0, **settings):
     """With the model's default settings, and an env reward of 0."""
-    if kind == "airl":
+    if kind in ("airl", "guided_cost"):
         policy, tuned = (
             "ppo",
             {"policy.collect.n_sample": 192, "policy.learn.learning_rate": 0.005, "max_env_step": 1920},
