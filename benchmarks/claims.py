@@ -95,6 +95,9 @@ CLAIMS = {
     "pendulum_preference_control": replace(
         PREFERENCE, at_least=None, below=-800, overrides={"reward_model.teacher_error": 0.5}
     ),
+    "walker_walk_preference": Claim(
+        "configs/walker_walk_sac_preference.py", "dmc/walker_walk-v0", 800, seeds=3, episodes=5
+    ),
     "pendulum_trex": TREX,
     "pendulum_trex_control": replace(TREX, at_least=None, below=BEST_OF_POOR_PLAY, demos="shuffled"),
     "pendulum_drex": replace(TREX, at_least=-300, demos="slow", overrides={"reward_model.type": "drex"}),

@@ -58,6 +58,7 @@ class GuidedCost(ImitationModel[GuidedCostConfig]):
     def __init__(self, config: GuidedCostConfig, context: Context) -> None:
         super().__init__(config, context)
         self.network = self.adopt("cost", network(config, self.features, self.features.size + 1))
+        self.network[-1].bias = None  # the loss ignores a constant, so Adam would move it by rounding errors alone
         self.trainer = Discriminator(self, self.inputs, self.logit, self.log_weight, guided_cost_loss)
 
     def trust_in_ends(self, demos: Demos) -> float:
