@@ -70,3 +70,9 @@ def test_built_in_rewards(kind, settings, answer, scores):
     model = REWARD_MODEL_REGISTRY[kind]
     verifier = model(model.Config(**settings), Context(None, Runtime(), 1))
     assert verifier.judge([Row("", "", {"Answer": answer})] * len(scores), list(scores)) == list(scores.values())
+
+
+@pytest.mark.parametrize(("other", "answers"), [("7", ["1,200", "7"]), ("0,5", ["1.200", "0.5"])])
+def test_a_comma_in_a_tsv_is_a_decimal_mark_only_where_it_cannot_group_thousands(other, answers):
+    Path("rows.tsv").write_text(f"prompt\tanswer\nHow many?\t1,200\nAnd now?\t{other}\n")
+    assert [row.columns["answer"] for row in read_prompts("rows.tsv", "env.prompts")] == answers
