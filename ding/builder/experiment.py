@@ -130,12 +130,9 @@ def bind_experiment(
 
 
 def _with_demos_found(entry: RewardEntry, run: RunConfig, problems: Problems, demos_exist: bool) -> RewardEntry:
-    """Demonstrations without a path are those that `expert_model_path` is to record in the run's folder."""
-    config = entry.config
-    if not isinstance(config, ImitationConfig) or config.problems():
-        return entry._replace(config=config.in_folder(run.exp_name))
-    if not (config.expert_data_path or config.data_path):
-        config = replace(config, data_path=run.exp_name)
+    config = entry.config.in_folder(run.exp_name)
+    if not isinstance(config, ImitationConfig) or entry.config.problems():
+        return entry._replace(config=config)
     for missing in missing_files(config.demos_path) if demos_exist else ():
         name = "expert_data_path" if config.expert_data_path else "data_path"
         problems.add(f"{entry.key}.{name}: {missing} does not exist.")

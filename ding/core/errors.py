@@ -1,5 +1,6 @@
 """The two ways that a job fails."""
 
+import numbers
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -38,6 +39,11 @@ class Problems:
         if self._lines:
             prefix = f"{self.source}: " if self.source else ""
             raise InputError("\n".join(prefix + line for line in self._lines))
+
+
+def require_count(subject: str, count: object, least: int = 1) -> None:
+    if not isinstance(count, numbers.Integral) or int(count) < least:
+        raise InputError(f"{subject} must be a whole number from {least} up, not {count!r}.")
 
 
 def describe(error: BaseException) -> str:

@@ -1,7 +1,6 @@
 """Records demonstrations on a plain Gymnasium env."""
 
 import inspect
-import numbers
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
@@ -11,15 +10,16 @@ import gymnasium as gym
 import numpy as np
 import torch
 
-from ding.core.errors import InputError
+from ding.core.errors import InputError, require_count
 from ding.core.observations import are_flat
 from ding.data.demos.base import Demos, summary
 from ding.data.demos.writers import require_savable
+from ding.envs.config import EnvConfig
 from ding.envs.recording import Recording, plain_env
 from ding.utils.files import PathLike, user_path
 from ding.utils.log import logger
 
-MOST_STEPS = 30_000
+MOST_STEPS = EnvConfig.max_eval_steps
 """Of an episode, in an env that has no time limit."""
 
 Act = Callable[[Any, Any, float], tuple[Any, Any]]
@@ -34,9 +34,8 @@ def record_demos(
     `act` is a function of the observation, one of our policies, or a model with Stable-Baselines3's `predict`.
     A policy or model acts greedily. If the recording is interrupted, the episodes so far are saved, where no file is.
     """
-    for name, value, least in (("episodes", episodes, 1), ("seed", seed, 0)):
-        if not isinstance(value, numbers.Integral) or int(value) < least:
-            raise InputError(f"{name} must be a whole number from {least} up, not {value!r}.")
+    require_count("episodes", episodes)
+    require_count("seed", seed, least=0)
     choose, file = as_act(act), None if path is None else user_path(path)
     with ExitStack() as stack:
         plain = env if isinstance(env, gym.Env) else stack.enter_context(plain_env(env))

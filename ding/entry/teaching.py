@@ -2,7 +2,6 @@
 
 import argparse
 import dataclasses
-import numbers
 import pickle
 from collections.abc import Iterable
 from pathlib import Path
@@ -10,7 +9,7 @@ from typing import Any
 
 from ding.builder.experiment import Experiment, bind_experiment
 from ding.config.files import ConfigInput, NamedPair, dotted, load_pair, set_key
-from ding.core.errors import InputError
+from ding.core.errors import InputError, require_count
 from ding.data.demos.base import Demos
 from ding.data.demos.writers import as_episodes, dump_steps
 from ding.entry.applications import StateDict, recorded
@@ -41,9 +40,8 @@ def serial_pipeline_dagger(
     `steps_per_round` steps, and the policy trains `policy.learn.train_epoch` epochs on all labels so far.
     The labels are saved as demonstrations, in `<exp_name>/expert_labels.npz`.
     """
-    for name, count in (("rounds", rounds), ("steps_per_round", steps_per_round)):
-        if not isinstance(count, numbers.Integral) or int(count) < 1:
-            raise InputError(f"{name} must be a whole number from 1 up, not {count!r}.")
+    require_count("rounds", rounds)
+    require_count("steps_per_round", steps_per_round)
     experiment, act = bind_experiment(config, None, model), as_act(expert)
     if experiment.policy_class.data != "dataset":
         raise InputError(f"policy.type is {experiment.create.policy_type!r}, but serial_pipeline_dagger needs 'bc'.")

@@ -1,8 +1,7 @@
-"""Text files as editors and spreadsheets save them: JSON lines, and tables below any title lines."""
+"""Text files as editors and spreadsheets save them: their encoding, and tables below any title lines."""
 
 import csv
 import itertools
-import json
 import re
 from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
@@ -24,18 +23,6 @@ def open_text(file: Path, sample: int = 2**16) -> TextIO:
     whole_characters = start.rstrip(bytes(range(128, 256))) if len(start) == sample else start
     encoding = UnicodeDammit(whole_characters, user_encodings=["utf-8", "cp1252"]).original_encoding or "utf-8"
     return file.open(encoding=re.sub("(?<=utf-8)$", "-sig", re.sub("[lb]e$", "", encoding)), errors="replace")
-
-
-def json_values(file: Path, **options: Any) -> Iterator[tuple[int, Any]]:
-    """The values that follow one another in the file, each with the line that it starts on."""
-    with open_text(file, sample=-1) as stream:
-        text = stream.read()
-    decoder, blank, place, line = json.JSONDecoder(**options), re.compile(r"\s*"), 0, 1
-    while (start := blank.match(text, place).end()) < len(text):  # type: ignore[union-attr]
-        line += text.count("\n", place, start)
-        value, place = decoder.raw_decode(text, start)
-        yield line, value
-        line += text.count("\n", start, place)
 
 
 class DelimitedText:

@@ -1,6 +1,5 @@
 """Demonstrations in memory: aligned columns, checked once, with each episode contiguous."""
 
-import numbers
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -8,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ding.core.errors import InputError
+from ding.core.errors import InputError, require_count
 from ding.core.observations import as_records, plain_arrays
 from ding.core.types import Columns
 from ding.data.demos.writers import COLUMNS, save_demos
@@ -82,7 +81,7 @@ class Demos:
 
     def first_episodes(self, n: int) -> Self:
         """The first `n` episodes. One that lacks its beginning is passed over."""
-        _require_count("The number of episodes", n)
+        require_count("The number of episodes", n)
         first, count = int(self.starts_mid_episode), self.episode[-1] + 1
         if first + n > count:
             raise InputError(f"{n} episodes are asked for, but there are only {count - first}.")
@@ -97,7 +96,7 @@ class Demos:
 
     def subsample(self, every: int) -> Self:
         """One step in `every`, counted back from each episode's last. The episodes keep their lengths and returns."""
-        _require_count("The spacing of a subsample", every)
+        require_count("The spacing of a subsample", every)
         if every == 1:
             return self
         steps_left = np.searchsorted(self.episode, self.episode, "right") - 1 - np.arange(len(self))
@@ -202,11 +201,6 @@ def _returns(demos: Demos) -> np.ndarray | None:
 
 def _rows(demos: Any, kept: np.ndarray) -> Any:
     return replace(demos, **{name: column[kept] for name in COLUMNS if (column := getattr(demos, name)) is not None})
-
-
-def _require_count(subject: str, count: object) -> None:
-    if not isinstance(count, numbers.Integral) or int(count) < 1:
-        raise InputError(f"{subject} must be a whole number from 1 up, not {count!r}.")
 
 
 def whole_episodes(demos: Demos) -> np.ndarray:

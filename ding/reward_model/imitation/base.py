@@ -2,9 +2,9 @@
 
 import math
 from abc import abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import numpy as np
 import torch
@@ -63,6 +63,10 @@ class ImitationConfig(RewardConfig):
     @property
     def input_files(self) -> dict[str, Any]:
         return {"expert_data_path" if self.expert_data_path else "data_path": self.demos_path}
+
+    def in_folder(self, folder: Path) -> Self:
+        """Demonstrations without a path are those that `expert_model_path` is to record in the run's folder."""
+        return self if self.expert_data_path or self.data_path else replace(self, data_path=folder)
 
     def read_input(self, spec: EnvSpec) -> Demos:
         demos = load_for_env(

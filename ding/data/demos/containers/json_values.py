@@ -3,22 +3,30 @@
 import base64
 import io
 import json
+import re
 from pathlib import Path
 from typing import Any
 
 from ding.core.errors import InputError
 from ding.data.demos.containers import pickles
 from ding.utils.extras import import_extra
-from ding.utils.text import json_values
+from ding.utils.text import open_text
 
 _LZ4_IN_BASE64 = "BCJNG"
+_NOT_BLANK = re.compile(r"\S")
 
 
 def read(file: Path) -> Any:
-    try:
-        values = [value for _, value in json_values(file, object_hook=lambda row: _without_index(_unpacked(row)))]
-    except json.JSONDecodeError as error:
-        raise InputError(f"Line {error.lineno} is not JSON: {error.msg}.") from None
+    """A list, if several values follow one another."""
+    with open_text(file, sample=-1) as stream:
+        text = stream.read()
+    decoder, values, end = json.JSONDecoder(object_hook=lambda row: _without_index(_unpacked(row))), [], 0
+    while start := _NOT_BLANK.search(text, end):
+        try:
+            value, end = decoder.raw_decode(text, start.start())
+        except json.JSONDecodeError as error:
+            raise InputError(f"Line {error.lineno} is not JSON: {error.msg}.") from None
+        values.append(value)
     return values[0] if len(values) == 1 else values
 
 
