@@ -39,6 +39,7 @@ from tests.helpers import (
 from tests.reward_model.helpers import COMPARERS, record_expert, section
 
 EAGER = {"policy.executor": "eager"}
+RESUME = {"policy.learn.resume_training": True}
 HOOK = "policy.learn.learner.hook"
 
 
@@ -144,6 +145,26 @@ def test_a_killed_run_goes_on_exactly_and_asks_nothing_again():
     resumed = serial_pipeline(config(teacher=teacher, more=more), max_env_step=192)
     assert torch.equal(weights(resumed), weights(whole))
     assert (teacher.calls, answers("killed")) == (calls, answers("whole"))
+
+
+def test_a_resumed_run_that_takes_another_course_learns_from_the_labels_given_after_its_checkpoint():
+    teacher = further(1)
+    with Trainer(config(teacher=teacher, labels=12)) as trainer:
+        shutil.copytree("run", "killed")
+        trainer.run(max_env_step=96)
+    shutil.copy("run/labels.db", "killed")
+    with Trainer(config(teacher=teacher, labels=12, questions=6, more=RESUME | {"exp_name": "killed"})) as trainer:
+        metrics = [trainer.step() for _ in range(2)]
+    assert metrics[-1]["reward_model/preference/labels"] == teacher.calls == len(answers("killed")) == 12
+
+
+def test_a_resume_needs_its_segment_length_and_its_labels():
+    serial_pipeline(config(), max_env_step=32)
+    Path("run/labels.db").unlink()
+    with pytest.raises(InputError, match=r"Set reward_model\.segment_length=4"):
+        serial_pipeline(config(segment_length=3, more=RESUME), max_env_step=64)
+    with pytest.raises(RunError, match="holds 0 questions, but the run has asked 4"):
+        serial_pipeline(config(more=RESUME), max_env_step=64)
 
 
 @pytest.mark.parametrize("source", [dict(teacher="first"), dict(labels=0, labels_path="first/labels.db")])

@@ -87,6 +87,9 @@ class Labels:
         rows = self._run("SELECT id, label FROM questions WHERE answered IS NOT NULL ORDER BY answered")
         return [Answer(*row) for row in rows]
 
+    def questions(self) -> list[int]:
+        return [row[0] for row in self._run("SELECT id FROM questions ORDER BY id")]
+
     def unanswered(self) -> list[int]:
         return [row[0] for row in self._run("SELECT id FROM questions WHERE answered IS NULL ORDER BY id")]
 

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from ding.config.settings import REQUIRED, parse_columns, parse_demos, setting
-from ding.core.errors import InputError
+from ding.core.errors import InputError, RunError
 from ding.core.observations import Packer, has_images
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.spec import EnvSpec
@@ -27,7 +27,7 @@ from ding.reward_model.comparison.base import ComparisonConfig, ComparisonModel
 from ding.reward_model.comparison.labels import FILE_NAME, SAVED, Labels
 from ding.reward_model.comparison.page import PageTeacher, require_server
 from ding.reward_model.comparison.segments import SegmentPool
-from ding.reward_model.comparison.teachers import EnvTeacher, FunctionTeacher, Script, Teacher, named_function
+from ding.reward_model.comparison.teachers import EnvTeacher, FunctionTeacher, Teacher, named_function
 from ding.utils.files import user_path
 from ding.utils.log import logger
 
@@ -168,7 +168,7 @@ class Preference(ComparisonModel[PreferenceConfig]):
     def is_waiting(self) -> bool:
         """For a person who is two sets of questions behind, when the next is due."""
         is_due = self._steps >= self._next_questions
-        return isinstance(self.teacher, PageTeacher) and self.teacher.wait_if(is_due)
+        return self.teacher is not None and self.teacher.wait_if(is_due)
 
     def observe_round(self, steps: Columns) -> None:
         self.pool.add(steps)
@@ -186,7 +186,7 @@ class Preference(ComparisonModel[PreferenceConfig]):
     def train(self, replay: ReplayView) -> Batch:
         config, metrics = self.config, {}
         is_due = self._steps >= self._next_questions and len(self.pool) > 1
-        if is_due and not (isinstance(self.teacher, PageTeacher) and self.teacher.is_behind):
+        if is_due and not (self.teacher and self.teacher.is_behind):
             self._next_questions = self._steps + config.ask_every
             self._ask()
             self._next_training = 0
@@ -205,21 +205,28 @@ class Preference(ComparisonModel[PreferenceConfig]):
     def _ask(self) -> None:
         if (teacher := self.teacher) is None:
             return
-        asked = len(self._asked) if isinstance(teacher, Script) else len(teacher.labels)
+        asked = len(self._asked) if teacher.answers_at_once else len(teacher.labels)
         if (count := min(self.config.questions, self.config.labels - asked)) <= 0:
             return
+        if len(teacher.labels) < len(self._asked):
+            raise RunError(
+                f"{teacher.labels.file} holds {len(teacher.labels)} questions, but the run has asked "
+                f"{len(self._asked)}. Put back the file that belongs to its checkpoint, and resume again."
+            )
         first = self.rng.integers(len(self.pool), size=CANDIDATES * count)
         rows = np.stack([first, (first + self.rng.integers(1, len(self.pool), len(first))) % len(self.pool)], 1)
         if self._is_trained and self.config.members > 1:
             with torch.no_grad():
                 parts = [self.differences(self.pool.take(part)) for part in np.array_split(rows, CANDIDATES)]
             rows = rows[np.argsort(-torch.cat(parts, 1).sigmoid().std(0).cpu().numpy(), kind="stable")]
+        # A resumed run comes to the questions that it asked after its checkpoint, and finds them answered.
+        # If it has taken another course, it uses them in place of new ones.
+        ahead = sorted(set(teacher.labels.questions()) - set(self._asked)) if teacher.answers_at_once else []
         for row in rows:
             known = teacher.labels.find(pair := self.pool.take(row))
-            # A resumed run comes to the questions that it asked after its checkpoint, and finds them answered.
-            is_new = known is None and len(teacher.labels) < self.config.labels
-            if count and (is_new or (known is not None and known not in self._asked and isinstance(teacher, Script))):
-                self._asked.append(teacher.ask(pair))
+            if count and (known is None or known in ahead):
+                self._asked.append(ahead[0] if ahead and known is None else teacher.ask(pair))
+                ahead = [question for question in ahead if question != self._asked[-1]]
                 count -= 1
 
     def _labelled(self) -> list[list[float]]:
@@ -227,11 +234,10 @@ class Preference(ComparisonModel[PreferenceConfig]):
         if (teacher := self.teacher) is None:
             return []
         asked = set(self._asked)
-        is_all = not isinstance(teacher, Script)
         return [
             [question, label]
             for question, label in teacher.labels.answers()
-            if label is not None and (is_all or question in asked)
+            if label is not None and (question in asked or not teacher.answers_at_once)
         ]
 
     def _learn(self) -> dict[str, Any]:

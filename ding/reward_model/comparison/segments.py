@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from ding.core.errors import InputError
 from ding.core.types import Columns
 
 _KEPT = ("obs", "action", "next_obs", "env_reward")
@@ -57,6 +58,8 @@ class SegmentPool:
         return {"added": self._added, "stored": self._stored, "open": self._open}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if state["open"] and (length := state["open"]["valid"].shape[1]) != self._length:
+            raise InputError(f"its segments have {length} steps. Set reward_model.segment_length={length}")
         self._added, self._stored, self._open = state["added"], dict(state["stored"]), dict(state["open"])
 
     def _blank(self, like: Columns, count: int) -> Columns:

@@ -4,7 +4,7 @@ import numbers
 import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -18,6 +18,8 @@ from ding.reward_model.comparison.labels import Labels
 class Teacher(ABC):
     """It keeps its questions and answers in `labels`."""
 
+    answers_at_once: ClassVar[bool] = False
+
     def __init__(self, labels: Labels) -> None:
         self.labels = labels
 
@@ -25,9 +27,20 @@ class Teacher(ABC):
     def ask(self, pair: Columns) -> int:
         """Returns the question's number."""
 
+    @property
+    def is_behind(self) -> bool:
+        """Whether so many questions are open that no more should be asked."""
+        return False
+
+    def wait_if(self, is_due: bool) -> bool:
+        """Whether the run is to wait for answers, given whether new questions are due."""
+        return False
+
 
 class Script(Teacher):
-    """A teacher who answers at once."""
+    """A teacher who is not a person."""
+
+    answers_at_once = True
 
     def ask(self, pair: Columns) -> int:
         """A question that was answered before the run was resumed is not asked again."""
