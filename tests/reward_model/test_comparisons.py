@@ -176,12 +176,32 @@ def test_earlier_labels_teach_a_later_run(source):
         serial_pipeline(config(segment_length=5, **source))
 
 
+def test_each_earlier_label_counts_once():
+    for name in ("first", "run"):
+        serial_pipeline(config(more={"exp_name": name}), max_env_step=32)
+    with Trainer(config(labels_path=["first", Path("first/labels.db").absolute(), "run"], more=RESUME)) as trainer:
+        assert len(trainer.reward_model._given) == len(trainer.reward_model._labelled()) == 4
+
+
+def test_labels_of_another_env_and_a_damaged_file_are_refused():
+    serial_pipeline(config(more={"exp_name": "first"}), max_env_step=160)
+    with pytest.raises(InputError, match="other spaces than Corridor"):  # the same shapes, and one action fewer
+        built("dqn", "Corridor-v0", {"reward_model": section("preference", teacher="first")})
+    Path("damaged.db").write_bytes(Path("first/labels.db").read_bytes()[:-4096] + bytes(4096))
+    with pytest.raises(InputError, match="cannot be opened as a file of labels"):
+        built("dqn", "Line-v0", {"reward_model": section("preference", teacher="damaged.db")})
+    Path("run").mkdir()
+    shutil.copy("first/labels.db", "run")
+    with pytest.raises(InputError, match="other spaces"):
+        serial_pipeline(config(continuous=True, policy="ppo", more=RESUME), max_env_step=32)
+
+
 def test_the_first_format_of_labels_opens():
     shutil.copy(ROOT / "tests/formats/labels_v1.db", "labels.db")
     assert [label for _, label in answers(".")] == [1.0, 0.0, 0.5, None]
     serial_pipeline(config(teacher="labels.db"), max_env_step=32)
     with closing(sqlite3.connect("labels.db")) as database:
-        database.execute("PRAGMA user_version = 99")
+        database.executescript("PRAGMA user_version = 99; DROP TABLE questions")
     with pytest.raises(InputError, match="format version 99"):
         built("dqn", "Line-v0", {"reward_model": section("preference", teacher="labels.db")})
 

@@ -47,10 +47,10 @@ class Labels:
         address = f"{existing_file(file).absolute().as_uri()}?mode=rw" if must_exist else file.absolute().as_uri()
         try:
             self._database = sqlite3.connect(address, uri=True, check_same_thread=False, isolation_level=None)
-            version = self._run("PRAGMA user_version")[0][0]
+            if version := self._run("PRAGMA user_version")[0][0]:
+                require_known_version(version, FORMAT_VERSION, file)  # first, since a later one may have other tables
             if version or must_exist:
-                self._run("SELECT label FROM questions LIMIT 1")
-                require_known_version(version, FORMAT_VERSION, file)
+                self._run("SELECT label FROM questions")  # every row, so that a damaged file fails here
             else:
                 self._database.executescript(_SCHEMA)
         except sqlite3.Error as error:
@@ -76,8 +76,9 @@ class Labels:
     def answer(self, question: int, label: float | None) -> bool:
         """False if it has an answer already, which then stands."""
         order = "(SELECT coalesce(max(answered), 0) + 1 FROM questions)"
-        change = f"UPDATE questions SET label = ?, answered = {order} WHERE id = ? AND answered IS NULL RETURNING id"
-        return bool(self._run(change, label, question))
+        change = f"UPDATE questions SET label = ?, answered = {order} WHERE id = ? AND answered IS NULL"
+        with self._lock:
+            return self._database.execute(change, (label, question)).rowcount > 0
 
     def undo(self, question: int) -> None:
         self._run("UPDATE questions SET label = NULL, answered = NULL WHERE id = ?", question)

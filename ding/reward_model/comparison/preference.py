@@ -47,13 +47,27 @@ def _parse_teacher(value: Any) -> Any:
     raise ValueError(f"must be 'env', 'page', a function or a file of labels, not {value!r:.60}")
 
 
+def _parse_paths(value: Any) -> Any:
+    if isinstance(value, list | tuple):
+        return tuple(map(_parse_path, value))
+    return _parse_path(value)
+
+
+def _parse_path(value: Any) -> Path:
+    if isinstance(value, str | os.PathLike) and value:
+        return user_path(value)
+    raise ValueError(f"must be a path or a list of paths, not {value!r:.60}")
+
+
 @dataclass(frozen=True, kw_only=True)
 class PreferenceConfig(ComparisonConfig):
     teacher: Any = setting(
         "teacher", REQUIRED, "Who answers: `env`, `page`, a function, or a file of earlier labels.", _parse_teacher
     )
     labels: int = setting("labels", 200, "The most pairs that are asked.", at_least=0)
-    labels_path: Path | None = setting("labels_path", None, "An earlier run, or its `labels.db`, to start from.")
+    labels_path: Any = setting(
+        "labels_path", None, "An earlier run, its `labels.db`, or a list of these, to start from.", _parse_paths
+    )
     questions: int = setting("questions", 10, "Pairs that are asked at a time.", at_least=1)
     ask_every: int = setting("ask_every", 1000, "Env steps between one set of questions and the next.", at_least=1)
     explore_steps: int = setting(
@@ -73,8 +87,11 @@ class PreferenceConfig(ComparisonConfig):
 
     @property
     def earlier_labels(self) -> list[Path]:
-        paths = [path for path in (self.teacher, self.labels_path) if isinstance(path, Path)]
-        return [path / FILE_NAME if path.is_dir() else path for path in paths]
+        """Each file once, however often it is named."""
+        listed = self.labels_path if isinstance(self.labels_path, tuple) else (self.labels_path,)
+        paths = [path for path in (self.teacher, *listed) if isinstance(path, Path)]
+        files = [path / FILE_NAME if path.is_dir() else path for path in paths]
+        return list({file.resolve(): file for file in files}.values())
 
     @property
     def input_files(self) -> dict[str, Any]:
@@ -106,12 +123,19 @@ def _read_labels(file: Path, spec: EnvSpec, length: int) -> list[tuple[Columns, 
         found = [(labels.pair(question), label) for question, label in labels.answers() if label is not None]
     if not found:
         raise InputError(f"{file} holds no labels.")
-    pair, obs = found[0][0], Packer(spec.observation_space).pack_one(spec.observation_space.sample())
-    if (pair["obs"].shape[2:], pair["action"].shape[2:]) != (obs.shape[1:], spec.action_space.shape):
-        raise InputError(f"{file} holds labels of an env with other spaces than {spec.name}.")
-    if (theirs := pair["valid"].shape[1]) != length:
-        raise InputError(f"{file} holds segments of {theirs} steps. Set reward_model.segment_length={theirs}.")
+    _require_fit(file, [pair for pair, _ in found], spec, length)
     return found
+
+
+def _require_fit(file: Path, pairs: list[Columns], spec: EnvSpec, length: int) -> None:
+    obs = Packer(spec.observation_space).pack_one(spec.observation_space.sample())
+    actions = np.concatenate([pair["action"][pair["valid"]] for pair in pairs])
+    if pairs[0]["obs"].shape[2:] != obs.shape[1:] or not all(
+        spec.action_space.contains(extreme) for extreme in (actions.min(0), actions.max(0))
+    ):
+        raise InputError(f"{file} holds labels of an env with other spaces than {spec.name}.")
+    if (theirs := pairs[0]["valid"].shape[1]) != length:
+        raise InputError(f"{file} holds segments of {theirs} steps. Set reward_model.segment_length={theirs}.")
 
 
 @REWARD_MODEL_REGISTRY.register("preference")
@@ -151,12 +175,16 @@ class Preference(ComparisonModel[PreferenceConfig]):
 
     def open(self, surroundings: Surroundings) -> None:
         config = self.config
-        for file in config.earlier_labels:
-            self._given += _read_labels(file, self.spec, self._length)
-        if isinstance(config.teacher, Path):
-            return
         name = FILE_NAME if self.context.name == "preference" else f"{self.context.name}_{FILE_NAME}"
-        labels = surroundings.resources.enter_context(closing(Labels(surroundings.folder / name)))
+        own, asks = surroundings.folder / name, not isinstance(config.teacher, Path)
+        for file in config.earlier_labels:
+            if not (asks and file.resolve() == own.resolve()):  # the teacher has those already
+                self._given += _read_labels(file, self.spec, self._length)
+        if not asks:
+            return
+        labels = surroundings.resources.enter_context(closing(Labels(own)))
+        if questions := labels.questions():
+            _require_fit(own, [labels.pair(questions[0])], self.spec, self._length)
         if config.teacher == "page":
             page = PageTeacher(labels, config, self.spec, self.pool, surroundings.film)
             self.teacher = surroundings.resources.enter_context(page)
