@@ -206,6 +206,17 @@ def test_the_first_format_of_labels_opens():
         built("dqn", "Line-v0", {"reward_model": section("preference", teacher="labels.db")})
 
 
+def test_a_run_that_gets_no_label_says_so(caplog):
+    settings = EAGER | {"reward_model": section("preference")}
+    serial_pipeline(pair("dqn", "Counter-v0", settings, length=3), max_env_step=64)
+    assert caplog.text.count("truncated before the 4 steps") == caplog.text.count("pays for novelty alone") == 1
+
+
+def test_only_the_env_teacher_takes_a_chance_of_error():
+    with pytest.raises(InputError, match="teacher_error needs teacher='env'"):
+        serial_pipeline(config(teacher=further(1), teacher_error=0.1), max_env_step=32)
+
+
 def test_demonstrations_teach_it_before_any_question():
     record_expert(side=-1)
     serial_pipeline(config(expert_data_path="expert.npz", labels=0, update_per_collect=20), max_env_step=32)
@@ -217,6 +228,7 @@ def test_demonstrations_teach_it_before_any_question():
     [
         (lambda *_: 2, RunError, "must return 0, 1, 0.5 or None, not 2"),
         ("pgae", InputError, "pgae does not exist"),
+        ("math:pi", InputError, "is not a function"),
         ("nowhere:teacher", InputError, "cannot be imported"),
         (__file__, InputError, "cannot be opened as a file of labels"),
     ],

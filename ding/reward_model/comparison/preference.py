@@ -103,6 +103,11 @@ class PreferenceConfig(ComparisonConfig):
     def length(self, spec: EnvSpec) -> int:
         return min(self.segment_length, spec.horizon or self.segment_length)
 
+    def problems(self) -> list[str]:
+        if self.teacher_error and self.teacher != "env":
+            return ["teacher_error needs teacher='env'. For the mistakes of another teacher, see assumed_error."]
+        return []
+
     def mismatches(self, spec: EnvSpec) -> list[str]:
         if ranks.place.size > 1:
             return ["type 'preference' has one teacher and one file of labels, so it cannot go with policy.multi_gpu."]
@@ -176,6 +181,7 @@ class Preference(ComparisonModel[PreferenceConfig]):
     def open(self, surroundings: Surroundings) -> None:
         config = self.config
         name = FILE_NAME if self.context.name == "preference" else f"{self.context.name}_{FILE_NAME}"
+        surroundings.resources.callback(self._warn_if_untaught)
         own, asks = surroundings.folder / name, not isinstance(config.teacher, Path)
         for file in config.earlier_labels:
             if not (asks and file.resolve() == own.resolve()):  # the teacher has those already
@@ -199,7 +205,14 @@ class Preference(ComparisonModel[PreferenceConfig]):
         return self.teacher is not None and self.teacher.wait_if(is_due)
 
     def observe_round(self, steps: Columns) -> None:
+        was_starved = self.pool.is_starved
         self.pool.add(steps)
+        if self.pool.is_starved and not was_starved and self.teacher:
+            logger.warning(
+                "The episodes are truncated before the %d steps of reward_model.segment_length, so there is nothing "
+                "to ask about. Lower it.",
+                self._length,
+            )
         self._steps += steps["first"].size
 
     def score(self, steps: Batch) -> Tensor:
@@ -224,6 +237,10 @@ class Preference(ComparisonModel[PreferenceConfig]):
             if not self._is_trained:
                 self._neighbours.copy_(self._place(replay.sample(_NEIGHBOURS, ["obs"])["obs"]))
         return {name: torch.as_tensor(value, dtype=torch.float32) for name, value in metrics.items()}
+
+    def _warn_if_untaught(self) -> None:
+        if self._steps and not self._is_trained:
+            logger.warning("The reward %r has learned from no label, so it pays for novelty alone.", self.context.name)
 
     def _place(self, obs: Tensor) -> Tensor:
         """Of a large observation, evenly spaced values."""

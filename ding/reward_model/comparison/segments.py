@@ -27,6 +27,11 @@ class SegmentPool:
     def __len__(self) -> int:
         return min(self._added, self._capacity)
 
+    @property
+    def is_starved(self) -> bool:
+        """Whether every env has ended an episode, and none was long enough for a segment."""
+        return not self._added and bool(self._open) and bool(self._open["origin"][:, 1].min() > 0)
+
     def add(self, steps: Columns) -> None:
         """From [time, env, ...]."""
         envs = np.arange(steps["first"].shape[1])

@@ -89,6 +89,9 @@ def segment_for_users(pair: Columns, side: int, packer: Packer) -> Columns:
 
 def named_function(teacher: Any) -> Callable[..., Any]:
     try:
-        return teacher if callable(teacher) else pkgutil.resolve_name(teacher)
+        function = teacher if callable(teacher) else pkgutil.resolve_name(teacher)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(f"teacher is {teacher!r}, which cannot be imported ({describe(error)}).") from None
+    if not callable(function):
+        raise InputError(f"teacher is {teacher!r}, which is not a function.")
+    return function
