@@ -21,6 +21,7 @@ from ding.pipeline.checkpoints import periodic
 from ding.policy.base import Policy
 from ding.reward_model.comparison.trex import TREXConfig
 from ding.utils.files import PathLike, atomic_write
+from ding.utils.log import logger
 from ding.worker.corrections import Corrections
 
 
@@ -73,7 +74,8 @@ def serial_pipeline_guided_cost(
     With `reward_model.expert_data_path` in place of that key, the file is used as it is.
     """
     pair = _with_type(input_cfg, "guided_cost")
-    if weights := dotted(pair[0]).get("policy.collect.model_path"):
+    given = dotted(pair[0])
+    if weights := given.get("policy.collect.model_path") or given.get("reward_model.expert_model_path"):
         set_key(pair[0], "reward_model.expert_model_path", weights)
     experiment = bind_experiment(pair, env_setting, model, demos_exist=not weights)
     if weights:
@@ -159,8 +161,11 @@ def _ranking_config(experiment: Experiment) -> TREXConfig | None:
 
 def _with_episodes(config: ConfigInput, seed: int, env_setting: Any, model: Any) -> Experiment:
     experiment = bind_experiment(_with_type(config, "trex"), env_setting, model)
-    if (ranking := _ranking_config(experiment)) and ranking.episodes_path and not ranking.episodes_path.exists():
-        _collect(experiment, seed)
+    if (ranking := _ranking_config(experiment)) and (file := ranking.episodes_path):
+        if file.exists():
+            logger.info("T-REX ranks the episodes in %s. To play the checkpoints again, delete that file.", file)
+        else:
+            _collect(experiment, seed)
     return experiment
 
 

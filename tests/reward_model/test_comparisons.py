@@ -306,7 +306,11 @@ def test_snippets_are_of_one_length_but_for_a_termination_and_the_better_starts_
 
 @pytest.mark.parametrize(
     ("settings", "message"),
-    [(dict(ranks=[1, 2]), "has 2 values, but expert.npz has 10"), (dict(ranks=[1] * 10), "no two whole")],
+    [
+        (dict(ranks=[1, 2]), "has 2 values, but expert.npz has 10"),
+        (dict(ranks=[1] * 10), "no two whole"),
+        (dict(ranks=[1, 2], expert_data_path=None, expert_model_path="expert"), "ranks needs expert_data_path"),
+    ],
 )
 def test_ranks_that_do_not_fit_are_refused(settings, message):
     record_expert()
@@ -314,7 +318,7 @@ def test_ranks_that_do_not_fit_are_refused(settings, message):
         built("dqn", "Line-v0", {"reward_model": section("trex", **settings)})
 
 
-def test_di_engines_way_from_an_experts_checkpoints_to_trex():
+def test_di_engines_way_from_an_experts_checkpoints_to_trex(caplog):
     serial_pipeline(
         pair("dqn", "Line-v0", EAGER | {"exp_name": "expert", f"{HOOK}.save_ckpt_after_iter": 3}), max_train_iter=12
     )
@@ -331,16 +335,18 @@ def test_di_engines_way_from_an_experts_checkpoints_to_trex():
     assert np.sum(rewards, 2) == pytest.approx(np.array(returns))
     entry.serial_pipeline_preference_based_irl_onpolicy(config, max_train_iter=3)
     assert result()["train_iter"] == 3
+    assert "To play the checkpoints again, delete that file" in caplog.text
     steps = entry.collect_episodic_demo_data_for_trex(
         config, 0, 2, 0, state_dict_path="expert/ckpt/iteration_9.pth.tar"
     )
     assert [len(episode) for episode in steps] == [12, 12]
 
 
-def test_guided_costs_entry_records_the_expert_of_the_same_config():
+@pytest.mark.parametrize("key", ["policy.collect.model_path", "reward_model.expert_model_path"])
+def test_guided_costs_entry_records_the_expert_of_the_same_config(key):
     serial_pipeline(pair("ppo", "Line-v0", EAGER | {"exp_name": "expert"}), max_env_step=32)
     cost = dict(input_size=2, continuous=False, update_per_collect=2, collect_count=48, target_new_data_count=1)
-    settings = {"reward_model": cost, "policy.collect.model_path": "expert/ckpt/ckpt_best.pth.tar"}
+    settings = {"reward_model": cost, key: "expert/ckpt/ckpt_best.pth.tar"}
     entry.serial_pipeline_guided_cost(pair("ppo", "Line-v0", EAGER | settings), max_env_step=32)
     assert Path("run/expert_data.pkl").exists()
     assert torch.load("run/reward_model/ckpt/ckpt_last.pth.tar")["terms"][0]["type"] == "guided_cost"

@@ -73,6 +73,8 @@ class TREXConfig(ComparisonConfig):
             return ["expert_data_path is missing. It is the file of episodes to rank."]
         if self.min_length > self.max_length:
             return [f"min_snippet_length is {self.min_length}, which is more than max_snippet_length."]
+        if self.ranks is not None and not self.expert_data_path:
+            return ["ranks needs expert_data_path. The episodes of checkpoints are ranked by their order."]
         if not (self.expert_data_path or self.state_only):
             return ["state_only must be True, since the episodes of checkpoints are kept without their actions."]
         return []
