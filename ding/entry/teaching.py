@@ -161,7 +161,7 @@ def _ranking_config(experiment: Experiment) -> TREXConfig | None:
 
 def _with_episodes(config: ConfigInput, seed: int, env_setting: Any, model: Any) -> Experiment:
     experiment = bind_experiment(_with_type(config, "trex"), env_setting, model)
-    if (ranking := _ranking_config(experiment)) and (file := ranking.episodes_path):
+    if (ranking := _ranking_config(experiment)) and (file := ranking.checkpoint_episodes_path):
         if file.exists():
             logger.info("T-REX ranks the episodes in %s. To play the checkpoints again, delete that file.", file)
         else:
@@ -170,7 +170,9 @@ def _with_episodes(config: ConfigInput, seed: int, env_setting: Any, model: Any)
 
 
 def _collect(experiment: Experiment, seed: int) -> tuple[list[str], list[Any], list[Any], list[Any]]:
-    if (config := _ranking_config(experiment)) is None or not (config.expert_model_path and config.episodes_path):
+    if (config := _ranking_config(experiment)) is None or not (
+        config.expert_model_path and config.checkpoint_episodes_path
+    ):
         raise InputError("reward_model.expert_model_path is missing. It is the run whose checkpoints are to be played.")
     files = _checkpoints(config, config.expert_model_path)
     player = dataclasses.replace(experiment, rewards=(), env=dataclasses.replace(experiment.env, collector_env_num=1))
@@ -183,9 +185,9 @@ def _collect(experiment: Experiment, seed: int) -> tuple[list[str], list[Any], l
     contents = {"checkpoints": numbers, "learning_returns": returns, "learning_rewards": rewards}
     contents["suboptimal_data"] = dict(enumerate(map(as_episodes, played)))  # type: ignore[assignment]
     for name, content in contents.items():
-        with atomic_write(config.episodes_path.with_name(f"{name}.pkl")) as stream:
+        with atomic_write(config.checkpoint_episodes_path.with_name(f"{name}.pkl")) as stream:
             dump_steps(content, stream)
-    with atomic_write(config.episodes_path) as stream:  # last, since it stands for the whole collection
+    with atomic_write(config.checkpoint_episodes_path) as stream:  # last, since it stands for the whole collection
         pickle.dump(episodes, stream, protocol=4)
     return numbers, episodes, returns, rewards
 

@@ -17,7 +17,7 @@ from ding.reward_model.imitation.base import StepFeatures
 
 @dataclass(frozen=True, kw_only=True)
 class ComparisonConfig(RewardConfig):
-    members: int = setting("members", 3, "Networks in the ensemble.", at_least=1)
+    ensemble_size: int = setting("ensemble_size", 3, "Networks in the ensemble.", at_least=1)
     hidden_size: int = setting("hidden_size", 64, "Width of each network's two hidden layers.", at_least=1)
     batch_size: int = setting("batch_size", 16, "Compared pairs in one update.", at_least=1)
     learning_rate: float = setting("learning_rate", 1e-3, "Adam's step size.", at_least=0)
@@ -62,7 +62,7 @@ class ComparisonModel(RewardModel[C]):
         encoder, size = layers.image_encoder(self.features.state_size if config.state_only else self.features.size)
         sizes = [size, config.hidden_size, config.hidden_size, 1]
         self.encoder = self.adopt("encoder", encoder)
-        self.members = self.adopt("members", nn.ModuleList(layers.mlp(sizes) for _ in range(config.members)))
+        self.members = self.adopt("members", nn.ModuleList(layers.mlp(sizes) for _ in range(config.ensemble_size)))
         self.optimizer = self.training_state["optimizer"] = FlatAdam(
             self.scoring_state.parameters(), config.learning_rate, weight_decay=config.weight_decay
         )

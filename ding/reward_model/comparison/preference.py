@@ -260,7 +260,7 @@ class Preference(ComparisonModel[PreferenceConfig]):
             )
         first = self.rng.integers(len(self.pool), size=CANDIDATES * count)
         rows = np.stack([first, (first + self.rng.integers(1, len(self.pool), len(first))) % len(self.pool)], 1)
-        if self._is_trained and self.config.members > 1:
+        if self._is_trained and self.config.ensemble_size > 1:
             with torch.no_grad():
                 parts = [self.differences(self.pool.take(part)) for part in np.array_split(rows, CANDIDATES)]
             rows = rows[np.argsort(-torch.cat(parts, 1).sigmoid().std(0).cpu().numpy(), kind="stable")]

@@ -53,23 +53,25 @@ class TREXConfig(ComparisonConfig):
     checkpoint_min: int = setting("checkpoint_min", 0, "The updates of its first checkpoint to play.", at_least=0)
     checkpoint_max: int = setting("checkpoint_max", 100, "And of its last.", at_least=0)
     checkpoint_step: int = setting("checkpoint_step", 100, "The updates between them.", at_least=1)
-    episodes_path: Path | None = setting(
-        "episodes_path", None, "Where `trex_collecting_data` keeps them. By default, in the run's folder."
+    checkpoint_episodes_path: Path | None = setting(
+        "checkpoint_episodes_path",
+        None,
+        "The file that `trex_collecting_data` writes. By default, it is in the run's folder.",
     )
 
     no_effect = (*ComparisonConfig.no_effect, "num_trajs", "data_path", "offline_data_path", "continuous")
 
     def in_folder(self, folder: Path) -> Self:
-        is_given = self.expert_data_path or self.episodes_path
-        return self if is_given else replace(self, episodes_path=folder / EPISODES_FILE)
+        is_given = self.expert_data_path or self.checkpoint_episodes_path
+        return self if is_given else replace(self, checkpoint_episodes_path=folder / EPISODES_FILE)
 
     @property
     def input_files(self) -> dict[str, Any]:
-        key = "expert_data_path" if self.expert_data_path else "episodes_path"
+        key = "expert_data_path" if self.expert_data_path else "checkpoint_episodes_path"
         return {key: getattr(self, key)}
 
     def problems(self) -> list[str]:
-        if not (self.expert_data_path or self.expert_model_path or self.episodes_path):
+        if not (self.expert_data_path or self.expert_model_path or self.checkpoint_episodes_path):
             return ["expert_data_path is missing. It is the file of episodes to rank."]
         if self.min_length > self.max_length:
             return [f"min_snippet_length is {self.min_length}, which is more than max_snippet_length."]
@@ -81,8 +83,8 @@ class TREXConfig(ComparisonConfig):
 
     def read_input(self, spec: EnvSpec) -> Any:
         if not self.expert_data_path:
-            assert self.episodes_path is not None
-            return _of_checkpoints(self.episodes_path, spec)
+            assert self.checkpoint_episodes_path is not None
+            return _of_checkpoints(self.checkpoint_episodes_path, spec)
         demos = load_for_env(self.expert_data_path, spec, columns=self.columns, state_only=self.state_only)
         name, ranks = name_of(self.expert_data_path), np.full(demos.episode[-1] + 1, np.nan)
         if self.ranks is not None and len(self.ranks) != len(ranks):
