@@ -1,9 +1,9 @@
 """GAIL (Ho and Ermon, 2016): pay the agent for steps that a discriminator takes for the expert's."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from ding.config.settings import setting
@@ -38,28 +38,21 @@ class GAILConfig(AdversarialConfig):
     )
 
 
-@REWARD_MODEL_REGISTRY.register("gail")
-class GAIL(ImitationModel[GAILConfig]):
-    """Adversarial imitation."""
+C = TypeVar("C", bound=AdversarialConfig)
 
-    Config = GAILConfig
+
+class LogitModel(ImitationModel[C]):
+    """A model with one `network`, from a step to a logit, which its `discriminator` trains."""
+
     SCALE_FLOOR = SCALE_FLOOR
-
-    def __init__(self, config: GAILConfig, context: Context) -> None:
-        super().__init__(config, context)
-        self.network = self.adopt("discriminator", network(config, self.features, self.features.size + 1))
-        self.discriminator = Discriminator(self, self.inputs, self.logit)
-
-    def trust_in_ends(self, demos: Demos) -> float:
-        """The discriminator sees which steps are terminal, but a very smooth one pays them much as it pays others."""
-        return super().trust_in_ends(demos) if self.config.scale_absorbing_reward else 1.0
+    network: nn.Module
+    discriminator: Discriminator
 
     def observe_round(self, steps: Columns) -> None:
         super().observe_round(steps)
         self.discriminator.cadence.add(steps)
 
     def train(self, replay: ReplayView) -> Batch:
-        """Descend -log D on the expert's steps and -log(1 - D) on the agent's, where D = sigmoid(logit)."""
         return self.discriminator.train(replay)
 
     def inputs(self, steps: Batch) -> Tensor:
@@ -67,6 +60,23 @@ class GAIL(ImitationModel[GAILConfig]):
 
     def logit(self, inputs: Tensor) -> Tensor:
         return self.network(inputs).squeeze(-1)
+
+
+@REWARD_MODEL_REGISTRY.register("gail")
+class GAIL(LogitModel[GAILConfig]):
+    """Adversarial imitation."""
+
+    Config = GAILConfig
+
+    def __init__(self, config: GAILConfig, context: Context) -> None:
+        super().__init__(config, context)
+        self.network = self.adopt("discriminator", network(config, self.features, self.features.size + 1))
+        # It descends -log D on the expert's steps and -log(1 - D) on the agent's, where D = sigmoid(logit).
+        self.discriminator = Discriminator(self, self.inputs, self.logit)
+
+    def trust_in_ends(self, demos: Demos) -> float:
+        """The discriminator sees which steps are terminal, but a very smooth one pays them much as it pays others."""
+        return super().trust_in_ends(demos) if self.config.scale_absorbing_reward else 1.0
 
     def reward(self, steps: Batch) -> Tensor:
         return REWARD_FORMS[self.config.reward_form](self.logit(self.inputs(steps)))

@@ -8,18 +8,11 @@ from torch import Tensor
 
 from ding.config.settings import setting
 from ding.core.registry import REWARD_MODEL_REGISTRY
-from ding.core.types import Batch, Columns
+from ding.core.types import Batch
 from ding.data.demos.base import Demos
-from ding.data.replay.view import ReplayView
 from ding.reward_model.base import Context, Needs
-from ding.reward_model.imitation.base import ImitationModel
-from ding.reward_model.imitation.discriminator import (
-    SCALE_FLOOR,
-    AdversarialConfig,
-    Discriminator,
-    network,
-    with_end_flag,
-)
+from ding.reward_model.imitation.discriminator import AdversarialConfig, Discriminator, network
+from ding.reward_model.imitation.gail import LogitModel
 
 _MOST_LOG_WEIGHT = 3.0  # else one action that the policy has since given up would be the whole estimate
 
@@ -49,33 +42,19 @@ def guided_cost_loss(logits: Tensor, log_weights: Tensor) -> Tensor:
 
 
 @REWARD_MODEL_REGISTRY.register("guided_cost")
-class GuidedCost(ImitationModel[GuidedCostConfig]):
+class GuidedCost(LogitModel[GuidedCostConfig]):
     """Pays minus a cost, under which the expert's steps are the likeliest."""
 
     Config = GuidedCostConfig
-    SCALE_FLOOR = SCALE_FLOOR
 
     def __init__(self, config: GuidedCostConfig, context: Context) -> None:
         super().__init__(config, context)
-        self.network = self.adopt("cost", network(config, self.features, self.features.size + 1))
-        self.network[-1].bias = None  # the loss ignores a constant, so Adam would move it by rounding errors alone
-        self.trainer = Discriminator(self, self.inputs, self.logit, self.log_weight, guided_cost_loss)
+        self.network = cost = self.adopt("cost", network(config, self.features, self.features.size + 1))
+        cost[-1].bias = None  # the loss ignores a constant, so Adam would move it by rounding errors alone
+        self.discriminator = Discriminator(self, self.inputs, self.logit, self.log_weight, guided_cost_loss)
 
     def trust_in_ends(self, demos: Demos) -> float:
         return 1.0
-
-    def observe_round(self, steps: Columns) -> None:
-        super().observe_round(steps)
-        self.trainer.cadence.add(steps)
-
-    def train(self, replay: ReplayView) -> Batch:
-        return self.trainer.train(replay)
-
-    def inputs(self, steps: Batch) -> Tensor:
-        return with_end_flag(self, steps)
-
-    def logit(self, inputs: Tensor) -> Tensor:
-        return self.network(inputs).squeeze(-1)
 
     def log_weight(self, steps: Batch) -> Tensor:
         """One over the action's probability."""
