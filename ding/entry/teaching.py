@@ -16,7 +16,7 @@ from ding.entry.applications import StateDict, recorded
 from ding.entry.imitation import record_expert
 from ding.entry.recording import as_act, checked_action
 from ding.entry.training import train
-from ding.pipeline.callback import Callback
+from ding.pipeline.callback import Callback, Metrics
 from ding.pipeline.checkpoints import periodic
 from ding.policy.base import Policy
 from ding.reward_model.comparison.trex import TREXConfig
@@ -48,14 +48,28 @@ def serial_pipeline_dagger(
         raise InputError(f"policy.type is {experiment.create.policy_type!r}, but serial_pipeline_dagger needs 'bc'.")
     space = experiment.env.probe().action_space
 
-    def label(obs: Any, state: Any, reward: float) -> tuple[Any, Any]:
-        chosen, state = act(obs, state, reward)
+    def label(obs: Any, state: Any, taken: Any, reward: float) -> tuple[Any, Any]:
+        if isinstance(expert, Policy):  # one with memory would assume that its own last action was taken
+            chosen, state, _ = expert.compute_single_action(obs, state, taken, reward)
+        else:
+            chosen, state = act(obs, state, reward)
         action = checked_action(chosen, space)
         return action.clip(space.low, space.high) if hasattr(space, "low") else action, state
 
-    return train(
-        experiment, seed, None, None, callbacks, corrections=Corrections(label, rounds, steps_per_round)
-    ).policy
+    plan = Corrections(label, rounds, steps_per_round)
+    return train(experiment, seed, None, None, [*callbacks, _SaveNewLabels()], corrections=plan).policy
+
+
+class _SaveNewLabels(Callback):
+    """Writes a checkpoint after each collection, so that a run which is killed need not ask for it again."""
+
+    def on_start(self, trainer: Any) -> None:
+        self._saved = trainer.env_step
+
+    def on_round(self, trainer: Any, metrics: Metrics) -> None:
+        if trainer.env_step > self._saved:
+            self._saved = trainer.env_step
+            trainer.save()
 
 
 def serial_pipeline_guided_cost(

@@ -16,7 +16,8 @@ from ding.worker.sources import Source
 
 @dataclass(frozen=True)
 class Corrections:
-    label: Callable[[Any, Any, float], tuple[Any, Any]]  # (obs, the expert's state, the last reward) to (action, state)
+    # From the observation, the expert's memory, and the last action taken and its reward, to a label and a memory.
+    label: Callable[[Any, Any, Any, float], tuple[Any, Any]]
     rounds: int
     steps_a_round: int
 
@@ -32,20 +33,29 @@ class CorrectedSource(Source):
         self.finished, self.reports = collector.finished, collector.envs.reports
         self._packer: Packer = collector.envs.packer
         self._memories: list[Any] = [None] * collector.envs.count  # the expert's
-        self._rewards = np.zeros(collector.envs.count)
+        self._last: Columns = {}  # the action that each env took, and its reward
+        self._is_asking = False
         self._round = 0
         self._steps: Columns = {}  # [time, env, ...]
-        self._state = Fields(self, "_round", "_steps")
+        self._fresh: list[Columns] = []  # those of the collection that is under way
+        self._state = Fields(self, "_round", "_steps", "_fresh", "_last")
+
+    @property
+    def waiting(self) -> bool:
+        """If the expert fails, the run is saved with its labels so far."""
+        return self._is_asking
 
     def collect(self) -> Columns:
         collection, epoch = divmod(self._round, self._epochs)
         if epoch == 0 and collection < self._plan.rounds:
             length = -(-self._plan.steps_a_round // self._collector.envs.count)
-            fresh = [self._step(0.5**collection) for _ in range(length)]
+            while len(self._fresh) < length:
+                self._fresh.append(self._step(0.5**collection))
+            fresh, self._fresh = self._fresh, []
             self._steps = {
                 name: np.array([*self._steps.get(name, ()), *(step[name] for step in fresh)]) for name in fresh[0]
             }
-            self._clock.env_step += length * self._collector.envs.count
+            self._clock.env_step += len(fresh) * self._collector.envs.count
         self._round += 1
         # Shuffled, since the policy holds out the last rows, and the newest labels are the ones that it needs most.
         order = self._rng.permutation(self._steps["first"].size)
@@ -62,24 +72,45 @@ class CorrectedSource(Source):
         return Demos.from_arrays(obs, rows["action"], next_obs, None, *flags, episode=starts.cumsum())
 
     def state_dict(self) -> dict[str, Any]:
-        return {"collector": self._collector.state_dict(), **self._state.state_dict()}
+        memories = [memory if _is_arrays(memory) else None for memory in self._memories]
+        return {"collector": self._collector.state_dict(), "memories": memories, **self._state.state_dict()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._collector.load_state_dict(state["collector"])
+        self._memories = list(state["memories"])
         self._state.load_state_dict(state)
 
     def _step(self, experts_share: float) -> Columns:
-        envs, decision = self._collector.envs, self._collector.decide()
-        labels = decision["action"].copy()
-        for env, obs in enumerate(self._packer.unpack(envs.obs)):
-            memory, reward = (None, 0.0) if envs.first[env] else (self._memories[env], self._rewards[env])
-            labels[env], self._memories[env] = self._plan.label(_as_the_env_gives(obs), memory, reward)
+        envs, self._is_asking = self._collector.envs, True
+        asked_about = envs.obs.copy()
+        answers = [self._ask(env, asked_about, envs.first) for env in range(envs.count)]
+        self._is_asking = False
+        decision = self._collector.decide()
+        labels = np.array([label for label, _ in answers], decision["action"].dtype)
         by_expert = self._rng.random(envs.count) < experts_share
         decision["action"][by_expert] = labels[by_expert]
         self._collector.decision = decision
         step = self._collector.step()
-        self._rewards = step["env_reward"]
+        for env in range(envs.count):
+            if not np.array_equal(step["obs"][env], asked_about[env]):  # the env failed, and began another episode
+                answers[env] = self._ask(env, step["obs"], step["first"])
+                labels[env] = answers[env][0]
+        self._memories = [memory for _, memory in answers]
+        self._last = {name: step[name] for name in ("action", "env_reward")}
         return step | {"action": labels}
+
+    def _ask(self, env: int, obs: np.ndarray, first: np.ndarray) -> tuple[Any, Any]:
+        shown = _as_the_env_gives(self._packer.unpack(obs[env : env + 1])[0])
+        if first[env]:
+            return self._plan.label(shown, None, None, 0.0)
+        return self._plan.label(shown, self._memories[env], self._last["action"][env], self._last["env_reward"][env])
+
+
+def _is_arrays(memory: Any) -> bool:
+    """Anything else might keep a checkpoint from opening."""
+    if type(memory) in (list, tuple):
+        return all(map(_is_arrays, memory))
+    return isinstance(memory, np.ndarray) and memory.dtype.kind in "biuf"
 
 
 def _as_the_env_gives(obs: Any) -> Any:

@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
@@ -5,7 +7,7 @@ import torch
 from ding.data import load_demos
 from ding.entry import Callback, serial_pipeline_dagger
 from ding.utils import InputError
-from tests.helpers import mean_return, pair, result, weights
+from tests.helpers import built, mean_return, pair, result, weights
 
 
 def config(env="Line-v0", more=None, **env_kwargs):
@@ -51,6 +53,66 @@ def test_it_resumes_exactly():
 
     trained(Stop())
     assert torch.equal(weights(trained()), weights(trained(exp_name="whole")))
+
+
+def test_after_a_failure_an_expert_keeps_its_memory_and_is_asked_nothing_again():
+    class Expert:
+        calls, fails_at = 0, None
+
+        def compute_single_action(self, obs, state, prev_reward):
+            if self.calls == self.fails_at:
+                raise KeyError("no answer")
+            self.calls += 1
+            state = np.zeros(1) if state is None else state + 1 + prev_reward
+            return np.sin(state), state, {}
+
+    def trained(expert, **more):
+        settings = config(more={"policy.learn.resume_training": True} | more, continuous=True)
+        return weights(serial_pipeline_dagger(settings, expert, rounds=2, steps_per_round=20))
+
+    expert = Expert()
+    expert.fails_at = 30
+    with pytest.raises(KeyError):
+        trained(expert)
+    expert.fails_at = None
+    assert torch.equal(trained(expert), trained(Expert(), exp_name="whole"))
+    assert expert.calls == 40
+
+
+def test_a_killed_run_keeps_the_labels_of_its_finished_rounds():
+    def expert(obs):
+        seen.append(obs)
+        if len(seen) == 25:
+            shutil.copytree("run", "killed")
+        return 0
+
+    seen = []
+    for more in ({}, {"exp_name": "killed", "policy.learn.resume_training": True}):
+        serial_pipeline_dagger(config(more=more), expert, rounds=2, steps_per_round=20)
+    assert len(seen) == 40 + 20
+
+
+def test_a_recurrent_expert_is_told_the_action_that_was_taken(monkeypatch):
+    expert, told = built("rnn_sac", "Line-v0", continuous=True)[0], []
+    act = expert.compute_single_action
+
+    def noting(obs, state, prev_action=None, prev_reward=None):
+        told.append(prev_action)
+        return act(obs, state, prev_action, prev_reward)
+
+    monkeypatch.setattr(expert, "compute_single_action", noting)
+    settings = config(more={"env.collector_env_num": 1, "policy.learn.train_epoch": 1}, continuous=True)
+    serial_pipeline_dagger(settings, expert, rounds=3, steps_per_round=4)
+    labels = load_demos("run/expert_labels.npz")
+    assert 0.2 * np.array(told[1:]) == pytest.approx((labels.next_obs - labels.obs)[:-1], abs=1e-5)
+
+
+def test_an_env_that_fails_and_starts_again_is_labelled_for_where_it_then_is():
+    settings = config("Fragile-v0", {"env.manager.max_retry": 1}, fault="raise", fault_at=5, continuous=True)
+    settings[0]["env"]["evaluator_env_num"] = 0
+    serial_pipeline_dagger(settings, lambda obs: obs, rounds=1, steps_per_round=20)
+    labels = load_demos("run/expert_labels.npz")
+    assert np.array_equal(labels.action, labels.obs)
 
 
 def test_an_expert_is_shown_the_parts_of_a_tuple():
