@@ -136,7 +136,7 @@ def _require_fit(file: Path, pairs: list[Columns], spec: EnvSpec, length: int) -
     obs = Packer(spec.observation_space).pack_one(spec.observation_space.sample())
     actions = np.concatenate([pair["action"][pair["valid"]] for pair in pairs])
     if pairs[0]["obs"].shape[2:] != obs.shape[1:] or not all(
-        spec.action_space.contains(extreme) for extreme in (actions.min(0), actions.max(0))
+        spec.action_space.contains(np.asarray(extreme)) for extreme in (actions.min(0), actions.max(0))
     ):
         raise InputError(f"{file} holds labels of an env with other spaces than {spec.name}.")
     if (theirs := pairs[0]["valid"].shape[1]) != length:
