@@ -5,9 +5,11 @@ from typing import Any
 
 import gymnasium as gym
 
+JUDGE_SEED = 1_000_000
 CARTPOLE = "dizoo/classic_control/cartpole/config"
 PENDULUM_DEMOS = "imitation/pendulum_0_final.npz"
 CHEETAH_DEMOS = "cs285/expert_data_HalfCheetah-v4.pkl"
+HOPPER_DEMOS = "cs285/expert_data_Hopper-v4.pkl"
 LANDER_DEMOS = "medipixel/lunarlander_discrete_demo.pkl"
 POOR_PLAY = ("slow", "ranked", "shuffled")  # on Pendulum: see `record_poor_play`
 SCRIPTED = ("random", "left", "right", "catch", *POOR_PLAY)  # in place of a file: a random policy, or a script
@@ -20,6 +22,8 @@ class Claim:
     at_least: float | None = None
     below: float | None = None  # for a control, which must fail
     demos: str | None = None  # relative to --demos
+    dataset: str = ""  # for `policy.collect.data_path`: see `recordings.dataset`
+    policy: str = ""  # a type, in place of the config's
     overrides: dict[str, Any] = field(default_factory=dict)
     env_kwargs: dict[str, Any] = field(default_factory=dict)
     wrapper: str | None = None  # `module:Name`, where the policy observes the env through one
@@ -27,6 +31,13 @@ class Claim:
     seeds: int = 5
     may_miss: int = 0  # seeds
     episodes: int = 100
+
+    @property
+    def needs_public_files(self) -> bool:
+        return self.demos not in (None, *SCRIPTED) or self.dataset.startswith("hopper")
+
+    def control(self, below: float, **changes: Any) -> "Claim":
+        return replace(self, at_least=None, below=below, may_miss=0, **changes)
 
     def holds(self, value: float) -> bool:
         return (self.at_least is None or value >= self.at_least) and (self.below is None or value < self.below)
@@ -80,6 +91,31 @@ MINIGRID = Claim(
 PREFERENCE = Claim("configs/pendulum_sac_preference.py", "Pendulum-v1", -200, seeds=3, episodes=50)
 BEST_OF_POOR_PLAY = -400
 TREX = Claim("configs/pendulum_sac_trex.py", "Pendulum-v1", BEST_OF_POOR_PLAY, demos="ranked", seeds=3, episodes=50)
+
+
+def offline(name: str, env_id: str, dataset: str, target: float | None, **options: Any) -> Claim:
+    return Claim(f"configs/{name}.py", env_id, target, dataset=dataset, **{"seeds": 3, "episodes": 50, **options})
+
+
+def cloning(claim: Claim, below: float) -> Claim:
+    return claim.control(below, config="configs/pendulum_bc.py", demos=None, overrides={"env.env_id": claim.env_id})
+
+
+def from_one_demonstration(name: str, plain: str) -> dict[str, Claim]:
+    claim = offline(f"deepsea_{name}", "dizoo.toy:DeepSea-v0", "deep_sea", 0.9, episodes=1)
+    return {f"deepsea_{name}": claim, f"deepsea_{name}_control": claim.control(0.01, dataset="", policy=plain)}
+
+
+def hindsight(name: str, env_id: str, target: float, most_without: float) -> dict[str, Claim]:
+    claim = Claim(f"configs/{name}.py", env_id, target, seeds=3)
+    return {name: claim, f"{name}_control": claim.control(most_without, overrides={"policy.other.her": {}})}
+
+
+SWING_UP = offline("pendulum_iql", "Pendulum-v1", "mostly_random", -400)
+BALANCE = offline("cartpole_discrete_cql", "CartPole-v1", "random", 150)
+HOPPER = offline("hopper_iql", "Hopper-v5", "hopper", 2000, episodes=20)
+BCO = offline("two_goals_bco", "dizoo.toy:TwoGoals-v0", "left", 15, env_kwargs={"goal": "left"}, episodes=20)
+MAZE = Claim("configs/maze_ppo_ngu.py", "dizoo.toy:Maze-v0", 0.8, seeds=3)
 
 CLAIMS = {
     "cartpole_dqn": Claim(f"{CARTPOLE}/cartpole_dqn_config.py", "CartPole-v0", 195),
@@ -147,4 +183,28 @@ CLAIMS = {
     "catch_dqn": Claim("configs/catch_dqn.py", "dizoo.toy:Catch-v0", 0.9, seeds=3),
     "catch_gail": Claim("configs/catch_dqn_gail.py", "dizoo.toy:Catch-v0", 0.9, demos="catch", seeds=3),
     "catch_gail_control": Claim("configs/catch_dqn_gail.py", "dizoo.toy:Catch-v0", below=0.3, demos="random", seeds=3),
+    **{
+        f"offline_pendulum_{name}": replace(SWING_UP, config=f"configs/pendulum_{name}.py")
+        for name in ("iql", "td3_bc", "cql")
+    },
+    "offline_pendulum_cloning": cloning(SWING_UP, -700),
+    "offline_cartpole_discrete_cql": BALANCE,
+    "offline_cartpole_cloning": cloning(BALANCE, 100),
+    "offline_hopper_iql": HOPPER,
+    "offline_hopper_td3_bc": replace(HOPPER, config="configs/hopper_td3_bc.py"),
+    "offline_hopper_relabelled": replace(
+        HOPPER, config="configs/hopper_iql_pwil.py", dataset="hopper_without_rewards", demos=HOPPER_DEMOS
+    ),
+    "offline_hopper_cloning": cloning(HOPPER, 2000),
+    **from_one_demonstration("dqfd", "dqn"),
+    **from_one_demonstration("r2d3", "r2d2"),
+    "two_goals_bco_left": BCO,
+    "two_goals_bco_right": replace(BCO, dataset="right", env_kwargs={"goal": "right"}),
+    "two_goals_bco_control": BCO.control(3, dataset="aimless"),
+    "maze_ngu": MAZE,
+    "maze_e3b": replace(MAZE, overrides={"reward_model.type": "e3b"}),
+    "maze_rnd": MAZE.control(0.5, overrides={"reward_model.type": "rnd"}),
+    "maze_no_bonus": MAZE.control(0.5, overrides={"reward_model": None}),
+    **hindsight("bitflip_dqn_her", "dizoo.toy:BitFlip-v0", 0.95, 0.1),
+    **hindsight("fetch_reach_sac_her", "gymnasium_robotics:FetchReach-v4", -5, -25),
 }

@@ -16,8 +16,6 @@ import tempfile
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -25,13 +23,10 @@ import click
 import gymnasium as gym
 import numpy as np
 
-from benchmarks.claims import BEST_OF_POOR_PLAY, CLAIMS, POOR_PLAY, SCRIPTED, Claim
+from benchmarks import recordings
+from benchmarks.claims import CLAIMS, JUDGE_SEED, SCRIPTED, Claim
 from ding.config.files import load_pair, parse_value, set_key
-from ding.data import Demos
-from ding.entry import record_demos, serial_pipeline
-from dizoo.toy import catch, pendulum, two_goals
-
-JUDGE_SEED = 1_000_000
+from ding.entry import serial_pipeline
 
 
 def judge(policy: Any, claim: Claim) -> float:
@@ -51,47 +46,6 @@ def judge(policy: Any, claim: Claim) -> float:
     return total / claim.episodes
 
 
-def record_scripted(claim: Claim, seed: int, path: Path) -> Path:
-    """As many random steps as the public Pendulum file has, or 500 steps of a scripted expert."""
-    rows, rng, at_random = [], np.random.default_rng(seed), claim.demos == "random"
-    expert = (
-        catch.expert_action if claim.demos == "catch" else partial(two_goals.expert_action, goal=claim.demos, rng=rng)
-    )
-    with gym.make(claim.env_id, **claim.env_kwargs) as env:
-        env.action_space.seed(seed)
-        obs, _ = env.reset(seed=seed)
-        for _ in range(11_200 if at_random else 500):
-            action = env.action_space.sample() if at_random else expert(obs)
-            next_obs, reward, terminated, truncated, _ = env.step(action)
-            rows.append((obs, action, next_obs, reward, terminated, truncated))
-            obs = env.reset()[0] if terminated or truncated else next_obs
-    Demos.from_arrays(*zip(*rows, strict=True)).save(path)
-    return path
-
-
-def record_poor_play(claim: Claim, seed: int, path: Path) -> Path:
-    """Of a slow player. Or 30 episodes of one that never holds the pendulum up, with more and more random actions.
-
-    Of those, any that go too well are left out. Shuffled, each has another's rewards.
-    """
-    rng, episodes = np.random.default_rng(seed), []
-
-    def act(obs: np.ndarray) -> np.ndarray:
-        return rng.uniform(-2, 2, 1) if rng.random() < len(episodes) / 29 else pendulum.swinging_action(obs)
-
-    if claim.demos == "slow":
-        record_demos(claim.env_id, pendulum.slow_action, 10, path, seed=100 * seed)
-        return path
-    while len(episodes) < 30:
-        episode = record_demos(claim.env_id, act, 1, seed=int(rng.integers(JUDGE_SEED)))
-        episodes += [episode] if episode.episode_returns[0] < BEST_OF_POOR_PLAY else []
-    if claim.demos == "shuffled":
-        rewards = rng.permutation([episode.reward for episode in episodes])
-        episodes = [replace(episode, reward=reward) for episode, reward in zip(episodes, rewards, strict=True)]
-    Demos.concatenate(episodes).save(path)
-    return path
-
-
 def run(claim: Claim, seed: int, demos: Path | None, overrides: dict[str, Any]) -> dict[str, Any]:
     logging.getLogger("ding").setLevel(os.environ.get("DING_LOG_LEVEL", "ERROR"))
     with tempfile.TemporaryDirectory() as scratch:
@@ -100,10 +54,13 @@ def run(claim: Claim, seed: int, demos: Path | None, overrides: dict[str, Any]) 
         pair = load_pair(claim.config)
         key = "reward_model.expert_data_path" if "reward_model" in pair[0] else "policy.collect.data_path"
         if claim.demos in SCRIPTED:
-            record = record_poor_play if claim.demos in POOR_PLAY else record_scripted
-            settings[key] = record(claim, seed, folder.with_suffix(".npz"))
+            settings[key] = recordings.demonstrations(claim, seed, Path(scratch))
         elif claim.demos and demos:
             settings[key] = demos / claim.demos
+        if claim.dataset:
+            settings["policy.collect.data_path"] = recordings.dataset(claim, seed, demos)
+        if claim.policy:
+            pair[1]["policy"]["type"] = claim.policy
         for key, value in settings.items():
             set_key(pair[0], key, value)
         started = time.perf_counter()
@@ -149,7 +106,7 @@ def main(
     chosen = {name: c for name, c in CLAIMS.items() if any(fnmatch.fnmatch(name, p) for p in patterns or ["*"])}
     if not chosen:
         raise click.UsageError(f"No claim matches. There are: {', '.join(CLAIMS)}.")
-    if demos is None and (needy := [name for name, claim in chosen.items() if claim.demos not in (None, *SCRIPTED)]):
+    if demos is None and (needy := [name for name, claim in chosen.items() if claim.needs_public_files]):
         raise click.UsageError(f"--demos is needed for {', '.join(needy)}.")
     settings = {key: parse_value(text) for key, _, text in (override.partition("=") for override in overrides)}
 

@@ -18,6 +18,7 @@ from ding.utils import POLICY_REGISTRY
 
 ROOT = Path(__file__).parents[1]
 AGENTS = {name: policy for name, policy in POLICY_REGISTRY.items() if issubclass(policy, Policy)}
+del AGENTS["sqil_sac"]  # another name for `sac`
 
 SMALL = {
     "dqn": {"policy.model.encoder_hidden_size_list": [32]},
@@ -41,6 +42,20 @@ SMALL = {
         "policy.burnin_step": 2,
         "policy.learn_unroll_len": 3,
     },
+}
+# Unless a test gives them a dataset, these learn from their own steps alone.
+NO_DATASET = {"policy.collect.pho": 0, "policy.learn.per_train_iter_k": 0}
+ONLINE = NO_DATASET | {"policy.online": True, "policy.obs_norm": False, "policy.learn.update_per_collect": 4}
+NARROW = {"policy.model.actor_head_hidden_size": 64, "policy.model.critic_head_hidden_size": 64}
+SMALL |= {
+    "sql": SMALL["dqn"],
+    "dqfd": SMALL["dqn"] | NO_DATASET | {"policy.nstep": 2, "policy.priority": False},
+    "discrete_cql": SMALL["dqn"] | ONLINE,
+    "iql": ONLINE | NARROW,
+    "td3_bc": ONLINE | NARROW,
+    "cql": ONLINE | NARROW | {"policy.learn.num_actions": 2},
+    "r2d3": SMALL["r2d2"] | NO_DATASET,
+    "ngu": SMALL["r2d2"] | {"policy.model.policies": 2},
 }
 
 
@@ -98,7 +113,7 @@ def covering(cases, features):
     return mainly(cases, *chosen)
 
 
-RECURRENT = ("rnn_sac", "r2d2")
+RECURRENT = ("rnn_sac", "r2d2", "r2d3", "ngu")
 
 
 def leaves(state):
@@ -142,9 +157,9 @@ def mean_return(policy, env_id, episodes=10, **env_kwargs):
 
 def fast(name):
     """Settings for learning a toy task in a few hundred updates."""
-    if name in ("td3", "ddpg"):  # a quick actor would saturate before the critic knew anything
+    if name in ("td3", "ddpg", "td3_bc"):  # a quick actor would saturate before the critic knew anything
         return {"policy.learn.learning_rate_critic": 0.01, "policy.collect.noise_sigma": 0.7}
-    soft = {"policy.learn.alpha": 0.02, "policy.learn.auto_alpha": False} if "sac" in name else {}
+    soft = {"policy.learn.alpha": 0.02, "policy.learn.auto_alpha": False} if "sac" in name or name == "cql" else {}
     return {"policy.learn.learning_rate": 0.01} | soft
 
 

@@ -18,7 +18,7 @@ def build_job(experiment: Experiment, seed: int, resuming: bool) -> Iterator[Job
     require_writable(experiment.run.exp_name)
     data = read_data(experiment)
     policy, mixer = build_learners(experiment, seed, data)
-    replay = mixer.wrap(data.make_replay(policy))
+    replay = data.make_replay(policy, mixer)
     with tuned_for(policy):
         data.set_first_weights(policy, mixer, resuming)
     config, pair = data.run_config(), experiment.as_pair()
@@ -33,6 +33,7 @@ def build_job(experiment: Experiment, seed: int, resuming: bool) -> Iterator[Job
             policy=policy,
             reward_model=mixer,
             evaluate=evaluate,
+            held_out_errors=data.held_out_errors(policy, mixer),
             film=data.filming(policy),
             open_rewards=partial(data.open_rewards, mixer),
             eval_metric=getattr(experiment.env, "eval_metric", None),

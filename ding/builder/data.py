@@ -34,7 +34,7 @@ class Data(ABC):
     def make_mixer(self, policy: Any) -> Mixer: ...
 
     @abstractmethod
-    def make_replay(self, policy: Any) -> Replay: ...
+    def make_replay(self, policy: Any, mixer: Mixer) -> Replay: ...
 
     @abstractmethod
     def set_first_weights(self, policy: Any, mixer: Mixer, resuming: bool) -> None:
@@ -54,6 +54,10 @@ class Data(ABC):
 
     def filming(self, policy: Any) -> Callable[[Path], None] | None:
         """What writes videos of evaluation episodes into a folder, if the config asks for them."""
+        return None
+
+    def held_out_errors(self, policy: Any, mixer: Mixer) -> Callable[[], dict[str, float]] | None:
+        """What measures the policy on recorded steps that it is not trained on, if there are any."""
         return None
 
     def open_rewards(self, mixer: Mixer, folder: Path, resources: ExitStack) -> None:  # noqa: B027

@@ -13,7 +13,7 @@ from ding.builder.create_config import CreateConfig
 from ding.builder.resuming import resume_beside_config
 from ding.builder.run_config import LanguageRunConfig, RunConfig
 from ding.compat.env import UserEnvConfig
-from ding.compat.methods import implied_reward_type, refuse_unsupported_methods
+from ding.compat.methods import implied_reward_type, join_ngu_sections, move_dataset_norm, refuse_unsupported_methods
 from ding.config.binder import Binder
 from ding.config.files import ConfigInput, Tree, as_source, load_pair, merged
 from ding.config.settings import Section, unbind
@@ -23,11 +23,13 @@ from ding.data.demos.loading import missing_files
 from ding.envs.config import EnvConfig
 from ding.llm.collector import PromptsConfig
 from ding.llm.verifiers import functions_as_sections, verifier_mismatches
+from ding.policy.datasets import OfflineSettings
 from ding.reward_model.adapter import UserRewardConfig
 from ding.reward_model.base import RewardConfig
 from ding.reward_model.imitation.base import ImitationConfig
 from ding.reward_model.protocol import BaseRewardModel
 from ding.utils.files import atomic_write
+from ding.worker.inverse import BCOConfig
 
 
 class RewardEntry(NamedTuple):
@@ -50,6 +52,7 @@ class Experiment:
     model: Any = None  # the user's own
     tokenizer: Any = None
     corrections: Any = None  # an expert who labels the learner's own steps
+    bco: BCOConfig | None = None  # the demonstrations to clone have no actions
     on_policy: bool = False
     dynamic_seed: bool = True
 
@@ -58,6 +61,7 @@ class Experiment:
         has_prompts = self.policy_class.data == "prompts"
         env = self.env.without_python_rows() if has_prompts else self.env
         main = merged(unbind(self.run), {"env": unbind(env), "policy": unbind(self.policy)})
+        main = merged(main, unbind(self.bco)) if self.bco else main
         if models := [{"type": entry.kind, **unbind(entry.config)} for entry in self.rewards]:
             main["reward_model"] = models[0] if self.rewards[0].key == "reward_model" and not has_prompts else models
         return main, {"policy": {"type": self.create.policy_type}} if has_prompts else unbind(self.create)
@@ -81,6 +85,8 @@ def bind_experiment(
         resume_beside_config(pair)
     if with_reward_model:
         refuse_unsupported_methods(main, pair.source)
+    join_ngu_sections(main, create_tree)
+    move_dataset_norm(main)
 
     problems = Problems(pair.source)
     create_binder = Binder(create_tree, problems)
@@ -100,10 +106,17 @@ def bind_experiment(
     if has_prompts:
         env = _bind_prompts(binder, problems, create, env_setting)
     else:
-        env = _bind_env(binder, problems, create_binder.take("env.type"), env_setting)
+        env = _bind_env(binder, problems, create_binder.take("env.type") or _no_env(main, policy_class), env_setting)
     policy = bind_part(binder, problems, "policy", POLICY_REGISTRY, policy_type)
     if model is not None and policy is not None and not has_prompts:
         binder.take("policy.model")  # its other keys may be the user's
+    bco = binder.bind(BCOConfig) if "bco" in main else None
+    if bco and policy is not None and getattr(policy_class, "data", None) != "dataset":
+        problems.add(f"bco needs policy.type 'bc', not {policy_type!r}.")
+    if policy is not None and not hasattr(policy, "hindsight") and binder.take("policy.other.her"):
+        problems.add(
+            f"policy.other.her needs a policy that learns action values from a replay, and {policy_type!r} does not."
+        )
 
     rewards = bind_rewards(binder, problems, main, reward_type) if with_reward_model or has_prompts else []
     binder.take("reward_model.type" if with_reward_model else "reward_model")
@@ -124,9 +137,18 @@ def bind_experiment(
         policy=replace(policy, obs_norm=True) if not has_prompts and env.wants_obs_norm else policy,
         policy_class=policy_class,
         rewards=tuple(rewards),
+        bco=bco,
         model=model,
         tokenizer=tokenizer,
     )
+
+
+def _no_env(main: Tree, policy_class: Any) -> str | None:
+    """The type `none`, if the policy can do without an env and the config names none."""
+    names_one = isinstance(main.get("env"), dict) and {"env_id", "make"} & main["env"].keys()
+    config = getattr(policy_class, "Config", object)
+    needs_none = getattr(policy_class, "data", None) == "dataset" or issubclass(config, OfflineSettings)
+    return "none" if needs_none and not names_one else None
 
 
 def _with_demos_found(entry: RewardEntry, run: RunConfig, problems: Problems, demos_exist: bool) -> RewardEntry:

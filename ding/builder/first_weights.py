@@ -28,7 +28,14 @@ def load_reference(policy: Policy) -> None:
 
 def set_first_weights(experiment: Experiment, policy: Policy, to_clone: Demos | None) -> None:
     if (path := experiment.run.start_from) is not None:
-        load_weights(policy, read_checkpoint(path), path, for_training=True)
+        load_weights(policy, content := read_checkpoint(path), path, for_training=True)
+        if (
+            "spec" in content
+            and (theirs := EnvSpec.from_content(content["spec"]).action_space) != policy.spec.action_space
+        ):
+            logger.warning(
+                "%s was trained to act in %s, and will now act in %s.", path, theirs, policy.spec.action_space
+            )
     if to_clone is not None:
         logger.info("Cloned the expert, to a loss of %.3g.", _clone(policy, to_clone))
 
@@ -45,6 +52,10 @@ def _clone(policy: Policy, demos: Demos) -> float:
 
 
 def demos_to_clone(path: DemoInput | None, key: str, spec: EnvSpec, config: PolicyConfig) -> Demos:
+    return load_for_env(required_path(path, key), spec, columns=config.columns, trust_pickle=config.trust_pickle)
+
+
+def required_path(path: DemoInput | None, key: str) -> DemoInput:
     if path is None:
-        raise InputError(f"{key} is missing. It is the file of demonstrations to clone.")
-    return load_for_env(path, spec, columns=config.columns, trust_pickle=config.trust_pickle)
+        raise InputError(f"{key} is missing. It is the file of recorded steps to learn from.")
+    return path

@@ -1,30 +1,64 @@
-"""The parts of a run that learns from a file of steps. Its env is stepped only to evaluate the policy."""
+"""The parts of a run that learns from a file of steps. Its env, if it has one, may be stepped only to evaluate."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
-from ding.builder.first_weights import demos_to_clone
+from ding.builder.first_weights import required_path
 from ding.builder.from_envs import EnvData, fingerprint_of
 from ding.builder.run_config import RunConfig, within
 from ding.core.fingerprints import Fingerprints
-from ding.data.demos.base import Demos
+from ding.core.spec import EnvSpec
+from ding.core.types import Columns
+from ding.data.demos.base import Demos, as_steps
+from ding.data.demos.checks import fit_to_env
+from ding.data.demos.loading import load_demos, name_of
+from ding.envs.absent import AbsentEnvConfig
 from ding.policy.base import Policy
+from ding.reward_model.diagnostics import ROWS
 from ding.worker.sources import DemoSource, Source
 
-_KEY = "policy.collect.data_path"
+KEY = "policy.collect.data_path"
 
 
-class DatasetData(EnvData):
+class FileData(EnvData):
+    """Only training needs the file: the policy can be evaluated without it."""
+
+    state_only = False
+
+    def _read(self) -> Demos:
+        config = self.experiment.policy
+        options = {"columns": config.columns, "trust_pickle": config.trust_pickle, "state_only": self.state_only}
+        return load_demos(required_path(config.data_path, KEY), **options)
+
     @cached_property
     def _dataset(self) -> Demos:
-        """Only training needs it: the policy can be evaluated without the file."""
-        config = self.experiment.policy
-        return demos_to_clone(config.data_path, _KEY, self.spec, config)
+        return self._fitted(self._read(), self.spec)
+
+    def _fitted(self, demos: Demos, spec: EnvSpec) -> Demos:
+        return fit_to_env(demos, spec, name_of(self.experiment.policy.data_path), self.state_only)
+
+    def _probe(self) -> EnvSpec:
+        if not isinstance(env := self.experiment.env, AbsentEnvConfig):
+            return super()._probe()
+        demos = self._read()
+        spec = env.with_spaces_of(demos.obs, demos.action).probe()
+        self._dataset = self._fitted(demos, spec)
+        return spec
+
+    def _play_at_random(self, policy: Policy) -> Columns:
+        """Without an env, some of the dataset stands in for random play."""
+        if not isinstance(self.experiment.env, AbsentEnvConfig):
+            return super()._play_at_random(policy)
+        return {name: column[:ROWS, None] for name, column in as_steps(self._dataset).items()}
 
     def fingerprints(self) -> Fingerprints:
         dataset = self._dataset
-        return super().fingerprints() | {_KEY: fingerprint_of(self.experiment.policy.data_path, dataset)}
+        return super().fingerprints() | {KEY: fingerprint_of(self.experiment.policy.data_path, dataset)}
+
+
+class DatasetData(FileData):
+    """For a policy that is shown the whole file in each round, and reads no reward."""
 
     def demonstrations(self) -> Demos:
         return self._dataset

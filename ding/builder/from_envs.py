@@ -19,10 +19,14 @@ from ding.builder.remote import remote_source
 from ding.builder.rewards import build_mixer, load_reward_inputs, reward_mismatches
 from ding.core.errors import InputError, Problems
 from ding.core.fingerprints import Fingerprints, digest, fingerprint
-from ding.core.types import RingPlan
+from ding.core.observations import Packer
+from ding.core.spec import EnvSpec
+from ding.core.types import Columns, RingPlan
 from ding.data.demos.base import Demos, as_steps
 from ding.data.demos.loading import missing_files
-from ding.data.replay.ring import Replay, make_replay, step_bytes
+from ding.data.replay.hindsight import Goals, Hindsight
+from ding.data.replay.ring import Replay, RingReplay, make_replay, step_bytes
+from ding.envs.goals import goal_functions
 from ding.policy.base import Policy
 from ding.policy.cloning import ExpertActions
 from ding.reward_model.base import Surroundings
@@ -48,7 +52,7 @@ class EnvData(Data):
         super().__init__(experiment, problems)
         config, envs = experiment.policy, experiment.env.collector_env_num
         with problems.caught():
-            self.spec = experiment.env.probe()
+            self.spec = self._probe()
         problems.raise_any()
         for problem in (
             *config.mismatches(self.spec),
@@ -59,6 +63,20 @@ class EnvData(Data):
         self._distance: ExpertDistance | None = None
         self._round_length = config.round_length(envs)
         self._reward_inputs = load_reward_inputs(experiment, self.spec, problems)
+
+    def _probe(self) -> EnvSpec:
+        return self.experiment.env.probe()
+
+    def _play_at_random(self, policy: Policy) -> Columns:
+        return random_steps_of(self.experiment, policy)
+
+    @cached_property
+    def _hindsight(self) -> Hindsight | None:
+        if (plan := getattr(self.experiment.policy, "hindsight", None)) is None:
+            return None
+        with keeping_global_states(), self.experiment.env.make("train") as env:
+            functions = goal_functions(env, self.spec.name)
+        return Hindsight(plan, Goals(self.spec.name, Packer(self.spec.observation_space), *functions))
 
     def fingerprints(self) -> Fingerprints:
         found = {
@@ -76,7 +94,7 @@ class EnvData(Data):
         return self.experiment.policy_class(self.experiment.policy, self.spec, runtime, self.experiment.model)
 
     def make_mixer(self, policy: Policy) -> Mixer:
-        self._random_steps = random_steps_of(self.experiment, policy) if self.experiment.rewards else {}
+        self._random_steps = self._play_at_random(policy) if self.experiment.rewards else {}
         return build_mixer(self.experiment, policy, self._reward_inputs, self._random_steps)
 
     def demonstrations(self) -> Demos | None:
@@ -112,7 +130,7 @@ class EnvData(Data):
         if demos is None:
             return None
         with keeping_global_states():
-            self._random_steps = self._random_steps or random_steps_of(self.experiment, policy)
+            self._random_steps = self._random_steps or self._play_at_random(policy)
         return ExpertDistance(demos, self._random_steps, self.spec, env.n_evaluator_episode)
 
     def levels(self) -> dict[str, float | None]:
@@ -123,7 +141,7 @@ class EnvData(Data):
             "random_distance": self._distance.of_random_play if self._distance else None,
         }
 
-    def make_replay(self, policy: Policy) -> Replay:
+    def make_replay(self, policy: Policy, mixer: Mixer) -> Replay:
         experiment, runtime, has_images = self.experiment, policy.runtime, bool(policy.encoder.images)
         plan = policy.replay_plan(self._round_length, experiment.on_policy or experiment.policy.on_policy)
         if isinstance(plan, RingPlan):
@@ -133,7 +151,10 @@ class EnvData(Data):
                 )
             size = plan.capacity * step_bytes(self.spec, frames_shared=has_images)
             require_room(size, f"policy.other.replay_buffer.replay_buffer_size is {plan.capacity:,}, which")
-        return make_replay(plan, runtime.rng("replay"), runtime.tensor, pixels=has_images)
+        replay = make_replay(plan, runtime.rng("replay"), runtime.tensor, pixels=has_images)
+        if isinstance(replay, RingReplay):
+            replay.hindsight = self._hindsight
+        return mixer.wrap(replay)
 
     def set_first_weights(self, policy: Policy, mixer: Mixer, resuming: bool) -> None:
         load_reference(policy)

@@ -51,7 +51,7 @@ class PromptData(Data):
             verifier.check(self._rows + self._held_out_rows)
         return mixer
 
-    def make_replay(self, policy: Any) -> Replay:
+    def make_replay(self, policy: Any, mixer: Mixer) -> Replay:
         return LatestGroups(policy.runtime)
 
     def set_first_weights(self, policy: Any, mixer: Mixer, resuming: bool) -> None:

@@ -66,6 +66,7 @@ class Job:
     policy: Learner
     reward_model: Mixer
     evaluate: Evaluator | None  # None in a run without evaluator envs
+    held_out_errors: Callable[[], dict[str, float]] | None
     film: Callable[[Path], None] | None  # writes videos of evaluation episodes into a folder
     open_rewards: Callable[[Path, ExitStack], None]  # gives the reward models their folder
     eval_metric: str | None

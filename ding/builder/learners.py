@@ -7,21 +7,33 @@ from ding.builder.experiment import Experiment
 from ding.builder.from_corrections import CorrectedData
 from ding.builder.from_dataset import DatasetData
 from ding.builder.from_envs import EnvData
+from ding.builder.from_observations import ObservedData
 from ding.builder.from_prompts import PromptData
+from ding.builder.from_replayed import ReplayedData
 from ding.builder.policies import device_mismatches, make_runtime, seeded
 from ding.core.errors import Problems
 from ding.core.types import DataKind
 from ding.distributed import ranks
+from ding.policy.datasets import ReplayedSettings
 from ding.reward_model.mixer import Mixer
 
 DATA_KINDS: dict[DataKind, type[Data]] = {"envs": EnvData, "dataset": DatasetData, "prompts": PromptData}
 
 
+def _kind(experiment: Experiment) -> type[Data]:
+    if experiment.corrections:
+        return CorrectedData
+    if experiment.bco:
+        return ObservedData
+    if isinstance(experiment.policy, ReplayedSettings) and experiment.policy.replays_dataset:
+        return ReplayedData
+    return DATA_KINDS[experiment.policy_class.data]
+
+
 def read_data(experiment: Experiment) -> Data:
     """The kind that the policy declares. Raises one `InputError` for all that disagrees with it or with the machine."""
     problems = Problems(experiment.source)
-    kind = CorrectedData if experiment.corrections else DATA_KINDS[experiment.policy_class.data]
-    data = kind(experiment, problems)
+    data = _kind(experiment)(experiment, problems)
     for problem in device_mismatches(experiment.policy):
         problems.add(problem)
     problems.raise_any()

@@ -13,6 +13,7 @@ from ding.policy.base import Policy
 from ding.policy.config import OffPolicyConfig
 from ding.reward_model.base import Context, Needs
 from ding.reward_model.env import EnvRewardConfig
+from ding.reward_model.exploration.bonus import BonusConfig
 from ding.reward_model.mixer import Mixer, unique_names
 from ding.reward_model.saved import SavedReward
 from ding.reward_model.terms import Term, make_term
@@ -101,9 +102,16 @@ def _warn_of_update_ratio(experiment: Experiment) -> None:
             )
 
 
+def _kept_apart(entry: RewardEntry) -> RewardEntry:
+    is_added = isinstance(config := entry.config, BonusConfig) and config.mode == "add"
+    return entry._replace(config=replace(config, mode="new")) if is_added else entry  # type: ignore[call-arg]
+
+
 def build_mixer(experiment: Experiment, policy: Policy, inputs: RewardInputs, random_steps: Columns) -> Mixer:
     _warn_of_update_ratio(experiment)
-    entries = list(experiment.rewards)
+    entries = [
+        _kept_apart(entry) if getattr(policy, "keeps_bonus_apart", False) else entry for entry in experiment.rewards
+    ]
     if not any(isinstance(entry.config, EnvRewardConfig) for entry in entries):
         # The env's reward stays hidden unless every model is a bonus on top of it.
         weight = min((entry.config.env_weight for entry in entries), default=1.0)

@@ -22,7 +22,8 @@ from ding.builder.trained import trained_for
 from ding.cli.catalog import list_types, stock_config
 from ding.cli.grid import FORKS, Cell, apart, run_grid
 from ding.cli.sweeps import choices, chosen_seeds, folder_name, is_seed, require_effect
-from ding.config.files import NamedPair, Tree, changed_keys, load_pair, parse_value, set_key
+from ding.compat.methods import with_sqil
+from ding.config.files import NamedPair, Tree, changed_keys, dotted, load_pair, parse_value, set_key
 from ding.core.errors import InputError, Problems
 from ding.core.fingerprints import Fingerprints
 from ding.pipeline.imitating import Verdict, imitation_pair
@@ -30,6 +31,7 @@ from ding.utils.files import atomic_write, require_writable, user_path
 from ding.utils.log import logger, quietly
 
 _CREATE_KEYS = ("env.type", "env_manager.type", "policy.type", "collector.type")
+_EXPERT_MODES = ("serial_sqil", "serial_dqfd")
 
 
 @dataclass(frozen=True)
@@ -144,7 +146,13 @@ class Command:
 
     def _train_one(self, pair: NamedPair, seed: int) -> None:
         policy: Learner
-        if (expert := self._expert(pair)) is not None:
+        if self.mode in _EXPERT_MODES:
+            expert = load_pair(self.expert_config, self.trust) if self.expert_config else None
+            pipeline = getattr(entry, self.mode.replace("serial", "serial_pipeline"))
+            policy = pipeline(pair, expert, seed, max_train_iter=self.train_iter, max_env_step=self.env_step)
+        elif self.mode == "serial_offline":
+            policy, _ = entry.serial_pipeline_offline(pair, seed, max_train_iter=self.train_iter)
+        elif (expert := self._expert(pair)) is not None:
             policy = entry.serial_pipeline_gail(pair, expert, seed, None, self.train_iter, self.env_step)
         elif self.mode == "imitate":
             policy = entry.serial_pipeline(pair, seed, max_train_iter=self.train_iter, callbacks=[Verdict()])
@@ -198,6 +206,13 @@ class Command:
     def _cell_pair(self) -> tuple[NamedPair, tuple[Tree, Tree]]:
         """As it is given, and with every setting."""
         pair = self._pair()
+        if self.mode in _EXPERT_MODES and (self.expert_config or dotted(pair[0]).get("policy.collect.model_path")):
+            raise InputError(
+                "The runs of a grid share one expert. Record it with -m collect, and give that file as "
+                "policy.collect.data_path, in place of policy.collect.model_path."
+            )
+        if self.mode == "serial_sqil":
+            with_sqil(pair[0])
         if self._expert(pair) is not None and isinstance(section := pair[0].get("reward_model"), dict):
             section.update(expert_data_path=None, data_path=pair[0]["exp_name"])  # each run records its own
         bound = bind_experiment(pair, demos_exist=self._expert(pair) is None)

@@ -17,6 +17,10 @@ TRAINING_MODES = (
     "serial_gail",
     "serial_trex",
     "serial_trex_onpolicy",
+    "serial_offline",
+    "serial_sqil",
+    "serial_dqfd",
+    "serial_ngu",
     "imitate",
 )
 MODES = (*TRAINING_MODES, "eval", "collect", "export", "report", "inspect", "play")
@@ -52,7 +56,7 @@ class _Count(click.ParamType):
 @click.option("--resume", is_flag=True, help="Go on from the newest checkpoint in the run's folder, if it has one.")
 @click.option("--trust", is_flag=True, help="Let a YAML, JSON or saved config, or an inspected pickle, run code.")
 @click.option("--replay-path", metavar="FOLDER", help="With -m eval: where videos go.")
-@click.option("--expert-config", metavar="FILE", help="With -m serial_gail: the expert's config. Else it is asked for.")
+@click.option("--expert-config", metavar="FILE", help="With -m serial_gail, _sqil or _dqfd: the expert's config.")
 @click.option("--demos", metavar="PATH", help="With -m imitate: the demonstrations.")
 @click.option("--columns", metavar="DICT", help="With -m imitate or inspect: maps our names to the file's.")
 @click.option("--keys", metavar="DICT", help="With -m play: maps keys to actions.")

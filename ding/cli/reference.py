@@ -24,6 +24,7 @@ from the current folder.
 An unknown key that is close to a real one is an error, and any other is a warning. Keys under "No effect" are
 DI-engine's: they are accepted, and the log says so. Those under "Fixed" accept only the value shown.
 """
+_ALIASES = ("mbpendulum", "mbmujoco", "sqil_sac")
 
 
 def render() -> str:
@@ -40,7 +41,7 @@ def render() -> str:
         ("Reward model", "reward_model.", REWARD_MODEL_REGISTRY),
     ):
         for name, part in sorted(registry.items()):
-            if part.__module__.startswith("ding.") and not name.startswith("mb"):
+            if part.__module__.startswith("ding.") and name not in _ALIASES:
                 section, shared = getattr(part, "Config", part), EnvConfig if registry is ENV_REGISTRY else Section
                 parts.append(_section(f"{title} `{name}`", section, prefix, inspect.getdoc(part), shared))
     return "\n".join(parts)

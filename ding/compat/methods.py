@@ -1,20 +1,12 @@
-"""Recognises configs of DI-engine's methods that ding does not have, which would otherwise run as another method.
+"""Reads the configs of DI-engine's methods, which it tells apart by the entry function that a script calls.
 
-DI-engine tells these methods apart by the entry function that a script calls, so their configs often name no type.
+So these configs often name no type, or have sections that only one entry reads.
 """
 
-from collections.abc import Mapping
-from typing import Any, NamedTuple
-
-from ding.config.files import Tree
+from ding.config.files import NamedPair, Tree, dotted, set_key
 from ding.core.errors import InputError
 from ding.core.registry import REWARD_MODEL_REGISTRY
-
-
-class _Method(NamedTuple):
-    name: str
-    keys: tuple[str, ...]  # any one of these gives it away
-
+from ding.utils.log import logger
 
 _TELLING_KEYS = {  # of a reward model's section. D-REX is first, since its configs hold T-REX's keys too.
     "drex": ("bc_path", "bc_iterations", "eps_list", "num_trajs_per_bin"),
@@ -25,31 +17,62 @@ _TELLING_KEYS = {  # of a reward model's section. D-REX is first, since its conf
     "guided_cost": ("store_model_every_n_train", "log_every_n_train", "continuous"),
     "gail": ("expert_model_path", "data_path"),
 }
-_SECTIONS = (
-    _Method("BCO (cloning from observations)", ("bco",)),
-    _Method("NGU", ("rnd_reward_model", "episodic_reward_model")),
-    _Method("hindsight experience replay", ("policy.other.her",)),
-    _Method("model-based RL", ("world_model",)),
-)
+_EXPERT_TYPES = {"r2d2_collect_traj": "r2d2", "offppo_collect_traj": "ppo_offpolicy"}
 
 
 def refuse_unsupported_methods(main: Tree, source: str) -> None:
     """For a config that is to train. The policy of such a config can still be evaluated and recorded."""
-    for name, key in ((method.name, key) for method in _SECTIONS for key in method.keys if _at(main, key)):
+    if main.get("world_model"):
         raise InputError(
-            f"{source}{': ' if source else ''}{key} marks this as a config for DI-engine's {name}, which ding does "
-            f"not have. To train without it, remove its keys. The reward models here are "
+            f"{source}{': ' if source else ''}world_model marks this as a config for DI-engine's model-based RL, "
+            f"which ding does not have. To train without it, remove its keys. The reward models here are "
             f"{', '.join(sorted(REWARD_MODEL_REGISTRY))}: reward_model.type chooses one."
         )
-
-
-def _at(tree: Any, key: str) -> Any:
-    for part in key.split("."):
-        tree = tree.get(part) if isinstance(tree, Mapping) else None
-    return tree
 
 
 def implied_reward_type(section: object) -> str | None:
     """DI-engine's configs often name no type, since each of their pipelines has only the one."""
     keys = section.keys() if isinstance(section, dict) else set()
     return next((kind for kind, telling in _TELLING_KEYS.items() if not keys.isdisjoint(telling)), None)
+
+
+def join_ngu_sections(main: Tree, create: Tree) -> None:
+    """DI-engine has a section for each half of NGU's bonus. Here they are one reward model."""
+    names = "rnd_reward_model", "episodic_reward_model"
+    for name in names:
+        create.pop(name, None)
+    if not any(isinstance(main.get(name), dict) for name in names):
+        return
+    lifelong, episodic = (main.pop(name, None) or {} for name in names)
+    for key in sorted(key for key in lifelong.keys() & episodic.keys() - {"type"} if lifelong[key] != episodic[key]):
+        logger.warning("%s and %s differ in %s. They are one model here, which takes %r.", *names, key, episodic[key])
+    section, others = {**lifelong, **episodic, "type": "ngu"}, main.get("reward_model") or []
+    main["reward_model"] = [*([others] if isinstance(others, dict) else others), section] if others else section
+
+
+def move_dataset_norm(main: Tree) -> None:
+    """DI-engine asks the env to standardise observations by a dataset's statistics. Here the policy does that."""
+    given = dotted(main)
+    if "env.norm_obs.offline_stats.use_offline_stats" in given and isinstance(main.get("policy"), dict):
+        main["policy"].setdefault("obs_norm", given.get("env.norm_obs.use_norm", False))
+        del main["env"]["norm_obs"]
+
+
+def with_sqil(main: Tree) -> None:
+    """Give the config the reward model that `serial_pipeline_sqil` implies, with the file that the policy names."""
+    if not isinstance(section := main.get("reward_model") or {}, dict) or section.get("type", "sqil") != "sqil":
+        raise InputError("reward_model must be left out, or be of type 'sqil'. For others, use serial_pipeline.")
+    main["reward_model"] = {**section, "type": "sqil"}
+    if file := dotted(main).get("policy.collect.data_path"):
+        main["reward_model"].setdefault("expert_data_path", file)
+        del main["policy"]["collect"]["data_path"]
+    if "policy.expert_random_collect_size" in dotted(main):
+        del main["policy"]["expert_random_collect_size"]
+
+
+def as_expert(pair: NamedPair) -> NamedPair:
+    """R2D3's experts have types of their own in DI-engine, of whose settings only the networks' matter."""
+    if (kind := dotted(pair[1]).get("policy.type")) in _EXPERT_TYPES:
+        set_key(pair[1], "policy.type", _EXPERT_TYPES[kind])
+        pair[0]["policy"] = {key: value for key, value in pair[0].get("policy", {}).items() if key in ("model", "cuda")}
+    return pair

@@ -94,7 +94,12 @@ class Packer:
     def unpack(self, packed: np.ndarray) -> np.ndarray:
         if self._record is None:
             return packed
-        return np.ascontiguousarray(packed).view(self._record)[:, 0].astype(_record_dtype(self._space, packed=False))
+        return self.fields(np.ascontiguousarray(packed)).astype(_record_dtype(self._space, packed=False))
+
+    def fields(self, packed: np.ndarray) -> np.ndarray:
+        """The parts of a Dict or Tuple, as records that can be written through."""
+        assert self._record is not None
+        return packed.view(self._record)[:, 0]
 
 
 def as_records(values: Any) -> np.ndarray:

@@ -30,7 +30,7 @@ class EnvSpec:
 
     @classmethod
     def from_content(cls, content: Mapping[str, Any]) -> Self:
-        observations, actions = _space(content["observation_space"]), _space(content["action_space"])
+        observations, actions = space_from(content["observation_space"]), space_from(content["action_space"])
         return cls(content["env"], observations, actions, content["horizon"], tuple(content.get("hidden", ())))
 
 
@@ -48,18 +48,18 @@ def space_content(space: Any) -> dict[str, Any]:
     return {"low": low.tolist(), "high": high.tolist(), "shape": list(space.shape), "dtype": str(space.dtype)}
 
 
-def _space(content: Mapping[str, Any]) -> Any:
+def space_from(content: Mapping[str, Any]) -> Any:
     if "Dict" in content:
-        return Dict([(key, _space(child)) for key, child in content["Dict"].items()])
+        return Dict([(key, space_from(child)) for key, child in content["Dict"].items()])
     if "Tuple" in content:
-        return Tuple(map(_space, content["Tuple"].values()))
+        return Tuple(map(space_from, content["Tuple"].values()))
     if "bits" in content:
         return MultiBinary(content["bits"])
-    dtype = np.dtype(content.get("dtype", "int64")).type
+    dtype = np.dtype(content.get("dtype", "float32" if "low" in content else "int64")).type
     if "nvec" in content:
         return MultiDiscrete(content["nvec"], dtype, start=content["start"])
     if "n" in content:  # older versions of Gymnasium take no dtype
-        return Discrete(content["n"], start=content["start"], **({} if dtype is np.int64 else {"dtype": dtype}))
+        return Discrete(content["n"], start=content.get("start", 0), **({} if dtype is np.int64 else {"dtype": dtype}))
     shape = content.get("shape", np.shape(content["low"]))
     low, high = (np.full(shape, content[bound], dtype) for bound in ("low", "high"))
     return Box(low, high, dtype=dtype)

@@ -41,6 +41,14 @@ class Prioritization:
 
 
 @dataclass(frozen=True, kw_only=True)
+class HindsightPlan:
+    """A `share` of the drawn windows get a goal that their episode achieved."""
+
+    strategy: Literal["future", "final", "episode"]
+    share: float
+
+
+@dataclass(frozen=True, kw_only=True)
 class RingPlan:
     """A policy's request for `windows` runs of `length` steps a round, from the last `capacity` steps."""
 

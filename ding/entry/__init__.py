@@ -12,6 +12,13 @@ if TYPE_CHECKING:
         eval,
         load_policy,
     )
+    from ding.entry.datasets import (
+        serial_pipeline_bco,
+        serial_pipeline_dqfd,
+        serial_pipeline_offline,
+        serial_pipeline_r2d3,
+        serial_pipeline_sqil,
+    )
     from ding.entry.imitation import imitate, serial_pipeline_bc, serial_pipeline_gail
     from ding.entry.recording import record_demos
     from ding.entry.teaching import (
@@ -25,6 +32,7 @@ if TYPE_CHECKING:
     from ding.entry.training import (
         serial_pipeline,
         serial_pipeline_llm,
+        serial_pipeline_ngu,
         serial_pipeline_onpolicy,
         serial_pipeline_reward_model,
         serial_pipeline_reward_model_offpolicy,
@@ -47,23 +55,31 @@ __all__ = [
     "record_demos",
     "serial_pipeline",
     "serial_pipeline_bc",
+    "serial_pipeline_bco",
     "serial_pipeline_dagger",
+    "serial_pipeline_dqfd",
     "serial_pipeline_gail",
     "serial_pipeline_guided_cost",
     "serial_pipeline_llm",
+    "serial_pipeline_ngu",
+    "serial_pipeline_offline",
     "serial_pipeline_onpolicy",
     "serial_pipeline_preference_based_irl",
     "serial_pipeline_preference_based_irl_onpolicy",
+    "serial_pipeline_r2d3",
     "serial_pipeline_reward_model",
     "serial_pipeline_reward_model_offpolicy",
     "serial_pipeline_reward_model_onpolicy",
+    "serial_pipeline_sqil",
     "trex_collecting_data",
 ]
 
 
 def __getattr__(name: str) -> Any:
     """The functions are imported on first use, so that `ding --help` does not wait for torch."""
-    for part in ("training", "applications", "imitation", "recording", "teaching") if name in __all__ else ():
+    for part in (
+        ("training", "applications", "imitation", "recording", "teaching", "datasets") if name in __all__ else ()
+    ):
         if hasattr(module := importlib.import_module(f"ding.entry.{part}"), name):
             return getattr(module, name)
     raise AttributeError(f"ding.entry has no {name!r}. It has: {', '.join(__all__)}.")

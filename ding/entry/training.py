@@ -65,7 +65,7 @@ def serial_pipeline_reward_model(
     return train(experiment, seed, max_train_iter, max_env_step, callbacks, dynamic_seed=dynamic_seed).policy
 
 
-serial_pipeline_reward_model_offpolicy = serial_pipeline_reward_model
+serial_pipeline_reward_model_offpolicy = serial_pipeline_ngu = serial_pipeline_reward_model
 
 
 def serial_pipeline_reward_model_onpolicy(

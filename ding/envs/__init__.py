@@ -1,6 +1,6 @@
 """Env types, and the manager that steps several envs at once. Autoreset is resolved here and nowhere else."""
 
-import ding.envs.presets  # noqa: F401  (registers the env types)
+from ding.envs import absent, presets  # noqa: F401  (these register the env types)
 from ding.envs.ding_wrapper import DingEnvWrapper
 from ding.envs.protocol import BaseEnv, BaseEnvTimestep
 from ding.envs.wrappers import HideObservation

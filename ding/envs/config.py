@@ -102,7 +102,7 @@ class EnvConfig(Section, ABC):
         above=0,
     )
 
-    no_effect: ClassVar[tuple[str, ...]] = ("exp_name", "manager.reset_inplace")
+    no_effect: ClassVar[tuple[str, ...]] = ("exp_name", "manager.reset_inplace", "obs_plus_prev_action_reward")
     fixed = {"manager.auto_reset": True}  # noqa: RUF012
 
     @property
@@ -171,18 +171,25 @@ class EnvConfig(Section, ABC):
             raise InputError(f"The env {self.name} cannot be made: {error}") from error
         except Exception as error:  # the user's env or arguments can raise anything
             raise InputError(f"The env {self.name} cannot be made: {describe(error)}{install_hint(error)}") from error
-        observations, actions, listing = env.observation_space, env.action_space, env.spec
+        spaces: Any = env.observation_space, env.action_space
+        horizon = env.spec.max_episode_steps if env.spec else None
         warn_of_normalizer(env, self.name)
         env.close()
-        for path, leaf in unsupported(observations):
-            raise InputError(
-                f"The env {self.name} has {leaf} as {'.'.join(['observation_space', *path])}. Use env.wrappers to make "
-                "it a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of those."
-            )
-        if not isinstance(actions, Box | Discrete):
-            raise InputError(
-                f"The env {self.name} has {actions} as action_space. Use env.wrappers to make it a Box or Discrete."
-            )
-        if isinstance(actions, Box) and not np.issubdtype(actions.dtype, np.floating):
-            raise InputError(f"The env {self.name} acts in {actions}. A Box of actions must hold floats.")
-        return EnvSpec(self.name, observations, actions, listing.max_episode_steps if listing else None, self.hide_obs)
+        return checked_spec(EnvSpec(self.name, spaces[0], spaces[1], horizon, self.hide_obs))
+
+
+def checked_spec(spec: EnvSpec) -> EnvSpec:
+    """Refuses the spaces that no policy can take."""
+    name, actions = spec.name, spec.action_space
+    for path, leaf in unsupported(spec.observation_space):
+        raise InputError(
+            f"The env {name} has {leaf} as {'.'.join(['observation_space', *path])}. Use env.wrappers to make "
+            "it a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of those."
+        )
+    if not isinstance(actions, Box | Discrete):
+        raise InputError(
+            f"The env {name} has {actions} as action_space. Use env.wrappers to make it a Box or Discrete."
+        )
+    if isinstance(actions, Box) and not np.issubdtype(actions.dtype, np.floating):
+        raise InputError(f"The env {name} acts in {actions}. A Box of actions must hold floats.")
+    return spec

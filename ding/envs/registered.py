@@ -19,6 +19,7 @@ _SUCCESSORS: dict[str, tuple[str, dict[str, Any]]] = {
     **{f"Ant-v{n}": ("Ant-v4", {"use_contact_forces": True}) for n in (2, 3)},
 }
 _EXTRAS = {
+    "gymnasium_robotics": "robotics",
     **dict.fromkeys(["box2d", "swig"], "box2d"),
     **dict.fromkeys(["mujoco", "imageio"], "mujoco"),
     **dict.fromkeys(["ale_py", "opencv", "cv2"], "atari"),
@@ -79,13 +80,15 @@ class Registrations:
 
 
 def import_family(env_id: str) -> None:
-    """Atari's, MiniGrid's and DeepMind Control's ids exist only once their modules are imported."""
+    """The ids of these families exist only once their modules are imported."""
     if module := env_id.rpartition(":")[0]:
         importlib.import_module(module)
     elif env_id.startswith("ALE/") or "NoFrameskip" in env_id:
         importlib.import_module("ale_py")
     elif env_id.startswith(("MiniGrid-", "BabyAI-")):
         importlib.import_module("minigrid")
+    elif env_id.startswith(("Fetch", "HandReach", "HandManipulate", "PointMaze_", "AntMaze_")):
+        importlib.import_module("gymnasium_robotics")
     elif env_id.startswith("dmc/"):
         importlib.import_module("ding.envs.dmc")
 

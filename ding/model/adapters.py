@@ -123,6 +123,13 @@ class SoftActorAdapter(ActorAdapter):
         return parts[0] if len(parts) == 1 else tuple(parts)
 
 
+class MeanAdapter(SoftActorAdapter):
+    """Stands in for a deterministic `Actor`, with the greedy action of a model that was made for SAC."""
+
+    def forward(self, features: Tensor) -> Any:
+        return super().forward(features)[0].tanh()
+
+
 class CriticsAdapter(Adapter):
     """Stands in for `Critics`."""
 

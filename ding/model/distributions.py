@@ -137,9 +137,13 @@ class SquashedGaussian(NamedTuple):
 
     def value_and_entropy(self, critic: Callable[[Tensor], Tensor], normal_noise: Tensor) -> tuple[Tensor, Tensor]:
         """Both are estimated from one reparameterised sample."""
-        value = Gaussian(*self).sample(normal_noise)
-        action, log_prob = value.tanh(), self._log_prob(value, normal_noise)
+        action, log_prob = self.draw(normal_noise)
         return critic(action), -log_prob
+
+    def draw(self, normal_noise: Tensor) -> tuple[Tensor, Tensor]:
+        """A sample, and its exact log-probability."""
+        value = Gaussian(*self).sample(normal_noise)
+        return value.tanh(), self._log_prob(value, normal_noise)
 
     def _log_prob(self, value: Tensor, noise: Tensor) -> Tensor:
         log_slope = 2 * (math.log(2) - value - softplus(-2 * value))  # log(1 - tanh^2), finite where tanh rounds to 1

@@ -11,8 +11,9 @@ def play_round(job: Job, meter: Meter) -> None:
 
     steps = source.collect()
     meter.start_round(source)
-    policy.observe(steps)
-    replay.add(reward_model.observe(steps))
+    if steps:
+        policy.observe(steps)
+        replay.add(reward_model.observe(steps))
     lap("store")
     if not replay.ready:
         return

@@ -2,22 +2,21 @@
 
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from ding.builder.run_config import Budget
 from ding.core.types import Clock
 from ding.pipeline.callback import Callback, Metrics
-from ding.pipeline.evaluation import Evaluation
 from ding.utils.log import has_terminal, logger
 
 _BAR_SECONDS, _LINE_SECONDS = 0.2, 30.0
 
 
 class Progress(Callback):
-    def __init__(self, clock: Clock, is_shown: bool, evaluation: Evaluation) -> None:
-        self._clock, self._is_shown, self._evaluation = clock, is_shown, evaluation
+    def __init__(self, clock: Clock, is_shown: bool, scores: Callable[[], list[str]]) -> None:
+        self._clock, self._is_shown, self._scores = clock, is_shown, scores
         self._bar: Any = None
         self._aim_at(Budget())
 
@@ -53,12 +52,10 @@ class Progress(Callback):
     def _show(self) -> None:
         self._shown = time.monotonic()
         clock, elapsed, done = self._clock, self._shown - self._started, self._budget.share_spent(self._clock)
-        facts = [
-            f"{clock.env_step:,} steps",
-            f"{clock.train_iter:,} updates",
-            f"{(clock.env_step - self._first_step) / max(elapsed, 1e-3):,.0f} steps/s",
-            *self._evaluation.scores(),
-        ]
+        facts = [f"{clock.train_iter:,} updates", *self._scores()]
+        if clock.env_step or not clock.train_iter:  # an offline run takes no steps
+            speed = (clock.env_step - self._first_step) / max(elapsed, 1e-3)
+            facts[:1] = f"{clock.env_step:,} steps", facts[0], f"{speed:,.0f} steps/s"
         if done is not None and done > self._first_share:
             facts.append("{}:{:02} left".format(*divmod(round(elapsed * (1 - done) / (done - self._first_share)), 60)))
         if self._bar is None:

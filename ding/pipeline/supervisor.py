@@ -12,6 +12,7 @@ from ding.pipeline.checkpoints import Checkpoints
 from ding.pipeline.evaluation import Evaluation, Filming
 from ding.pipeline.events import Events
 from ding.pipeline.folder import claimed, nothing_to_resume, write_settings
+from ding.pipeline.held_out import HeldOut
 from ding.pipeline.learning_rates import LearningRates
 from ding.pipeline.loggers import make_loggers
 from ding.pipeline.logs import Logs
@@ -42,14 +43,16 @@ class Supervisor:
         self.signals, self.meter = Signals(), Meter(self._clock)
         self.learning_rates = LearningRates(job.policy.training_state)
         self.evaluation = Evaluation(job, self.meter, events, self.signals)
-        self.progress = Progress(self._clock, self._writes, self.evaluation)
+        self._held_out = HeldOut(job.held_out_errors, config.eval_freq, events) if job.held_out_errors else None
+        self.progress = Progress(self._clock, self._writes, self._scores)
         self._files, self._results = Checkpoints(self.folder, job), Results(job, self.folder, self.evaluation)
         self._logs = Logs(job, self.meter, events, self.evaluation)
         self._saving = Saving(job, self._files, events, self.evaluation, self._state)
         events.before = loggers if self._writes else []
         # Saving comes late, so that a checkpoint holds all that the other callbacks did in its round.
         writers = [self.progress, self._saving, self._results, *([Filming(job.film)] if job.film else [])]
-        events.after = [self._logs, self.evaluation, *(writers if self._writes else [])]
+        events.after = [self._logs, self.evaluation, *([self._held_out] if self._held_out else [])]
+        events.after += writers if self._writes else []
         events.after += [Waiting(job, self.signals)] if job.reward_model.learned else []
 
         self.stopping = False
@@ -106,6 +109,9 @@ class Supervisor:
         job, self.stopping = self._job, False
         self._logs.end_period()
         result = summarise(job, self.evaluation, self._saving.best, self._latest_executor, self._resumed_from)
+        if self._held_out:
+            self._held_out.bring_up_to_date(self._clock.train_iter)
+            result["held_out"] = self._held_out.errors
         if self._writes:
             if not job.config.save_at_end:
                 self._files.save_reward("ckpt_last")
@@ -116,7 +122,7 @@ class Supervisor:
         self.result = result
         if self._clock.env_step and not self._clock.train_iter:
             logger.warning("The budget ended before the first update: see policy.random_collect_size.")
-        scores = " and ".join(self.evaluation.scores())
+        scores = " and ".join(self._scores())
         logger.info("Finished%s. The results are in %s.", scores and f" with {scores}", self.folder)
         self.agree()
 
@@ -137,6 +143,9 @@ class Supervisor:
 
     def end(self) -> None:
         self._events.send("on_end")
+
+    def _scores(self) -> list[str]:
+        return self.evaluation.scores() + (self._held_out.scores() if self._held_out else [])
 
     @property
     def _latest_executor(self) -> str:

@@ -55,6 +55,7 @@ class Policy(ABC, Generic[C]):
     has_log_prob: ClassVar[bool] = False
     learns_off_policy: ClassVar[bool] = False
     has_second_critic: ClassVar[bool] = False
+    keeps_bonus_apart: ClassVar[bool] = False  # it wants any bonus in `intrinsic_reward`, and not added to the reward
 
     reference: "Self | None" = None
     """The frozen policy of `config.reference_checkpoint`."""

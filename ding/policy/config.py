@@ -13,7 +13,7 @@ from torch import nn
 from ding.accel.runtime import Executor
 from ding.config.settings import Section, parse_columns, parse_demos, parse_shape, setting
 from ding.core.spec import EnvSpec
-from ding.core.types import Prioritization, RingPlan
+from ding.core.types import HindsightPlan, Prioritization, RingPlan
 from ding.model.actions import action_head
 from ding.model.spaces import wrong_shapes
 
@@ -260,6 +260,23 @@ class TDSettings(OffPolicyConfig):
     """For algorithms that learn action values from n-step returns."""
 
     nstep: int = setting("nstep", 1, "Rewards summed before bootstrapping.", at_least=1)
+    her_strategy: Literal["future", "final", "episode"] | None = setting(
+        "other.her.her_strategy",
+        None,
+        "Turns on hindsight replay. The new goal is achieved later in the episode, at its end, or anywhere in it.",
+    )
+    her_ratio: float | None = setting(
+        "other.her.her_replay_k", None, "With hindsight replay, relabelled steps for each real one. None is 4.", above=0
+    )
+
+    no_effect = (*PolicyConfig.no_effect, "other.her.episode_size", "other.her.sample_per_episode")
+
+    @property
+    def hindsight(self) -> HindsightPlan | None:
+        if self.her_strategy is None and self.her_ratio is None:
+            return None
+        ratio = self.her_ratio or 4
+        return HindsightPlan(strategy=self.her_strategy or "future", share=ratio / (ratio + 1))
 
     @property
     def span(self) -> dict[str, int]:

@@ -91,32 +91,38 @@ class Recurrence:
 
     def sequences(self, window: Batch) -> Batch:
         """From scored windows to [time, batch, ...]. The networks read `obs` and `previous` once, from end to end."""
-        config, mask = self.config, window_masks(window, self.config)
-        first = config.burn_in + 1
-        trained, present = slice(first, first + config.unroll), same_episode(mask.link, first)
+        config, first = self.config, self.config.burn_in + 1
+        trained, present = slice(first, first + config.unroll), same_episode(window_masks(window, config).link, first)
         previous = torch.cat([self.actions(window["action"]), window["env_reward"][..., None]], -1)
-        reward, discount, last = fold_along_time(
-            window["reward"][first:], Masks(mask.boot[first:], mask.link[first:]), config.discount_factor, config.nstep
-        )
-        valid = present[trained]
         columns = {
             "obs": torch.cat([window["obs"][1 : first + 1], window["next_obs"][first:]]),
             "previous": previous * present[..., None],
             "burning": present[1:first],
             "action": window["action"][trained],
-            "reward": reward * valid,
-            "discount": discount * valid,
-            "bootstrap": last + 1,
-            "valid": valid,
+            **self.targets(window, config.nstep),
         }
         if "state" in window:  # a burn-in that is cut short starts with its episode, from zero
             columns["state"] = window["state"][1:2] * present[1:2, :, None]
         return columns | ({"weight": window["weight"][trained]} if "weight" in window else {})
 
+    def targets(self, window: Batch, nstep: int) -> Batch:
+        """What the target of each trained step is made of, and whether the step is `valid`, rather than padding."""
+        config, mask, first = self.config, window_masks(window, self.config), self.config.burn_in + 1
+        rows = slice(first, first + config.unroll + nstep - 1)
+        reward, discount, last = fold_along_time(
+            window["reward"][rows], Masks(mask.boot[rows], mask.link[rows]), config.discount_factor, nstep
+        )
+        valid = same_episode(mask.link[first : first + config.unroll], 0)
+        return {"reward": reward * valid, "discount": discount * valid, "bootstrap": last + 1, "valid": valid}
+
+    @staticmethod
+    def in_minibatches(columns: Batch, batch_size: int) -> Batch:
+        """From [time, K * batch, ...] to [K, time, batch, ...]."""
+        return {name: column.unflatten(1, (-1, batch_size)).transpose(0, 1) for name, column in columns.items()}
+
     def batches(self, window: Batch, batch_size: int) -> Batch:
         """The sequences in minibatches, [K, time, batch, ...]. A mean times `share` is the mean over valid steps."""
-        shape = (-1, batch_size)
-        batches = {name: column.unflatten(1, shape).transpose(0, 1) for name, column in self.sequences(window).items()}
+        batches = self.in_minibatches(self.sequences(window), batch_size)
         share = batches["share"] = batches["valid"] / batches["valid"].float().mean((1, 2), keepdim=True)
         return batches | {"weight": share * batches["weight"] if "weight" in batches else share}
 

@@ -4,7 +4,7 @@ from ding.config.settings import setting
 from ding.reward_model import env  # noqa: F401  (importing a model registers it)
 from ding.reward_model.base import RewardConfig, RewardModel
 from ding.reward_model.comparison import drex, preference, trex  # noqa: F401
-from ding.reward_model.exploration import icm, rnd  # noqa: F401
+from ding.reward_model.exploration import e3b, icm, ngu, rnd  # noqa: F401
 from ding.reward_model.imitation import airl, gail, guided_cost, pdeil, pwil, red, sqil  # noqa: F401
 from ding.reward_model.imitation.base import ImitationConfig, ImitationModel
 from ding.reward_model.learned import LearnedReward, load_reward

@@ -65,6 +65,7 @@ class Needs:
     expert_share: float = 0.0  # of the policy's draws that are its demonstrations. It takes an off-policy learner.
     own_steps_only: bool = False  # it cannot score the expert steps that another model mixes into draws
     recorded_reward: bool = False  # it can score those only if they hold the env's reward
+    new_steps: bool = False  # it follows the policy as that learns, so an offline run cannot use it
     hidden_env_reward: bool = False  # it stands for the whole task, so the policy must not observe the env's reward
 
 

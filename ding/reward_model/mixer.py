@@ -9,7 +9,7 @@ import torch
 from ding.accel.runtime import Runtime
 from ding.core.errors import RunError
 from ding.core.types import Batch, Columns
-from ding.data.replay.expert_mix import ExpertMix
+from ding.data.replay.expert_mix import ExpertMix, expert_replay
 from ding.data.replay.ring import Replay, RingReplay
 from ding.data.replay.storage import StoredSteps
 from ding.data.replay.view import ReplayView
@@ -43,7 +43,9 @@ class Mixer:
         for term in self._training:
             if share := term.model.config.needs.expert_share:
                 assert term.demos is not None and isinstance(replay, RingReplay)
-                replay = ExpertMix(replay, term.demos, share, term.model.rng, term.model.runtime.tensor)
+                replay = ExpertMix(
+                    replay, expert_replay(term.demos, replay.plan, term.model.rng, replay.to_tensor), share
+                )
         return replay
 
     def open(self, surroundings: Surroundings) -> None:
@@ -55,9 +57,13 @@ class Mixer:
 
     def observe(self, steps: Columns) -> Columns:
         """The steps as they are to be stored."""
+        self.show(steps := self._annotate(steps) if self.learned else steps)
+        return steps
+
+    def show(self, steps: Columns) -> None:
+        """Let the models see steps that have their columns."""
         for term in self._training:
             term.observe(steps)
-        return self._annotate(steps) if self.learned else steps
 
     def train(self, replay: ReplayView | None) -> Batch:
         if replay is None:

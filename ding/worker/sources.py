@@ -1,7 +1,7 @@
 """Where the steps of a training round come from."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ding.core.types import Clock, Columns
@@ -17,7 +17,7 @@ class Source(ABC):
 
     @abstractmethod
     def collect(self) -> Columns:
-        """One round, [time, env, ...]."""
+        """One round, [time, env, ...]. It is empty in a round that only trains."""
 
     @property
     def waiting(self) -> bool:
@@ -53,6 +53,30 @@ class EnvSource(Source):
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         self._collector.load_state_dict(state)
+
+
+class HeldBack(Source):
+    """Gives no steps while `is_held()`, as in pretraining, and then those of `source`. An offline run has none."""
+
+    def __init__(self, source: Source | None, is_held: Callable[[], bool]) -> None:
+        super().__init__()
+        self._source, self._is_held = source, is_held
+        if source is not None:
+            self.finished, self.reports = source.finished, source.reports
+
+    def collect(self) -> Columns:
+        return {} if self._source is None or self._is_held() else self._source.collect()
+
+    @property
+    def waiting(self) -> bool:
+        return self._source is not None and self._source.waiting
+
+    def state_dict(self) -> dict[str, Any]:
+        return {} if self._source is None else self._source.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        if self._source is not None and state:  # an offline run's is empty, and may be resumed online
+            self._source.load_state_dict(state)
 
 
 class DemoSource(Source):

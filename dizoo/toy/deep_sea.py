@@ -32,6 +32,9 @@ class DeepSea(gym.Env[np.ndarray, np.int64]):
         self._column = min(self._column + 1, self.size - 1) if right else max(self._column - 1, 0)
         return self._observe(), reward, self._row == self.size, False, {}
 
+    def expert_action(self, obs: np.ndarray) -> int:
+        return int(self._right.flat[obs.argmax()])
+
     def _observe(self) -> np.ndarray:
         obs = np.zeros(self.size * self.size, np.float32)
         if self._row < self.size:

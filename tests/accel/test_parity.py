@@ -37,9 +37,9 @@ def train(policy, steps, updates):
 def twins(name, continuous, executor):
     """An eager policy, and one like it on that executor."""
     settings = {**SETTINGS, "policy.cuda": executor == "cuda_graph"}
-    settings |= {"dqn": {"policy.learn.target_update_freq": 7}, "r2d2": {"policy.learn.learning_rate": 1e-3}}.get(
-        name, {}
-    )
+    settings |= {"policy.learn.target_update_freq": 7} if name == "dqn" else {}
+    settings |= {"policy.learn.learning_rate": 1e-3} if name in ("r2d2", "r2d3", "ngu") else {}
+    settings |= {"policy.learn.with_lagrange": True, "policy.learn.lagrange_thresh": 1} if name == "cql" else {}
     if name in ("ddpg", "discrete_sac"):  # their twins cover the plain update
         settings |= {"policy.priority": True, "policy.priority_IS_weight": True}
     return [built(name, ENVS[continuous], settings | {"policy.executor": e}, seed=SEED)[0] for e in ("eager", executor)]

@@ -75,7 +75,8 @@ class Recurrent(nn.Module):
 
 def model_for(name, obs, actions, continuous):
     torch.manual_seed(0)
-    if name in ("dqn", "bc"):
+    name = {"iql": "sac", "cql": "sac", "td3_bc": "td3", "r2d3": "r2d2"}.get(name, name)
+    if name in ("dqn", "bc", "sql", "dqfd", "discrete_cql"):
         return Plain(obs, actions, continuous)
     if name == "r2d2":
         return Recurrent(obs, actions)

@@ -33,7 +33,7 @@ from tests.helpers import (
     weights,
 )
 
-MODEL_CASES = [case for case in policy_cases(reinforcing=True) if case[0] != "rnn_sac"]
+MODEL_CASES = [case for case in policy_cases(reinforcing=True) if case[0] not in ("rnn_sac", "ngu")]
 
 
 @pytest.fixture(autouse=True)

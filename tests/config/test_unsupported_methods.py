@@ -8,20 +8,19 @@ TREX = dict(min_snippet_length=5, checkpoint_max=500, expert_model_path="expert"
 GUIDED_COST = dict(input_size=3, continuous=False, update_per_collect=20, data_path="data")
 
 
-@pytest.mark.parametrize(
-    ("policy", "settings", "message"),
-    [
-        ("bc", {"bco.learn.idm_batch_size": 32, "policy.collect.data_path": "expert.pkl"}, "bco .* BCO"),
-        ("r2d2", {"episodic_reward_model.nstep": 5}, "NGU"),
-        ("dqn", {"policy.other.her.her_strategy": "future"}, "policy.other.her .* hindsight"),
-        ("sac", {"world_model.train_freq": 100}, "model-based"),
-    ],
-)
-def test_a_method_that_ding_lacks_is_refused_by_name_and_its_policy_can_still_be_used(policy, settings, message):
-    config = pair(policy, settings=settings)
-    with pytest.raises(InputError, match=f"{message}.* which ding does not have"):
+def test_a_method_that_ding_lacks_is_refused_by_name_and_its_policy_can_still_be_used():
+    config = pair("sac", settings={"world_model.train_freq": 100})
+    with pytest.raises(InputError, match="model-based RL, which ding does not have"):
         bind_experiment(config, demos_exist=False)
-    assert bind_experiment(config, with_reward_model=False).create.policy_type == policy
+    assert bind_experiment(config, with_reward_model=False).create.policy_type == "sac"
+
+
+def test_the_two_sections_of_ngu_are_one_reward_model(caplog):
+    lifelong, episodic = dict(type="rnd-ngu", learning_rate=0.1, batch_size=8), dict(type="episodic", batch_size=4)
+    config = pair("ngu", settings={"rnd_reward_model": lifelong, "episodic_reward_model": episodic})
+    ((_, kind, section),) = bind_experiment(config).rewards
+    assert (kind, section.learning_rate, section.batch_size) == ("ngu", 0.1, 4)
+    assert "differ in batch_size" in caplog.text
 
 
 def test_a_sections_keys_tell_its_type_unless_it_names_one():

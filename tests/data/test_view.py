@@ -6,7 +6,7 @@ import torch
 
 from ding.core.types import RingPlan
 from ding.data import Demos
-from ding.data.replay.expert_mix import ExpertMix
+from ding.data.replay.expert_mix import ExpertMix, expert_replay
 from ding.data.replay.ring import RingReplay
 
 ENVS, TIMES, KEPT = 3, 100, 40
@@ -62,6 +62,7 @@ def test_episodes_are_all_those_that_are_kept_from_start_to_end():
 @pytest.mark.parametrize("share", [0.1, 0.3, 0.5, 1.0])
 def test_each_minibatch_has_the_experts_share(share):
     demos = Demos.from_arrays(-np.ones((9, 3), np.float32), np.zeros(9, int))
-    (window,) = ExpertMix(filled()[0], demos, share, np.random.default_rng(0), torch.from_numpy).draws()
+    ring = filled()[0]
+    (window,) = ExpertMix(ring, expert_replay(demos, ring.plan, ring.rng, torch.from_numpy), share).draws()
     assert torch.equal(window["expert"], window["obs"][..., 0] < 0)
     assert window["expert"].view(4, 10).sum(1).tolist() == [round(10 * share)] * 4

@@ -17,7 +17,7 @@ from ding.data.replay.ring import RingReplay
 from ding.entry import serial_pipeline
 from ding.pipeline.checkpoints import periodic
 from ding.utils import InputError, RunError
-from tests.helpers import ROOT, leaves, pair, play, policy_cases, result, toward, weights
+from tests.helpers import RECURRENT, ROOT, leaves, pair, play, policy_cases, result, toward, weights
 from tests.reward_model.helpers import BONUSES, IMITATORS, section
 
 HOOK = "policy.learn.learner.hook"
@@ -51,7 +51,7 @@ def cases():
         yield f"{name}-{box}", pair(name, "Line-v0", settings, continuous=box)
     for kind in IMITATORS + BONUSES:
         model = section(kind) | ({"expert_data_path": "expert_False.npz"} if kind in IMITATORS else {})
-        model |= {"target_new_data_count": 90} if kind in ("gail", "airl", "pdeil", "rnd", "icm") else {}
+        model |= {"target_new_data_count": 90} if kind in ("gail", "airl", "pdeil", *BONUSES) else {}
         yield kind, pair("ppo" if kind in ("airl", "guided_cost") else "dqn", "Line-v0", {"reward_model": model})
     yield "second critic", pair("ppo", "Line-v0", {"reward_model": section("rnd", intrinsic_reward_type="new")})
     yield "pixels", pair("dqn", "dizoo.toy:Catch-v0", {"policy.model.encoder_hidden_size_list": [4, 4, 4, 8]})
@@ -89,11 +89,11 @@ def test_every_policy_and_reward_model_resumes_bit_for_bit(executor, names):
     for index, (name, config) in enumerate(cases()):
         if names is not None and name not in names:
             continue
-        if executor == "onnx" and name.startswith(("rnn_sac", "r2d2", "pixels", "dict")):
+        if executor == "onnx" and name.startswith((*RECURRENT, "pixels", "dict")):
             continue  # their updates do not export
         config[1]["env_manager"] = dict(type=("base", "subprocess")[(index + (executor == "onnx")) % 2])
         budget = "max_train_iter" if name.startswith("bc") else "max_env_step"
-        round_size = 3 if name.startswith("bc") else 30 if name.startswith("r2d2") else 32
+        round_size = 3 if name.startswith("bc") else 30 if name.startswith(("r2d2", "r2d3", "ngu-")) else 32
         config = changed(config, {"policy.executor": executor, budget: WHOLE * round_size})
         serial_pipeline(changed(config, {"exp_name": f"{name} unbroken"}))
         serial_pipeline(changed(config, {"exp_name": name, budget: FIRST * round_size}))

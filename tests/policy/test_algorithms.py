@@ -9,16 +9,7 @@ import torch
 from ding.entry import serial_pipeline, serial_pipeline_onpolicy
 from ding.policy.value.dqn import DQNConfig, DQNPolicy
 from tests.helpers import built, pair, result
-
-
-def make_constant(layer, values):
-    layer.weight.data.zero_()
-    layer.bias.data.copy_(torch.tensor(values))
-
-
-def transition(**columns):
-    obs = torch.zeros(1, 2)
-    return dict(obs=obs, next_obs=obs, reward=torch.ones(1), discount=torch.tensor([0.5]), **columns)
+from tests.policy.helpers import make_constant, transition
 
 
 def test_dqn_picks_with_the_online_network_and_values_with_the_target():

@@ -35,8 +35,7 @@ QUICK = {
     "gail": dict(update_per_collect=5, target_new_data_count=1),
     "airl": dict(update_per_collect=5, target_new_data_count=1),
     "red": dict(update_per_collect=50),
-    "rnd": dict(target_new_data_count=1),
-    "icm": dict(target_new_data_count=1),
+    **{kind: dict(target_new_data_count=1) for kind in BONUSES},
 }
 
 

@@ -9,7 +9,7 @@ from ding.accel.runtime import Runtime
 from ding.entry import serial_pipeline_reward_model_offpolicy, serial_pipeline_reward_model_onpolicy
 from ding.llm.verifiers import VerifierConfig
 from ding.utils import POLICY_REGISTRY, REWARD_MODEL_REGISTRY, InputError
-from tests.helpers import built, covering, leaves, mainly, pair, policy_cases, result, weights
+from tests.helpers import RECURRENT, built, covering, leaves, mainly, pair, policy_cases, result, weights
 from tests.reward_model.helpers import (
     BONUSES,
     COMPARERS,
@@ -33,9 +33,8 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is n
 
 def test_only_the_impossible_pairs_are_refused():
     refused = {(kind, policy) for kind in MODELS for policy, box in policy_cases() if refusals(kind, policy, box)}
-    impossible = {
-        (kind, name) for kind in ("airl", "guided_cost") for name in ("dqn", "td3", "ddpg", "r2d2", "rnn_sac")
-    }
+    no_probabilities = "dqn", "sql", "dqfd", "discrete_cql", "td3", "ddpg", "td3_bc", *RECURRENT
+    impossible = {(kind, name) for kind in ("airl", "guided_cost") for name in no_probabilities}
     impossible |= {("sqil", "ppo"), ("sqil", "ppo_offpolicy")}
     assert refused == impossible | {(kind, "bc") for kind in MODELS}
     assert {*MODELS, *COMPARERS, *kinds_of(VerifierConfig), "env", "frozen"} == set(REWARD_MODEL_REGISTRY)
@@ -78,9 +77,9 @@ def test_a_refusal_gives_its_reason(policy, models, reason):
 def test_the_models_output_reaches_the_gradient(kind, policy, continuous, variant, monkeypatch):
     record_expert(continuous=continuous)
     settings = {"reward_model": section(kind)}
-    if policy in ("td3", "ddpg"):  # else they never act near the expert, and PDEIL pays them nothing
+    if policy in ("td3", "ddpg", "td3_bc"):  # else they never act near the expert, and PDEIL pays them nothing
         settings["policy.collect.noise_sigma"] = 0.7
-    if policy == "r2d2":  # whose default step is no larger than the difference that is asked for below
+    if policy in ("r2d2", "r2d3", "ngu"):  # whose default step is no larger than the difference that is asked for below
         settings["policy.learn.learning_rate"] = 1e-3
     entry = serial_pipeline_reward_model_offpolicy
     if variant.startswith("three"):
@@ -124,7 +123,7 @@ def test_a_step_scores_the_same_alone_in_a_batch_and_twice(kind, continuous):
     torch.testing.assert_close(mixer.state_dict(), before, atol=0, rtol=0)
 
 
-@pytest.mark.parametrize("kind", ["gail", "airl", "rnd", "icm"])
+@pytest.mark.parametrize("kind", ["gail", "airl", *BONUSES])
 def test_training_moves_every_predictor_and_no_frozen_target(kind):
     record_expert()
     mixer = mixer_for(kind)

@@ -40,6 +40,14 @@ class EpisodeIndex:
         self._sort_in()
         return self._ids[self._starts.searchsorted(envs * _SPAN + times, "right") - 1]
 
+    def bounds(self, times: np.ndarray, envs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each of these steps, the `start` and `stop` of its episode, as in `Spans`."""
+        self._sort_in()
+        following = self._starts.searchsorted(envs * _SPAN + times, "right")
+        start = self._starts[following - 1] - envs * _SPAN
+        stop = np.append(self._starts, np.iinfo(np.int64).max)[following] - envs * _SPAN
+        return np.maximum(start, self._oldest), np.minimum(stop, self.time)
+
     def spans(self) -> Spans:
         self._sort_in()
         env, start = np.divmod(self._starts, _SPAN)

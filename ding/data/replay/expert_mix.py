@@ -17,11 +17,15 @@ from ding.data.replay.storage import ToTensor
 from ding.data.replay.view import ReplayView
 
 
-def expert_replay(demos: Demos, plan: RingPlan, rng: np.random.Generator, to_tensor: ToTensor) -> RingReplay:
-    """All the demonstrations, drawn uniformly. An episode that was cut short counts as truncated."""
-    replay = RingReplay(dataclasses.replace(plan, capacity=len(demos), priority=None), rng, to_tensor)
-    replay.add({name: column[:, None] for name, column in as_steps(demos).items()})
+def recorded_replay(steps: Columns, plan: RingPlan, rng: np.random.Generator, to_tensor: ToTensor) -> RingReplay:
+    """All these steps, [row, 1, ...], drawn uniformly. An episode that was cut short counts as truncated."""
+    replay = RingReplay(dataclasses.replace(plan, capacity=len(steps["obs"]), priority=None), rng, to_tensor)
+    replay.add(steps)
     return replay
+
+
+def expert_replay(demos: Demos, plan: RingPlan, rng: np.random.Generator, to_tensor: ToTensor) -> RingReplay:
+    return recorded_replay({name: column[:, None] for name, column in as_steps(demos).items()}, plan, rng, to_tensor)
 
 
 class ExpertMix:
@@ -32,17 +36,16 @@ class ExpertMix:
 
     _FILLERS = {"weight": 1, "id": -1}  # noqa: RUF012  (any other column that the expert lacks is 0)
 
-    def __init__(
-        self, replay: RingReplay, demos: Demos, share: float, rng: np.random.Generator, to_tensor: ToTensor
-    ) -> None:
+    def __init__(self, replay: RingReplay, expert: RingReplay, share: float) -> None:
         if not 0 < share <= 1:
             raise InputError(f"The expert's share of a draw must be above 0 and at most 1, not {share}.")
         self._replay, spacing = replay, 1 / Fraction(str(share))
         places = [int(number * spacing) for number in range(math.ceil(replay.plan.windows / spacing))]
         # A slice is several times as fast to write through.
-        self._places = slice(None, None, int(spacing)) if spacing.denominator == 1 else to_tensor(np.array(places))
-        plan = dataclasses.replace(replay.plan, windows=len(places))
-        self._expert = expert_replay(demos, plan, rng, to_tensor)
+        self._places = (
+            slice(None, None, int(spacing)) if spacing.denominator == 1 else replay.to_tensor(np.array(places))
+        )
+        self._expert, self._count = expert, len(places)
         self._expert.with_episode_ids = replay.with_episode_ids
 
     @property
@@ -56,7 +59,8 @@ class ExpertMix:
         return self._replay.view()
 
     def draws(self) -> Iterator[Batch]:
-        for window, expert in zip(self._replay.draws(), self._expert.draws(), strict=True):
+        for window in self._replay.draws():
+            expert = self._expert.draw(self._expert.uniform(self._count))
             for name, column in window.items():
                 column[:, self._places] = (
                     expert[name].to(column.dtype) if name in expert else self._FILLERS.get(name, 0)

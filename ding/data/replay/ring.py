@@ -13,6 +13,7 @@ from ding.core.state import Stateful
 from ding.core.types import Batch, Columns, ReplayPlan, RingPlan, RolloutPlan
 from ding.data.buffer import Buffer
 from ding.data.replay.frames import FramePool
+from ding.data.replay.hindsight import Hindsight
 from ding.data.replay.priorities import Priorities
 from ding.data.replay.storage import StoredSteps, ToTensor
 from ding.data.replay.view import ReplayView
@@ -55,14 +56,23 @@ class RingReplay(UniformReplay):
     def __init__(self, plan: RingPlan, rng: np.random.Generator, to_tensor: ToTensor, pixels: bool = False) -> None:
         super().__init__(plan.capacity, rng, to_tensor, pixels)
         self.plan = plan
+        self.hindsight: Hindsight | None = None  # the builder sets it, since it needs the env
 
     @property
     def ready(self) -> bool:
         return self.added >= self.plan.warm_up
 
     def draws(self) -> Iterator[Batch]:
-        plan = self.plan
-        yield self.windows(self.uniform(plan.windows), plan.length, plan.lookback)
+        yield self.draw(self.uniform(self.plan.windows))
+
+    def draw(self, starts: np.ndarray) -> Batch:
+        """The windows of the steps at these places."""
+        window = self.windows(starts, self.plan.length, self.plan.lookback)
+        if self.hindsight is None:
+            return window
+        places = self.window_places(starts, self.plan.length, self.plan.lookback)
+        changed = self.hindsight.relabelled(self, starts, places)
+        return window | {name: self.to_tensor(column) for name, column in changed.items()}
 
 
 class PrioritizedReplay(RingReplay):
@@ -80,8 +90,8 @@ class PrioritizedReplay(RingReplay):
     def draws(self) -> Iterator[Batch]:
         plan = self.plan
         slots, extras = self.priorities.draw(self.rng.random(plan.windows))
-        window = self.windows(slots, plan.length, plan.lookback)
-        yield window | {name: self._to_tensor(np.tile(column, (plan.length, 1))) for name, column in extras.items()}
+        window = self.draw(slots)
+        yield window | {name: self.to_tensor(np.tile(column, (plan.length, 1))) for name, column in extras.items()}
 
     def update_priorities(self, window: Batch, metrics: Batch) -> None:
         self.priorities.update(window["id"][0].cpu().numpy(), metrics["priority"].flatten().cpu().numpy())

@@ -21,7 +21,7 @@ class StoredSteps:
 
     def __init__(self, capacity: int, rng: np.random.Generator, to_tensor: ToTensor, pixels: bool = False) -> None:
         """`capacity` is in steps, and is raised to hold at least one round."""
-        self._capacity, self.rng, self._to_tensor, self._pixels = capacity, rng, to_tensor, pixels
+        self._capacity, self.rng, self.to_tensor, self._pixels = capacity, rng, to_tensor, pixels
         self._buffer: Buffer | None = None
         self._frames: FramePool | None = None
         self._mirror: mirror.Mirror | None = None
@@ -63,8 +63,8 @@ class StoredSteps:
         except MemoryError as error:
             raise RunError(f"policy.other.replay_buffer.replay_buffer_size is too large: {error}") from None
         self.columns = {name: array.reshape(-1, *array.shape[2:]) for name, array in self._buffer._arrays.items()}
-        if not self._pixels and mirror.fits(self.columns, self._to_tensor(np.zeros(1)).device):
-            self._mirror = mirror.Mirror(self.columns, self._to_tensor)
+        if not self._pixels and mirror.fits(self.columns, self.to_tensor(np.zeros(1)).device):
+            self._mirror = mirror.Mirror(self.columns, self.to_tensor)
             self._mirror.refresh(np.arange(len(self)))
         return self._buffer
 
@@ -108,37 +108,47 @@ class StoredSteps:
         assert self._buffer is not None
         return (times - self.episodes.time + self._buffer._idx) % self._buffer.capacity * self._envs + envs
 
-    def _episode_ids(self, places: np.ndarray) -> np.ndarray:
+    def times(self, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse of `places`."""
         assert self._buffer is not None
         rows, envs = np.divmod(places, self._envs)
         ages = (self._buffer._idx - 1 - rows) % self._buffer.capacity
-        return self.episodes.ids(self.episodes.time - 1 - ages, envs)
+        return self.episodes.time - 1 - ages, envs
+
+    def window_places(self, starts: np.ndarray, length: int, lookback: int) -> np.ndarray:
+        return (starts + self._envs * np.arange(-lookback, length - lookback)[:, None]) % len(self)
 
     def windows(self, starts: np.ndarray, length: int, lookback: int = 0) -> Batch:
         """A window that runs past the newest step goes on from the oldest: real steps, unlinked by `edge`."""
         assert self._buffer is not None
         if length == 1 and not lookback:
-            return self.gather(starts[None]) | {"edge": self._to_tensor(np.ones((1, len(starts)), bool))}
-        index = (starts + self._envs * np.arange(-lookback, length - lookback)[:, None]) % len(self)
+            return self.gather(starts[None]) | {"edge": self.to_tensor(np.ones((1, len(starts)), bool))}
+        index = self.window_places(starts, length, lookback)
         edge = index // self._envs == (self._buffer._idx - 1) % self._buffer.capacity
         edge[-1] = True
-        return self.gather(index) | {"edge": self._to_tensor(edge)}
+        return self.gather(index) | {"edge": self.to_tensor(edge)}
 
     def gather(self, places: np.ndarray, names: Collection[str] | None = None) -> Batch:
         """The named columns of these steps, or all that are stored. `episode` can be named too."""
         if names is None and not (self.with_episode_ids or self._mirror or self._frames):  # most draws
-            return {name: self._to_tensor(column.take(places, axis=0)) for name, column in self.columns.items()}
+            return {name: self.to_tensor(column.take(places, axis=0)) for name, column in self.columns.items()}
         if names is None:
             names = [*self.columns, "episode"] if self.with_episode_ids else self.columns
         stored = [name for name in names if name != "episode"]
         if self._mirror is not None:
             steps = self._mirror.gather(places, stored)
         else:
-            columns = {name: self.columns[name].take(places, axis=0) for name in stored}
-            if self._frames is not None:
-                columns |= {name: self._frames.join(columns[name]) for name in ("obs", "next_obs") if name in columns}
-            steps = {name: self._to_tensor(column) for name, column in columns.items()}
-        return steps | {"episode": self._to_tensor(self._episode_ids(places))} if "episode" in names else steps
+            steps = {name: self.to_tensor(column) for name, column in self.on_host(places, stored).items()}
+        if "episode" in names:
+            steps["episode"] = self.to_tensor(self.episodes.ids(*self.times(places)))
+        return steps
+
+    def on_host(self, places: np.ndarray, names: Collection[str]) -> Columns:
+        """Copies of the named columns of these steps."""
+        columns = {name: self.columns[name].take(places, axis=0) for name in names}
+        if self._frames is not None:
+            columns |= {name: self._frames.join(columns[name]) for name in ("obs", "next_obs") if name in columns}
+        return columns
 
     def __len__(self) -> int:
         return 0 if self._buffer is None else self._buffer.size() * self._envs

@@ -97,7 +97,7 @@ class RecurrentSACPolicy(SACPolicy):
     sample_format = "sequences"
     has_log_prob = False  # a single step does not show what the actor remembered
 
-    config: RecurrentSACConfig  # type: ignore[assignment]
+    config: RecurrentSACConfig
     recurrence: Recurrence
 
     def build(self) -> None:

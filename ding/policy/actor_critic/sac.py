@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import numpy as np
 import torch
@@ -27,14 +27,16 @@ from ding.rl_utils.returns import td_target
 
 
 @dataclass(frozen=True, kw_only=True)
-class SoftSettings(TDSettings):
+class CriticSettings(TDSettings):
+    """For SAC, and for IQL, which has its keys but for the temperature's."""
+
     random_collect_size: int = setting("random_collect_size", 10_000, "Env steps before the first update.", at_least=0)
     twin_critic: bool = setting("model.twin_critic", True, "Use the lower of two critics.")
     batch_size: int = setting("learn.batch_size", 256, "Steps in one update.", at_least=1)
     learning_rate: float = setting(
         "learn.learning_rate",
         3e-4,
-        "Adam's learning rate for the actor, critics and temperature, unless one has its own.",
+        "Adam's learning rate for every part that does not have its own.",
         at_least=0,
     )
     learning_rate_q: float | None = setting(
@@ -42,9 +44,6 @@ class SoftSettings(TDSettings):
     )
     learning_rate_policy: float | None = setting(
         "learn.learning_rate_policy", None, "The actor's learning rate. None is `learning_rate`.", at_least=0
-    )
-    learning_rate_alpha: float | None = setting(
-        "learn.learning_rate_alpha", None, "The temperature's learning rate. None is `learning_rate`.", at_least=0
     )
     decay_updates: int | None = setting(
         "learn.lr_decay_updates",
@@ -65,6 +64,23 @@ class SoftSettings(TDSettings):
     discount_factor: float = setting(
         "learn.discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
     )
+    n_sample: int = setting("collect.n_sample", 1, "Env steps a round, rounded up to fill every env.", at_least=1)
+    replay_buffer_size: int = setting(
+        "other.replay_buffer.replay_buffer_size", 1_000_000, "Env steps that the replay buffer keeps.", at_least=1
+    )
+
+    no_effect = (*TDSettings.no_effect, "learn.reparameterization", "learn.value_network", "collect.collector_logit")
+
+    def adam(self, rate: float | None, *modules: nn.Module) -> FlatAdam:
+        parameters = (parameter for module in modules for parameter in module.parameters())
+        return FlatAdam(parameters, self.learning_rate if rate is None else rate, max_norm=self.max_grad_norm)
+
+
+@dataclass(frozen=True, kw_only=True)
+class SoftSettings(CriticSettings):
+    learning_rate_alpha: float | None = setting(
+        "learn.learning_rate_alpha", None, "The temperature's learning rate. None is `learning_rate`.", at_least=0
+    )
     alpha: float = setting(
         "learn.alpha",
         0.2,
@@ -79,12 +95,6 @@ class SoftSettings(TDSettings):
         None,
         "The entropy that `auto_alpha` aims at. None is minus a Box's size, or 0.7 log n for n actions.",
     )
-    n_sample: int = setting("collect.n_sample", 1, "Env steps a round, rounded up to fill every env.", at_least=1)
-    replay_buffer_size: int = setting(
-        "other.replay_buffer.replay_buffer_size", 1_000_000, "Env steps that the replay buffer keeps.", at_least=1
-    )
-
-    no_effect = (*TDSettings.no_effect, "learn.reparameterization", "learn.value_network", "collect.collector_logit")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,8 +122,12 @@ class Contexts(NamedTuple):
     next_target: Tensor
 
 
+C = TypeVar("C", bound=SACConfig)
+
+
+@POLICY_REGISTRY.register("sqil_sac")  # DI-engine's name for it beside SQIL's reward
 @POLICY_REGISTRY.register("sac")
-class SACPolicy(Policy[SACConfig]):
+class SACPolicy(Policy[C]):
     """Soft actor-critic, for a bounded Box of actions."""
 
     Config: ClassVar[type[SoftSettings]] = SACConfig
@@ -128,14 +142,9 @@ class SACPolicy(Policy[SACConfig]):
         self.critics = self.adopt("critics", critics)
         self.temperature = nn.ParameterDict({"log_alpha": torch.tensor(math.log(config.alpha))}).to(self.runtime.device)
         self.target_entropy = actions.default_target_entropy if config.target_entropy is None else config.target_entropy
-
-        def adam(module: nn.Module, rate: float | None) -> FlatAdam:
-            rate = config.learning_rate if rate is None else rate
-            return FlatAdam(module.parameters(), rate, max_norm=config.max_grad_norm)
-
-        self.actor_optimizer = adam(self.actor, config.learning_rate_policy)
-        self.critic_optimizer = adam(self.critics, config.learning_rate_q)
-        self.alpha_optimizer = adam(self.temperature, config.learning_rate_alpha)
+        self.actor_optimizer = config.adam(config.learning_rate_policy, self.actor)
+        self.critic_optimizer = config.adam(config.learning_rate_q, self.critics)
+        self.alpha_optimizer = config.adam(config.learning_rate_alpha, self.temperature)
         self.target = Target(self.critics, self.critic_optimizer)
         self.training_state = {
             "target_model": self.target,
@@ -202,23 +211,23 @@ class SACPolicy(Policy[SACConfig]):
         with torch.no_grad():
             next_noise = batch.get("next_noise")
             value, entropy = self.value_and_entropy(self.target.network, seen.next_target, seen.next_actor, next_noise)
-            target = td_target(batch["reward"], batch["discount"], value + alpha * entropy)
+            target = td_target(batch["reward"], batch["discount"], self.next_value(value, alpha * entropy))
         values = self.actions.q_value(self.critics, seen.critic, self.actions.encode(batch["action"]))
         error = values - target  # [critic, ...]
-        critic_loss = weighted_mean(error.square(), weight)
+        critic_loss, penalties = weighted_mean(error.square(), weight), self.critic_penalties(seen, values, batch)
 
         # The actor raises this state's value and entropy.
         value, entropy = self.value_and_entropy(self.critics, seen.critic, seen.actor, batch.get("noise"))
         policy_loss = -weighted_mean(value + alpha * entropy, weight)
         entropy = weighted_mean(entropy.detach(), batch.get("share"))  # `share` leaves out a sequence's padding
-        metrics = dict(critic_loss=critic_loss, policy_loss=policy_loss, entropy=entropy, alpha=alpha)
+        metrics = dict(critic_loss=critic_loss, policy_loss=policy_loss, entropy=entropy, alpha=alpha, **penalties)
         if "expert_obs" in batch:  # with a cloning term, it also stays near the expert
             metrics["cloning_loss"] = self.cloning_loss(batch)
             policy_loss = scale_free(policy_loss) + self.config.cloning_weight * metrics["cloning_loss"]
 
         # The actor goes first: its gradient passes through the critics as they were.
         self.actor_optimizer.step(policy_loss)
-        self.critic_optimizer.step(critic_loss)
+        self.critic_optimizer.step(sum(penalties.values(), critic_loss))
         if self.config.auto_alpha:  # the temperature rises while the entropy is below its target
             self.alpha_optimizer.step(log_alpha * (entropy - self.target_entropy))
         self.target.follow(self.config.target_theta)
@@ -226,6 +235,13 @@ class SACPolicy(Policy[SACConfig]):
         metrics["q_value"] = weighted_mean(values, batch.get("share"))
         priorities = self.recurrence.priorities if self.recurrence else td_priorities
         return metrics | priorities(error.detach().abs().mean(0), batch)
+
+    def next_value(self, value: Tensor, entropy_bonus: Tensor) -> Tensor:
+        return value + entropy_bonus
+
+    def critic_penalties(self, seen: Contexts, values: Tensor, batch: Batch) -> Batch:
+        """Further terms of the critics' loss, by the names to log them under."""
+        return {}
 
     def contexts(self, batch: Batch) -> Contexts:
         features, next_features = self.encoder(batch["obs"]), self.encoder(batch["next_obs"])

@@ -1,7 +1,7 @@
 """TD3 (Fujimoto et al., 2018). With one critic, no smoothing and no delay, it is DDPG (Lillicrap et al., 2016)."""
 
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -77,8 +77,11 @@ class DDPGConfig(TD3Config):
     smoothing: bool = setting("learn.noise", False, "Add smoothing noise to the target actor's action.")
 
 
+C = TypeVar("C", bound=TD3Config)
+
+
 @POLICY_REGISTRY.register("td3")
-class TD3Policy(Policy[TD3Config]):
+class TD3Policy(Policy[C]):
     """Twin delayed deterministic policy gradients, for a bounded Box of actions."""
 
     Config: ClassVar[type[TD3Config]] = TD3Config
@@ -162,8 +165,8 @@ class TD3Policy(Policy[TD3Config]):
         features = self.encoder(batch["obs"])
         with torch.no_grad():
             context = self.critics.torso(features)
-        value = self.critics(context, self.actor_output(features))[0]
-        loss = -weighted_mean(value, batch.get("weight"))
+        action = self.actor_output(features)
+        loss = self.actor_loss(action, self.critics(context, action)[0], batch)
         metrics = {"actor_loss": loss}
         if "expert_obs" in batch:
             metrics["cloning_loss"] = self.cloning_loss(batch)
@@ -173,6 +176,9 @@ class TD3Policy(Policy[TD3Config]):
         # The target actor moves as far in one period as the target critics do.
         self.target_actor.follow(1 - (1 - self.config.target_theta) ** self.config.actor_update_freq)
         return metrics
+
+    def actor_loss(self, action: Tensor, value: Tensor, batch: Batch) -> Tensor:
+        return -weighted_mean(value, batch.get("weight"))
 
 
 @POLICY_REGISTRY.register("ddpg")

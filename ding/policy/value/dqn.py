@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
@@ -40,11 +41,14 @@ class DQNConfig(QNetworkSettings, EpsilonSettings, TDSettings):
     no_effect = (*TDSettings.no_effect, "learn.target_theta", "noisy_net", "model.noise")
 
 
+C = TypeVar("C", bound=DQNConfig)
+
+
 @POLICY_REGISTRY.register("dqn")
-class DQNPolicy(Policy[DQNConfig]):
+class DQNPolicy(Policy[C]):
     """Double, dueling, n-step DQN, for Discrete actions."""
 
-    Config = DQNConfig
+    Config: ClassVar[type[DQNConfig]] = DQNConfig
     model_adapters = {"q": PlainAdapter}  # noqa: RUF012
     stochastic = False
     learns_off_policy = True
@@ -90,15 +94,24 @@ class DQNPolicy(Policy[DQNConfig]):
         return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
 
     def update(self, batch: Batch) -> Batch:
-        with torch.no_grad():
-            next_features = self.encoder(batch["next_obs"])
-            best = self.q(next_features).argmax(-1, keepdim=True)
-            next_value = self.target.network(next_features).gather(-1, best).squeeze(-1)
-            target = td_target(batch["reward"], batch["discount"], next_value)
-        value = (self.q(self.encoder(batch["obs"])) * self.actions(batch["action"])).sum(-1)
+        target = self.td_target(batch)
+        values = self.q(self.encoder(batch["obs"]))
+        value = (values * self.actions(batch["action"])).sum(-1)
         error = value - target
-        loss = weighted_mean(error.square(), batch.get("weight"))
+        losses = self.losses(values, error, batch)
 
-        self.optimizer.step(loss)
-        metrics = {"total_loss": loss, "q_value": value.mean(), "target_q_value": target.mean()}
-        return metrics | td_priorities(error, batch)
+        self.optimizer.step(losses["total_loss"])
+        return losses | {"q_value": value.mean(), "target_q_value": target.mean()} | td_priorities(error, batch)
+
+    @torch.no_grad()
+    def td_target(self, batch: Batch) -> Tensor:
+        return td_target(batch["reward"], batch["discount"], self.next_value(self.encoder(batch["next_obs"])))
+
+    def next_value(self, features: Tensor) -> Tensor:
+        """The target network's value of the action that the trained one prefers."""
+        best = self.q(features).argmax(-1, keepdim=True)
+        return self.target.network(features).gather(-1, best).squeeze(-1)
+
+    def losses(self, values: Tensor, error: Tensor, batch: Batch) -> Batch:
+        """`total_loss`, and any parts of it to log, from every action's value and the taken one's TD error."""
+        return {"total_loss": weighted_mean(error.square(), batch.get("weight"))}

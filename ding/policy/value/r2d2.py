@@ -1,16 +1,18 @@
 """R2D2 (Kapturowski et al., 2019): double, dueling, n-step Q-learning over an LSTM, on prioritised sequences."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ding.accel.flat import FlatAdam, Target
 from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch, ReplayPlan
-from ding.model.adapters import RecurrentAdapter
+from ding.model.adapters import Adapter, RecurrentAdapter
 from ding.model.distributions import pick
 from ding.model.layers import Layers
 from ding.model.networks import QNetwork
@@ -87,12 +89,15 @@ class R2D2Config(SequenceSettings, QNetworkSettings, EpsilonSettings):
         return -(-self.n_sample * (self.burn_in + self.unroll) // envs)
 
 
+C = TypeVar("C", bound=R2D2Config)
+
+
 @POLICY_REGISTRY.register("r2d2")
-class R2D2Policy(Policy[R2D2Config]):
+class R2D2Policy(Policy[C]):
     """Recurrent DQN, for Discrete actions. Its LSTM is as wide as the encoder's last layer."""
 
-    Config = R2D2Config
-    model_adapters = {"q": RecurrentAdapter}  # noqa: RUF012
+    Config: ClassVar[type[R2D2Config]] = R2D2Config
+    model_adapters: ClassVar[Mapping[str, type[Adapter]]] = {"q": RecurrentAdapter}
     sample_format = "sequences"
     stochastic = False
     learns_off_policy = True
@@ -104,14 +109,16 @@ class R2D2Policy(Policy[R2D2Config]):
         encoder, actions = [self.encoder.size, *self.layers.widths(config.encoder)], self.actions.size
         reads, shortcut = range(actions * config.prev_action), config.res_link
         torso = Memory(self.layers, encoder, encoder[-1], reads, "add" if shortcut else None)
-        layers = Layers(self.layers.activation, self.layers.layer_norm)  # the head sees no pixels
-        head = QNetwork(layers, encoder[-1:], config.head(encoder), actions, config.dueling)
-        self.q = self.adopt("q", RecurrentQNetwork(torso, head))
+        self.q = self.adopt("q", RecurrentQNetwork(torso, self.make_head(encoder)))
         self.recurrence = Recurrence(self.q.torso, config, self.actions, self.runtime)
         self.optimizer = FlatAdam(self.q.parameters(), config.learning_rate, max_norm=config.max_grad_norm)
         self.actor_optimizer = self.optimizer
         self.target = Target(self.q, self.optimizer)
         self.training_state = {"target_model": self.target, "optimizer": self.optimizer}
+
+    def make_head(self, encoder: Sequence[int]) -> nn.Module:
+        layers = Layers(self.layers.activation, self.layers.layer_norm)  # the head sees no pixels
+        return QNetwork(layers, encoder[-1:], self.config.head(encoder), self.actions.size, self.config.dueling)
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return self.recurrence.replay_plan()
@@ -125,8 +132,11 @@ class R2D2Policy(Policy[R2D2Config]):
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
         context, next_state = self.recurrence.step(self.encoder(inputs["obs"]), inputs)
-        action = self.actions.to_env(self.actions.sample(self.q(context), inputs["noise"]))
+        action = self.actions.to_env(self.actions.sample(self.acting_values(context, inputs), inputs["noise"]))
         return self.recurrence.decision(action, next_state, inputs)
+
+    def acting_values(self, context: Tensor, inputs: Batch) -> Tensor:
+        return self.q(context)
 
     def prepare(self, window: Batch) -> Batch:
         return self.recurrence.batches(window, self.config.batch_size)
@@ -136,19 +146,28 @@ class R2D2Policy(Policy[R2D2Config]):
         return super().run_updates(batches)
 
     def update(self, batch: Batch) -> Batch:
-        recurrence, features, rescale = self.recurrence, self.encoder(batch["obs"]), self.config.value_rescale
+        recurrence, features = self.recurrence, self.encoder(batch["obs"])
         values = self.q(recurrence.unroll(self.q.torso, features, batch))
         with torch.no_grad():
             lagging = self.target.network(recurrence.unroll(self.target.network.torso, features, batch))
-            next_value = pick(
-                recurrence.bootstrapped(lagging, batch), recurrence.bootstrapped(values, batch).argmax(-1)
-            )
-            target = td_target(batch["reward"], batch["discount"], unsquash(next_value) if rescale else next_value)
-        value = (recurrence.trained(values) * self.actions(batch["action"])).sum(-1)
-        error = value - (squash(target) if rescale else target)
-        loss = weighted_mean(error.square(), batch["weight"])
+        losses, error = self.losses(values, lagging, batch)
+        with torch.no_grad():
+            value = self.taken_value(values[..., : self.actions.size], batch)
 
-        self.optimizer.step(loss)
+        self.optimizer.step(losses["total_loss"])
         self.target.follow(self.config.target_theta)
-        metrics = {"total_loss": loss, "q_value": weighted_mean(value, batch["share"])}
-        return metrics | recurrence.priorities(error, batch)
+        return losses | {"q_value": weighted_mean(value, batch["share"])} | recurrence.priorities(error, batch)
+
+    def losses(self, values: Tensor, lagging: Tensor, batch: Batch) -> tuple[Batch, Tensor]:
+        """`total_loss` and any parts of it to log, and the errors that set priorities. `lagging` are the target's."""
+        error = self.td_error(values, lagging, batch)
+        return {"total_loss": weighted_mean(error.square(), batch["weight"])}, error
+
+    def td_error(self, values: Tensor, lagging: Tensor, batch: Batch) -> Tensor:
+        later, rescale = self.recurrence.bootstrapped, self.config.value_rescale
+        next_value = pick(later(lagging, batch), later(values, batch).argmax(-1))
+        target = td_target(batch["reward"], batch["discount"], unsquash(next_value) if rescale else next_value)
+        return self.taken_value(values, batch) - (squash(target) if rescale else target)
+
+    def taken_value(self, values: Tensor, batch: Batch) -> Tensor:
+        return (self.recurrence.trained(values) * self.actions(batch["action"])).sum(-1)

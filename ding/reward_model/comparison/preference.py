@@ -3,7 +3,7 @@
 import os
 import re
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +22,7 @@ from ding.data.demos.base import Demos, as_steps
 from ding.data.demos.checks import load_for_env
 from ding.data.replay.view import ReplayView
 from ding.distributed import ranks
-from ding.reward_model.base import Context, Surroundings
+from ding.reward_model.base import Context, Needs, Surroundings
 from ding.reward_model.comparison.base import ComparisonConfig, ComparisonModel
 from ding.reward_model.comparison.labels import FILE_NAME, SAVED, Labels
 from ding.reward_model.comparison.page import PageTeacher, require_server
@@ -84,6 +84,10 @@ class PreferenceConfig(ComparisonConfig):
         "expert_data_path", None, "Demonstrations, which count as better than the first steps.", parse_demos
     )
     columns: dict[str, Any] | None = setting("columns", None, "As in `load_demos`, for those.", parse_columns)
+
+    @property
+    def needs(self) -> Needs:
+        return replace(super().needs, new_steps=True)
 
     @property
     def earlier_labels(self) -> list[Path]:

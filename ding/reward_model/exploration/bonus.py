@@ -53,7 +53,7 @@ class BonusConfig(RewardConfig):
 
     @property
     def needs(self) -> Needs:
-        return Needs(second_critic=self.mode == "new")
+        return Needs(second_critic=self.mode == "new", new_steps=True)
 
     def problems(self) -> list[str]:
         return [] if self.hidden_sizes else ["hidden_size_list must not be empty."]
@@ -83,6 +83,8 @@ C = TypeVar("C", bound=BonusConfig)
 class BonusModel(RewardModel[C]):
     """The bonus is `error` over the running std of its discounted sum. No mean is subtracted."""
 
+    reads: tuple[str, ...] = ("obs", "action", "next_obs")  # the columns that `error` needs
+
     def __init__(self, config: C, context: Context) -> None:
         super().__init__(config, context)
         clip = (config.clamp_min, config.clamp_max)
@@ -110,7 +112,7 @@ class BonusModel(RewardModel[C]):
 
     def observe_round(self, steps: Columns) -> None:
         self._cadence.add(steps)
-        batch = self.runtime.batch(steps, ("obs", "action", "next_obs"))
+        batch = self.runtime.batch(steps, self.reads)
         self.encoder.update(batch["next_obs"])
         errors = self._errors(batch)["error"].cpu().numpy()
         self.scale.update(self.runtime.tensor(self._returns(errors)))

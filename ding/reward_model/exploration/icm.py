@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -20,11 +21,11 @@ class ICMConfig(BonusConfig):
     reverse_scale: float = setting("reverse_scale", 1.0, "Multiplies the inverse loss's weight of 0.8.", at_least=0)
 
 
-@REWARD_MODEL_REGISTRY.register("icm")
-class ICM(BonusModel[ICMConfig]):
-    """An exploration bonus for surprising transitions, in features that the agent's actions affect."""
+C = TypeVar("C", bound=BonusConfig)
 
-    Config = ICMConfig
+
+class InverseBonus(BonusModel[C]):
+    """A bonus in features that the agent's actions affect: `phi` learns to tell the action from two states."""
 
     def build(self) -> None:
         layers, width = self.layers, self.config.hidden_sizes[-1]
@@ -34,11 +35,25 @@ class ICM(BonusModel[ICMConfig]):
         init_orthogonal(phi, math.sqrt(2), keep_bias=True)
         self.phi = self.adopt("phi", phi.append(nn.LayerNorm(width, elementwise_affine=False)))
         self.inverse = self.adopt("inverse", layers.mlp([2 * width, width, self.actions.size]))
-        self.dynamics = self.adopt("dynamics", layers.mlp([width + self.actions.size, width, width]))
 
     def embed(self, steps: Batch) -> tuple[Tensor, Tensor, Tensor]:
         now, then = (self.phi(self.encoder(steps[name])) for name in ("obs", "next_obs"))
         return now, self.actions(steps["action"]), then
+
+    def inverse_loss(self, now: Tensor, action: Tensor, then: Tensor) -> Tensor:
+        return self.actions.cloning_error(self.inverse(torch.cat([now, then], -1)), action).mean()
+
+
+@REWARD_MODEL_REGISTRY.register("icm")
+class ICM(InverseBonus[ICMConfig]):
+    """An exploration bonus for surprising transitions, in features that the agent's actions affect."""
+
+    Config = ICMConfig
+
+    def build(self) -> None:
+        super().build()
+        width = self.config.hidden_sizes[-1]
+        self.dynamics = self.adopt("dynamics", self.layers.mlp([width + self.actions.size, width, width]))
 
     def surprise(self, now: Tensor, action: Tensor, then: Tensor) -> Tensor:
         """Only the inverse loss shapes phi: this one would be least if phi were constant."""
@@ -49,7 +64,7 @@ class ICM(BonusModel[ICMConfig]):
 
     def update(self, batch: Batch) -> Batch:
         now, action, then = self.embed(batch)
-        inverse_loss = self.actions.cloning_error(self.inverse(torch.cat([now, then], -1)), action).mean()
+        inverse_loss = self.inverse_loss(now, action, then)
         forward_loss = self.surprise(now, action, then).mean()
         self.optimizer.step(0.8 * self.config.reverse_scale * inverse_loss + 0.2 * forward_loss)
         return {"inverse_loss": inverse_loss, "forward_loss": forward_loss}

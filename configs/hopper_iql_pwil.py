@@ -1,0 +1,14 @@
+"""IQL on a file of Hopper's steps that has no rewards. PWIL labels them, from one episode of an expert's."""
+
+main_config = dict(
+    exp_name="runs/hopper_iql_pwil",
+    max_train_iter=20_000,
+    env=dict(env_id="Hopper-v5", evaluator_env_num=5, n_evaluator_episode=5),
+    policy=dict(
+        learn=dict(batch_size=256),
+        collect=dict(data_path="hopper.npz"),
+        eval=dict(evaluator=dict(eval_freq=10_000)),
+    ),
+    reward_model=dict(type="pwil", expert_data_path="expert.npz", episodes=1),
+)
+create_config = dict(env=dict(type="gymnasium"), policy=dict(type="iql"))

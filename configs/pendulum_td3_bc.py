@@ -1,0 +1,14 @@
+"""TD3+BC on a file of Pendulum's steps, most of which may be random play."""
+
+main_config = dict(
+    exp_name="runs/pendulum_td3_bc",
+    max_train_iter=15_000,
+    env=dict(env_id="Pendulum-v1", evaluator_env_num=10, n_evaluator_episode=10),
+    policy=dict(
+        model=dict(actor_head_hidden_size=64, critic_head_hidden_size=64),
+        learn=dict(batch_size=128, discount_factor=0.98, target_theta=0.01, alpha=25),
+        collect=dict(data_path="pendulum.npz"),
+        eval=dict(evaluator=dict(eval_freq=5000)),
+    ),
+)
+create_config = dict(env=dict(type="gymnasium"), policy=dict(type="td3_bc"))

@@ -1,0 +1,61 @@
+"""Reads what a goal env computes from goals: Gymnasium's `compute_reward`, and `compute_terminated` if it has one."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+
+from ding.core.errors import InputError, describe
+
+_GOALS = ("achieved_goal", "desired_goal")
+
+
+def goal_functions(env: gym.Env, name: str) -> tuple[Any, Any]:
+    """Both take goals in rows. The second is None if the env lacks it."""
+    space = env.observation_space
+    if not (
+        isinstance(space, gym.spaces.Dict) and set(_GOALS) <= space.keys() and env.has_wrapper_attr("compute_reward")
+    ):
+        raise InputError(
+            f"policy.other.her needs a goal env, and {name} is not one. Its observations must be a Dict with "
+            "achieved_goal and desired_goal, and it must have compute_reward(achieved_goal, desired_goal, info)."
+        )
+    achieved, desired = (space[key] for key in _GOALS)
+    if achieved.shape is None or achieved.shape != desired.shape:
+        raise InputError(f"policy.other.her needs goals of one shape, but {name} has {achieved} and {desired}.")
+    goal = np.asarray(env.reset(seed=0)[0]["desired_goal"])
+
+    def in_rows(method: str, dtype: type) -> Any:
+        try:
+            return _in_rows(env.get_wrapper_attr(method), goal, dtype)
+        except Exception as error:  # a user's env can raise anything
+            raise InputError(
+                f"policy.other.her calls {method} of {name} with two goals and an empty info, and that fails: "
+                f"{describe(error)}"
+            ) from error
+
+    terminated = in_rows("compute_terminated", bool) if env.has_wrapper_attr("compute_terminated") else None
+    return in_rows("compute_reward", np.float32), terminated
+
+
+def _in_rows(function: Callable[..., Any], goal: np.ndarray, dtype: type) -> Callable[..., np.ndarray]:
+    """Many envs take only one goal at a time. A trial shows whether this one can be given a batch."""
+
+    def singly(achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        pairs = zip(achieved.astype(goal.dtype), desired.astype(goal.dtype), strict=True)
+        return np.array([function(*pair, {}) for pair in pairs], dtype).reshape(len(achieved))
+
+    def together(achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
+        values = function(achieved.astype(goal.dtype), desired.astype(goal.dtype), np.full(len(achieved), {}))
+        return np.broadcast_to(np.asarray(values, dtype).reshape(-1), len(achieved))
+
+    desired = np.stack([goal] * (goal.size + 2))  # a count that no axis of a goal has
+    achieved = desired.copy()
+    achieved[1::2] = 1 - achieved[1::2]
+    expected = singly(achieved, desired)
+    with suppress(Exception):
+        if np.allclose(together(achieved, desired), expected):
+            return together
+    return singly
