@@ -14,7 +14,9 @@ PEERS = {
     "sbx": ["sbx-rl==0.28.*"],
     "trl": ["trl==1.20.*", "peft"],
     "imitation": ["imitation==1.0.1", "setuptools<81"],
+    "d3rlpy": ["d3rlpy==2.8.1", "mujoco", "imageio"],
 }
+TOO_OLD = ("imitation", "d3rlpy")
 
 
 def python_of(side: str) -> Path:
@@ -26,7 +28,7 @@ def python_of(side: str) -> Path:
         venv.create(folder, with_pip=True)
         install, ours = [python, "-m", "pip", "install", "-q"], ["-c", ROOT / "constraints.txt"]
         subprocess.run([*install, *ours, "torch"], check=True)
-        subprocess.run([*install, *([] if side == "imitation" else ours), *PEERS[side]], check=True)
+        subprocess.run([*install, *([] if side in TOO_OLD else ours), *PEERS[side]], check=True)
         ready.touch()
     return python
 

@@ -1,9 +1,11 @@
 """The demonstrations and datasets of `benchmarks.claims` that scripts play, in place of a public file."""
 
 import tempfile
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import gymnasium as gym
 import numpy as np
@@ -59,7 +61,10 @@ def mixed_hopper(public: Path) -> Path:
         main.policy.update(executor="eager", collect=dict(data_path=public / HOPPER_DEMOS))
         rng, episodes = np.random.default_rng(0), []
 
-        def play(act: object) -> None:
+        def noisy(policy: Any, obs: np.ndarray) -> np.ndarray:
+            return (policy.compute_single_action(obs)[0] + rng.normal(0, 0.1, 3)).clip(-1, 1)
+
+        def play(act: Callable[[np.ndarray], np.ndarray]) -> None:
             steps = 0
             while steps < 20_000:
                 episodes.append(record_demos("Hopper-v5", act, 1, seed=len(episodes)))
@@ -67,13 +72,8 @@ def mixed_hopper(public: Path) -> Path:
 
         play(lambda _: rng.uniform(-1, 1, 3))
         with Trainer((main, create)) as trainer:
-            for updates in (15, 50, 150, 1500):
-                policy = trainer.run(max_train_iter=updates)
-                play(
-                    lambda obs, policy=policy: (policy.compute_single_action(obs)[0] + rng.normal(0, 0.15, 3)).clip(
-                        -1, 1
-                    )
-                )
+            for updates in (150, 300, 600, 2400):
+                play(partial(noisy, trainer.run(max_train_iter=updates)))
         Demos.concatenate(episodes).save(HOPPER_FILE)
     return HOPPER_FILE
 

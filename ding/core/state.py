@@ -52,7 +52,7 @@ class Fields:
 
 def as_tensors(state: Any) -> Any:
     """Views of its arrays, since a file that holds NumPy's does not open with `weights_only=True`."""
-    return tree_map_only(np.ndarray, lambda array: torch.from_numpy(np.ascontiguousarray(array)), state)
+    return tree_map_only(np.ndarray, lambda array: torch.from_numpy(np.asarray(array, order="C")), state)
 
 
 def as_arrays(state: Any) -> Any:

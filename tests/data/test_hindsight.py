@@ -48,7 +48,11 @@ def last_draw(monkeypatch, strategy):
     seen, policy_class = [], POLICY_REGISTRY["dqn"]
     prepare = policy_class.prepare
     monkeypatch.setattr(policy_class, "prepare", lambda self, window: seen.append(window) or prepare(self, window))
-    settings = FUTURE | {"policy.other.her.her_strategy": strategy, "policy.nstep": 2, "policy.learn.batch_size": 700}
+    settings = FUTURE | {
+        "policy.other.her.her_strategy": strategy,
+        "policy.nstep": 2,
+        "policy.learn.update_per_collect": 130,
+    }
     settings["policy.other.replay_buffer.replay_buffer_size"] = 46
     policy = serial_pipeline(pair("dqn", "Escalator-v0", settings), max_env_step=96)
     return seen[-1] | {name: policy.encoder(seen[-1][name]).unflatten(-1, (2, 2)) for name in ("obs", "next_obs")}

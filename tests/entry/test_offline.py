@@ -82,8 +82,10 @@ def test_held_out_steps_are_measured_and_never_trained_on():
     assert np.unique(demos.episode[held]).tolist() == [9, 19]
     for shift in (0, 1000):
         replace(demos, reward=demos.reward + shift * held).save("log.npz")
-        policy, _ = serial_pipeline_offline(config(has_env=False), max_train_iter=8)
-        found.append((weights(policy), result()["held_out"]["td_error"]))
+        policy, _ = serial_pipeline_offline(
+            config(settings={"exp_name": f"by {shift}"}, has_env=False), max_train_iter=8
+        )
+        found.append((weights(policy), result(f"by {shift}")["held_out"]["td_error"]))
     assert torch.equal(found[0][0], found[1][0])
     assert found[1][1] == pytest.approx(1e6, rel=0.01)
 
@@ -137,7 +139,7 @@ def test_the_command_line_has_a_mode_for_it(tmp_path):
         (config(settings={"policy.online": True, "policy.collect.pho": 0.5}, has_env=False), "steps an env"),
         (config(settings={"policy.collect.data_path": None}), r"policy\.collect\.data_path is missing"),
         (config(settings={"reward_model": section("preference")}), "an offline run takes none"),
-        (config("iql"), "continuous"),
+        (config("iql"), "needs a bounded Box"),
         (pair("dqn"), "needs one of iql"),
     ],
 )
