@@ -44,7 +44,7 @@ SMALL = {
     },
 }
 # Unless a test gives them a dataset, these learn from their own steps alone.
-NO_DATASET = {"policy.collect.pho": 0, "policy.learn.per_train_iter_k": 0}
+NO_DATASET = {"policy.collect.dataset_share": 0, "policy.learn.pretrain_updates": 0}
 ONLINE = NO_DATASET | {"policy.online": True, "policy.obs_norm": False, "policy.learn.update_per_collect": 4}
 NARROW = {"policy.model.actor_head_hidden_size": 64, "policy.model.critic_head_hidden_size": 64}
 SMALL |= {

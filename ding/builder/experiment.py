@@ -13,9 +13,9 @@ from ding.builder.create_config import CreateConfig
 from ding.builder.resuming import resume_beside_config
 from ding.builder.run_config import LanguageRunConfig, RunConfig
 from ding.compat.env import UserEnvConfig
-from ding.compat.methods import implied_reward_type, join_ngu_sections, move_dataset_norm, refuse_unsupported_methods
+from ding.compat.methods import implied_reward_type, refuse_unsupported_methods, translate
 from ding.config.binder import Binder
-from ding.config.files import ConfigInput, Tree, as_source, load_pair, merged
+from ding.config.files import ConfigInput, Tree, as_source, dotted, load_pair, merged, set_key
 from ding.config.settings import Section, unbind
 from ding.core.errors import InputError, Problems
 from ding.core.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY, Registry
@@ -23,6 +23,7 @@ from ding.data.demos.loading import missing_files
 from ding.envs.config import EnvConfig
 from ding.llm.collector import PromptsConfig
 from ding.llm.verifiers import functions_as_sections, verifier_mismatches
+from ding.policy.config import DatasetSettings
 from ding.policy.datasets import OfflineSettings
 from ding.reward_model.adapter import UserRewardConfig
 from ding.reward_model.base import RewardConfig
@@ -85,8 +86,9 @@ def bind_experiment(
         resume_beside_config(pair)
     if with_reward_model:
         refuse_unsupported_methods(main, pair.source)
-    join_ngu_sections(main, create_tree)
-    move_dataset_norm(main)
+    translate(main, create_tree)
+    if _has_no_env(main, create_tree):
+        set_key(create_tree, "env.type", "none")
 
     problems = Problems(pair.source)
     create_binder = Binder(create_tree, problems)
@@ -106,7 +108,7 @@ def bind_experiment(
     if has_prompts:
         env = _bind_prompts(binder, problems, create, env_setting)
     else:
-        env = _bind_env(binder, problems, create_binder.take("env.type") or _no_env(main, policy_class), env_setting)
+        env = _bind_env(binder, problems, create_binder.take("env.type"), env_setting)
     policy = bind_part(binder, problems, "policy", POLICY_REGISTRY, policy_type)
     if model is not None and policy is not None and not has_prompts:
         binder.take("policy.model")  # its other keys may be the user's
@@ -143,12 +145,13 @@ def bind_experiment(
     )
 
 
-def _no_env(main: Tree, policy_class: Any) -> str | None:
-    """The type `none`, if the policy can do without an env and the config names none."""
-    names_one = isinstance(main.get("env"), dict) and {"env_id", "make"} & main["env"].keys()
-    config = getattr(policy_class, "Config", object)
-    needs_none = getattr(policy_class, "data", None) == "dataset" or issubclass(config, OfflineSettings)
-    return "none" if needs_none and not names_one else None
+def _has_no_env(main: Tree, create: Tree) -> bool:
+    """Whether the policy can do without one, and the config says nothing that only a real one has."""
+    given = dotted(create)
+    policy_class = POLICY_REGISTRY.get(str(given.get("policy.type")))
+    is_offline = issubclass(getattr(policy_class, "Config", object), OfflineSettings | DatasetSettings)
+    of_an_env = set(main.get("env") or ()) - {"observation_space", "action_space", "max_episode_steps"}
+    return is_offline and not (of_an_env or given.get("env.type") or "bco" in main)
 
 
 def _with_demos_found(entry: RewardEntry, run: RunConfig, problems: Problems, demos_exist: bool) -> RewardEntry:

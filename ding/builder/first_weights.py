@@ -28,14 +28,7 @@ def load_reference(policy: Policy) -> None:
 
 def set_first_weights(experiment: Experiment, policy: Policy, to_clone: Demos | None) -> None:
     if (path := experiment.run.start_from) is not None:
-        load_weights(policy, content := read_checkpoint(path), path, for_training=True)
-        if (
-            "spec" in content
-            and (theirs := EnvSpec.from_content(content["spec"]).action_space) != policy.spec.action_space
-        ):
-            logger.warning(
-                "%s was trained to act in %s, and will now act in %s.", path, theirs, policy.spec.action_space
-            )
+        load_weights(policy, read_checkpoint(path), path, for_training=True)
     if to_clone is not None:
         logger.info("Cloned the expert, to a loss of %.3g.", _clone(policy, to_clone))
 

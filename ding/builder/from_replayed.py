@@ -19,7 +19,7 @@ from ding.data.replay.expert_mix import ExpertMix, recorded_replay
 from ding.data.replay.ring import Replay, RingReplay
 from ding.envs.absent import AbsentEnvConfig
 from ding.policy.base import Policy
-from ding.policy.datasets import DEFAULT_EPOCHS
+from ding.policy.datasets import DEFAULT_EPOCHS, OfflineSettings
 from ding.policy.offline.held_out import held_out_errors
 from ding.reward_model.mixer import Mixer
 from ding.utils.log import logger
@@ -56,12 +56,15 @@ class ReplayedData(FileData):
     def make_replay(self, policy: Policy, mixer: Mixer) -> Replay:
         config, runtime = self.experiment.policy, policy.runtime
         self._read_steps(mixer)
+        if any(reward.config.needs.own_steps_only for reward in self.experiment.rewards):
+            self._warn_if_unpaid(mixer.rewards(runtime.batch(next(_parts(self._steps))))["reward"])
         plan, rng = policy.replay_plan(self._round_length, on_policy=False), runtime.rng("dataset")
         assert isinstance(plan, RingPlan)
         dataset, is_alone = recorded_replay(self._steps, plan, rng, runtime.tensor), partial(self._is_alone, policy)
         self._steps = {name: column[:, None] for name, column in dataset.columns.items()}  # so that it is held once
-        if config.is_offline:
+        if isinstance(config, OfflineSettings):  # an expert's action, which DQfD clones, suits only the real goal
             dataset.hindsight = self._hindsight
+        if config.is_offline:
             return DatasetFirst(mixer.wrap(dataset), None, is_alone)
         own = super().make_replay(policy, mixer)
         assert isinstance(own, RingReplay)
@@ -94,6 +97,14 @@ class ReplayedData(FileData):
             self._held_out |= {"episode": demos.episode[held, None], "expert": np.zeros((held.sum(), 1), bool)}
             steps = {name: column[~held] for name, column in steps.items()}
         self._steps = steps
+
+    def _warn_if_unpaid(self, reward: torch.Tensor) -> None:
+        if (share := (reward == 0).float().mean().item()) > 0.5:
+            logger.warning(
+                "The reward model pays nothing for %.0f%% of the steps in %s. It pays an episode for only as long as "
+                "one of the expert's lasts, so cut any longer ones into such parts.",
+                *(100 * share, name_of(self.experiment.policy.data_path)),
+            )
 
     def set_first_weights(self, policy: Policy, mixer: Mixer, resuming: bool) -> None:
         """The normaliser sees the dataset once. So do the reward models of an offline run, which then label it."""

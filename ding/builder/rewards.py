@@ -109,9 +109,11 @@ def _kept_apart(entry: RewardEntry) -> RewardEntry:
 
 def build_mixer(experiment: Experiment, policy: Policy, inputs: RewardInputs, random_steps: Columns) -> Mixer:
     _warn_of_update_ratio(experiment)
-    entries = [
-        _kept_apart(entry) if getattr(policy, "keeps_bonus_apart", False) else entry for entry in experiment.rewards
-    ]
+    entries = list(experiment.rewards)
+    if policy.keeps_bonus_apart:
+        entries = [_kept_apart(entry) for entry in entries]
+        if not any(isinstance(entry.config, BonusConfig) for entry in entries):
+            logger.warning("This policy explores by a bonus, and there is none. Add reward_model=dict(type='ngu').")
     if not any(isinstance(entry.config, EnvRewardConfig) for entry in entries):
         # The env's reward stays hidden unless every model is a bonus on top of it.
         weight = min((entry.config.env_weight for entry in entries), default=1.0)

@@ -17,6 +17,7 @@ _TELLING_KEYS = {  # of a reward model's section. D-REX is first, since its conf
     "guided_cost": ("store_model_every_n_train", "log_every_n_train", "continuous"),
     "gail": ("expert_model_path", "data_path"),
 }
+_RENAMED = ("collect", "pho", "dataset_share"), ("learn", "per_train_iter_k", "pretrain_updates")
 _EXPERT_TYPES = {"r2d2_collect_traj": "r2d2", "offppo_collect_traj": "ppo_offpolicy"}
 
 
@@ -36,7 +37,14 @@ def implied_reward_type(section: object) -> str | None:
     return next((kind for kind, telling in _TELLING_KEYS.items() if not keys.isdisjoint(telling)), None)
 
 
-def join_ngu_sections(main: Tree, create: Tree) -> None:
+def translate(main: Tree, create: Tree) -> None:
+    """Put what DI-engine says in other ways under our keys, in place."""
+    _join_ngu_sections(main, create)
+    _move_dataset_norm(main)
+    _rename_keys(main)
+
+
+def _join_ngu_sections(main: Tree, create: Tree) -> None:
     """DI-engine has a section for each half of NGU's bonus. Here they are one reward model."""
     names = "rnd_reward_model", "episodic_reward_model"
     for name in names:
@@ -50,12 +58,20 @@ def join_ngu_sections(main: Tree, create: Tree) -> None:
     main["reward_model"] = [*([others] if isinstance(others, dict) else others), section] if others else section
 
 
-def move_dataset_norm(main: Tree) -> None:
+def _move_dataset_norm(main: Tree) -> None:
     """DI-engine asks the env to standardise observations by a dataset's statistics. Here the policy does that."""
     given = dotted(main)
     if "env.norm_obs.offline_stats.use_offline_stats" in given and isinstance(main.get("policy"), dict):
         main["policy"].setdefault("obs_norm", given.get("env.norm_obs.use_norm", False))
         del main["env"]["norm_obs"]
+
+
+def _rename_keys(main: Tree) -> None:
+    """A few of DI-engine's keys have a plainer name here. Either may be given."""
+    for section, theirs, ours in _RENAMED:
+        node = main["policy"].get(section) if isinstance(main.get("policy"), dict) else None
+        if isinstance(node, dict) and theirs in node and ours not in node:
+            node[ours] = node.pop(theirs)
 
 
 def with_sqil(main: Tree) -> None:

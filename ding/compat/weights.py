@@ -8,6 +8,8 @@ from torch import Tensor
 from ding.accel.flat import Target
 from ding.config.settings import unbind
 from ding.core.errors import InputError
+from ding.core.spec import EnvSpec
+from ding.model.actions import BoxHead, action_head
 from ding.policy.base import Policy
 from ding.utils.checkpoint import restore
 
@@ -35,15 +37,32 @@ def load_weights(policy: Policy, state: Mapping[str, Any], source: object, for_t
         if key in saved and key in ours and saved[key] != ours[key]:
             raise InputError(f"{source} was trained with policy.model.{key}={saved[key]!r}, not {ours[key]!r}.")
 
+    state_spec = state.get("spec")
     whole = for_training and any("total" in part for part in state.values() if isinstance(part, Mapping))
     if policy.user_model is not None:
         state = {**policy.parts(training=False).state_dict(), "model": None, **state}
     elif _is_di_engines(state.get("model")):
         state = {"model": _translated(state["model"], policy.model.state_dict(), source)}
     restore(policy.parts(training=whole), state, source)
+    if state_spec is not None and state_spec["env"] == "none":
+        _keep_action_scale(policy, EnvSpec.from_content(state_spec), source, for_training)
     for part in () if whole else policy.training_state.values():
         if isinstance(part, Target):
             part.follow(1.0)
+
+
+def _keep_action_scale(policy: Policy, trained: EnvSpec, source: object, for_training: bool) -> None:
+    """Without an env, a network's [-1, 1] may have stood for the range of a dataset's actions, and not the env's."""
+    ours, theirs = policy.actions, action_head(trained.action_space).to(policy.runtime.device)
+    if not (isinstance(ours, BoxHead) and isinstance(theirs, BoxHead)):
+        return
+    if not for_training:
+        ours.center, ours.radius = theirs.center, theirs.radius
+    elif ((ours.center - theirs.center).abs() + (ours.radius - theirs.radius).abs() > 0.02 * ours.radius).any():
+        raise InputError(
+            f"{source} was trained without an env, to act in {theirs.space}, so its outputs mean other actions in "
+            f"{ours.space}. Train it offline with that as env.action_space, or narrow the env's actions by a wrapper."
+        )
 
 
 def _is_di_engines(weights: Any) -> bool:

@@ -11,7 +11,7 @@ from typing import Any
 
 from ding.builder.experiment import Experiment, bind_experiment
 from ding.compat.methods import as_expert, with_sqil
-from ding.config.files import ConfigInput, dotted, load_pair, set_key
+from ding.config.files import ConfigInput, NamedPair, dotted, load_pair, set_key
 from ding.core.errors import InputError
 from ding.entry.applications import recorded
 from ding.entry.training import train
@@ -50,6 +50,8 @@ def serial_pipeline_offline(
             f"policy.type is {experiment.create.policy_type!r}, but serial_pipeline_offline needs one of iql, td3_bc, "
             "cql, discrete_cql and bc."
         )
+    if getattr(experiment.policy, "online", False):
+        raise InputError("policy.online is set, so this run is not offline. Use serial_pipeline, or -m serial.")
     trainer = train(experiment, seed, max_train_iter, None, callbacks)
     is_spent = max_train_iter is not None and trainer.train_iter >= max_train_iter
     return trainer.policy, bool(is_spent or (trainer.result and trainer.result["stop"]))
@@ -72,8 +74,8 @@ def serial_pipeline_dqfd(
     The expert is the checkpoint `policy.collect.model_path`, or else the file `policy.collect.data_path`.
     Where this config has neither, the checkpoint and the number of steps are those that `expert_cfg` names.
     """
-    pair = load_pair(input_cfg)
-    experiment, given = bind_experiment(pair, env_setting, model), dotted(pair[0])
+    pair, given = _read(input_cfg)
+    experiment = bind_experiment(pair, env_setting, model)
     if not isinstance(config := experiment.policy, DemonstrationLosses):
         raise InputError(f"policy.type is {experiment.create.policy_type!r}, but this entry needs 'dqfd' or 'r2d3'.")
     if expert_cfg is not None and not (given.get(_WEIGHTS) or config.data_path):
@@ -108,7 +110,7 @@ def serial_pipeline_sqil(
     The expert is the checkpoint `policy.collect.model_path`, of which 10,000 steps are recorded, or
     `policy.expert_random_collect_size` if that is more. Or else it is the file `policy.collect.data_path`.
     """
-    given = dotted((pair := load_pair(input_cfg))[0])
+    pair, given = _read(input_cfg)
     with_sqil(pair[0])
     if weights := given.get(_WEIGHTS):
         steps = max(given.get("policy.expert_random_collect_size") or 0, _SQIL_STEPS)
@@ -135,12 +137,21 @@ def serial_pipeline_bco(
     The expert is the checkpoint `policy.collect.model_path`, of which 100 episodes are recorded, or else the file
     `policy.collect.data_path`.
     """
-    (pair := load_pair(input_cfg))[0].setdefault("bco", {})
+    pair, given = _read(input_cfg)
+    pair[0].setdefault("bco", {})
     experiment = bind_experiment(pair, env_setting, model)
-    if weights := dotted(pair[0]).get(_WEIGHTS):
+    if weights := given.get(_WEIGHTS):
         demos = _recording(experiment, _FILE, expert_cfg, weights, seed, env_setting, expert_model, _BCO_EPISODES, True)
         experiment = replace(experiment, policy=replace(experiment.policy, data_path=demos))
     return train(experiment, seed, max_train_iter, max_env_step, callbacks).policy
+
+
+def _read(input_cfg: ConfigInput) -> tuple[NamedPair, dict[str, Any]]:
+    """The pair, and its settings by dotted key. The expert's checkpoint is the entry's business, and not the run's."""
+    given = dotted((pair := load_pair(input_cfg))[0])
+    if _WEIGHTS in given:
+        del pair[0]["policy"]["collect"]["model_path"]
+    return pair, given
 
 
 def _recording(

@@ -36,6 +36,10 @@ class AbsentEnvConfig(EnvConfig):
         "action_space", None, "A Gymnasium space. None is the range of the dataset's actions.", _parse_space
     )
 
+    max_episode_steps: int | None = setting(
+        "max_episode_steps", None, "The time limit. An episode of the dataset that lasts this long was cut.", at_least=1
+    )
+
     name = "none"
     evaluates = False
 
@@ -53,7 +57,9 @@ class AbsentEnvConfig(EnvConfig):
     def probe(self) -> EnvSpec:
         if self.observation_space is None or self.action_space is None:
             raise InputError("This config has no env, so it needs policy.collect.data_path and an offline policy.")
-        return checked_spec(EnvSpec(self.name, self.observation_space, self.action_space, None, self.hide_obs))
+        return checked_spec(
+            EnvSpec(self.name, self.observation_space, self.action_space, self.max_episode_steps, self.hide_obs)
+        )
 
     def saved_objects(self) -> Tree:
         spaces = {name: getattr(self, name) for name in ("observation_space", "action_space")}
@@ -71,13 +77,13 @@ def _observations_like(column: np.ndarray) -> gym.Space:
 
 
 def _actions_like(column: np.ndarray) -> gym.Space:
-    if column.size == len(column) and (column.dtype.kind != "f" or not (column % 1).any()):
-        if column.dtype.kind == "f":
-            raise InputError(
-                "The dataset's actions are whole numbers stored as floats, which may be choices or amounts. "
-                "Set env.action_space, as in dict(n=4) or dict(low=-1, high=1, shape=[1])."
-            )
+    if column.size == len(column) and column.dtype.kind != "f":
         return _choices(column)
+    if not (column % 1).any():
+        raise InputError(
+            "The dataset's actions are whole numbers, which may be choices or amounts. "
+            "Set env.action_space, as in dict(n=4) or dict(low=-1, high=1, shape=[1])."
+        )
     values = column.reshape(len(column), *(column.shape[1:] or (1,))).astype(np.float32)
     return Box(values.min(0), values.max(0))
 

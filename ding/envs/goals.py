@@ -49,7 +49,7 @@ def _in_rows(function: Callable[..., Any], goal: np.ndarray, dtype: type) -> Cal
 
     def together(achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
         values = function(achieved.astype(goal.dtype), desired.astype(goal.dtype), np.full(len(achieved), {}))
-        return np.broadcast_to(np.asarray(values, dtype).reshape(-1), len(achieved))
+        return np.asarray(values, dtype).reshape(len(achieved))
 
     desired = np.stack([goal] * (goal.size + 2))  # a count that no axis of a goal has
     achieved = desired.copy()

@@ -87,7 +87,10 @@ def import_family(env_id: str) -> None:
         importlib.import_module("ale_py")
     elif env_id.startswith(("MiniGrid-", "BabyAI-")):
         importlib.import_module("minigrid")
-    elif env_id.startswith(("Fetch", "HandReach", "HandManipulate", "PointMaze_", "AntMaze_")):
+    elif (
+        env_id.startswith(("Fetch", "HandReach", "HandManipulate", "PointMaze_", "AntMaze_"))
+        and env_id not in gym.registry
+    ):
         importlib.import_module("gymnasium_robotics")
     elif env_id.startswith("dmc/"):
         importlib.import_module("ding.envs.dmc")

@@ -210,7 +210,8 @@ class BoxHead(ActionHead):
         low, high = space.low.astype(np.float64).ravel(), space.high.astype(np.float64).ravel()
         has_bounds = (low > -1e30) & (high < 1e30)  # some envs write the largest float where they mean infinity
         scaled = has_bounds & (low < high)
-        inner, outer = np.where(scaled, low, -1.0), np.where(scaled, high, 1.0)
+        fixed = np.where(low == high, low, 0.0)
+        inner, outer = np.where(scaled, low, fixed - 1), np.where(scaled, high, fixed + 1)
         buffers = {"center": (outer + inner) / 2, "radius": (outer - inner) / 2, "low": low, "high": high}
         for name, array in buffers.items():
             self.register_buffer(name, torch.from_numpy(array).float(), persistent=False)

@@ -20,10 +20,14 @@ class ReplayedSettings(Section):
         "collect.data_path", None, "The recorded steps: anything that `load_demos` reads.", parse_demos
     )
     dataset_share: float = setting(
-        "collect.pho", 0.5, "The share of each batch that is drawn from `collect.data_path`.", at_least=0, at_most=1
+        "collect.dataset_share",
+        0.5,
+        "The share of each batch that is drawn from `collect.data_path`.",
+        at_least=0,
+        at_most=1,
     )
     pretraining: int = setting(
-        "learn.per_train_iter_k", 0, "Updates on `collect.data_path` alone, before the first env step.", at_least=0
+        "learn.pretrain_updates", 0, "Updates on `collect.data_path` alone, before the first env step.", at_least=0
     )
 
     @property
@@ -40,7 +44,7 @@ class OfflineSettings(ReplayedSettings):
     """For algorithms that need no steps of their own. They take some only if `online` is set."""
 
     online: bool = setting(
-        "online", False, "Step the env too, as when going on from an offline run. `collect.pho` then applies."
+        "online", False, "Step the env too, as when going on from an offline run. `collect.dataset_share` then applies."
     )
     epochs: int | None = setting(
         "learn.train_epoch",

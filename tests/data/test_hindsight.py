@@ -7,6 +7,7 @@ import torch
 
 from ding.entry import Trainer, serial_pipeline
 from ding.utils import POLICY_REGISTRY, InputError, RunError
+from dizoo.toy.bit_flip import BitFlip
 from tests.helpers import mainly, mean_return, pair, policy_cases, result, weights
 
 FUTURE = {"policy.other.her.her_strategy": "future", "policy.executor": "eager"}
@@ -43,11 +44,16 @@ class Escalator(gym.Env):
 gym.register("Escalator-v0", Escalator)
 
 
-def last_draw(monkeypatch, strategy):
-    """After the ring has wrapped round, and with episodes under way."""
+def watched(monkeypatch):
     seen, policy_class = [], POLICY_REGISTRY["dqn"]
     prepare = policy_class.prepare
     monkeypatch.setattr(policy_class, "prepare", lambda self, window: seen.append(window) or prepare(self, window))
+    return seen
+
+
+def last_draw(monkeypatch, strategy):
+    """After the ring has wrapped round, and with episodes under way."""
+    seen = watched(monkeypatch)
     settings = FUTURE | {
         "policy.other.her.her_strategy": strategy,
         "policy.nstep": 2,
@@ -96,6 +102,32 @@ def test_it_learns_to_flip_bits_where_dqn_alone_does_not(seed):
         scores.append(mean_return(policy, "dizoo.toy:BitFlip-v0", 50, bits=7))
     assert scores[0] > 0.7 > 0.3 > scores[1]
     assert "success_rate" in str(result())
+
+
+class Plain(gym.Env):
+    """Two bits to flip, with no `compute_terminated`."""
+
+    def __init__(self, bonus):
+        self.env, self.bonus = (env := BitFlip(2)), bonus
+        self.observation_space, self.action_space = env.observation_space, env.action_space
+        self.reset, self.compute_reward = env.reset, env.compute_reward
+
+    def step(self, action):
+        obs, reward, *others = self.env.step(action)
+        return obs, reward * (1 + self.bonus), *others
+
+
+gym.register("Plain-v0", Plain, disable_env_checker=True)
+
+
+def test_an_env_that_ends_at_its_goal_without_saying_so_ends_at_no_other(monkeypatch, caplog):
+    seen = watched(monkeypatch)
+    settings = FUTURE | {"policy.other.her.her_strategy": "episode"}
+    serial_pipeline(pair("dqn", "Plain-v0", settings, bonus=0), max_env_step=96)
+    assert seen[-1]["reward"][seen[-1]["terminated"]].unique().tolist() == [1]
+    assert caplog.text.count("has no compute_terminated") == 1
+    with pytest.raises(RunError, match="paid 101 for a step"):
+        serial_pipeline(pair("dqn", "Plain-v0", settings, bonus=100), max_env_step=96)
 
 
 @pytest.mark.parametrize(

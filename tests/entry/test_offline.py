@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from ding.cli.main import main
 from ding.config.files import as_source
 from ding.data import Demos
+from ding.data.demos.base import as_steps
 from ding.data.replay.dataset import held_out_rows
 from ding.entry import Trainer, eval, load_policy, serial_pipeline, serial_pipeline_offline
 from ding.utils import InputError
@@ -25,7 +26,7 @@ def config(name="discrete_cql", continuous=False, settings=None, has_env=True):
     offline = {"policy.online": False, "policy.collect.data_path": "log.npz", "policy.executor": "eager"}
     main, create = pair(name, "Line-v0", offline | (settings or {}), continuous=continuous)
     if not has_env:
-        main["env"] = {key: value for key, value in main["env"].items() if key.endswith("_space")}
+        main["env"] = {key: value for key, value in main["env"].items() if key in ("action_space", "max_episode_steps")}
         del create["env"]
     return main, create
 
@@ -114,9 +115,43 @@ def test_it_resumes_exactly_and_then_goes_on_online(name, continuous):
     trained("cut", 8)
     assert torch.equal(offline := trained("cut", 16), trained("whole", 16))
     start = {"policy.learn.learner.hook.load_ckpt_before_run": "cut/ckpt/iteration_16.pth.tar"}
-    online = trained("online", 8, **start, **{"policy.online": True, "policy.collect.pho": 0.5})
+    online = trained("online", 8, **start, **{"policy.online": True, "policy.collect.dataset_share": 0.5})
     assert 0 < (online - offline).abs().max() < 0.05
     assert result("online")["env_step"] > 0
+
+
+def test_a_policy_that_had_no_env_keeps_its_actions_in_one():
+    """The file's actions fill a small part of the env's range."""
+    demos = log(continuous=True)
+    replace(demos, action=0.1 * demos.action + 0.8).save("log.npz")
+    policy, _ = serial_pipeline_offline(config("iql", True, has_env=False), max_train_iter=4)
+    path, with_env = "run/ckpt/iteration_4.pth.tar", config("iql", True)
+    assert eval(with_env, load_path=path) == pytest.approx(mean_return(policy, "Line-v0", continuous=True), abs=0.5)
+    with pytest.raises(InputError, match=r"its outputs mean other actions .* env\.action_space"):
+        serial_pipeline(config("iql", True, {"policy.learn.learner.hook.load_ckpt_before_run": path}))
+
+
+def test_without_an_env_a_time_limit_is_asked_for(caplog):
+    demos = log()
+    replace(demos, terminated=demos.truncated, truncated=demos.terminated).save("log.npz")
+    for limit in (None, 12):
+        caplog.clear()
+        serial_pipeline_offline(config(settings={"env.max_episode_steps": limit}, has_env=False), max_train_iter=4)
+        assert ("If that is a time limit" in caplog.text) == (limit is None)
+
+
+def test_no_return_is_summed_across_rows_that_do_not_follow_one_another():
+    demos = log(continuous=True)
+    order = np.r_[0:3, 7, 4:7, 3, 8 : len(demos)]
+    swapped = replace(demos, obs=demos.obs[order], next_obs=demos.next_obs[order])
+    assert np.flatnonzero(as_steps(swapped)["truncated"][:12]).tolist() == [2, 3, 6, 7, 11]
+
+
+def test_a_log_that_outlasts_the_experts_episodes_is_warned_of(caplog):
+    play("Line-v0", at_random, 2, max_episode_steps=100).save("log.npz")
+    play("Line-v0", toward(1), 1).save("expert.npz")
+    serial_pipeline_offline(config(settings={"reward_model": section("pwil")}), max_train_iter=4)
+    assert "pays nothing for 88% of the steps" in caplog.text
 
 
 def test_epochs_count_the_files_steps():
@@ -136,7 +171,7 @@ def test_the_command_line_has_a_mode_for_it(tmp_path):
     ("given", "message"),
     [
         (config(settings={"policy.priority": True}), "draws from its dataset uniformly"),
-        (config(settings={"policy.online": True, "policy.collect.pho": 0.5}, has_env=False), "steps an env"),
+        (config(settings={"policy.online": True}), "is not offline"),
         (config(settings={"policy.collect.data_path": None}), r"policy\.collect\.data_path is missing"),
         (config(settings={"reward_model": section("preference")}), "an offline run takes none"),
         (config("iql"), "needs a bounded Box"),

@@ -13,7 +13,7 @@ from ding.utils import POLICY_REGISTRY, InputError
 from tests.helpers import fast, mainly, mean_return, pair, play, result, toward, weights
 
 FILE = {"policy.collect.data_path": "expert.npz"}
-MIXED = {"policy.collect.pho": 0.25, "policy.learn.per_train_iter_k": 12}
+MIXED = {"policy.collect.dataset_share": 0.25, "policy.learn.pretrain_updates": 12}
 ENTRIES = {"dqfd": serial_pipeline_dqfd, "r2d3": serial_pipeline_dqfd, "sql": serial_pipeline_sqil}
 ENTRIES |= {"sqil_sac": serial_pipeline_sqil, "bc": serial_pipeline_bco}
 CASES = [("dqfd", False), ("r2d3", False), ("sql", False), ("sqil_sac", True), ("bc", False), ("bc", True)]

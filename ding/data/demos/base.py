@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from ding.core.errors import InputError, require_count
 from ding.core.observations import as_records, plain_arrays
 from ding.core.types import Columns
+from ding.data.demos.ordering import follows, run_ends
 from ding.data.demos.writers import COLUMNS, save_demos
 from ding.utils.files import PathLike
 from ding.utils.log import logger
@@ -217,13 +218,14 @@ def summary(demos: Demos) -> str:
 
 def as_steps(demos: Demos) -> Columns:
     """The columns, under the names that replay uses. A step whose successor was not kept counts as truncated."""
+    has_gap = ~run_ends(demos.episode) & ~follows({"obs": demos.obs, "next_obs": demos.next_obs})
     return {
         "obs": demos.obs,
         "action": demos.action,
         "env_reward": np.zeros(len(demos), np.float32) if demos.reward is None else demos.reward.astype(np.float32),
         "next_obs": demos.next_obs,
         "terminated": demos.terminated,
-        "truncated": demos.truncated if demos.full_lengths is None else ~demos.terminated,
+        "truncated": demos.truncated | has_gap if demos.full_lengths is None else ~demos.terminated,
         "first": np.append(True, np.diff(demos.episode) != 0),
     }
 

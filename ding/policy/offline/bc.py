@@ -142,7 +142,7 @@ class BCPolicy(Policy[BCConfig]):
     def prepare(self, window: Batch) -> Batch:
         """The window is all the demonstrations, and one epoch is made of it."""
         trained, updates = self.config.split(window["first"].numel())
-        epoch = self.runtime.clock.train_iter // updates
+        epoch = self.runtime.clock.train_iter // updates % self.config.epochs  # with new labels, it starts again
         self.optimizer.learning_rate.fill_(self.config.rate(epoch, self.optimizer.base_rate))
         index = self.runtime.tensor(shuffled_rows(self.rng, trained, self.config.batch_size, updates))
         return take_rows({name: window[name].flatten(0, 1) for name in ("obs", "action")}, index)

@@ -62,7 +62,7 @@ class DQfDConfig(DemonstrationLosses, DQNConfig):
         "priority_IS_weight", True, "With `priority`, weigh losses by importance weights, which undo its bias."
     )
     pretraining: int = setting(
-        "learn.per_train_iter_k", 10, "Updates on `collect.data_path` alone, before the first env step.", at_least=0
+        "learn.pretrain_updates", 10, "Updates on `collect.data_path` alone, before the first env step.", at_least=0
     )
 
 
@@ -93,7 +93,11 @@ class R2D3Config(DemonstrationLosses, R2D2Config):
         "burnin_step", 2, "Steps before a sequence's trained steps, which only warm up the LSTM's state.", at_least=0
     )
     dataset_share: float = setting(
-        "collect.pho", 0.25, "The share of each batch that is drawn from `collect.data_path`.", at_least=0, at_most=1
+        "collect.dataset_share",
+        0.25,
+        "The share of each batch that is drawn from `collect.data_path`.",
+        at_least=0,
+        at_most=1,
     )
 
 

@@ -17,7 +17,7 @@ from ding.reward_model.exploration.episodic import EpisodeMemory, EpisodicBonus
 
 @dataclass(frozen=True, kw_only=True)
 class NGUBonusConfig(BonusConfig):
-    neighbours: int = setting("neighbours", 10, "How many of the episode's nearest states count.", at_least=1)
+    neighbours: int = setting("neighbors", 10, "How many of the episode's nearest states count.", at_least=1)
     memory_size: int = setting("memory_size", 1000, "The latest states of an episode that are kept.", at_least=1)
     most_factor: float = setting("max_lifelong_factor", 5.0, "RND raises the bonus by at most this.", at_least=1)
 

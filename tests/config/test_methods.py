@@ -33,3 +33,10 @@ def test_a_sections_keys_tell_its_type_unless_it_names_one():
     ]
     bound = [bind_experiment(pair(settings={"reward_model": section}), demos_exist=False) for section in sections]
     assert [experiment.rewards[0].kind for experiment in bound] == ["gail", "trex", "drex", "guided_cost", "pwil"]
+
+
+def test_di_engines_names_for_a_datasets_share_and_for_pretraining():
+    main, create = pair("dqfd")
+    main["policy"] = dict(collect=dict(pho=0.125), learn=dict(per_train_iter_k=7))
+    config = bind_experiment((main, create)).policy
+    assert (config.dataset_share, config.pretraining) == (0.125, 7)
