@@ -5,8 +5,9 @@ main_config = dict(
     max_train_iter=10_000,
     env=dict(env_id="CartPole-v1", evaluator_env_num=10, n_evaluator_episode=10),
     policy=dict(
+        nstep=3,
         model=dict(encoder_hidden_size_list=[64, 64]),
-        learn=dict(batch_size=128),
+        learn=dict(batch_size=128, min_q_weight=0.3),
         collect=dict(data_path="cartpole.npz"),
         eval=dict(evaluator=dict(eval_freq=2500)),
     ),

@@ -5,7 +5,8 @@ main_config = dict(
     max_train_iter=20_000,
     env=dict(env_id="Hopper-v5", evaluator_env_num=5, n_evaluator_episode=5),
     policy=dict(
-        learn=dict(batch_size=256),
+        model=dict(actor_head_hidden_size=128, critic_head_hidden_size=128),
+        learn=dict(batch_size=256, learning_rate=1e-3, lr_decay_updates=20_000),
         collect=dict(data_path="hopper.npz"),
         eval=dict(evaluator=dict(eval_freq=10_000)),
     ),

@@ -6,8 +6,8 @@ main_config = dict(
     env=dict(env_id="Pendulum-v1", evaluator_env_num=10, n_evaluator_episode=10),
     policy=dict(
         obs_norm=True,
-        model=dict(actor_head_hidden_size=256),
-        learn=dict(train_epoch=1000, batch_size=256, learning_rate=3e-4, weight_decay=0),
+        model=dict(actor_head_hidden_size=128),
+        learn=dict(train_epoch=1000, batch_size=256, learning_rate=1e-3, weight_decay=0),
         collect=dict(data_path="pendulum.npz"),
         eval=dict(evaluator=dict(eval_freq=15_000)),
     ),

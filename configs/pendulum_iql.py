@@ -5,8 +5,17 @@ main_config = dict(
     max_train_iter=15_000,
     env=dict(env_id="Pendulum-v1", evaluator_env_num=10, n_evaluator_episode=10),
     policy=dict(
+        nstep=3,
         model=dict(actor_head_hidden_size=64, critic_head_hidden_size=64),
-        learn=dict(batch_size=128, discount_factor=0.98, target_theta=0.01, learning_rate=1e-3, tau=0.9, beta=3),
+        learn=dict(
+            batch_size=128,
+            discount_factor=0.98,
+            target_theta=0.01,
+            learning_rate=1e-3,
+            lr_decay_updates=15_000,
+            tau=0.9,
+            beta=6,
+        ),
         collect=dict(data_path="pendulum.npz"),
         eval=dict(evaluator=dict(eval_freq=5000)),
     ),

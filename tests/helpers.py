@@ -160,7 +160,8 @@ def fast(name):
     if name in ("td3", "ddpg", "td3_bc"):  # a quick actor would saturate before the critic knew anything
         return {"policy.learn.learning_rate_critic": 0.01, "policy.collect.noise_sigma": 0.7}
     soft = {"policy.learn.alpha": 0.02, "policy.learn.auto_alpha": False} if "sac" in name or name == "cql" else {}
-    return {"policy.learn.learning_rate": 0.01} | soft
+    bold = {"cql": {"policy.learn.min_q_weight": 0.1}, "iql": {"policy.learn.beta": 3}}.get(name, {})
+    return {"policy.learn.learning_rate": 0.01} | soft | bold
 
 
 def eager_unless(wanted):

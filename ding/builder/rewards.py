@@ -110,7 +110,7 @@ def _kept_apart(entry: RewardEntry) -> RewardEntry:
 def build_mixer(experiment: Experiment, policy: Policy, inputs: RewardInputs, random_steps: Columns) -> Mixer:
     _warn_of_update_ratio(experiment)
     entries = list(experiment.rewards)
-    if policy.keeps_bonus_apart:
+    if getattr(policy, "keeps_bonus_apart", False):
         entries = [_kept_apart(entry) for entry in entries]
         if not any(isinstance(entry.config, BonusConfig) for entry in entries):
             logger.warning("This policy explores by a bonus, and there is none. Add reward_model=dict(type='ngu').")

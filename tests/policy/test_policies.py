@@ -36,7 +36,7 @@ def test_values_bootstrap_through_a_time_limit_only(name, continuous, ending, ex
     """One-step episodes that pay 1, with gamma 0.5 and one observation."""
     declared = settings_of(POLICY_REGISTRY[name].Config)
     wanted = dict(discount_factor=0.5, target_update_freq=10, target_theta=0.2, alpha=1e-4, nstep=1)
-    wanted |= dict(value_norm=False, value_rescale=False)
+    wanted |= dict(value_norm=False, value_rescale=False, penalty_weight=0)
     extras = {f"policy.{declared[field].key}": value for field, value in wanted.items() if field in declared}
     blind = dict(type="TransformObservation", func=np.ones_like, observation_space=None)
     settings = fast(name) | extras | EAGER | {"env.wrappers": [blind]}
