@@ -7,7 +7,7 @@ from ding.entry import serial_pipeline_reward_model
 from ding.reward_model.exploration.bonus import RunningReturn
 from dizoo.toy.deep_sea import DeepSea
 from tests.helpers import built, pair, weights
-from tests.reward_model.helpers import BONUSES, columns, fed, mixer_for, section, tensors
+from tests.reward_model.helpers import columns, fed, mixer_for, section, tensors
 
 
 def region(centre, continuous, seed):
@@ -35,7 +35,7 @@ def test_the_bonus_is_the_error_over_the_std_of_its_running_sums(monkeypatch):
     assert model.score(tensors(steps))[0].item() == pytest.approx(3 / np.std([1, 1.5, 1.75]))
 
 
-@pytest.mark.parametrize("kind", BONUSES)
+@pytest.mark.parametrize("kind", ["rnd", "icm"])  # the others measure what is new in an episode
 @pytest.mark.parametrize("continuous", [False, True])
 def test_an_unseen_region_scores_higher(kind, continuous):
     mixer = mixer_for(kind, continuous, env="Counter-v0")
