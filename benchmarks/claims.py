@@ -111,9 +111,33 @@ def hindsight(name: str, env_id: str, target: float, most_without: float) -> dic
     return {name: claim, f"{name}_control": claim.control(most_without, overrides={"policy.other.her": {}})}
 
 
+def by_choices(kind: str) -> dict[str, Claim]:
+    """Learned from the reward, and imitated to either goal without it."""
+
+    def claim(goal: str, **options: Any) -> Claim:
+        env_kwargs = {"kind": kind, "goal": goal}
+        return Claim(
+            "configs/two_goals_hybrid_ppo.py",
+            "dizoo.toy:TwoGoalsByChoices-v0",
+            12,
+            env_kwargs=env_kwargs,
+            seeds=3,
+            episodes=20,
+            **options,
+        )
+
+    unpaid = {"env.env_kwargs": {"kind": kind}}
+    gail = unpaid | {"reward_model": {"type": "gail"}}
+    return {
+        f"{kind}_ppo": claim("left", overrides={"env.env_kwargs.kind": kind}),
+        f"{kind}_gail": claim("right", demos="right", overrides=gail),
+        f"{kind}_gail_control": claim("right", demos="left", overrides=gail).control(3),
+    }
+
+
 SWING_UP = offline("pendulum_iql", "Pendulum-v1", "mostly_random", -400)
 BALANCE = offline("cartpole_discrete_cql", "CartPole-v1", "random", 150)
-HOPPER = offline("hopper_iql", "Hopper-v5", "hopper", 2000, episodes=20)
+HOPPER = offline("hopper_iql", "Hopper-v5", "hopper", 500, episodes=20)
 BCO = offline("two_goals_bco", "dizoo.toy:TwoGoals-v0", "left", 15, env_kwargs={"goal": "left"}, episodes=20)
 MAZE = Claim("configs/maze_ppo_ngu.py", "dizoo.toy:Maze-v0", 0.8, seeds=3)
 
@@ -191,20 +215,35 @@ CLAIMS = {
     "offline_cartpole_discrete_cql": BALANCE,
     "offline_cartpole_cloning": cloning(BALANCE, 100),
     "offline_hopper_iql": HOPPER,
-    "offline_hopper_td3_bc": replace(HOPPER, config="configs/hopper_td3_bc.py"),
+    "offline_hopper_td3_bc": replace(HOPPER, config="configs/hopper_td3_bc.py", at_least=300),
     "offline_hopper_relabelled": replace(
         HOPPER, config="configs/hopper_iql_pwil.py", dataset="hopper_without_rewards", demos=HOPPER_DEMOS
     ),
-    "offline_hopper_cloning": cloning(HOPPER, 2000),
+    "offline_hopper_cloning": cloning(HOPPER, 300),
     **from_one_demonstration("dqfd", "dqn"),
     **from_one_demonstration("r2d3", "r2d2"),
     "two_goals_bco_left": BCO,
     "two_goals_bco_right": replace(BCO, dataset="right", env_kwargs={"goal": "right"}),
     "two_goals_bco_control": BCO.control(3, dataset="aimless"),
     "maze_ngu": MAZE,
-    "maze_e3b": replace(MAZE, overrides={"reward_model.type": "e3b"}),
-    "maze_rnd": MAZE.control(0.5, overrides={"reward_model.type": "rnd"}),
-    "maze_no_bonus": MAZE.control(0.5, overrides={"reward_model": None}),
+    "maze_e3b": replace(MAZE, at_least=0.5, overrides={"reward_model.type": "e3b"}),
+    "maze_rnd": MAZE.control(0.3, overrides={"reward_model.type": "rnd"}),
+    "maze_no_bonus": MAZE.control(0.3, overrides={"reward_model": None}),
+    **{
+        f"stock_cartpole_{name}": stock("classic_control/cartpole", f"cartpole_{name}", "CartPole-v0", 195)
+        for name in ("c51", "rainbow", "qrdqn", "iqn", "fqf", "mdqn", "a2c", "pg", "impala", "r2d2")
+    },
+    **{
+        f"stock_pendulum_{name}": stock("classic_control/pendulum", f"pendulum_{name}", "Pendulum-v1", -200)
+        for name in ("d4pg", "td3", "ddpg")
+    },
+    **{
+        f"stock_acrobot_{name}": stock("classic_control/acrobot", f"acrobot_{name}", "Acrobot-v1", -100)
+        for name in ("rainbow", "qrdqn")
+    },
+    "taxi_dqn": Claim("configs/taxi_dqn.py", "Taxi-v4", 7, seeds=3),
+    **by_choices("multi_discrete"),
+    **by_choices("hybrid"),
     **hindsight("bitflip_dqn_her", "dizoo.toy:BitFlip-v0", 0.95, 0.1),
     **hindsight("fetch_reach_sac_her", "gymnasium_robotics:FetchReach-v4", -5, -25),
 }

@@ -174,7 +174,8 @@ def main(
         met = [report(name, [future.result() for future in futures]) for name, futures in runs.items()]
     results = {name: [future.result() for future in runs[name]] for name in names if TASKS[name].below is None}
     regrets = [regret(found) for task in results.values() for found in task]
-    draw(results, output / "scores.png")
+    if results:
+        draw(results, output / "scores.png")
     print(f"\nThe chosen checkpoint is on average {np.mean(regrets or [0]):.3f} below the true reward's choice.")
     sys.exit(int(not all(met) or np.mean(regrets or [0]) > MOST_REGRET))
 

@@ -25,7 +25,7 @@ import numpy as np
 
 from benchmarks import recordings
 from benchmarks.claims import CLAIMS, JUDGE_SEED, SCRIPTED, Claim
-from ding.config.files import load_pair, parse_value, set_key
+from ding.config.files import copy_tree, load_pair, parse_value, set_key
 from ding.entry import serial_pipeline
 
 
@@ -35,13 +35,13 @@ def judge(policy: Any, claim: Claim) -> float:
     with warnings.catch_warnings(action="ignore"), gym.make(claim.env_id, **claim.env_kwargs) as plain:
         env = pkgutil.resolve_name(claim.wrapper)(plain) if claim.wrapper else plain
         for episode in range(claim.episodes):
-            obs, _ = env.reset(seed=JUDGE_SEED + episode)
+            obs, info = env.reset(seed=JUDGE_SEED + episode)
             state, done = None, False
             while not done:
                 if claim.hidden:
                     obs[list(claim.hidden)] = 0
-                action, state, _ = policy.compute_single_action(obs, state)
-                obs, reward, terminated, truncated, _ = env.step(action)
+                action, state, _ = policy.compute_single_action(obs, state, action_mask=info.get("action_mask"))
+                obs, reward, terminated, truncated, info = env.step(action)
                 total, done = total + float(reward), terminated or truncated
     return total / claim.episodes
 
@@ -52,7 +52,7 @@ def run(claim: Claim, seed: int, demos: Path | None, overrides: dict[str, Any]) 
         folder = Path(scratch) / "run"
         settings = {"exp_name": folder, **claim.overrides, **overrides}
         pair = load_pair(claim.config)
-        key = "reward_model.expert_data_path" if "reward_model" in pair[0] else "policy.collect.data_path"
+        key = "reward_model.expert_data_path" if "reward_model" in pair[0] | settings else "policy.collect.data_path"
         if claim.demos in SCRIPTED:
             settings[key] = recordings.demonstrations(claim, seed, Path(scratch))
         elif claim.demos and demos:
@@ -62,7 +62,7 @@ def run(claim: Claim, seed: int, demos: Path | None, overrides: dict[str, Any]) 
         if claim.policy:
             pair[1]["policy"]["type"] = claim.policy
         for key, value in settings.items():
-            set_key(pair[0], key, value)
+            set_key(pair[0], key, copy_tree(value))
         started = time.perf_counter()
         policy = serial_pipeline(pair, seed)
         seconds = time.perf_counter() - started

@@ -88,11 +88,13 @@ def record_scripted(claim: Claim, seed: int, path: Path) -> Path:
         env.action_space.seed(seed)
         obs, _ = env.reset(seed=seed)
         for _ in range(11_200 if at_random else 500):
-            action = env.action_space.sample() if at_random else expert(obs)
+            action = (
+                env.action_space.sample() if at_random else getattr(env.unwrapped, "nearest", np.asarray)(expert(obs))
+            )
             next_obs, reward, terminated, truncated, _ = env.step(action)
             rows.append((obs, action, next_obs, reward, terminated, truncated))
             obs = env.reset()[0] if terminated or truncated else next_obs
-    Demos.from_arrays(*zip(*rows, strict=True)).save(path)
+    Demos.from_arrays(*map(list, zip(*rows, strict=True))).save(path)
     return path
 
 

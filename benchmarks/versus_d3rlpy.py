@@ -3,8 +3,8 @@
 python -m benchmarks.versus_d3rlpy FOLDER
 
 FOLDER holds the public demonstrations, from which the dataset is recorded. Both sides make the same number of updates,
-with the same networks, batch size and rates, and are judged on the same episodes. Otherwise d3rlpy has the settings of its
-own reproductions. The time runs from after the imports to the last update, so ours includes its export.
+with the same networks, batch size and rates, and are judged on the same episodes. Otherwise d3rlpy has the settings of
+its own reproductions. The time runs from after the imports to the last update, so ours includes its export.
 """
 
 import json
@@ -23,7 +23,7 @@ import numpy as np
 from benchmarks.peers import ROOT, keep_to_one_core, measured, row
 
 EPISODES, JUDGE_SEED = 20, 1_000_000
-TRIALS = (128, 20_000, 3), (256, 5000, 1)  # the width, the updates and the seeds. The second is only for its speed.
+TRIALS = (128, 10_000, 3), (256, 3000, 1)  # the width, the updates and the seeds. The second is only for its speed.
 Trained = tuple[Callable[[np.ndarray], Any], float]  # how it acts, and the seconds that training took
 
 

@@ -2,7 +2,7 @@
 
 main_config = dict(
     exp_name="runs/hopper_td3_bc",
-    max_train_iter=20_000,
+    max_train_iter=10_000,
     env=dict(env_id="Hopper-v5", evaluator_env_num=5, n_evaluator_episode=5),
     policy=dict(
         model=dict(actor_head_hidden_size=128, critic_head_hidden_size=128),

@@ -11,6 +11,37 @@ torch.set_num_threads(1)
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background shell ignores it
 
 
+VARIANTS = {
+    "sql",
+    "mdqn",
+    "c51",
+    "rainbow",
+    "qrdqn",
+    "iqn",
+    "fqf",
+    "dqfd",
+    "r2d3",
+    "ngu",
+    "d4pg",
+    "a2c",
+    "pg",
+    "impala",
+}
+VARIANTS |= {"iql", "td3_bc", "cql", "discrete_cql"}
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A variant shares most code with its parent. So of the tests over all policies, `make test` gives it a few."""
+    for item in items:
+        given = item.callspec.params if hasattr(item, "callspec") else {}
+        is_variant = VARIANTS & {str(given.get("name")), str(given.get("policy"))} and {"continuous", "env_id"} & {
+            *given
+        }
+        if is_variant and not item.get_closest_marker("variants_too"):
+            item.add_marker(pytest.mark.exhaustive)
+
+
 @pytest.fixture(scope="session", autouse=True)
 def export_cache(tmp_path_factory):
     """Empty at the start, and shared by the processes of one run of the tests."""

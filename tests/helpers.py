@@ -47,6 +47,7 @@ SMALL = {
 NO_DATASET = {"policy.collect.dataset_share": 0, "policy.learn.pretrain_updates": 0}
 ONLINE = NO_DATASET | {"policy.online": True, "policy.obs_norm": False, "policy.learn.update_per_collect": 4}
 NARROW = {"policy.model.actor_head_hidden_size": 64, "policy.model.critic_head_hidden_size": 64}
+ATOMS = {"policy.model.v_min": -5, "policy.model.v_max": 5, "policy.model.n_atom": 21}
 SMALL |= {
     "sql": SMALL["dqn"],
     "dqfd": SMALL["dqn"] | NO_DATASET | {"policy.nstep": 2, "policy.priority": False},
@@ -54,6 +55,18 @@ SMALL |= {
     "iql": ONLINE | NARROW,
     "td3_bc": ONLINE | NARROW,
     "cql": ONLINE | NARROW | {"policy.learn.num_actions": 2},
+    "mdqn": SMALL["dqn"],
+    "c51": SMALL["dqn"] | ATOMS,
+    "rainbow": SMALL["dqn"] | ATOMS | {"policy.learn.update_per_collect": 3, "policy.other.eps.start": 0.5},
+    "qrdqn": SMALL["dqn"] | {"policy.model.num_quantiles": 8},
+    **{
+        name: SMALL["dqn"] | {"policy.model.num_quantiles": 8, "policy.model.quantile_embedding_size": 8}
+        for name in ("iqn", "fqf")
+    },
+    "d4pg": SMALL["ddpg"] | ATOMS,
+    "a2c": SMALL["ppo_offpolicy"],
+    "pg": SMALL["ppo_offpolicy"],
+    "impala": SMALL["ppo_offpolicy"] | {"policy.unroll_len": 2, "policy.collect.n_sample": 16},
     "r2d3": SMALL["r2d2"] | NO_DATASET,
     "ngu": SMALL["r2d2"] | {"policy.model.policies": 2},
 }
@@ -157,7 +170,7 @@ def mean_return(policy, env_id, episodes=10, **env_kwargs):
 
 def fast(name):
     """Settings for learning a toy task in a few hundred updates."""
-    if name in ("td3", "ddpg", "td3_bc"):  # a quick actor would saturate before the critic knew anything
+    if name in ("td3", "ddpg", "td3_bc", "d4pg"):  # a quick actor would saturate before the critic knew anything
         return {"policy.learn.learning_rate_critic": 0.01, "policy.collect.noise_sigma": 0.7}
     soft = {"policy.learn.alpha": 0.02, "policy.learn.auto_alpha": False} if "sac" in name or name == "cql" else {}
     bold = {"cql": {"policy.learn.min_q_weight": 0.1}, "iql": {"policy.learn.beta": 3}}.get(name, {})

@@ -7,7 +7,6 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.vector.utils import batch_space
 
 from ding.builder.experiment import Experiment
 from ding.builder.job import Evaluator
@@ -18,12 +17,14 @@ from ding.data.demos.base import Demos
 from ding.data.demos.checks import fit_to_env
 from ding.envs.config import EnvConfig, Role
 from ding.envs.manager import EnvManager, EpisodeSeeds, ManagerType
+from ding.model.actions import action_head
 from ding.policy.base import Policy
 from ding.reward_model import diagnostics
 from ding.utils.seeding import keeping_global_states, stream
 from ding.worker.collector import Collector
 from ding.worker.distance import ExpertDistance
 from ding.worker.evaluator import evaluate, evaluation_seeds
+from ding.worker.random_play import RandomActor
 from ding.worker.recorder import record_episodes
 
 
@@ -57,10 +58,11 @@ def evaluating(
 def film_again(env: gym.Env, seed: int, before: np.ndarray, during: np.ndarray) -> tuple[list[Any], Any, float]:
     """An episode's frames after the actions `before`, its last observation, and the frames a second."""
     env.unwrapped.render_mode, frames = "rgb_array", []
+    head = action_head(env.action_space)
     with keeping_global_states():
         env.reset(seed=seed)
         for step, action in enumerate([*before, *during]):
-            obs = env.step(action if action.ndim else action.item())[0]
+            obs = env.step(head.single(action))[0]
             if step >= len(before):
                 frames.append(env.render())
     if frames[0] is None:
@@ -72,7 +74,8 @@ def play_episodes(experiment: Experiment, spec: EnvSpec, act: Callable[..., Any]
     """Of an actor other than the policy. Their steps are not counted."""
     count = min(episodes, experiment.env.collector_env_num)
     with _start(experiment.env, _plain(experiment), count, evaluation_seeds(seed, count), "train") as envs:
-        collector = Collector(envs, lambda obs: {"action": act(obs)})
+        legal = RandomActor(spec, count, seed).made_legal
+        collector = Collector(envs, lambda obs, **mask: {"action": legal(act(obs), obs, **mask)})
         return fit_to_env(record_episodes(collector, episodes, experiment.env.max_eval_steps), spec, "The episodes")
 
 
@@ -80,10 +83,8 @@ def random_steps_of(experiment: Experiment, policy: Policy) -> Columns:
     """A uniformly random policy's, for comparison. They are neither trained on nor counted."""
     count = 2 if experiment.env.evaluates and experiment.rewards else 1  # the simulator may allow only one instance
     seed = int(stream(policy.runtime.seed, "random steps").integers(2**31, 2**32))
-    actions = batch_space(policy.spec.action_space, count)
-    actions.seed(seed)
     with _start(experiment.env, _plain(experiment), count, evaluation_seeds(seed, count), "train") as envs:
-        return Collector(envs, lambda _: {"action": actions.sample()}).collect(diagnostics.ROWS // count)
+        return Collector(envs, RandomActor(policy.spec, count, seed)).collect(diagnostics.ROWS // count)
 
 
 def _start(config: EnvConfig, manager: ManagerType, count: int, seeds: EpisodeSeeds, role: Role) -> EnvManager:

@@ -1,6 +1,7 @@
 """Turns a config pair into checked settings. Nothing is started or written here."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
@@ -16,7 +17,7 @@ from ding.compat.env import UserEnvConfig
 from ding.compat.methods import implied_reward_type, refuse_unsupported_methods, translate
 from ding.config.binder import Binder
 from ding.config.files import ConfigInput, Tree, as_source, dotted, load_pair, merged, set_key
-from ding.config.settings import Section, unbind
+from ding.config.settings import Section, settings_of, unbind
 from ding.core.errors import InputError, Problems
 from ding.core.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY, Registry
 from ding.data.demos.loading import missing_files
@@ -30,6 +31,7 @@ from ding.reward_model.base import RewardConfig
 from ding.reward_model.imitation.base import ImitationConfig
 from ding.reward_model.protocol import BaseRewardModel
 from ding.utils.files import atomic_write
+from ding.utils.log import logger
 from ding.worker.inverse import BCOConfig
 
 
@@ -56,6 +58,15 @@ class Experiment:
     bco: BCOConfig | None = None  # the demonstrations to clone have no actions
     on_policy: bool = False
     dynamic_seed: bool = True
+
+    def with_networks_of(self, checkpoint: Mapping[str, Any]) -> "Experiment":
+        """`noisy_net` once had no effect, so a checkpoint of a config that sets it may hold plain layers."""
+        if not (getattr(self.policy, "noisy", False) and "main_config" in checkpoint):
+            return self
+        if checkpoint["main_config"]["policy"].get("noisy_net"):
+            return self
+        logger.warning("The checkpoint was trained without noisy layers, so policy.noisy_net is turned off.")
+        return replace(self, policy=replace(self.policy, noisy=False))
 
     def as_pair(self) -> tuple[Tree, Tree]:
         """A config pair, in plain values, that binds to these settings again."""
@@ -110,6 +121,7 @@ def bind_experiment(
     else:
         env = _bind_env(binder, problems, create_binder.take("env.type"), env_setting)
     policy = bind_part(binder, problems, "policy", POLICY_REGISTRY, policy_type)
+    binder.of_other_parts = _keys_of_policies
     if model is not None and policy is not None and not has_prompts:
         binder.take("policy.model")  # its other keys may be the user's
     bco = binder.bind(BCOConfig) if "bco" in main else None
@@ -143,6 +155,12 @@ def bind_experiment(
         model=model,
         tokenizer=tokenizer,
     )
+
+
+def _keys_of_policies() -> set[str]:
+    sections = [policy.Config for policy in POLICY_REGISTRY.values() if hasattr(policy, "Config")]
+    declared = {declared.key for section in sections for declared in settings_of(section).values()}
+    return {f"policy.{key}" for key in declared.union(*({*section.no_effect, *section.fixed} for section in sections))}
 
 
 def _has_no_env(main: Tree, create: Tree) -> bool:
@@ -197,8 +215,10 @@ def _bind_env(binder: Binder, problems: Problems, kind: object, env_setting: Any
     bound = binder.bind(UserEnvConfig, "env", "env_setting")
     try:
         maker, *lists = env_setting
+        lists[0] = lists[1] if lists[0] is None else lists[0]  # a script that only evaluates may leave it out
+        lists[1] = lists[1] or []
         collecting, evaluating = map(len, lists)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, IndexError):
         maker = None
     if not callable(maker) or not collecting:
         problems.add("env_setting must be [an env class, a list of configs to collect with, and one to evaluate with].")

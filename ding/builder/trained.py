@@ -31,6 +31,7 @@ def trained_for(
         state, source = read_checkpoint(path), path
     if state is None and not is_pretrained:
         raise InputError("There is no policy to use: give a checkpoint's path or a state_dict, or policy.load_path.")
+    experiment = experiment.with_networks_of(state or {})
     policy, mixer = build_learners(experiment, seed, data := read_data(experiment))
     if state is not None:
         _load(policy, state, source)

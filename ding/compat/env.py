@@ -81,6 +81,8 @@ class UserEnv(gym.Env):
         self.observation_space = as_gymnasium(getattr(inner, "observation_space"))  # noqa: B009
         self._conform = conformer(self.observation_space)
         self.action_space = as_gymnasium(inner.action_space)
+        if hasattr(inner, "action_masks"):
+            self.action_masks = inner.action_masks
         self.spec = spec if isinstance(spec := getattr(inner, "spec", None), gym.envs.registration.EnvSpec) else None
 
     def _seed(self, seed: int) -> None:
@@ -98,7 +100,7 @@ class UserEnv(gym.Env):
         if self.takes_unit_actions and isinstance(space, spaces.Box):
             action = (2 * (action - space.low) / (space.high - space.low) - 1).astype(space.dtype)
         for _ in range(self.TRIES):
-            obs, reward, done, info = self.inner.step(np.array(action, ndmin=1))
+            obs, reward, done, info = self.inner.step(action if space.shape is None else np.array(action, ndmin=1))
             done, info = as_flag(done, "done"), info or {}
             if not info.get("abnormal"):
                 break

@@ -3,6 +3,9 @@
 So these configs often name no type, or have sections that only one entry reads.
 """
 
+import functools
+import operator
+
 from ding.config.files import NamedPair, Tree, dotted, set_key
 from ding.core.errors import InputError
 from ding.core.registry import REWARD_MODEL_REGISTRY
@@ -17,7 +20,13 @@ _TELLING_KEYS = {  # of a reward model's section. D-REX is first, since its conf
     "guided_cost": ("store_model_every_n_train", "log_every_n_train", "continuous"),
     "gail": ("expert_model_path", "data_path"),
 }
-_RENAMED = ("collect", "pho", "dataset_share"), ("learn", "per_train_iter_k", "pretrain_updates")
+_RENAMED = {
+    "policy.collect.pho": "policy.collect.dataset_share",
+    "policy.learn.per_train_iter_k": "policy.learn.pretrain_updates",
+    "policy.model.noise": "policy.noisy_net",
+    "policy.kappa": "policy.learn.kappa",
+}
+_RETIRED_TYPES = {"cql_discrete": "discrete_cql", "sac_discrete": "discrete_sac"}  # its stock configs still name them
 _EXPERT_TYPES = {"r2d2_collect_traj": "r2d2", "offppo_collect_traj": "ppo_offpolicy"}
 
 
@@ -42,6 +51,8 @@ def translate(main: Tree, create: Tree) -> None:
     _join_ngu_sections(main, create)
     _move_dataset_norm(main)
     _rename_keys(main)
+    if (kind := str(dotted(create).get("policy.type"))) in _RETIRED_TYPES:
+        set_key(create, "policy.type", _RETIRED_TYPES[kind])
 
 
 def _join_ngu_sections(main: Tree, create: Tree) -> None:
@@ -67,11 +78,12 @@ def _move_dataset_norm(main: Tree) -> None:
 
 
 def _rename_keys(main: Tree) -> None:
-    """A few of DI-engine's keys have a plainer name here. Either may be given."""
-    for section, theirs, ours in _RENAMED:
-        node = main["policy"].get(section) if isinstance(main.get("policy"), dict) else None
-        if isinstance(node, dict) and theirs in node and ours not in node:
-            node[ours] = node.pop(theirs)
+    """A few of DI-engine's keys have another name here. Either may be given."""
+    given = dotted(main)
+    for theirs, ours in _RENAMED.items():
+        if theirs in given and given.get(ours, given[theirs]) == given[theirs]:
+            *path, name = theirs.split(".")
+            set_key(main, ours, functools.reduce(operator.getitem, path, main).pop(name))
 
 
 def with_sqil(main: Tree) -> None:

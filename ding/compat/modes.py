@@ -11,6 +11,8 @@ from ding.compat.samples import samples_of
 from ding.compat.steps import as_numpy, pack_all
 from ding.compat.weights import load_weights
 from ding.core.errors import InputError
+from ding.core.observations import is_nested
+from ding.model.actions import ChoiceHead
 from ding.policy.base import Policy
 from ding.policy.exploration import epsilon_noise
 from ding.reward_model.protocol import Step
@@ -53,8 +55,8 @@ class EvalMode(Mode):
     @torch.no_grad()
     def forward(self, data: Mapping[Any, Any], eps: float | None = None) -> dict[Any, dict[str, Any]]:
         """From each env's observation to its `action` and `logit`, and PPO's `value`."""
-        policy, by_index = self._policy, self._policy.actions.enumerable
-        obs = pack_all(list(data.values()), policy.spec)
+        policy, by_index = self._policy, isinstance(self._policy.actions, ChoiceHead)
+        obs = pack_all(list(data.values()), policy.spec.observation_space)
         explore = self.explores and (policy.stochastic or eps is None or not by_index)
         inputs = policy.runtime.batch(policy._inputs(obs, explore))
         if eps and by_index and self.explores:
@@ -68,9 +70,12 @@ class EvalMode(Mode):
             self._states.update(zip(data, as_numpy(decision.pop("next_state")), strict=True))
         action = policy.actions.in_env_dtype(as_numpy(decision["action"]))
         decision |= self._outputs(inputs) | {"action": torch.from_numpy(action)}
-        if by_index:
+        if policy.actions.enumerable:
             decision["action"] = decision["action"][:, None]
-        return {env: _row(decision, row) for row, env in enumerate(data)}
+        rows = {env: _row(decision, row) for row, env in enumerate(data)}
+        for row in rows.values() if is_nested(policy.spec.action_space) else ():
+            row["action"] = policy.actions.single(row["action"].numpy())
+        return rows
 
     def _outputs(self, inputs: dict[str, Any]) -> dict[str, Any]:
         policy, features = self._policy, self._policy.encoder(inputs["obs"])

@@ -1,5 +1,6 @@
 """Our reward models behind DI-engine's interface, for a training loop of the user's own."""
 
+import functools
 import importlib
 import itertools
 from collections.abc import Collection, Mapping
@@ -32,17 +33,39 @@ from ding.reward_model.terms import Term
 _STANDALONE = ("gail", "pwil", "red", "pdeil", "rnd", "icm")
 
 
-def create(cfg: Mapping[str, Any], device: str, tb_logger: Any) -> BaseRewardModel:
+def _registered(cfg: Mapping[str, Any]) -> Any:
     for name in cfg.get("import_names", ()):
         importlib.import_module(name)
-    kind = REWARD_MODEL_REGISTRY.find(cfg.get("type"), "reward_model.type")
+    return REWARD_MODEL_REGISTRY.find(cfg.get("type"), "reward_model.type")
+
+
+def class_of(cfg: Mapping[str, Any]) -> type[BaseRewardModel]:
+    kind = _registered(cfg)
+    return kind if issubclass(kind, BaseRewardModel) else class_for(cfg["type"])
+
+
+def create(cfg: Mapping[str, Any], device: str, tb_logger: Any) -> BaseRewardModel:
+    kind = _registered(cfg)
     if issubclass(kind, BaseRewardModel):
         return kind(EasyDict(merged(kind.default_config(), cfg)), device=device, tb_logger=tb_logger)
-    if cfg["type"] not in _STANDALONE:
-        raise InputError(
-            f"reward_model.type {cfg['type']!r} runs only in a pipeline. Choose from: {', '.join(_STANDALONE)}."
-        )
+    _require_standalone(cfg["type"])
     return Standalone(cfg, device, tb_logger)
+
+
+@functools.cache
+def class_for(kind: str) -> type[BaseRewardModel]:
+    """One of DI-engine's classes, such as `GailRewardModel`: `Standalone`, for a config that need not name its type."""
+
+    def __init__(self: Standalone, config: Mapping[str, Any], device: str = "cpu", tb_logger: Any = None) -> None:
+        _require_standalone(kind)
+        Standalone.__init__(self, {**config, "type": kind}, device, tb_logger)
+
+    return type(f"{kind.title()}RewardModel", (Standalone,), {"__init__": __init__, "config": {"type": kind}})
+
+
+def _require_standalone(kind: str) -> None:
+    if kind not in _STANDALONE:
+        raise InputError(f"reward_model.type {kind!r} runs only in a pipeline. Choose from: {', '.join(_STANDALONE)}.")
 
 
 class Standalone(BaseRewardModel):

@@ -12,9 +12,8 @@ from ding.core.types import Columns
 from ding.reward_model.protocol import Step, as_numpy
 
 
-def pack_all(observations: Sequence[Any], spec: EnvSpec) -> np.ndarray:
-    space = spec.observation_space
-    records = as_records([as_numpy(obs) for obs in observations])
+def pack_all(values: Sequence[Any], space: Any) -> np.ndarray:
+    records = as_records([as_numpy(value) for value in values])
     if space.shape is not None:
         return Packer(space).pack(records.reshape(len(records), *space.shape))
     return Packer(space).pack(records if records.dtype.names else tuple(records.T))
@@ -22,15 +21,13 @@ def pack_all(observations: Sequence[Any], spec: EnvSpec) -> np.ndarray:
 
 def to_columns(steps: Sequence[Step], spec: EnvSpec) -> Columns:
     """[step, ...]. Of a reward that holds n steps, it is the first."""
-    space = spec.action_space
-    actions = np.array([as_numpy(step["action"]) for step in steps], np.float32 if space.shape else np.int64)
     done = np.array([bool(step.get("done", False)) for step in steps])
     truncated = np.array([bool(step.get("truncated", False)) for step in steps])
     return {
-        "obs": pack_all([step["obs"] for step in steps], spec),
-        "action": actions.reshape(len(steps), *(space.shape or ())),
+        "obs": pack_all([step["obs"] for step in steps], spec.observation_space),
+        "action": pack_all([step["action"] for step in steps], spec.action_space),
         "env_reward": np.array([as_numpy(step.get("reward", 0)).flat[0] for step in steps], np.float32),
-        "next_obs": pack_all([step.get("next_obs", step["obs"]) for step in steps], spec),
+        "next_obs": pack_all([step.get("next_obs", step["obs"]) for step in steps], spec.observation_space),
         "terminated": done & ~truncated,
         "truncated": truncated,
         "first": np.append(True, done[:-1]),

@@ -1,6 +1,6 @@
 """Binds a config tree to `Section` dataclasses, and accounts for every key in it."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from difflib import SequenceMatcher
 from typing import Any, TypeVar
 
@@ -21,6 +21,7 @@ class Binder:
         self._known: set[str] = set()
         self._no_effect: list[str] = []
         self._owners: dict[str, str] = {}
+        self.of_other_parts: Callable[[], set[str]] = set  # keys that another type would know, and so are no typos
 
     def bind(self, section: type[S], prefix: str = "", owner: str = "") -> S | None:
         """The section at `prefix`, or None if a value in it is wrong. `owner` names it in messages."""
@@ -70,6 +71,15 @@ class Binder:
             closeness, nearest = max((_closeness(key, known), known) for known in self._known)
             if any(known.startswith(f"{key}.") for known in self._known):
                 self._problems.add(f"{key} must be a dict of settings.")
+            elif key.endswith(".cfg_type") or key == "cfg_type":  # DI-engine's compiled configs have it at every depth
+                self._no_effect.append(key)
+            elif key in self.of_other_parts():
+                logger.warning(
+                    "%s is not a setting of %s, and is ignored.%s",
+                    key,
+                    owner,
+                    f" Did you mean {nearest}?" * (closeness >= 0.8),
+                )
             elif closeness >= 0.8:
                 self._problems.add(f"{key} is not a setting of {owner}. Did you mean {nearest}?")
             else:

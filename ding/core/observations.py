@@ -1,9 +1,10 @@
-"""Observations of any supported space as one array, which is all that replay and networks are handed.
+"""Observations and actions of any supported space as one array, which is all that replay and networks are handed.
 
 A Dict or Tuple is packed into a vector: of float32 values, or of bytes where it holds a uint8 image. Users see it as a
 NumPy record, whose fields are the Dict's keys, or "0", "1" and so on.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -44,6 +45,11 @@ def unsupported(space: Space) -> list[Leaf]:
     found = list(leaves(space))
     kinds = Box | Discrete | MultiDiscrete | MultiBinary
     return [leaf for leaf in found if not isinstance(leaf.space, kinds)] if found else [Leaf((), space)]
+
+
+def packed_shape(space: Any) -> tuple[int, ...]:
+    """Of an action. The parts of a Dict or Tuple stand side by side."""
+    return (sum(math.prod(leaf.space.shape) for leaf in leaves(space)),) if is_nested(space) else space.shape
 
 
 def are_flat(*spaces: Space) -> bool:
@@ -96,6 +102,14 @@ class Packer:
             return packed
         return self.fields(np.ascontiguousarray(packed)).astype(_record_dtype(self._space, packed=False))
 
+    def unpack_one(self, packed: np.ndarray) -> Any:
+        """One row, as an env gives it."""
+        return _as_the_env_has(self.unpack(packed[None])[0], self._space)
+
+    def unpack_action(self, packed: np.ndarray) -> Any:
+        """One row, as an env takes it. float32 rounds the bounds of a Box of another type, sometimes outwards."""
+        return _as_the_env_has(self.unpack(packed[None])[0], self._space, clip=True)
+
     def fields(self, packed: np.ndarray) -> np.ndarray:
         """The parts of a Dict or Tuple, as records that can be written through."""
         assert self._record is not None
@@ -127,6 +141,14 @@ def plain_arrays(column: np.ndarray) -> Iterator[np.ndarray]:
         yield column
     for name in column.dtype.names or ():
         yield from plain_arrays(column[name])
+
+
+def _as_the_env_has(value: Any, space: Any, clip: bool = False) -> Any:
+    if not is_nested(space):
+        return value.clip(space.low, space.high) if clip and isinstance(space, Box) else value.copy()
+    pairs = zip(children(space).items(), space.keys() if isinstance(space, Dict) else range(len(space)), strict=True)
+    parts = {key: _as_the_env_has(value[name], child, clip) for (name, child), key in pairs}
+    return parts if isinstance(space, Dict) else tuple(parts.values())
 
 
 def _with_row_axis(obs: Any, space: Space) -> Any:

@@ -8,9 +8,8 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
+from ding.core.choices import observes_mask
 from ding.core.observations import children, is_nested
-
-ActionSpace = Box | Discrete
 
 
 @dataclass(frozen=True)
@@ -19,19 +18,26 @@ class EnvSpec:
 
     name: str
     observation_space: Space
-    action_space: ActionSpace
+    action_space: Any
     horizon: int | None = None  # the time limit, where the env declares one
     hidden: tuple[int, ...] = ()  # the indices of an observation that are zeroed
+    uses_masks: bool = True  # whether a mask of legal actions is heeded, where the env gives one
+
+    @property
+    def observes_mask(self) -> bool:
+        return self.uses_masks and observes_mask(self.observation_space, self.action_space)
 
     def as_content(self) -> dict[str, Any]:
         """In plain values, for a file."""
         spaces = {name: space_content(getattr(self, name)) for name in ("observation_space", "action_space")}
-        return {"env": self.name, **spaces, "horizon": self.horizon, "hidden": list(self.hidden)}
+        others = {"horizon": self.horizon, "hidden": list(self.hidden), "uses_masks": self.uses_masks}
+        return {"env": self.name, **spaces, **others}
 
     @classmethod
     def from_content(cls, content: Mapping[str, Any]) -> Self:
         observations, actions = space_from(content["observation_space"]), space_from(content["action_space"])
-        return cls(content["env"], observations, actions, content["horizon"], tuple(content.get("hidden", ())))
+        others = content["horizon"], tuple(content.get("hidden", ())), content.get("uses_masks", True)
+        return cls(content["env"], observations, actions, *others)
 
 
 def space_content(space: Any) -> dict[str, Any]:

@@ -3,6 +3,8 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from ding.core.aliases import ENTRY_MODULES, alias_modules
+
 if TYPE_CHECKING:
     from ding.entry.applications import (
         collect_demo_data,
@@ -73,6 +75,9 @@ __all__ = [
     "serial_pipeline_sqil",
     "trex_collecting_data",
 ]
+
+
+alias_modules(__name__, ENTRY_MODULES)
 
 
 def __getattr__(name: str) -> Any:

@@ -78,7 +78,7 @@ def collect_demo_data(
     state_dict: StateDict | None = None,
     state_dict_path: PathLike | None = None,
 ) -> None:
-    """Record `collect_count` steps. DQN is greedy; PPO and SAC sample. A `.pkl` path gets DI-engine's format."""
+    """Record `collect_count` steps. DQN is greedy; PPO and SAC sample. The path's suffix chooses the format."""
     experiment = bind_experiment(input_cfg, env_setting, model, with_reward_model=False)
     record_to_file(experiment, seed, state_dict, state_dict_path, collect_count, expert_data_path, by_episode=False)
 
@@ -171,6 +171,8 @@ def record_to_file(
         require_savable(file, are_flat(spec.observation_space, spec.action_space), as_hdf5)
 
     demos = recorded(experiment, seed, state, load_path, count, by_episode, check)
-    save_demos(demos, file, by_episode=by_episode, as_hdf5=as_hdf5)
+    save_demos(demos, file, by_episode=by_episode, as_hdf5=as_hdf5 and file.suffix != ".pkl", as_pickle=True)
+    if as_hdf5 and file.suffix == ".pkl":  # DI-engine's offline configs name this file
+        save_demos(demos, file.with_name(f"{file.stem}_demos.hdf5"))
     _note_config(experiment, "collect_demo_data_config.py")
     logger.info("Wrote %s: %s.", file, summary(demos))

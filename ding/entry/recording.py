@@ -11,19 +11,21 @@ import numpy as np
 import torch
 
 from ding.core.errors import InputError, require_count
-from ding.core.observations import are_flat
+from ding.core.observations import Packer, are_flat, is_nested, leaves, part_at, unsupported
 from ding.data.demos.base import Demos, summary
 from ding.data.demos.writers import require_savable
 from ding.envs.config import EnvConfig
+from ding.envs.masks import MaskReader
 from ding.envs.recording import Recording, plain_env
+from ding.policy.base import Policy
 from ding.utils.files import PathLike, user_path
 from ding.utils.log import logger
 
 MOST_STEPS = EnvConfig.max_eval_steps
 """Of an episode, in an env that has no time limit."""
 
-Act = Callable[[Any, Any, float], tuple[Any, Any]]
-"""From the observation, a state (None when an episode starts) and the last reward, to the action and the next state."""
+Act = Callable[..., tuple[Any, Any]]
+"""From the observation, a state (None as an episode starts), the last reward and any mask, to an action and state."""
 
 
 def record_demos(
@@ -43,9 +45,10 @@ def record_demos(
         if not (plain.spec and plain.spec.max_episode_steps):
             plain = gym.wrappers.TimeLimit(plain, MOST_STEPS)
         recording = Recording(plain, int(seed))
+        masks = MaskReader(plain, str(env), isinstance(act, Policy) and act.needs_mask, warns=False)
         try:
             for _ in range(episodes):
-                _play_episode(recording, choose)
+                _play_episode(recording, choose, masks)
         except BaseException:
             if file and recording.episodes and not file.exists():
                 saved(recording, file)
@@ -56,8 +59,8 @@ def record_demos(
 
 
 def require_recordable(env: gym.Env, file: Path | None) -> None:
-    if env.action_space.shape is None:
-        raise InputError(f"The env acts in {env.action_space}, but demonstrations hold one array of actions.")
+    if unsupported(env.action_space):
+        raise InputError(f"The env acts in {env.action_space}, but demonstrations hold numbers of a fixed shape.")
     if file:
         require_savable(file, are_flat(env.observation_space, env.action_space))
 
@@ -67,6 +70,8 @@ def saved(recording: Recording, file: Path | None) -> Demos:
     obs, action, next_obs, *others = map(list, columns)
     if isinstance(recording.observation_space, gym.spaces.Tuple):
         obs, next_obs = ([dict(enumerate(row)) for row in rows] for rows in (obs, next_obs))
+    if is_nested(recording.action_space):
+        action = Packer(recording.action_space).unpack(np.array(action))  # type: ignore[assignment]
     demos = Demos.from_arrays(obs, action, next_obs, *others)
     if file:
         demos.save(file)
@@ -75,26 +80,34 @@ def saved(recording: Recording, file: Path | None) -> Demos:
 
 
 def as_act(act: Any) -> Act:
+    if isinstance(act, Policy):
+        return lambda obs, state, reward, mask=None: act.compute_single_action(
+            obs, state, None, reward, action_mask=mask
+        )[:2]
     if hasattr(act, "compute_single_action"):
-        return lambda obs, state, reward: act.compute_single_action(obs, state, prev_reward=reward)[:2]
+        return lambda obs, state, reward, *_: act.compute_single_action(obs, state, prev_reward=reward)[:2]
     if hasattr(act, "predict") and "deterministic" in inspect.signature(act.predict).parameters:
-        return lambda obs, state, _: act.predict(obs, state, np.array([state is None]), deterministic=True)
+        return lambda obs, state, *_: act.predict(obs, state, np.array([state is None]), deterministic=True)
     if callable(act):
         return lambda obs, *_: (act(obs), None)
     raise InputError(f"act must be a function of the observation, a policy, or an SB3 model, not {act!r:.80}.")
 
 
-def _play_episode(env: Recording, choose: Act) -> None:
-    obs, state, reward, done = env.reset()[0], None, 0.0, False
+def _play_episode(env: Recording, choose: Act, masks: MaskReader) -> None:
+    (obs, info), state, reward, done = env.reset(), None, 0.0, False
+    masks.after_reset(obs, info)
     while not done:
-        chosen, state = choose(obs, state, reward)
-        obs, reward, terminated, truncated, _ = env.step(checked_action(chosen, env.action_space))
-        done = terminated or truncated
+        chosen, state = choose(obs, state, reward, masks.latest)
+        obs, reward, terminated, truncated, info = env.step(checked_action(chosen, env.action_space))
+        masks.after_step(obs, info, done := terminated or truncated)
 
 
 def checked_action(chosen: Any, space: Any) -> np.ndarray:
-    """A Box's action may lie beyond the bounds, which the env or the loader will clip."""
+    """A Box's action may lie beyond the bounds, which the env or the loader will clip. A Dict or Tuple is packed."""
     with suppress(TypeError, ValueError):
+        if is_nested(space):
+            parts = [checked_action(part_at(chosen, path), leaf).ravel() for path, leaf in leaves(space)]
+            return np.concatenate(parts).astype(np.float32)
         action = np.asarray(chosen.numpy(force=True) if isinstance(chosen, torch.Tensor) else chosen, float)
         action = action.reshape(space.shape)
         is_box = isinstance(space, gym.spaces.Box)

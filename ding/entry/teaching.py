@@ -48,9 +48,9 @@ def serial_pipeline_dagger(
         raise InputError(f"policy.type is {experiment.create.policy_type!r}, but serial_pipeline_dagger needs 'bc'.")
     space = experiment.env.probe().action_space
 
-    def label(obs: Any, state: Any, taken: Any, reward: float) -> tuple[Any, Any]:
+    def label(obs: Any, state: Any, taken: Any, reward: float, mask: Any) -> tuple[Any, Any]:
         if isinstance(expert, Policy):  # one with memory would assume that its own last action was taken
-            chosen, state, _ = expert.compute_single_action(obs, state, taken, reward)
+            chosen, state, _ = expert.compute_single_action(obs, state, taken, reward, action_mask=mask)
         else:
             chosen, state = act(obs, state, reward)
         action = checked_action(chosen, space)

@@ -12,13 +12,13 @@ from typing import Any, ClassVar, Literal
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box
 
 from ding.config.files import Tree
 from ding.config.objects import USE_OWN_CONFIG, importable_name, is_note, objects_saved_as_text, restored, saved
 from ding.config.settings import Section, setting
 from ding.core.errors import InputError, describe
-from ding.core.observations import unsupported
+from ding.core.observations import leaves, unsupported
 from ding.core.spec import EnvSpec
 from ding.envs.normalizers import warn_of_normalizer
 from ding.envs.registered import install_hint
@@ -78,6 +78,9 @@ class EnvConfig(Section, ABC):
         "max_eval_steps", 30_000, "An evaluated or recorded episode that lasts this long is cut.", at_least=1
     )
     act_scale: bool = setting("act_scale", False, "Make a Box action space [-1, 1].")
+    use_action_mask: bool = setting(
+        "use_action_mask", True, "Take only legal actions, if the env gives a mask of them. False ignores the mask."
+    )
     wrappers: tuple[Any, ...] = setting(
         "wrappers",
         (),
@@ -175,21 +178,18 @@ class EnvConfig(Section, ABC):
         horizon = env.spec.max_episode_steps if env.spec else None
         warn_of_normalizer(env, self.name)
         env.close()
-        return checked_spec(EnvSpec(self.name, spaces[0], spaces[1], horizon, self.hide_obs))
+        return checked_spec(EnvSpec(self.name, spaces[0], spaces[1], horizon, self.hide_obs, self.use_action_mask))
 
 
 def checked_spec(spec: EnvSpec) -> EnvSpec:
     """Refuses the spaces that no policy can take."""
-    name, actions = spec.name, spec.action_space
-    for path, leaf in unsupported(spec.observation_space):
-        raise InputError(
-            f"The env {name} has {leaf} as {'.'.join(['observation_space', *path])}. Use env.wrappers to make "
-            "it a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of those."
-        )
-    if not isinstance(actions, Box | Discrete):
-        raise InputError(
-            f"The env {name} has {actions} as action_space. Use env.wrappers to make it a Box or Discrete."
-        )
-    if isinstance(actions, Box) and not np.issubdtype(actions.dtype, np.floating):
-        raise InputError(f"The env {name} acts in {actions}. A Box of actions must hold floats.")
+    for key, space in (("observation_space", spec.observation_space), ("action_space", spec.action_space)):
+        for path, leaf in unsupported(space):
+            raise InputError(
+                f"The env {spec.name} has {leaf} as {'.'.join([key, *path])}. Use env.wrappers to make "
+                "it a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict or Tuple of those."
+            )
+    for _, leaf in leaves(spec.action_space):
+        if isinstance(leaf, Box) and not np.issubdtype(leaf.dtype, np.floating):
+            raise InputError(f"The env {spec.name} acts in {leaf}. A Box of actions must hold floats.")
     return spec

@@ -70,8 +70,9 @@ class DingEnvWrapper(BaseEnv):
         return _as_float32(self._env.reset())
 
     def step(self, action: Any) -> BaseEnvTimestep:
-        action = np.asarray(action).reshape(self.action_space.shape)
-        obs, reward, *ends, info = self._env.step(action.item() if action.ndim == 0 else action)
+        if (shape := self.action_space.shape) is not None:
+            action = np.asarray(action).reshape(shape) if shape else np.asarray(action).item()
+        obs, reward, *ends, info = self._env.step(action)
         reward, info = as_reward(reward), info or {}
         ends = [as_flag(end, name) for end, name in zip(ends, ("terminated", "truncated"), strict=False)]
         self._return += reward

@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from ding.core.choices import MASK_KEY
 from ding.core.errors import RunError
 from ding.core.observations import Packer, as_records, plain_arrays
 from ding.core.types import Columns
@@ -26,7 +27,7 @@ Reports = dict[str, list[Any]]
 
 
 class EnvManager:
-    """Owns a Gymnasium vector env. `obs` is what to act on next.
+    """Owns a Gymnasium vector env. `obs` is what to act on next, and `legal` holds the envs' masks, if they give any.
 
     `obs`, `first` and `episodes` say where the envs stand. A step that fails leaves them as they were.
     """
@@ -36,8 +37,11 @@ class EnvManager:
         self.name, self.count = name, self._envs.num_envs
         self._resets_itself = self._envs.metadata["autoreset_mode"] == AutoresetMode.SAME_STEP
         self._retries = np.full(self.count, retries)
-        self.packer = Packer(self._envs.single_observation_space)
+        self.packer, self.action_packer = map(
+            Packer, (self._envs.single_observation_space, self._envs.single_action_space)
+        )
         self.obs, self.first, self.episodes = np.empty(0), np.ones(self.count, bool), np.zeros(self.count, int)
+        self.legal: np.ndarray | None = None
         self.reports: Reports = {}  # for the owner to read and to empty
         self.latest_reports: dict[int, dict[str, Any]] = {}  # by env
 
@@ -65,6 +69,9 @@ class EnvManager:
             "first": self.first,
         }
         self._require_finite(step["env_reward"], "reward")
+        if self.legal is not None:
+            step["obs_mask"], self.legal = self.legal, np.array(info[MASK_KEY])
+            step["next_obs_mask"] = self.legal
         obs, ended = step["next_obs"], terminated | truncated
         if np.count_nonzero(ended):
             self._keep_reports(info.get("report", ()))
@@ -92,6 +99,8 @@ class EnvManager:
             if outcome is not None:
                 obs = starts[env] if outcome[0] is None else self.packer.pack_one(outcome[0])[0]
                 lost[env] = not np.array_equal(obs, self.obs[env]) or outcome[1] != returns[env]
+        if self.legal is not None:
+            self.legal = np.array(self._envs.call("latest_mask"))  # type: ignore[attr-defined]
         return lost
 
     def reopen(self, failure: EnvFailure) -> None:
@@ -111,7 +120,11 @@ class EnvManager:
 
     def _begin(self, mask: np.ndarray, episodes: np.ndarray) -> np.ndarray:
         seeds: Any = [self.seeds(i, int(episodes[i])) if mask[i] else None for i in range(self.count)]
-        return self._packed(self._envs.reset(seed=seeds, options=None if mask.all() else {"reset_mask": mask})[0])
+        raw_obs, info = self._envs.reset(seed=seeds, options=None if mask.all() else {"reset_mask": mask})
+        if MASK_KEY in info:
+            before = info[MASK_KEY] if self.legal is None else self.legal
+            self.legal = np.array([info[MASK_KEY][env] if mask[env] else before[env] for env in range(self.count)])
+        return self._packed(raw_obs)
 
     def _packed(self, raw_obs: Any) -> np.ndarray:
         packed = self.packer.pack(raw_obs)

@@ -14,7 +14,9 @@ import numpy as np
 
 from ding.core.conformance import OLD_GYM, PLAIN_NUMBERS, Misfit, as_flag, as_reward, conformer, first_observation
 from ding.core.errors import RunError
+from ding.core.observations import Packer, is_nested
 from ding.envs.config import EnvConfig, Role
+from ding.envs.masks import MaskReader
 from ding.envs.normalizers import find_normalizer, warn_of_normalizer
 from ding.envs.registered import Registrations
 from ding.utils.processes import exit_with_parent
@@ -50,6 +52,8 @@ class Member(gym.Wrapper):
             registry.install()
         super().__init__(config.make(role, index))
         self._conform = conformer(self.observation_space)
+        self._masks = MaskReader(self.env, config.name, config.use_action_mask, warns=role == "train" and index == 0)
+        self._unpack = Packer(self.action_space).unpack_action if is_nested(self.action_space) else None
         self._reported = ("is_success", *filter(None, [config.info_metric]))
         # Some envs build their wrappers in the first reset, after `probe` has looked.
         self._may_add_normalizer = role == "train" and index == 0 and find_normalizer(self.env) is None
@@ -59,25 +63,27 @@ class Member(gym.Wrapper):
             random.seed(seed)
             np.random.seed(seed % 2**32)
         try:
-            obs = self._conform(first_observation(self.env.reset(seed=seed)))
+            obs = self._conform(first_observation(result := self.env.reset(seed=seed)))
+            mask = self._masks.after_reset(obs, result[1])
         except Exception as error:
             raise self._failure(error, "reset") from error
         if self._may_add_normalizer:
             self._may_add_normalizer = False
             warn_of_normalizer(self.env, self._name)
-        return obs, {}
+        return obs, mask
 
     def step(self, action: Any) -> Any:
         try:
-            obs, reward, terminated, truncated, info = self.env.step(action)
+            obs, reward, terminated, truncated, info = self.env.step(self._unpack(action) if self._unpack else action)
             if type(reward) not in PLAIN_NUMBERS:
                 reward = as_reward(reward)
             if terminated is not False:
                 terminated = as_flag(terminated, "terminated")
             if truncated is not False:
                 truncated = as_flag(truncated, "truncated")
-            report = self._report(info) if info and (terminated or truncated) else {}
-            return self._conform(obs), reward, terminated, truncated, report
+            obs, has_ended = self._conform(obs), terminated or truncated
+            mask = self._masks.after_step(obs, info, has_ended)
+            return obs, reward, terminated, truncated, mask | self._report(info) if info and has_ended else mask
         except Exception as error:
             raise self._failure(error, "step") from error
 
@@ -95,6 +101,9 @@ class Member(gym.Wrapper):
             if terminated or truncated:
                 return None
         return obs, total
+
+    def latest_mask(self) -> np.ndarray | None:
+        return self._masks.latest
 
     def _failure(self, error: Exception, method: str) -> EnvFailure:
         if isinstance(error, Misfit):

@@ -8,6 +8,7 @@ import gymnasium as gym
 import numpy as np
 
 from ding.core.errors import InputError, describe
+from ding.core.observations import Packer, is_nested, packed_shape
 from ding.envs.registered import install_hint, make
 
 Step = tuple[Any, Any, Any, float, bool, bool]
@@ -42,8 +43,11 @@ class Recording(gym.Wrapper):
         return obs, info
 
     def step(self, action: Any) -> Any:
-        taken = np.array(action, self.action_space.dtype).reshape(self.action_space.shape or ())
-        obs, reward, terminated, truncated, _ = outcome = self.env.step(taken.copy() if taken.ndim else taken.item())
+        """A Dict or Tuple of actions comes packed."""
+        packer = Packer(space := self.action_space)
+        taken = np.array(action, space.dtype or packer.dtype).reshape(packed_shape(space))
+        given = packer.unpack_action(taken) if is_nested(space) else taken.copy() if taken.ndim else taken.item()
+        obs, reward, terminated, truncated, _ = outcome = self.env.step(given)
         before, self._obs = self._obs, copy.deepcopy(obs)
         self._steps.append(
             (before, taken, self._obs, np.asarray(reward, float).item(), bool(terminated), bool(truncated))

@@ -39,22 +39,26 @@ class LocalEnvs(SyncVectorEnv):
         self._stack = _stacker(self.single_observation_space)
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
+        infos: list[dict[str, Any]] = [{}] * self.num_envs
         for index in range(self.num_envs) if options is None else options["reset_mask"].nonzero()[0].tolist():
-            self._env_obs[index] = self.envs[index].reset(seed=seed[index])[0]
-        return self._stack(self._env_obs), {}
+            self._env_obs[index], infos[index] = self.envs[index].reset(seed=seed[index])
+        return self._stack(self._env_obs), _merged(infos)
 
     def step(self, actions: Any) -> Any:
         """Gymnasium's own costs as much again as a CartPole does, in bookkeeping for autoreset and for infos."""
         pairs = zip(self.envs, actions, strict=True)
         observations, rewards, terminated, truncated, infos = zip(*[env.step(a) for env, a in pairs], strict=True)
         self._env_obs = list(observations)
-        info = {"report": [info.get("report") for info in infos]} if any(infos) else {}
         flags = np.array(terminated, bool), np.array(truncated, bool)
-        return self._stack(observations), np.array(rewards, np.float64), *flags, info
+        return self._stack(observations), np.array(rewards, np.float64), *flags, _merged(infos)
 
     def close_extras(self, terminate: bool = False, **options: Any) -> None:
         with suppress(*[Exception] * terminate):  # a broken env may not close either
             super().close_extras()
+
+
+def _merged(infos: Sequence[dict[str, Any]]) -> dict[str, list[Any]]:
+    return {key: [info.get(key) for info in infos] for key in set().union(*infos)} if any(infos) else {}
 
 
 def _stacker(space: Any) -> Callable[[Sequence[Any]], Any]:
@@ -91,6 +95,7 @@ class WorkerEnvs(AsyncVectorEnv):
         try:
             with forking():
                 self._watched(partial(super().__init__, _makers(config, role, count), **options))
+            self.action_space = gym.spaces.Box(0, 1, (count,))  # Gymnasium then splits any array of actions by rows
             with ExitStack() as spare:
                 for _ in range(_SPARE_HANDLES):
                     spare.callback(os.close, os.open(os.devnull, os.O_RDONLY))

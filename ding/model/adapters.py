@@ -15,6 +15,8 @@ from ding.core.errors import InputError, describe
 from ding.core.observations import children, image_shape, is_nested
 from ding.core.spec import EnvSpec
 from ding.model.actions import action_head
+from ding.model.networks import WithoutCritic
+from ding.model.quantiles import Quantiles, evenly_weighted
 
 
 class Adapter(nn.Module):
@@ -75,9 +77,41 @@ def _shaped(features: Tensor, space: Any) -> Any:
 class PlainAdapter(Adapter):
     """For a model that is called on observations alone, and gives logits, Q-values or an action."""
 
-    def forward(self, features: Tensor) -> Tensor:
+    def forward(self, features: Tensor, noise: None = None) -> Tensor:
         output = self.call(self.obs(features))
-        return self.per_action(output if isinstance(output, Tensor) else output[self.head_class.output_key], features)
+        output = output if isinstance(output, Tensor) else output[self.head_class.output_key]
+        return self.per_action(output if isinstance(output, Tensor) else torch.cat(output, -1), features)
+
+
+class CategoricalAdapter(Adapter):
+    """For C51's model, whose `distribution` is [batch, action, atom]."""
+
+    def forward(self, features: Tensor, noise: None = None) -> Tensor:
+        return (self.call(self.obs(features))["distribution"].mT + 1e-12).log()
+
+
+class FixedQuantilesAdapter(Adapter):
+    """For QR-DQN's model, whose `q` is [batch, action, quantile]."""
+
+    def forward(self, features: Tensor, noise: None = None, fractions: None = None) -> Quantiles:
+        return evenly_weighted(self.call(self.obs(features))["q"].mT)
+
+
+class ImplicitQuantilesAdapter(Adapter):
+    """For IQN's model, which draws its own `quantiles`, [quantile * batch, 1]. Its `q` is [quantile, batch, action]."""
+
+    def forward(self, features: Tensor, noise: None = None, fractions: Tensor | None = None) -> Quantiles:
+        output = self.call(self.obs(features))
+        return evenly_weighted(output["q"].transpose(0, 1), output["quantiles"].reshape(output["q"].shape[:2]).T)
+
+
+class ProposedQuantilesAdapter(Adapter):
+    """For FQF's model. Its `quantiles` run from 0 to 1, `q` is at their midpoints, and `q_tau_i` at the inner ones."""
+
+    def forward(self, features: Tensor, noise: None = None, fractions: None = None) -> Quantiles:
+        output = self.call(self.obs(features))
+        starts, ends = output["quantiles"][:, :-1], output["quantiles"][:, 1:]
+        return Quantiles(output["q"], (starts + ends).detach() / 2, ends - starts, ends[:, :-1], output["q_tau_i"])
 
 
 class ActorCriticAdapter(Adapter):
@@ -102,6 +136,13 @@ class ActorCriticAdapter(Adapter):
     def _joined(self, logit: Any, features: Tensor) -> Tensor:
         parts = self.read_logit(logit, features)
         return parts[0] if len(parts) == 1 else torch.cat(parts, -1)
+
+
+class ActorOnlyAdapter(WithoutCritic, ActorCriticAdapter):  # type: ignore[misc]
+    """For a model that is called on observations alone, and gives a stochastic actor's `logit`."""
+
+    def actor(self, features: Tensor) -> Tensor:
+        return self._joined(self.call(self.obs(features))["logit"], features)
 
 
 class ActorAdapter(Adapter):
@@ -147,6 +188,14 @@ class CriticsAdapter(Adapter):
         if action is None:
             return torch.stack([self.per_action(part, features) for part in parts])
         return torch.stack([part.reshape(features.shape[:-1]) for part in parts])
+
+
+class CategoricalCriticAdapter(CriticsAdapter):
+    """For D4PG's model, whose critic gives the `distribution` of its atoms."""
+
+    def forward(self, features: Tensor, action: Tensor | None = None) -> Tensor:
+        output = self.call({"obs": self.obs(features), "action": action}, mode="compute_critic")
+        return (output["distribution"].reshape(1, len(features), -1) + 1e-12).log()
 
 
 class RecurrentAdapter(Adapter):

@@ -1,4 +1,4 @@
-"""Distributions over actions, which the heads of `actions.py` make from a network's output.
+"""Distributions over actions, which the heads of `actions` make from a network's output.
 
 Noise is an argument, which `torch.distributions` does not allow, and zero noise gives the greedy action.
 """
@@ -64,6 +64,29 @@ class Categorical:
 
     def entropy(self) -> Tensor:
         return -(self.log_probs.exp() * self.log_probs).sum(-1)
+
+
+class Independent:
+    """A categorical on each axis. The two functions turn `logit` into [..., axis, option], and back."""
+
+    def __init__(
+        self, logit: Tensor, by_axis: Callable[[Tensor], Tensor], side_by_side: Callable[[Tensor], Tensor]
+    ) -> None:
+        self.logit, self._axes = logit, Categorical(by_axis(logit))
+        self._by_axis, self._side_by_side = by_axis, side_by_side
+
+    @property
+    def center(self) -> Tensor:
+        return self._side_by_side(self._axes.log_probs)
+
+    def sample(self, gumbel_noise: Tensor) -> Tensor:
+        return self._axes.sample(self._by_axis(gumbel_noise))
+
+    def log_prob(self, index: Tensor) -> Tensor:
+        return self._axes.log_prob(index).sum(-1)
+
+    def entropy(self) -> Tensor:
+        return self._axes.entropy().sum(-1)
 
 
 class SoftCategorical(NamedTuple):

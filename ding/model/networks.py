@@ -1,31 +1,53 @@
 """The default networks. Each takes flat features, and `head` arguments list the hidden widths of a head."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor, nn
 
 from ding.model.layers import Layers, init_orthogonal
+from ding.model.noisy import made_noisy, noise_sizes, through
 
 
 class QNetwork(nn.Module):
-    """A value for each action, with an optional dueling head (Wang et al., 2016)."""
+    """A value for each action, with an optional dueling head (Wang et al., 2016).
+
+    With `atoms`, it gives that many for each: [..., atom, action]. With `noisy`, the heads' layers take noise.
+    """
 
     def __init__(
-        self, layers: Layers, encoder: Sequence[int], head: Sequence[int], actions: int, dueling: bool
+        self,
+        layers: Layers,
+        encoder: Sequence[int],
+        head: Sequence[int],
+        actions: int,
+        dueling: bool,
+        atoms: int = 0,
+        noisy: bool = False,
     ) -> None:
         super().__init__()
-        self.encoder = layers.trunk(encoder)
-        self.advantage = layers.mlp([encoder[-1], *head, actions])
-        self.value = layers.mlp([encoder[-1], *head, 1]) if dueling else None
 
-    def forward(self, features: Tensor) -> Tensor:
-        hidden = self.encoder(features)
-        advantage = self.advantage(hidden)
+        def make_head(outputs: int) -> nn.Sequential:
+            stack = layers.mlp([encoder[-1], *head, outputs * (atoms or 1)])
+            return made_noisy(stack) if noisy else stack
+
+        self.encoder, self.atoms = layers.trunk(encoder), atoms
+        self.advantage = make_head(actions)
+        self.value = make_head(1) if dueling else None
+        self._noise_sizes = noise_sizes(self)
+
+    def forward(self, features: Tensor, noise: Tensor | None = None) -> Tensor:
+        hidden, noises = self.encoder(features), None if noise is None else iter(noise.split(self._noise_sizes, -1))
+
+        def output(head: nn.Sequential) -> Tensor:
+            flat = through(head, hidden, noises)
+            return flat.unflatten(-1, (self.atoms, -1)) if self.atoms else flat
+
+        advantage = output(self.advantage)
         if self.value is None:
             return advantage
-        return self.value(hidden) + advantage - advantage.mean(-1, keepdim=True)
+        return output(self.value) + advantage - advantage.mean(-1, keepdim=True)
 
 
 class ActorCritic(nn.Module):
@@ -65,6 +87,31 @@ class ActorCritic(nn.Module):
             return self.actor(features), self.critic(features)
         hidden = self.encoder(features)
         return self.actor_head(hidden), self.critic_head(hidden).squeeze(-1)
+
+
+class WithoutCritic(nn.Module):
+    """Stands in for `ActorCritic` where no critic is learned: every state's value is the same."""
+
+    log_std: nn.Parameter | None
+    actor: Callable[[Tensor], Tensor]
+
+    def critic(self, features: Tensor) -> Tensor:
+        return features.new_zeros(features.shape[:-1])
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        return self.actor(features), self.critic(features)
+
+
+class ActorOnly(WithoutCritic):
+    def __init__(
+        self, layers: Layers, encoder: Sequence[int], head: Sequence[int], outputs: int, orthogonal: bool
+    ) -> None:
+        super().__init__()
+        self.actor = actor = layers.trunk(encoder) + layers.mlp([encoder[-1], *head, outputs])
+        self.log_std = None
+        if orthogonal:
+            init_orthogonal(actor, math.sqrt(2))
+            init_orthogonal(actor[-1], 0.01)
 
 
 class Actor(nn.Module):

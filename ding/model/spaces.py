@@ -9,6 +9,7 @@ from gymnasium import Space
 from gymnasium.spaces import Discrete, MultiDiscrete, flatdim
 from torch import Tensor, nn
 
+from ding.core.choices import MASK_KEY, option_counts
 from ding.core.observations import channels_last, holds_bytes, image_shape, is_nested, leaves
 from ding.core.spec import EnvSpec
 from ding.model.moments import RunningMoments
@@ -41,16 +42,24 @@ def _one_hot(values: Tensor, start: int, count: int) -> Tensor:
     return (values.unsqueeze(-1) == torch.arange(start, start + count, device=values.device)).float()
 
 
-def _nested_features(packed: Tensor, space: Space) -> list[Tensor]:
+def _nested_features(packed: Tensor, space: Space, only: str | None = None) -> list[Tensor]:
     parts, start = [], 0
-    for _, leaf in leaves(space):
+    for path, leaf in leaves(space):
         floats_as_bytes = packed.dtype == torch.uint8 and not holds_bytes(leaf)
         stop = start + math.prod(leaf.shape) * (4 if floats_as_bytes else 1)
         part, start = packed[..., start:stop], stop
+        if only not in (None, path[0]):
+            continue
         if floats_as_bytes:
             part = part.clone(memory_format=torch.contiguous_format).view(torch.float32)
         parts.append(flat_features(part.reshape((*packed.shape[:-1], *leaf.shape)), leaf))
     return parts
+
+
+def mask_in(packed: Tensor, space: Space) -> Tensor:
+    """The mask of legal actions that these observations hold. An episode's last may be empty, and then allows all."""
+    legal = torch.cat(_nested_features(packed, space, only=MASK_KEY), -1) != 0
+    return legal | ~legal.any(-1, keepdim=True)
 
 
 def images_in(space: Space, start: int = 0) -> tuple[Image, ...]:
@@ -97,5 +106,7 @@ def wrong_shapes(
         f"{key} is {shape[0] if len(shape) == 1 else list(shape)}, but the env {spec.name} has {space}. "
         "Correct the key, or leave it out."
         for key, (shape, space) in claims.items()
-        if shape is not None and shape not in ((flatdim(space),), space.shape or None, image_shape(space))
+        if shape is not None
+        and shape
+        not in ((flatdim(space),), space.shape or None, image_shape(space), tuple(option_counts(space)) or None)
     ]

@@ -109,6 +109,7 @@ class Checkpoints:
             "create_config": job.pair[1],
             "inputs": job.inputs,
             **({} if job.policy.data == "prompts" else {"spec": job.policy.spec.as_content()}),
+            **({"needs_mask": True} if getattr(job.policy, "needs_mask", False) else {}),
         }
 
     def _load(self, path: Path, content: Mapping[str, Any], stored: Mapping[str, Any], with_source: bool) -> None:

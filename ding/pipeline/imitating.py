@@ -37,7 +37,12 @@ def imitation_pair(
         inputs = {name: section for name, section in given.items() if name != "policy"}
         draft = bind_experiment((merged({"reward_model": {"type": "gail"}}, inputs), create), demos_exist=False)
         spec, reading = draft.env.probe(), cast(ImitationConfig, draft.rewards[0].config)
-        if not action_head(spec.action_space).bounded:
+        if (actions := action_head(spec.action_space)).kind not in ("discrete", "continuous"):
+            raise InputError(
+                f"The env {spec.name} acts in {spec.action_space}, and imitate needs a Discrete or a Box. For others, "
+                "write a config with the policy 'ppo' and the reward model 'gail', or with the policy 'bc'."
+            )
+        if not actions.bounded:
             raise InputError(
                 f"The env {spec.name} acts in {spec.action_space}, and imitate needs finite bounds. Give it a function "
                 "that makes the env with a bounded action_space, wide enough for the demonstrations."

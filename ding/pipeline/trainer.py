@@ -1,7 +1,7 @@
 """`Trainer` owns a built run, and steps it."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -11,13 +11,14 @@ from ding.builder.experiment import Experiment, bind_experiment
 from ding.builder.policies import tuned_for
 from ding.builder.run_config import Budget
 from ding.config.files import ConfigInput, Tree, copy_tree
-from ding.core.errors import RunError, describe
+from ding.core.errors import InputError, RunError, describe
 from ding.distributed import ranks
 from ding.pipeline.callback import Callback, Metrics
 from ding.pipeline.checkpoints import periodic
 from ding.pipeline.events import Events
 from ding.pipeline.loop import play_round
 from ding.pipeline.supervisor import Supervisor
+from ding.utils.checkpoint import read_checkpoint
 from ding.utils.turns import Turns
 
 
@@ -47,6 +48,7 @@ class Trainer:
         with self._turns.taken(), _system_errors(run.exp_name), ExitStack() as stack:
             stack.enter_context(ranks.joined(run.multi_gpu, experiment.policy.cuda))
             resuming = run.resume and bool(periodic(run.exp_name))
+            experiment = _like_its_start(experiment, resuming)
             self._job = stack.enter_context(build_job(experiment, seed, resuming))
             self._runtime, self._rank = self._job.policy.runtime, ranks.place.rank
             self._turns.add_setting(partial(tuned_for, self._job.policy))
@@ -231,3 +233,12 @@ def _system_errors(folder: Path, events: Events | None = None) -> Iterator[None]
         if events is not None and error is events.raised:
             raise
         raise RunError(f"The run in {folder} cannot go on ({describe(error)}).") from error
+
+
+def _like_its_start(experiment: Experiment, resuming: bool) -> Experiment:
+    """With the layers of the checkpoint that it goes on from. One that cannot be read is reported later."""
+    path = next(iter(periodic(experiment.run.exp_name).values())) if resuming else experiment.run.start_from
+    if path and getattr(experiment.policy, "noisy", False):
+        with suppress(InputError):
+            return experiment.with_networks_of(read_checkpoint(path))
+    return experiment

@@ -16,6 +16,8 @@ from torch import Tensor, nn
 from ding.accel.flat import FlatOptimizer
 from ding.accel.runners import EagerRunner
 from ding.accel.runtime import Runtime
+from ding.core.choices import MASK_KEY, MaskFormat
+from ding.core.conformance import Misfit
 from ding.core.errors import InputError
 from ding.core.observations import Packer
 from ding.core.registry import POLICY_REGISTRY
@@ -25,11 +27,12 @@ from ding.core.types import Batch, Columns, DataKind, ReplayPlan
 from ding.model.actions import action_head
 from ding.model.adapters import Adapter, adapt
 from ding.model.layers import Layers
-from ding.model.spaces import ObservationEncoder
+from ding.model.spaces import ObservationEncoder, mask_in
 from ding.policy.cloning import ExpertActions
 from ding.policy.config import PolicyConfig
 from ding.policy.recurrent import Recurrence
 from ding.utils.files import PathLike, user_path
+from ding.utils.log import logger
 
 C = TypeVar("C", bound=PolicyConfig)
 
@@ -50,6 +53,12 @@ class Policy(ABC, Generic[C]):
 
     sample_format: ClassVar[Literal["transitions", "rollouts", "sequences", "pairs"]] = "transitions"
     """The training samples that `collect_mode` makes and `learn_mode` takes. See `ding.compat.samples`."""
+
+    heeds_masks: ClassVar[bool] = False
+    """Whether it takes only legal actions: `decide` is given `obs_mask`, and windows have `next_obs_mask` too."""
+
+    needs_mask = False
+    """Whether it has been given masks beside its observations, so that users must give it them too."""
 
     # What some reward models need of a policy.
     has_log_prob: ClassVar[bool] = False
@@ -84,7 +93,8 @@ class Policy(ABC, Generic[C]):
         self.model = nn.ModuleDict({"encoder": self.encoder})  # all that acting needs
         self.training_state: dict[str, Stateful] = {}  # and all that training needs besides
         self.rng = runtime.rng("policy")
-        self._packer = Packer(spec.observation_space)
+        self._packer, self._observes_mask = Packer(spec.observation_space), spec.observes_mask
+        self._warnings: set[str] = set()
         self._decide, self._update = runtime.capture(self.decide), runtime.capture(self.update)
         self.build()
         if unused := [
@@ -154,21 +164,37 @@ class Policy(ABC, Generic[C]):
         return self.model[name]
 
     def act(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
+        """`memory` is what a `recurrence` carries on, and any `obs_mask`."""
+        if "obs_mask" in memory:
+            self.needs_mask = True
         return self._for_env(self._decide.on_arrays(self._inputs(obs, explore, **memory)))
 
     def observe(self, steps: Columns) -> None:
         """See each collected step once."""
+        if "obs_mask" in steps:  # with Ray, other copies of the policy have acted
+            self.needs_mask = True
         if self.config.obs_norm:
             self.encoder.update(self.runtime.tensor(steps["obs"]))
 
     def learn(self, window: Batch) -> Batch:
         """Make the updates that a scored window is worth, and return their metrics, [K]."""
         with torch.no_grad():
-            batches = self.prepare(window)
+            batches = self.prepare(self.with_masks(window))
         if self.expert is not None:
             batches |= self.expert.draw(*next(iter(batches.values())).shape[:2])
         self.runtime.timer.lap("draw")
         return self._apply(batches)
+
+    def mask_in(self, obs: Tensor) -> Tensor | None:
+        """The legal actions, if they are part of the observation."""
+        return mask_in(obs, self.spec.observation_space) if self._observes_mask else None
+
+    def with_masks(self, window: Batch) -> Batch:
+        if not self._observes_mask:
+            return window
+        return window | {
+            f"{name}_mask": mask_in(window[name], self.spec.observation_space) for name in ("obs", "next_obs")
+        }
 
     def cloning_loss(self, batch: Batch) -> Tensor:
         """The actor's mean error on the minibatch's expert steps."""
@@ -197,17 +223,21 @@ class Policy(ABC, Generic[C]):
         prev_action: ArrayLike | None = None,
         prev_reward: float | None = None,
         explore: bool = False,
+        *,
+        action_mask: Any = None,
     ) -> tuple[Any, Any, dict[str, Any]]:
         """(action, state, info) for one observation. The action is ready for `env.step`.
 
         `state=None` starts an episode. A policy without memory returns None for it, and ignores the `prev_*` values.
         One with memory takes its own last action for `prev_action` unless it is told otherwise.
+        `action_mask` is the env's `info["action_mask"]` or `action_masks()`. One in the observation need not be given.
         """
         try:
             batch = self._packer.pack_one(obs)
         except (TypeError, ValueError) as error:
             raise InputError(f"The observation does not fit the env {self.spec.name}: {error}.") from None
         memory = self.recurrence.recall(state, prev_action, prev_reward) if self.recurrence else {}
+        memory |= self._given_mask(obs[MASK_KEY] if action_mask is None and self._observes_mask else action_mask)
         # Eager: an export would stall the first call for seconds.
         inputs = self._inputs(batch, explore, **memory)
         decision = self._for_env(EagerRunner(self.decide).run_arrays(inputs, self.runtime.device))
@@ -245,10 +275,31 @@ class Policy(ABC, Generic[C]):
 
         return modes_of(self)
 
+    def _given_mask(self, mask: Any) -> Columns:
+        if mask is None:
+            if self.needs_mask:
+                self._warn_once(
+                    "This policy was trained with masks of legal actions, so give it the env's action_mask."
+                )
+            return {}
+        try:
+            return {"obs_mask": MaskFormat(self.spec.action_space).read(mask)[None]}
+        except Misfit as error:
+            raise InputError(f"The policy cannot act in the env {self.spec.name}: {error}.") from None
+
+    def _warn_once(self, message: str) -> None:
+        if message not in self._warnings:
+            self._warnings.add(message)
+            logger.warning("%s", message)
+
     def _inputs(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
         noise = self.noise(len(obs)) if explore else np.zeros((len(obs), self.actions.size))
-        if self.recurrence and not memory:
-            memory = self.recurrence.blank(len(obs))
+        if self.recurrence and "state" not in memory:
+            memory |= self.recurrence.blank(len(obs))
+        if self._observes_mask and "obs_mask" not in memory:
+            memory["obs_mask"] = mask_in(torch.from_numpy(obs), self.spec.observation_space).numpy()
+        if "obs_mask" in memory and not self.heeds_masks:
+            self._warn_once(f"The env gives a mask of legal actions, but {self._type!r} does not declare heeds_masks.")
         return {"obs": obs, "noise": noise.astype(np.float32), **memory}
 
     def _for_env(self, columns: Columns) -> Columns:

@@ -3,7 +3,7 @@
 import ast
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -42,7 +42,11 @@ def encoder_setting() -> Any:
     return setting("model.encoder_hidden_size_list", None, meaning, at_least=1)
 
 
-_ACTION_KINDS = {"discrete": "Discrete actions", "continuous": "a bounded Box of actions"}
+_ACTION_KINDS = {
+    "discrete": "Discrete actions",
+    "multi_discrete": "MultiDiscrete or MultiBinary ones",
+    "continuous": "a bounded Box of actions",
+}
 
 
 def needs_actions(spec: EnvSpec, *kinds: str) -> list[str]:
@@ -82,7 +86,7 @@ class PolicyConfig(Section):
         "model.action_shape",
         None,
         "The number, shape or flat size of the actions. It is only checked against the env.",
-        parse_shape,
+        lambda value: None if isinstance(value, Mapping) else parse_shape(value),  # a hybrid action's has parts
     )
     activation: nn.Module = setting(
         "model.activation", nn.ReLU(), "The activation function after each hidden layer.", parse_activation
@@ -321,7 +325,7 @@ class EpsilonSettings(OffPolicyConfig):
         return self.eps_end + (self.eps_start - self.eps_end) * left
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
-        return needs_actions(spec, "discrete") or super().mismatches(spec)
+        return needs_actions(spec, "discrete", "multi_discrete") or super().mismatches(spec)
 
 
 @dataclass(frozen=True, kw_only=True)

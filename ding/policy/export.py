@@ -10,8 +10,10 @@ from gymnasium.spaces import Box
 from torch import Tensor, nn
 
 from ding.accel.onnx.export import quiet
+from ding.core.choices import MASK_KEY
 from ding.core.errors import RunError, describe
 from ding.core.observations import leaves
+from ding.model.actions import HybridHead
 from ding.model.spaces import flat_features
 from ding.utils.files import atomic_write
 
@@ -21,19 +23,28 @@ FORMAT_VERSION = 1
 class _Greedy(nn.Module):
     """Each part of an observation is an input of its own, so the policy's encoder is handed their features."""
 
-    def __init__(self, policy: Any) -> None:
+    def __init__(self, policy: Any, names: list[str]) -> None:
         super().__init__()
         self.policy, self.spaces = copy.copy(policy), [leaf.space for leaf in leaves(policy.spec.observation_space)]
         self.encoder = self.policy.encoder = copy.copy(policy.encoder)
         self.encoder.space = Box(-np.inf, np.inf, (policy.encoder.size,))
-        self.model, self.actions = policy.model, policy.actions
+        self.model, self.actions, self.names = policy.model, policy.actions, names
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
         features = torch.cat([flat_features(*part) for part in zip(inputs, self.spaces, strict=False)], -1)
-        memory = dict(zip(("state", "prev_reward"), inputs[len(self.spaces) :], strict=False))
+        named = dict(zip(self.names, inputs, strict=True))
+        memory: dict[str, Tensor] = {name: named[name] for name in ("state", "prev_reward") if name in named}
+        if self.policy.spec.observes_mask:
+            parts = [part.flatten(1) for name, part in named.items() if name.split(".")[:2] == ["obs", MASK_KEY]]
+            memory["obs_mask"] = torch.cat(parts, -1) != 0
+        elif MASK_KEY in named:
+            memory["obs_mask"] = named[MASK_KEY]
         noise = features.new_zeros(features.shape[0], self.actions.size)
         decision = self.policy.decide({"obs": features, "noise": noise, **memory})
-        return tuple(decision[name] for name in ("action", "next_state") if name in decision)
+        actions = [decision["action"]]
+        if isinstance(self.actions, HybridHead):
+            actions = [piece.long() if part.options else piece for part, piece in self.actions.in_env_shapes(*actions)]
+        return (*actions, *([decision["next_state"]] if "next_state" in decision else []))
 
 
 def export_policy(policy: Any, path: Path) -> None:
@@ -43,13 +54,16 @@ def export_policy(policy: Any, path: Path) -> None:
     }
     if policy.recurrence:
         examples |= policy.recurrence.blank(2)
+    if policy.needs_mask:
+        examples[MASK_KEY] = np.ones((2, policy.actions.options), bool)
+    actions = [".".join(["action", *leaf.path]) for leaf in leaves(policy.spec.action_space)]
     try:
         with quiet(), torch.no_grad():
             program = torch.onnx.export(
-                _Greedy(policy),
+                _Greedy(policy, list(examples)),
                 (list(policy.runtime.batch(examples).values()),),
                 input_names=list(examples),
-                output_names=["action", "next_state"][: 1 + bool(policy.recurrence)],
+                output_names=actions + ["next_state"] * bool(policy.recurrence),
                 dynamic_shapes=([{0: "batch"} for _ in examples],),
                 dynamo=True,
                 verbose=False,

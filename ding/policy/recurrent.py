@@ -103,7 +103,7 @@ class Recurrence:
         }
         if "state" in window:  # a burn-in that is cut short starts with its episode, from zero
             columns["state"] = window["state"][1:2] * present[1:2, :, None]
-        return columns | ({"weight": window["weight"][trained]} if "weight" in window else {})
+        return columns | {name: window[name][trained] for name in ("weight", "obs_mask") if name in window}
 
     def targets(self, window: Batch, nstep: int) -> Batch:
         """What the target of each trained step is made of, and whether the step is `valid`, rather than padding."""
@@ -113,7 +113,10 @@ class Recurrence:
             window["reward"][rows], Masks(mask.boot[rows], mask.link[rows]), config.discount_factor, nstep
         )
         valid = same_episode(mask.link[first : first + config.unroll], 0)
-        return {"reward": reward * valid, "discount": discount * valid, "bootstrap": last + 1, "valid": valid}
+        columns = {"reward": reward * valid, "discount": discount * valid, "bootstrap": last + 1, "valid": valid}
+        if "next_obs_mask" in window:
+            columns["next_obs_mask"] = window["next_obs_mask"][rows].take_along_dim(last[..., None], 0)
+        return columns
 
     @staticmethod
     def in_minibatches(columns: Batch, batch_size: int) -> Batch:

@@ -44,7 +44,7 @@ def to_steps(columns: Columns, spec: EnvSpec) -> list[Step]:
     fields = {
         "obs": _tensors(unpack(rows["obs"])),
         "next_obs": _tensors(unpack(rows["next_obs"])),
-        "action": _tensors(rows["action"]),
+        "action": _tensors(Packer(spec.action_space).unpack(rows["action"])),
         "reward": _tensors(rows["env_reward"]),
         "done": (rows["terminated"] | rows["truncated"]).tolist(),
     }

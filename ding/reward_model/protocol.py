@@ -72,6 +72,13 @@ class BaseRewardModel(ABC):
             torch.save(self.state_dict(), stream)
 
 
+def get_reward_model_cls(cfg: Mapping[str, Any]) -> type[BaseRewardModel]:
+    """The class that makes what `create_reward_model` does."""
+    from ding.compat.standalone import class_of
+
+    return class_of(cfg)
+
+
 def create_reward_model(cfg: Mapping[str, Any], device: str, tb_logger: Any) -> BaseRewardModel:
     """The model of type `cfg.type`, a user's or one of ours, for a loop of the caller's own."""
     from ding.compat.standalone import create

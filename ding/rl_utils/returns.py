@@ -1,4 +1,4 @@
-"""Targets from windows of raw steps, [time, batch]: n-step returns, and GAE (Schulman et al., 2016).
+"""Targets from windows of raw steps, [time, batch]: n-step returns, GAE (Schulman et al., 2016), and V-trace.
 
 Masks and n-step returns take NumPy's arrays as well as tensors.
 """
@@ -52,16 +52,40 @@ def td_target(reward: Tensor, discount: Tensor, next_value: Tensor) -> Tensor:
 
 
 def gae(reward: Tensor, value: Tensor, next_value: Tensor, mask: Masks, gamma: float, lambda_: float) -> Tensor:
-    """A[t] = delta[t] + gamma * lambda * link[t] * A[t + 1], in log2(time) passes rather than a loop over time."""
+    """A[t] = delta[t] + gamma * lambda * link[t] * A[t + 1]."""
     require_same_shape(reward=reward, value=value, next_value=next_value, boot=mask.boot)
-    advantage = reward + mask.boot * next_value - value
-    weight = gamma * lambda_ * mask.link
-    span = 1  # advantage[t] covers `span` steps, and weight[t] is what the steps after them are worth
-    while span < len(reward):
-        advantage = torch.cat([advantage[:-span] + weight[:-span] * advantage[span:], advantage[-span:]])
+    return _summed_backwards(reward + mask.boot * next_value - value, gamma * lambda_ * mask.link)
+
+
+def vtrace(
+    reward: Tensor,
+    value: Tensor,
+    next_value: Tensor,
+    mask: Masks,
+    ratio: Tensor,
+    gamma: float,
+    lambda_: float,
+    limits: tuple[float, float, float],
+) -> tuple[Tensor, Tensor]:
+    """Advantages, and targets for the values, from steps that are `ratio` times as likely now (Espeholt et al., 2018).
+
+    `limits` cap the ratio where it weighs a TD error, the steps after it, and an advantage.
+    """
+    require_same_shape(reward=reward, value=value, next_value=next_value, boot=mask.boot, ratio=ratio)
+    rho, trace, actor_rho = (ratio.clamp(max=limit) for limit in limits)
+    error = reward + mask.boot * next_value - value
+    correction = _summed_backwards(rho * error, gamma * lambda_ * trace * mask.link)
+    return actor_rho * (error + gamma * mask.link * correction.roll(-1, 0)), value + correction
+
+
+def _summed_backwards(total: Tensor, weight: Tensor) -> Tensor:
+    """S[t] = total[t] + weight[t] * S[t + 1], in log2(time) passes rather than a loop over time."""
+    span = 1  # total[t] covers `span` steps, and weight[t] is what the steps after them are worth
+    while span < len(total):
+        total = torch.cat([total[:-span] + weight[:-span] * total[span:], total[-span:]])
         weight = torch.cat([weight[:-span] * weight[span:], weight[-span:]])
         span *= 2
-    return advantage
+    return total
 
 
 def squash(value: Tensor, slope: float = 1e-3) -> Tensor:

@@ -18,6 +18,7 @@ Actor = Callable[..., Columns]
 """From observations, [env, ...], to an `action` column and any extras worth storing.
 
 One with memory also returns `next_state`, and is then given `state` and `prev_reward`, 0 as an episode starts.
+Where envs give a mask of legal actions beside the observation, an actor is given that as `obs_mask`.
 """
 
 
@@ -93,7 +94,8 @@ class Collector:
         self._catch_up(np.zeros(self.envs.count, bool))
 
     def decide(self) -> Columns:
-        decision = self._actor(self.envs.obs, **self.memory)
+        legal = self.envs.legal
+        decision = self._actor(self.envs.obs, **self.memory, **({} if legal is None else {"obs_mask": legal}))
         if (action := decision["action"]).dtype.kind == "f" and np.count_nonzero(np.isfinite(action)) < action.size:
             raise RunError(f"The policy chose a NaN or infinite action for the env {self.envs.name}.")
         return decision

@@ -16,8 +16,8 @@ from ding.worker.sources import Source
 
 @dataclass(frozen=True)
 class Corrections:
-    # From the observation, the expert's memory, and the last action taken and its reward, to a label and a memory.
-    label: Callable[[Any, Any, Any, float], tuple[Any, Any]]
+    # From the observation, the expert's memory, the last action and its reward, and any mask, to a label and a memory.
+    label: Callable[[Any, Any, Any, float, Any], tuple[Any, Any]]
     rounds: int
     steps_a_round: int
 
@@ -68,8 +68,11 @@ class CorrectedSource(Source):
         rows = {name: np.concatenate(column.swapaxes(0, 1)) for name, column in self._steps.items()}
         starts = rows["first"] | (np.arange(len(rows["first"])) % len(self._steps["first"]) == 0)
         obs, next_obs = (self._packer.unpack(rows[name]) for name in ("obs", "next_obs"))
-        flags = rows["terminated"], rows["truncated"]
-        return Demos.from_arrays(obs, rows["action"], next_obs, None, *flags, episode=starts.cumsum())
+        action, flags = (
+            self._collector.envs.action_packer.unpack(rows["action"]),
+            (rows["terminated"], rows["truncated"]),
+        )
+        return Demos.from_arrays(obs, action, next_obs, None, *flags, episode=starts.cumsum())
 
     def state_dict(self) -> dict[str, Any]:
         memories = [memory if _is_arrays(memory) else None for memory in self._memories]
@@ -83,7 +86,7 @@ class CorrectedSource(Source):
     def _step(self, experts_share: float) -> Columns:
         envs, self._is_asking = self._collector.envs, True
         asked_about = envs.obs.copy()
-        answers = [self._ask(env, asked_about, envs.first) for env in range(envs.count)]
+        answers = [self._ask(env, asked_about, envs.first, envs.legal) for env in range(envs.count)]
         self._is_asking = False
         decision = self._collector.decide()
         labels = np.array([label for label, _ in answers], decision["action"].dtype)
@@ -93,17 +96,19 @@ class CorrectedSource(Source):
         step = self._collector.step()
         for env in range(envs.count):
             if not np.array_equal(step["obs"][env], asked_about[env]):  # the env failed, and began another episode
-                answers[env] = self._ask(env, step["obs"], step["first"])
+                answers[env] = self._ask(env, step["obs"], step["first"], step.get("obs_mask"))
                 labels[env] = answers[env][0]
         self._memories = [memory for _, memory in answers]
         self._last = {name: step[name] for name in ("action", "env_reward")}
         return step | {"action": labels}
 
-    def _ask(self, env: int, obs: np.ndarray, first: np.ndarray) -> tuple[Any, Any]:
-        shown = _as_the_env_gives(self._packer.unpack(obs[env : env + 1])[0])
+    def _ask(self, env: int, obs: np.ndarray, first: np.ndarray, legal: np.ndarray | None) -> tuple[Any, Any]:
+        shown, mask = self._packer.unpack_one(obs[env]), None if legal is None else legal[env]
         if first[env]:
-            return self._plan.label(shown, None, None, 0.0)
-        return self._plan.label(shown, self._memories[env], self._last["action"][env], self._last["env_reward"][env])
+            return self._plan.label(shown, None, None, 0.0, mask)
+        return self._plan.label(
+            shown, self._memories[env], self._last["action"][env], self._last["env_reward"][env], mask
+        )
 
 
 def _is_arrays(memory: Any) -> bool:
@@ -111,10 +116,3 @@ def _is_arrays(memory: Any) -> bool:
     if type(memory) in (list, tuple):
         return all(map(_is_arrays, memory))
     return isinstance(memory, np.ndarray) and memory.dtype.kind in "biuf"
-
-
-def _as_the_env_gives(obs: Any) -> Any:
-    if (names := obs.dtype.names) is None:
-        return obs.copy()
-    parts = {name: _as_the_env_gives(obs[name]) for name in names}
-    return tuple(parts.values()) if names == tuple(map(str, range(len(names)))) else parts

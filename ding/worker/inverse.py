@@ -1,13 +1,11 @@
 """Cloning from observation (Torabi et al., 2018): learn from own play which action leads from one state to the next."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.vector.utils import batch_space
 from torch import Tensor, nn
 
 from ding.accel.flat import FlatAdam
@@ -22,6 +20,7 @@ from ding.model.layers import Layers
 from ding.model.moments import RunningMoments
 from ding.model.spaces import ObservationEncoder, images_in
 from ding.worker.collector import Collector, stack
+from ding.worker.random_play import RandomActor
 from ding.worker.sources import Source
 
 _READ = ("obs", "action", "next_obs")
@@ -49,7 +48,7 @@ class InverseModel(nn.Module):
 
     def __init__(self, config: BCOConfig, spec: EnvSpec, runtime: Runtime) -> None:
         super().__init__()
-        self.config, self.runtime, self.rng = config, runtime, runtime.rng("inverse model")
+        self.config, self.spec, self.runtime, self.rng = config, spec, runtime, runtime.rng("inverse model")
         images = images_in(spec.observation_space)
         self.encoder, self.actions = ObservationEncoder(spec, normalize=not images), action_head(spec.action_space)
         size = self.encoder.size
@@ -116,11 +115,10 @@ class InferredActions(Source):
     def _play(self, at_random: bool) -> Columns:
         collector, config, count = self._collector, self._model.config, self._collector.envs.count
         wanted = len(self.finished) + (config.episodes if at_random else max(round(config.alpha * config.episodes), 1))
-        actions = batch_space(copy.deepcopy(self._model.actions.space), count)
-        actions.seed(int(self._model.rng.integers(2**31)))
+        actor = RandomActor(self._model.spec, count, int(self._model.rng.integers(2**31)))
         steps: list[Columns] = []
         while len(self.finished) < wanted and len(steps) * count < _MOST_STEPS:
-            collector.decision = {"action": actions.sample()} if at_random else {}
+            collector.decision = actor(collector.envs.obs, collector.envs.legal) if at_random else {}
             steps.append(collector.step())
         self._model.runtime.clock.env_step += len(steps) * count
         return {name: np.concatenate(column) for name, column in stack(steps).items() if name in _READ}

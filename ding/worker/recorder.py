@@ -40,7 +40,7 @@ def _as_demos(collector: Collector, steps: Columns, keep: np.ndarray) -> Demos:
     rows = {name: column.swapaxes(0, 1)[keep.T] for name, column in steps.items()}  # one env after another
     return Demos.from_arrays(
         collector.envs.packer.unpack(rows["obs"]),
-        rows["action"],
+        collector.envs.action_packer.unpack(rows["action"]),
         collector.envs.packer.unpack(rows["next_obs"]),
         rows["env_reward"],
         rows["terminated"],

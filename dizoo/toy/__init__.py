@@ -5,6 +5,7 @@ import gymnasium as gym
 gym.register("Catch-v0", "dizoo.toy.catch:Catch")
 gym.register("DeepSea-v0", "dizoo.toy.deep_sea:DeepSea")
 gym.register("TwoGoals-v0", "dizoo.toy.two_goals:TwoGoals", max_episode_steps=25)
+gym.register("TwoGoalsByChoices-v0", "dizoo.toy.two_goals:TwoGoalsByChoices", max_episode_steps=25)
 gym.register("Road-v0", "dizoo.toy.road:Road", max_episode_steps=200)
 gym.register("Reach-v0", "dizoo.toy.reach:Reach", max_episode_steps=50)
 gym.register("Maze-v0", "dizoo.toy.maze:Maze")

@@ -7,6 +7,7 @@ import numpy as np
 
 GOALS = {"left": np.array([-0.6, 0.5]), "right": np.array([0.6, 0.5])}
 SPEED, RADIUS = 0.15, 0.2
+DIRECTIONS = np.array([[1, 0], [0, 1], [-1, 0], [0, -1]])
 
 
 class TwoGoals(gym.Env[np.ndarray, np.ndarray]):
@@ -30,6 +31,30 @@ class TwoGoals(gym.Env[np.ndarray, np.ndarray]):
         self._position = np.clip(self._position + SPEED * action, -1, 1).astype(np.float32)
         reached = self._goal is not None and np.linalg.norm(self._position - self._goal) < RADIUS
         return self._position, float(reached), False, False, {}
+
+
+class TwoGoalsByChoices(TwoGoals):
+    """The same, with an action that is not a Box.
+
+    With `kind="multi_discrete"`, each axis has a choice of back, stay and ahead. With `"hybrid"`, the action is a
+    choice of four directions, and a speed.
+    """
+
+    def __init__(self, kind: str, goal: str | None = None) -> None:
+        super().__init__(goal)
+        hybrid = gym.spaces.Dict({"direction": gym.spaces.Discrete(4), "speed": gym.spaces.Box(0, 1, (1,))})
+        self.action_space: Any = {"multi_discrete": gym.spaces.MultiDiscrete([3, 3]), "hybrid": hybrid}[kind]
+
+    def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:
+        return super().step(
+            DIRECTIONS[action["direction"]] * action["speed"] if isinstance(action, dict) else action - 1
+        )
+
+    def nearest(self, push: np.ndarray) -> Any:
+        """The action that comes nearest to this one of `TwoGoals`."""
+        if isinstance(self.action_space, gym.spaces.MultiDiscrete):
+            return push.round().astype(int) + 1
+        return {"direction": (DIRECTIONS @ push).argmax(), "speed": np.abs(push).max(keepdims=True)}
 
 
 def expert_action(obs: np.ndarray, goal: str, rng: np.random.Generator) -> np.ndarray:

@@ -66,6 +66,7 @@ def exported(cases, *always):
 
 
 @pytest.mark.parametrize(("name", "continuous"), policy_cases())
+@pytest.mark.variants_too
 def test_a_replay_of_the_recording_agrees_with_eager_after_20_updates(name, continuous, replayed):
     steps, (eager, captured) = real_steps(name, continuous), twins(name, continuous, "onnx")
     assert_same_training(eager, captured, steps)
@@ -107,6 +108,7 @@ def test_a_cuda_graph_agrees_with_eager_after_20_updates(name, continuous):
 
 
 @pytest.mark.parametrize(("name", "continuous"), policy_cases())
+@pytest.mark.variants_too
 def test_updates_and_acting_run_on_the_meta_device(name, continuous):
     """It has no values, so `.item()` raises, as does mixing in a tensor that was left on the CPU."""
     steps, (on_cpu, _) = real_steps(name, continuous), built(name, ENVS[continuous], SETTINGS)

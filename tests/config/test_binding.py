@@ -70,7 +70,7 @@ def test_bad_input_is_named_and_writes_nothing(key, value, message):
 
 
 def test_an_unknown_type_lists_those_we_have():
-    with pytest.raises(InputError, match=r"policy.type is 'a3c'.*bc, cql, ddpg"):
+    with pytest.raises(InputError, match=r"policy.type is 'a3c'.*a2c, bc, c51"):
         bind_experiment(pair("a3c"))
 
 

@@ -10,7 +10,7 @@ from ding.data.replay.sum_tree import SumTree
 from ding.entry import serial_pipeline
 from tests.helpers import built, pair, policy_cases, weights
 
-RING_POLICIES = [case for case in policy_cases() if case[0] not in ("ppo", "bc")]
+RING_POLICIES = [case for case in policy_cases() if case[0] not in ("ppo", "bc", "a2c", "pg")]
 PRIORITIES = {"policy.priority": True, "policy.priority_IS_weight": True}
 
 
@@ -86,7 +86,7 @@ def test_a_late_priority_does_not_land_on_the_step_that_took_its_slot():
 def test_a_row_of_weight_0_does_not_reach_the_gradient(name, continuous):
     def learned(second_reward, second_weight):
         settings = {**PRIORITIES, "policy.learn.batch_size": 2, "policy.learn.update_per_collect": 1}
-        settings |= {"policy.learn.value_norm": False} if name.startswith("ppo") else {}
+        settings |= {"policy.learn.value_norm": False} if name.startswith(("ppo", "impala")) else {}
         policy, _ = built(name, "Line-v0", settings, continuous=continuous)
         length, rng = policy.replay_plan(1, False).length, np.random.default_rng(0)
         obs, flags = rng.uniform(-1, 1, (length + 1, 2, 1)).astype(np.float32), np.zeros((length, 2), bool)

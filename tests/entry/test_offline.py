@@ -18,6 +18,8 @@ from ding.utils import InputError
 from tests.helpers import at_random, fast, mainly, mean_return, pair, play, result, toward, weights
 from tests.reward_model.helpers import section
 
+pytestmark = pytest.mark.variants_too
+
 OFFLINE = [("iql", True), ("td3_bc", True), ("cql", True), ("discrete_cql", False)]
 every_policy = pytest.mark.parametrize(("name", "continuous"), mainly(OFFLINE, ("iql", True), ("discrete_cql", False)))
 

@@ -12,6 +12,8 @@ from ding.entry import Trainer, serial_pipeline, serial_pipeline_bco, serial_pip
 from ding.utils import POLICY_REGISTRY, InputError
 from tests.helpers import fast, mainly, mean_return, pair, play, result, toward, weights
 
+pytestmark = pytest.mark.variants_too
+
 FILE = {"policy.collect.data_path": "expert.npz"}
 MIXED = {"policy.collect.dataset_share": 0.25, "policy.learn.pretrain_updates": 12}
 ENTRIES = {"dqfd": serial_pipeline_dqfd, "r2d3": serial_pipeline_dqfd, "sql": serial_pipeline_sqil}

@@ -5,7 +5,9 @@ import math
 import numpy as np
 import pytest
 import torch
+from gymnasium.spaces import Discrete
 
+from ding.model.actions import action_head
 from ding.policy.value.dqfd import margin_error
 from tests.helpers import built
 from tests.policy.helpers import make_constant, transition
@@ -45,7 +47,9 @@ def test_soft_q_learning_explores_by_the_softmax():
 
 def test_the_margin_error_ends_once_the_expert_leads_by_the_margin():
     values = torch.tensor([[1.0, 3.0, 0.0], [1.0, 0.5, 0.0], [1.0, 0.0, 0.2]])
-    assert margin_error(values, torch.eye(3)[[0, 0, 0]], 0.8).tolist() == pytest.approx([2.8, 0.3, 0])
+    assert margin_error(action_head(Discrete(3)), values, torch.eye(3)[[0, 0, 0]], 0.8, None).tolist() == pytest.approx(
+        [2.8, 0.3, 0]
+    )
 
 
 @pytest.mark.parametrize("name", ["dqfd", "r2d3"])

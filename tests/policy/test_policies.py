@@ -19,6 +19,7 @@ every_policy = pytest.mark.parametrize(("name", "continuous"), policy_cases(rein
     ("name", "continuous"), exhaustive_where(policy_cases(reinforcing=True), ("rnn_sac", True), ("ppo_offpolicy",))
 )
 @pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.variants_too
 def test_it_learns_a_task_that_no_fixed_action_solves(name, continuous, seed):
     """A policy that ignores the observation gets 0.5."""
     config = pair(name, "Match-v0", fast(name) | EAGER, continuous=continuous)
@@ -36,7 +37,7 @@ def test_values_bootstrap_through_a_time_limit_only(name, continuous, ending, ex
     """One-step episodes that pay 1, with gamma 0.5 and one observation."""
     declared = settings_of(POLICY_REGISTRY[name].Config)
     wanted = dict(discount_factor=0.5, target_update_freq=10, target_theta=0.2, alpha=1e-4, nstep=1)
-    wanted |= dict(value_norm=False, value_rescale=False, penalty_weight=0)
+    wanted |= dict(value_norm=False, value_rescale=False, penalty_weight=0, temperature=1e-4, bonus_weight=0)
     extras = {f"policy.{declared[field].key}": value for field, value in wanted.items() if field in declared}
     blind = dict(type="TransformObservation", func=np.ones_like, observation_space=None)
     settings = fast(name) | extras | EAGER | {"env.wrappers": [blind]}
@@ -44,14 +45,14 @@ def test_values_bootstrap_through_a_time_limit_only(name, continuous, ending, ex
     learn, seen = POLICY_REGISTRY[name].learn, []
     monkeypatch.setattr(POLICY_REGISTRY[name], "learn", lambda *args: seen.append(learn(*args)) or seen[-1])
     policy = serial_pipeline(config, max_train_iter=300)
-    value = policy.network.critic(torch.ones(1, 2)) if name.startswith("ppo") else seen[-1]["q_value"]
+    value = policy.network_outputs(torch.ones(1, 2))["value"] if hasattr(policy, "scale") else seen[-1]["q_value"]
     # A memory is never trained on the step after an episode's last, so what it is worth is only roughly right.
     assert value.mean().item() == pytest.approx(expected, abs=0.6 if name in RECURRENT and expected == 2 else 0.1)
 
 
 @every_policy
 def test_one_seed_gives_one_result_and_another_differs(name, continuous):
-    settings = {} if name == "ppo" else {"policy.random_collect_size": 64}
+    settings = {} if name in ("ppo", "a2c", "pg") else {"policy.random_collect_size": 64}
     config = pair(name, "Line-v0", settings, continuous=continuous)
     first, again, other = (weights(serial_pipeline(config, seed, max_train_iter=8)) for seed in (1, 1, 2))
     assert result()["train_iter"] >= 8

@@ -33,9 +33,10 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is n
 
 def test_only_the_impossible_pairs_are_refused():
     refused = {(kind, policy) for kind in MODELS for policy, box in policy_cases() if refusals(kind, policy, box)}
-    no_probabilities = "dqn", "sql", "dqfd", "discrete_cql", "td3", "ddpg", "td3_bc", *RECURRENT
+    by_values = "dqn", "sql", "dqfd", "discrete_cql", "mdqn", "c51", "rainbow", "qrdqn", "iqn", "fqf"
+    no_probabilities = *by_values, "td3", "ddpg", "td3_bc", "d4pg", *RECURRENT
     impossible = {(kind, name) for kind in ("airl", "guided_cost") for name in no_probabilities}
-    impossible |= {("sqil", "ppo"), ("sqil", "ppo_offpolicy")}
+    impossible |= {("sqil", name) for name in ("ppo", "ppo_offpolicy", "a2c", "pg", "impala")}
     assert refused == impossible | {(kind, "bc") for kind in MODELS}
     assert {*MODELS, *COMPARERS, *kinds_of(VerifierConfig), "env", "frozen"} == set(REWARD_MODEL_REGISTRY)
 
@@ -77,7 +78,7 @@ def test_a_refusal_gives_its_reason(policy, models, reason):
 def test_the_models_output_reaches_the_gradient(kind, policy, continuous, variant, monkeypatch):
     record_expert(continuous=continuous)
     settings = {"reward_model": section(kind)}
-    if policy in ("td3", "ddpg", "td3_bc"):  # else they never act near the expert, and PDEIL pays them nothing
+    if policy in ("td3", "ddpg", "td3_bc", "d4pg"):  # else they never act near the expert, and PDEIL pays them nothing
         settings["policy.collect.noise_sigma"] = 0.7
     if policy in ("r2d2", "r2d3", "ngu"):  # whose default step is no larger than the difference that is asked for below
         settings["policy.learn.learning_rate"] = 1e-3

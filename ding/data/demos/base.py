@@ -232,7 +232,7 @@ def as_steps(demos: Demos) -> Columns:
 
 def _column(name: str, values: ArrayLike) -> np.ndarray:
     try:
-        column = as_records(values) if name.endswith("obs") else np.asarray(values)
+        column = as_records(values) if name.endswith("obs") or name == "action" else np.asarray(values)
     except ValueError:
         raise InputError(f"The rows of {name} differ in shape.") from None
     if column.ndim == 0 or any(part.dtype.kind not in "biuf" for part in plain_arrays(column)):

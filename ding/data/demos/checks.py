@@ -3,13 +3,14 @@
 import dataclasses
 import functools
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
 from ding.core.errors import InputError
-from ding.core.observations import Packer, is_nested, leaves, part_at
+from ding.core.observations import Packer, is_nested, leaves, packed_shape, part_at
 from ding.core.spec import EnvSpec
 from ding.data.demos.base import Demos
 from ding.data.demos.loading import DemoInput, load_demos, name_of
@@ -24,36 +25,50 @@ def load_for_env(given: DemoInput, spec: EnvSpec, *, state_only: bool = False, *
 
 def fit_to_env(demos: Demos, spec: EnvSpec, source: str, state_only: bool = False) -> Demos:
     """Raises `InputError` for demonstrations of another env. `source` names them in messages."""
+    observations, actions = spec.observation_space, spec.action_space
     if state_only:  # whatever actions the file has are never read, so they need not fit
-        space = spec.action_space
-        filler = space.start if isinstance(space, Discrete) else np.zeros(space.shape).clip(space.low, space.high)
-        demos = dataclasses.replace(demos, action=np.full((len(demos), *(space.shape or ())), filler, space.dtype))
+        filler = np.concatenate([_any_action(leaf).ravel() for _, leaf in leaves(actions)])
+        demos = dataclasses.replace(demos, action=np.tile(filler, (len(demos), 1)).reshape(-1, *packed_shape(actions)))
     try:
         obs, next_obs = (_fit_observations(column, spec) for column in (demos.obs, demos.next_obs))
-        action = _fit(demos.action, spec.action_space, "actions")
-        if isinstance(spec.action_space, Box) and demos.action.dtype.kind != "f":
-            raise InputError(f"its actions are whole numbers, and the env takes {spec.action_space}")
+        action = _fit_parts(demos.action, actions, "actions", functools.partial(_fit_actions, source=source))
     except InputError as error:
         raise InputError(f"{source} does not fit the env {spec.name}: {error}.") from None
 
-    if isinstance(spec.observation_space, Dict) and not demos.obs.dtype.names:
-        order = ", ".join(".".join(path) for path, _ in leaves(spec.observation_space))
-        logger.warning("%s does not name the parts of its observations. They are read in the order %s.", source, order)
-
-    # The env never sees an action beyond its bounds, and a discriminator would win on range alone.
-    if isinstance(spec.action_space, Box) and (share := _outside(action, spec.action_space, 0.0).mean()):
-        logger.warning("%s: %.1f%% of the action values lie beyond the bounds, and are clipped.", source, 100 * share)
-        action = action.clip(spec.action_space.low, spec.action_space.high).astype(np.float32)
-
+    for what, space, column in (("observations", observations, demos.obs), ("actions", actions, demos.action)):
+        if isinstance(space, Dict) and not column.dtype.names and not (state_only and what == "actions"):
+            order = ", ".join(".".join(path) for path, _ in leaves(space))
+            logger.warning("%s does not name the parts of its %s. They are read in the order %s.", source, what, order)
     return with_time_limits(dataclasses.replace(demos, obs=obs, action=action, next_obs=next_obs), spec.horizon, source)
 
 
+def _any_action(space: Any) -> np.ndarray:
+    zeros = np.zeros(space.shape, space.dtype)
+    return zeros.clip(space.low, space.high) if isinstance(space, Box) else zeros + getattr(space, "start", 0)
+
+
+def _fit_actions(column: np.ndarray, space: Any, what: str, source: str) -> np.ndarray:
+    action = _fit(column, space, what)
+    if not isinstance(space, Box):
+        return action
+    if column.dtype.kind != "f":
+        raise InputError(f"its {what} are whole numbers, and the env takes {space}")
+    # The env never sees an action beyond its bounds, and a discriminator would win on range alone.
+    if share := _outside(action, space, 0.0).mean():
+        logger.warning("%s: %.1f%% of the action values lie beyond the bounds, and are clipped.", source, 100 * share)
+        return action.clip(space.low, space.high).astype(np.float32)
+    return action
+
+
 def _fit_observations(column: np.ndarray, spec: EnvSpec) -> np.ndarray:
+    fitted = _fit_parts(column, spec.observation_space, "observations", _fit)
+    return np.where(np.isin(np.arange(fitted[0].size), spec.hidden), 0, fitted) if spec.hidden else fitted
+
+
+def _fit_parts(column: np.ndarray, space: Any, what: str, fit: Callable[..., np.ndarray]) -> np.ndarray:
     """In their packed form. For a Dict or Tuple, a plain table holds the values of its parts in order."""
-    space = spec.observation_space
     if not is_nested(space):
-        fitted = _fit(column, space, "observations")
-        return np.where(np.isin(np.arange(fitted[0].size), spec.hidden), 0, fitted) if spec.hidden else fitted
+        return fit(column, space, what)
     parts = list(leaves(space))
     sizes = [math.prod(leaf.shape) for _, leaf in parts]
     if column.dtype.names:
@@ -62,20 +77,21 @@ def _fit_observations(column: np.ndarray, spec: EnvSpec) -> np.ndarray:
         split = np.split(column, np.cumsum(sizes)[:-1], axis=1)
         columns = [part.reshape(-1, *leaf.shape) for part, (_, leaf) in zip(split, parts, strict=True)]
     else:
-        raise InputError(f"its observations have shape {column.shape[1:]}, and the env's are {space}")
+        raise InputError(f"its {what} have shape {column.shape[1:]}, and the env's are {space}")
     tree: dict[str, Any] = {}
     for (path, leaf), part in zip(parts, columns, strict=True):
         branch = functools.reduce(lambda node, key: node.setdefault(key, {}), path[:-1], tree)
-        branch[path[-1]] = _fit(part, leaf, f"observations of {'.'.join(path)}")
+        branch[path[-1]] = fit(part, leaf, f"{what} of {'.'.join(path)}")
     return Packer(space).pack(tree)
 
 
 def _fit(column: np.ndarray, space: Any, what: str) -> np.ndarray:
     shape, wanted = column.shape[1:], space.shape or ()
     if column.dtype.names:
+        key = "action" if what.startswith("actions") else "obs"
         raise InputError(
             f"its {what} have the parts {', '.join(column.dtype.names)}, and the env's are {space}. To put parts side "
-            f'by side, list them in order, as in columns={{"obs": ["obs.{column.dtype.names[0]}", ...]}}'
+            f'by side, list them in order, as in columns={{"{key}": ["{key}.{column.dtype.names[0]}", ...]}}'
         )
     if [size for size in shape if size != 1] != [size for size in wanted if size != 1]:
         raise InputError(f"its {what} have shape {shape}, and the env's have {wanted}")
@@ -86,9 +102,11 @@ def _fit(column: np.ndarray, space: Any, what: str) -> np.ndarray:
         if not valid.all():
             raise InputError(f"its {what} include {column[~valid][0]}, which is not in {space}")
         return column.astype(np.int64)
+    if isinstance(space, MultiBinary) and what.startswith("actions") and not np.isin(column, (0, 1)).all():
+        raise InputError(f"its {what} are not all 0 or 1, and the env's are {space}")
     if space.dtype.kind != "f" and column.dtype.kind == "f" and (column % 1).any():
         raise InputError(f"its {what} hold fractions, and the env's are {space}")
-    if isinstance(space, Box) and what != "actions" and (share := _share_outside(column, space)) > 0.5:
+    if isinstance(space, Box) and not what.startswith("actions") and (share := _share_outside(column, space)) > 0.5:
         raise InputError(f"{share:.0%} of its {what} lie outside {space}")
     return column.astype(np.float32 if np.issubdtype(space.dtype, np.floating) else space.dtype, copy=False)
 

@@ -69,7 +69,7 @@ def _without_unused_rows(steps: Columns, notes: list[str]) -> Columns:
     if sum(part[0].size for part in plain_arrays(steps["obs"])) < 2:
         return steps
     blank = np.ones(rows := len(steps["obs"]), bool)
-    for part in (*plain_arrays(steps["obs"]), steps["action"]):
+    for part in (*plain_arrays(steps["obs"]), *plain_arrays(steps["action"])):
         blank &= ~part.any(tuple(range(1, part.ndim)))
     label = numbered(run_ends(steps["episode"])) if "episode" in steps else np.zeros(rows, int)
     last_filled = np.full(label[-1] + 1, -1)

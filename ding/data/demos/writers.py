@@ -27,13 +27,17 @@ class Recorded(Protocol):
     def __getattribute__(self, name: str, /) -> Any: ...
 
 
-def save_demos(demos: Recorded, path: PathLike, by_episode: bool = False, as_hdf5: bool = False) -> None:
-    """`by_episode` makes a `.pkl` a list of episodes, as DI-engine's episodic collector does."""
+def save_demos(
+    demos: Recorded, path: PathLike, by_episode: bool = False, as_hdf5: bool = False, as_pickle: bool = False
+) -> None:
+    """`by_episode` makes a `.pkl` a list of episodes. With `as_pickle`, so is a name that says no format."""
     file = user_path(path)
     suffix = ".hdf5" if as_hdf5 else file.suffix.lower()
+    if as_pickle and suffix not in (".npz", *_HDF5, *_TABLES, *_OTHER_FORMATS):
+        suffix = ".pkl"
     if demos.full_lengths is not None and suffix in (*_HDF5, *_TABLES, ".pkl"):
         raise InputError(f"{file} could not say that these demonstrations are a subsample. Save them as .npz.")
-    require_savable(file, demos.obs.ndim <= 2 and demos.action.ndim <= 2 and not demos.obs.dtype.names, as_hdf5)
+    require_savable(file, all(part.ndim <= 2 and not part.dtype.names for part in (demos.obs, demos.action)), as_hdf5)
     if demos.starts_mid_episode and suffix in (*_HDF5, *_TABLES, ".pkl"):
         logger.warning("%s cannot say that the first episode lacks its beginning, so it will count as whole.", file)
     if suffix in _OTHER_FORMATS:

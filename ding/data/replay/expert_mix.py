@@ -34,7 +34,7 @@ class ExpertMix:
     They are spread evenly, so that each minibatch that is cut from the draw has that share, to within one window.
     """
 
-    _FILLERS = {"weight": 1, "id": -1}  # noqa: RUF012  (any other column that the expert lacks is 0)
+    _FILLERS = {"weight": 1, "id": -1, "obs_mask": 1, "next_obs_mask": 1}  # noqa: RUF012  (any other column that the expert lacks is 0)
 
     def __init__(self, replay: RingReplay, expert: RingReplay, share: float) -> None:
         if not 0 < share <= 1:

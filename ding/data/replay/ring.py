@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from ding.core.observations import Packer
+from ding.core.observations import Packer, packed_shape
 from ding.core.spec import EnvSpec
 from ding.core.state import Stateful
 from ding.core.types import Batch, Columns, ReplayPlan, RingPlan, RolloutPlan
@@ -137,7 +137,7 @@ def step_bytes(spec: EnvSpec, frames_shared: bool) -> int:
     space = spec.observation_space
     obs = Packer(space).pack_one(copy.deepcopy(space).sample())[0]
     kept = obs.nbytes // FramePool(obs).count if frames_shared else 2 * obs.nbytes
-    return kept + 4 * math.prod(spec.action_space.shape or ()) + 7
+    return kept + 4 * math.prod(packed_shape(spec.action_space)) + 7
 
 
 def make_replay(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from torch import Tensor
 
+from ding.core.choices import MASK_COLUMNS
 from ding.core.errors import RunError
 from ding.core.types import Batch, Columns
 from ding.data.buffer import Buffer
@@ -42,6 +43,7 @@ class StoredSteps:
         if self._buffer is None:
             self._allocate(steps, max(length, self._capacity // self._envs))
         else:
+            steps = steps if steps.keys() == self.columns.keys() else self._with_same_masks(steps)
             self._buffer.store(steps)
             if self._mirror is not None:  # from the row before, which may have been marked as cut
                 self._mirror.refresh(np.arange(self.added - self._envs, self.added + length * self._envs) % len(self))
@@ -56,6 +58,18 @@ class StoredSteps:
             stored, newest = self._buffer._arrays, self._buffer._idx - 1
             stored["truncated"][newest] |= first[0] & ~stored["terminated"][newest]
         return steps | {"truncated": truncated}
+
+    def _with_same_masks(self, steps: Columns) -> Columns:
+        """A run that was saved without masks may go on with them, or the reverse. Without, all actions are legal."""
+        assert self._buffer is not None
+        stored, place = self._buffer._arrays, self._buffer._idx
+        for name in set(MASK_COLUMNS) & self.columns.keys() - steps.keys():
+            steps = steps | {name: np.ones((len(steps["obs"]), *stored[name].shape[1:]), bool)}
+        if new := set(MASK_COLUMNS) & steps.keys() - self.columns.keys():
+            kept = {name: array[: self._buffer.size()] for name, array in stored.items()}
+            kept |= {name: np.ones((self._buffer.size(), *steps[name].shape[1:]), bool) for name in sorted(new)}
+            self._allocate(kept, self._buffer.capacity)._idx = place
+        return steps
 
     def _allocate(self, steps: Columns, rows: int) -> Buffer:
         try:

@@ -116,14 +116,14 @@ class RecurrentSACPolicy(SACPolicy):
         memory = Memory(self.layers, [self.encoder.size, *self.layers.widths(embedding, [32])], cells * lstm, reads)
         return memory, [memory.size, *head]
 
-    def distribution(self, features: Tensor) -> SoftDistribution:
+    def distribution(self, features: Tensor, legal: Tensor | None = None) -> SoftDistribution:
         """The features have been through the actor's torso, which is the memory."""
-        return self.actions.soft_distribution(self.actor(features))
+        return self.distribution_at(features, legal)
 
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
         context, next_state = self.recurrence.step(self.encoder(inputs["obs"]), inputs)
-        action = self.actions.to_env(self.distribution(context).sample(inputs["noise"]))
+        action = self.actions.to_env(self.distribution(context, inputs.get("obs_mask")).sample(inputs["noise"]))
         return self.recurrence.decision(action, next_state, inputs)
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:

@@ -132,7 +132,7 @@ class SACPolicy(Policy[C]):
 
     Config: ClassVar[type[SoftSettings]] = SACConfig
     model_adapters: ClassVar[Mapping[str, type[Adapter]]] = {"actor": SoftActorAdapter, "critics": CriticsAdapter}
-    has_log_prob = learns_off_policy = True
+    has_log_prob = learns_off_policy = heeds_masks = True
 
     def build(self) -> None:
         config, actions = self.config, self.actions
@@ -162,15 +162,19 @@ class SACPolicy(Policy[C]):
 
     # Acting.
 
-    def distribution(self, features: Tensor) -> SoftDistribution:
-        return self.actions.soft_distribution(self.actor(self.actor.torso(features)))
+    def distribution(self, features: Tensor, legal: Tensor | None = None) -> SoftDistribution:
+        return self.distribution_at(self.actor.torso(features), legal)
+
+    def distribution_at(self, context: Tensor, legal: Tensor | None) -> SoftDistribution:
+        return self.actions.soft_distribution(self.actions.mask(self.actor(context), legal))
 
     def noise(self, count: int) -> np.ndarray:
         return self.actions.noise(self.rng, count, dtype=np.float32)
 
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
-        return {"action": self.actions.to_env(self.distribution(self.encoder(inputs["obs"])).sample(inputs["noise"]))}
+        distribution = self.distribution(self.encoder(inputs["obs"]), inputs.get("obs_mask"))
+        return {"action": self.actions.to_env(distribution.sample(inputs["noise"]))}
 
     def actor_output(self, features: Tensor) -> Tensor:
         return self.distribution(features).center
@@ -179,7 +183,7 @@ class SACPolicy(Policy[C]):
         return {"logit": self.distribution(features).logit}
 
     def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
-        return self.distribution(self.encoder(obs)).log_prob(self.actions.from_env(action))
+        return self.distribution(self.encoder(obs), self.mask_in(obs)).log_prob(self.actions.from_env(action))
 
     # Learning.
 
@@ -209,15 +213,18 @@ class SACPolicy(Policy[C]):
 
         # The critics learn the reward, plus the next state's value and entropy.
         with torch.no_grad():
-            next_noise = batch.get("next_noise")
-            value, entropy = self.value_and_entropy(self.target.network, seen.next_target, seen.next_actor, next_noise)
+            later = self.distribution_at(seen.next_actor, batch.get("next_obs_mask"))
+            value, entropy = self.value_and_entropy(
+                self.target.network, seen.next_target, later, batch.get("next_noise")
+            )
             target = td_target(batch["reward"], batch["discount"], self.next_value(value, alpha * entropy))
         values = self.actions.q_value(self.critics, seen.critic, self.actions.encode(batch["action"]))
         error = values - target  # [critic, ...]
         critic_loss, penalties = weighted_mean(error.square(), weight), self.critic_penalties(seen, values, batch)
 
         # The actor raises this state's value and entropy.
-        value, entropy = self.value_and_entropy(self.critics, seen.critic, seen.actor, batch.get("noise"))
+        now = self.distribution_at(seen.actor, batch.get("obs_mask"))
+        value, entropy = self.value_and_entropy(self.critics, seen.critic, now, batch.get("noise"))
         policy_loss = -weighted_mean(value + alpha * entropy, weight)
         entropy = weighted_mean(entropy.detach(), batch.get("share"))  # `share` leaves out a sequence's padding
         metrics = dict(critic_loss=critic_loss, policy_loss=policy_loss, entropy=entropy, alpha=alpha, **penalties)
@@ -229,12 +236,19 @@ class SACPolicy(Policy[C]):
         self.actor_optimizer.step(policy_loss)
         self.critic_optimizer.step(sum(penalties.values(), critic_loss))
         if self.config.auto_alpha:  # the temperature rises while the entropy is below its target
-            self.alpha_optimizer.step(log_alpha * (entropy - self.target_entropy))
+            self.alpha_optimizer.step(log_alpha * (entropy - self.wanted_entropy(batch)))
         self.target.follow(self.config.target_theta)
 
         metrics["q_value"] = weighted_mean(values, batch.get("share"))
         priorities = self.recurrence.priorities if self.recurrence else td_priorities
         return metrics | priorities(error.detach().abs().mean(0), batch)
+
+    def wanted_entropy(self, batch: Batch) -> Tensor | float:
+        """With a mask, the target is the same share of the most that the legal actions allow."""
+        if "obs_mask" not in batch or self.actions.size == 1:
+            return self.target_entropy
+        most = weighted_mean(batch["obs_mask"].float().sum(-1).log(), batch.get("share"))
+        return self.target_entropy / math.log(self.actions.size) * most
 
     def next_value(self, value: Tensor, entropy_bonus: Tensor) -> Tensor:
         return value + entropy_bonus
@@ -250,14 +264,14 @@ class SACPolicy(Policy[C]):
         return Contexts(self.actor.torso(features), self.critics.torso(features), *later)
 
     def value_and_entropy(
-        self, critics: nn.Module, critic_context: Tensor, actor_context: Tensor, noise: Tensor | None
+        self, critics: nn.Module, critic_context: Tensor, actor: SoftDistribution, noise: Tensor | None
     ) -> tuple[Tensor, Tensor]:
         """The lower critic's value of the actor's actions, and their entropy."""
 
         def lower_critic(action: Tensor | None = None) -> Tensor:
             return critics(critic_context.detach(), action).amin(0)
 
-        return self.actions.soft_distribution(self.actor(actor_context)).value_and_entropy(lower_critic, noise)
+        return actor.value_and_entropy(lower_critic, noise)
 
 
 @POLICY_REGISTRY.register("discrete_sac")

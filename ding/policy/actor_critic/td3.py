@@ -1,5 +1,6 @@
 """TD3 (Fujimoto et al., 2018). With one critic, no smoothing and no delay, it is DDPG (Lillicrap et al., 2016)."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
@@ -12,7 +13,7 @@ from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, Columns, ReplayPlan
-from ding.model.adapters import ActorAdapter, CriticsAdapter
+from ding.model.adapters import ActorAdapter, Adapter, CriticsAdapter
 from ding.model.networks import Actor, Critics
 from ding.policy.base import Policy
 from ding.policy.batches import n_step_batches, td_priorities
@@ -85,7 +86,7 @@ class TD3Policy(Policy[C]):
     """Twin delayed deterministic policy gradients, for a bounded Box of actions."""
 
     Config: ClassVar[type[TD3Config]] = TD3Config
-    model_adapters = {"actor": ActorAdapter, "critics": CriticsAdapter}  # noqa: RUF012
+    model_adapters: ClassVar[Mapping[str, type[Adapter]]] = {"actor": ActorAdapter, "critics": CriticsAdapter}
     stochastic = False
     learns_off_policy = True
 
@@ -94,7 +95,7 @@ class TD3Policy(Policy[C]):
         layers, actions = self.layers, self.actions.size
         (actor, size), (critic, _) = (layers.image_encoder(self.encoder.size, config.encoder) for _ in range(2))
         self.actor = self.adopt("actor", Actor(layers, actor, [size, *config.actor_head], actions, squash=True))
-        critics = Critics(layers, critic, self.actions.critic_sizes([size, *config.critic_head]), config.twin_critic)
+        critics = Critics(layers, critic, self.critic_sizes([size, *config.critic_head]), config.twin_critic)
         self.critics = self.adopt("critics", critics)
         self.actor_optimizer = FlatAdam(self.actor.parameters(), config.learning_rate_actor)
         self.critic_optimizer = FlatAdam(self.critics.parameters(), config.learning_rate_critic)
@@ -107,6 +108,9 @@ class TD3Policy(Policy[C]):
             "optimizer_critic": self.critic_optimizer,
         }
         self._update_actor = self.runtime.capture(self.update_actor)
+
+    def critic_sizes(self, sizes: Sequence[int]) -> list[int]:
+        return self.actions.critic_sizes(sizes)
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return self.config.ring(self.config.nstep)
@@ -151,22 +155,30 @@ class TD3Policy(Policy[C]):
         with torch.no_grad():
             features = self.encoder(batch["next_obs"])
             next_action = (actor(actor.torso(features)) + batch["smoothing"]).clamp(-1, 1)
-            next_value = critics(critics.torso(features), next_action).amin(0)
-            target = td_target(batch["reward"], batch["discount"], next_value)
-        values = self.critics(self.critics.torso(self.encoder(batch["obs"])), self.actions(batch["action"]))
-        error = values - target  # [critic, batch]
-        loss = weighted_mean(error.square(), batch.get("weight"))
+            later = critics(critics.torso(features), next_action)
+        outputs = self.critics(self.critics.torso(self.encoder(batch["obs"])), self.actions(batch["action"]))
+        metrics = self.critic_metrics(outputs, later, batch)
 
-        self.critic_optimizer.step(loss)
+        self.critic_optimizer.step(metrics["critic_loss"])
         self.target.follow(self.config.target_theta)
-        return {"critic_loss": loss, "q_value": values.mean()} | td_priorities(error.detach().abs().mean(0), batch)
+        return metrics
+
+    def critic_metrics(self, outputs: Tensor, later: Tensor, batch: Batch) -> Batch:
+        """`critic_loss` and what else to report, from the critics' outputs and their targets', [critic, batch, ...]."""
+        error = outputs - td_target(batch["reward"], batch["discount"], later.amin(0))
+        metrics = {"critic_loss": weighted_mean(error.square(), batch.get("weight")), "q_value": outputs.mean()}
+        return metrics | td_priorities(error.detach().abs().mean(0), batch)
+
+    def value(self, outputs: Tensor) -> Tensor:
+        """What the actor raises."""
+        return outputs[0]
 
     def update_actor(self, batch: Batch) -> Batch:
         features = self.encoder(batch["obs"])
         with torch.no_grad():
             context = self.critics.torso(features)
         action = self.actor_output(features)
-        loss = self.actor_loss(action, self.critics(context, action)[0], batch)
+        loss = self.actor_loss(action, self.value(self.critics(context, action)), batch)
         metrics = {"actor_loss": loss}
         if "expert_obs" in batch:
             metrics["cloning_loss"] = self.cloning_loss(batch)

@@ -100,13 +100,14 @@ class BCConfig(DatasetSettings, QNetworkSettings):
 
 @POLICY_REGISTRY.register("bc")
 class BCPolicy(Policy[BCConfig]):
-    """Behaviour cloning, for Discrete or Box actions. It steps envs only to be evaluated."""
+    """Behaviour cloning, for any actions. It steps envs only to be evaluated."""
 
     Config = BCConfig
     model_adapters = {"network": PlainAdapter}  # noqa: RUF012
     data = "dataset"
     sample_format = "pairs"
     stochastic = False
+    heeds_masks = True
 
     def build(self) -> None:
         config = self.config
@@ -136,7 +137,7 @@ class BCPolicy(Policy[BCConfig]):
 
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
-        output = self.network(self.encoder(inputs["obs"]))
+        output = self.actions.mask(self.network(self.encoder(inputs["obs"])), inputs.get("obs_mask"))
         return {"action": self.actions.to_env(self.actions.sample(output, inputs["noise"]))}
 
     def prepare(self, window: Batch) -> Batch:

@@ -99,6 +99,7 @@ class DiscreteCQLPolicy(DQNPolicy[DiscreteCQLConfig]):
 
     def losses(self, values: Tensor, error: Tensor, batch: Batch) -> Batch:
         """The gap between all values' logsumexp and the taken action's value is their cross-entropy."""
-        gap = weighted_mean(self.actions.cloning_error(values, self.actions(batch["action"])), batch.get("weight"))
+        legal_values, action = self.actions.mask(values, batch.get("obs_mask")), self.actions(batch["action"])
+        gap = weighted_mean(self.actions.cloning_error(legal_values, action), batch.get("weight"))
         td_loss, penalty = super().losses(values, error, batch)["total_loss"], self.config.penalty_weight * gap
         return {"total_loss": td_loss + penalty, "td_loss": td_loss, "conservative_loss": penalty}

@@ -14,7 +14,8 @@ def held_out_errors(policy: Any, steps: Batch) -> Batch:
     """For each scored step: the cloning error, and the squared 1-step TD error of the greedy policy's values."""
     config, actions = policy.config, policy.actions
     features, next_features = policy.encoder(steps["obs"]), policy.encoder(steps["next_obs"])
-    action, next_action = actions(steps["action"]), actions.to_env(actions.greedy(policy.actor_output(next_features)))
+    next_output = actions.mask(policy.actor_output(next_features), policy.mask_in(steps["next_obs"]))
+    action, next_action = actions(steps["action"]), actions.to_env(actions.greedy(next_output))
     discount = bootstrap_weight(steps["terminated"], config.discount_factor, config.ignore_done)
     target = td_target(steps["reward"], discount, _value(policy, next_features, actions(next_action)))
     return {
@@ -24,6 +25,6 @@ def held_out_errors(policy: Any, steps: Batch) -> Batch:
 
 
 def _value(policy: Any, features: Tensor, action: Tensor) -> Tensor:
-    if policy.actions.enumerable:
-        return (policy.actor_output(features) * action).sum(-1)
+    if policy.actions.options:
+        return policy.actions.taken(policy.actor_output(features), action)
     return policy.critics(policy.critics.torso(features), action).amin(0)

@@ -1,6 +1,6 @@
 """PPO (Schulman et al., 2017), on the latest rollout or on fragments from a ring."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
 import torch
@@ -10,14 +10,14 @@ from torch.nn.functional import mse_loss
 from ding.accel.flat import FlatAdam
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch, Columns, ReplayPlan
-from ding.model.adapters import ActorCriticAdapter
+from ding.model.adapters import ActorCriticAdapter, Adapter
 from ding.model.distributions import Distribution
 from ding.model.moments import ValueScale
 from ding.model.networks import ActorCritic
 from ding.policy.base import Policy
 from ding.policy.batches import shuffled_rows, window_masks
-from ding.policy.on_policy.ppo_config import OffPolicyPPOConfig, PPOConfig, PPOSettings
-from ding.rl_utils import PpoLossConfig, ppo_loss
+from ding.policy.on_policy.ppo_config import OffPolicyPPOConfig, PolicyGradientSettings, PPOConfig, PPOSettings
+from ding.rl_utils import PpoLossConfig, PpoLossResult, ppo_loss
 from ding.rl_utils.batches import take_rows
 from ding.rl_utils.losses import kl_estimate
 from ding.rl_utils.returns import Masks, gae
@@ -26,26 +26,18 @@ from ding.rl_utils.sequences import sequence_priority
 
 @POLICY_REGISTRY.register("ppo")
 class PPOPolicy(Policy[PPOSettings]):
-    """PPO on the latest rollout, for Discrete or Box actions."""
+    """PPO on the latest rollout, for any actions."""
 
-    Config: ClassVar[type[PPOSettings]] = PPOConfig
-    model_adapters = {"network": ActorCriticAdapter}  # noqa: RUF012
+    Config: ClassVar[type[PolicyGradientSettings]] = PPOConfig
+    model_adapters: ClassVar[Mapping[str, type[Adapter]]] = {"network": ActorCriticAdapter}
     sample_format = "rollouts"
-    has_log_prob = has_second_critic = True
+    has_log_prob = has_second_critic = heeds_masks = True
 
     def build(self) -> None:
         config, actions = self.config, self.actions
         free_sigma = config.sigma_type == "independent" and self.user_model is None
         self.widths = [self.encoder.size, *self.layers.widths(config.encoder)]
-        network = ActorCritic(
-            self.layers,
-            self.widths,
-            [config.actor_size] * config.actor_layers,
-            [config.critic_size] * config.critic_layers,
-            actions.size + (0 if free_sigma else actions.log_std_size),
-            share_encoder=config.share_encoder,
-            orthogonal=config.orthogonal,
-        )
+        network: Any = self.make_network(actions.size + (0 if free_sigma else actions.log_std_size))
         if free_sigma and actions.log_std_size:
             network.log_std = nn.Parameter(torch.full((actions.log_std_size,), -0.5 if config.orthogonal else 0.0))
         self.network = network = self.adopt("network", network)
@@ -56,10 +48,16 @@ class PPOPolicy(Policy[PPOSettings]):
             max_norm=config.grad_clip_value if config.grad_clip_type == "clip_norm" else None,
             max_value=config.grad_clip_value if config.grad_clip_type == "clip_value" else None,
         )
-        self.loss_config = PpoLossConfig(config.clip_ratio, config.value_weight, config.entropy_weight)
         self.training_state = {"optimizer": self.optimizer}
         self.second: Any = None
         self._priorities: Batch = {}  # of the latest draw's windows, where the replay has them
+
+    def make_network(self, outputs: int) -> nn.Module:
+        config = self.config
+        heads = [config.actor_size] * config.actor_layers, [config.critic_size] * config.critic_layers
+        return ActorCritic(
+            self.layers, self.widths, *heads, outputs, share_encoder=config.share_encoder, orthogonal=config.orthogonal
+        )
 
     def add_second_critic(self) -> None:
         """It has a trunk of its own, and stays out of `model`, so the policy loads without its reward model."""
@@ -73,9 +71,9 @@ class PPOPolicy(Policy[PPOSettings]):
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return self.config.replay_plan(round_length, on_policy)
 
-    def distribution(self, output: Tensor) -> Distribution:
+    def distribution(self, output: Tensor, legal: Tensor | None = None) -> Distribution:
         tanh_mean = self.config.bound_type == "tanh" and self.user_model is None
-        return self.actions.distribution(output, self.network.log_std, tanh_mean)
+        return self.actions.distribution(self.actions.mask(output, legal), self.network.log_std, tanh_mean)
 
     def actor_output(self, features: Tensor) -> Tensor:
         return self.distribution(self.network.actor(features)).center
@@ -85,11 +83,12 @@ class PPOPolicy(Policy[PPOSettings]):
         return {"logit": self.distribution(output).logit, "value": self.scale(value)[:, None]}
 
     def log_prob(self, obs: Tensor, action: Tensor) -> Tensor:
-        return self.distribution(self.network.actor(self.encoder(obs))).log_prob(self.actions.from_env(action))
+        distribution = self.distribution(self.network.actor(self.encoder(obs)), self.mask_in(obs))
+        return distribution.log_prob(self.actions.from_env(action))
 
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
-        distribution = self.distribution(self.network.actor(self.encoder(inputs["obs"])))
+        distribution = self.distribution(self.network.actor(self.encoder(inputs["obs"])), inputs.get("obs_mask"))
         sample = distribution.sample(inputs["noise"])  # before clipping: this is what has the probability
         return {"action": self.actions.to_env(sample), "sample": sample, "log_prob": distribution.log_prob(sample)}
 
@@ -101,28 +100,30 @@ class PPOPolicy(Policy[PPOSettings]):
 
     def prepare(self, window: Batch) -> Batch:
         config = self.config
-        columns = {name: window[name] for name in ("obs", "sample", "log_prob")}
+        columns: Batch = {name: window[name] for name in ("obs", "sample", "log_prob", "obs_mask") if name in window}
         values = self.values(self.network.critic, window)
-        advantage, columns["target"] = self._targets(window["reward"], values, window_masks(window, config), self.scale)
+        advantage, columns["target"] = self._targets("reward", values, window_masks(window, config), self.scale, window)
         if self.second is not None:
             # Novelty does not end with an episode: the bonus's return runs on into the next one.
             edge, values = window["edge"], self.values(self.second["critic"], window)
             values[1] = torch.where(edge, values[1], values[0].roll(-1, 0))
             endless = Masks(boot=torch.full_like(values[0], config.discount_factor), link=~edge)
             bonus, columns["second_target"] = self._targets(
-                window["intrinsic_reward"], values, endless, self.second["scale"]
+                "intrinsic_reward", values, endless, self.second["scale"], window
             )
             advantage = advantage + bonus
         columns["advantage"] = advantage / self.scale.spread.std
         if (reference := self.reference) is not None:
             output = reference.network.actor(reference.encoder(window["obs"]))
-            columns["reference_log_prob"] = reference.distribution(output).log_prob(window["sample"])
+            columns["reference_log_prob"] = reference.distribution(output, window.get("obs_mask")).log_prob(
+                window["sample"]
+            )
         if "weight" in window:
             columns["weight"] = window["weight"]
             self._priorities = {"priority": sequence_priority(columns["advantage"], torch.ones_like(advantage))}
 
         rows = advantage.numel()
-        index = self.runtime.tensor(shuffled_rows(self.rng, rows, config.batch_size, config.updates_per_draw(rows)))
+        index = self.runtime.tensor(shuffled_rows(self.rng, rows, config.batch_rows, config.updates_per_draw(rows)))
         batches = take_rows({name: column.flatten(0, 1) for name, column in columns.items()}, index)
         if config.adv_norm and index.shape[1] > 1:
             std, mean = torch.std_mean(batches["advantage"], dim=1, keepdim=True)
@@ -133,10 +134,13 @@ class PPOPolicy(Policy[PPOSettings]):
         return super().learn(window) | self._priorities
 
     def values(self, critic: Callable[[Tensor], Tensor], window: Batch) -> Tensor:
-        """A critic's outputs for `obs` and `next_obs`, [2, time, batch]. It runs in parts, to bound the memory."""
-        obs = torch.stack([window["obs"], window["next_obs"]])
-        parts = obs.flatten(0, 2).split(max(2**23 // self.encoder.size, 1))
-        return torch.cat([critic(self.encoder(part)) for part in parts]).view(obs.shape[:3])
+        """A critic's outputs for `obs` and `next_obs`, [2, time, batch]."""
+        return self.in_parts(critic, torch.cat([window["obs"], window["next_obs"]])).unflatten(0, (2, -1))
+
+    def in_parts(self, network: Callable[[Tensor], Tensor], obs: Tensor) -> Tensor:
+        """Its outputs for [time, batch] observations, a part at a time, to bound the memory."""
+        parts = obs.flatten(0, 1).split(max(2**23 // self.encoder.size, 1))
+        return torch.cat([network(self.encoder(part)) for part in parts]).unflatten(0, obs.shape[:2])
 
     def advantages(self, window: Batch) -> Tensor:
         """GAE under the critic as it is, [time, batch]. Unlike `prepare`, it moves no statistics."""
@@ -144,28 +148,36 @@ class PPOPolicy(Policy[PPOSettings]):
         mask = window_masks(window, config)
         return gae(window["reward"], value, next_value, mask, config.discount_factor, config.gae_lambda)
 
-    def _targets(self, reward: Tensor, outputs: Tensor, mask: Masks, scale: ValueScale) -> tuple[Tensor, Tensor]:
-        """From a critic's outputs for `obs` and `next_obs`: advantages in reward units, and targets in its own."""
-        config = self.config
-        if config.value_norm:
+    def _targets(
+        self, name: str, outputs: Tensor, mask: Masks, scale: ValueScale, window: Batch
+    ) -> tuple[Tensor, Tensor]:
+        """For the reward of that name, from a critic's `values`: advantages in reward units, and targets in its own."""
+        if self.config.value_norm:
             value, next_value = scale(outputs)
-            scale.recentre(reward + mask.boot * next_value - value, mask.boot)
+            scale.recentre(window[name] + mask.boot * next_value - value, mask.boot)
         value, next_value = scale(outputs)
-        advantage = gae(reward, value, next_value, mask, config.discount_factor, config.gae_lambda)
-        if config.value_norm:
-            scale.spread.update(value + advantage - scale.level)
-        return advantage, scale.as_output(value + advantage)
+        advantage, target = self.estimate(window[name], value, next_value, mask, window)
+        if self.config.value_norm:
+            scale.spread.update(target - scale.level)
+        return advantage, scale.as_output(target)
+
+    def estimate(
+        self, reward: Tensor, value: Tensor, next_value: Tensor, mask: Masks, window: Batch
+    ) -> tuple[Tensor, Tensor]:
+        """Advantages, and the values' targets."""
+        advantage = gae(reward, value, next_value, mask, self.config.discount_factor, self.config.gae_lambda)
+        return advantage, value + advantage
 
     def update(self, batch: Batch) -> Batch:
         features = self.encoder(batch["obs"])
         output, value = self.network(features)
-        distribution = self.distribution(output)
+        distribution = self.distribution(output, batch.get("obs_mask"))
         log_prob, entropy = distribution.log_prob(batch["sample"]), distribution.entropy()
         advantage, target = batch["advantage"], batch["target"]
         if (weight := batch.get("weight")) is not None:
             advantage, entropy = advantage * weight, entropy * weight
             value, target = value * weight.sqrt(), target * weight.sqrt()  # their error is squared
-        loss = ppo_loss(log_prob, batch["log_prob"], advantage, value, target, entropy, self.loss_config)
+        loss = self.losses(log_prob, advantage, value, target, entropy, batch)
         metrics = {**loss._asdict(), "approx_kl": (batch["log_prob"] - log_prob).mean()}
         if self.reference is not None:
             metrics["kl_div"] = kl_estimate(log_prob, batch["reference_log_prob"], self.config.kl_type).mean()
@@ -178,6 +190,12 @@ class PPOPolicy(Policy[PPOSettings]):
             metrics["second_value_loss"] = mse_loss(self.second["critic"](features), batch["second_target"])
             self.second_optimizer.step(metrics["second_value_loss"])
         return metrics
+
+    def losses(
+        self, log_prob: Tensor, advantage: Tensor, value: Tensor, target: Tensor, entropy: Tensor, batch: Batch
+    ) -> PpoLossResult:
+        weights = PpoLossConfig(self.config.clip_ratio, self.config.value_weight, self.config.entropy_weight)
+        return ppo_loss(log_prob, batch["log_prob"], advantage, value, target, entropy, weights)
 
 
 @POLICY_REGISTRY.register("ppo_offpolicy")

@@ -5,18 +5,19 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ding.config.settings import setting
+from ding.config.settings import Section, setting
 from ding.core.spec import EnvSpec
 from ding.core.types import ReplayPlan, RolloutPlan
 from ding.model.actions import action_head
 from ding.policy.config import NO_PRIORITIES, CloningSettings, OffPolicyConfig, encoder_setting
+from ding.utils.log import logger
 
-ActionKind = Literal["discrete", "continuous"]
+ActionKind = Literal["discrete", "continuous", "hybrid"]
 
 
 @dataclass(frozen=True, kw_only=True)
-class PPOSettings(CloningSettings, ABC):
-    """What both schedules of PPO share."""
+class PolicyGradientSettings(CloningSettings, ABC):
+    """What PPO shares with its plainer relatives."""
 
     action_kind: ActionKind | None = setting(
         "action_space", None, "The kind of the actions. It is only checked against the env."
@@ -25,11 +26,8 @@ class PPOSettings(CloningSettings, ABC):
         "model.action_space", None, "The kind of the actions. It is only checked against the env."
     )
     encoder: tuple[int, ...] | None = encoder_setting()
-    share_encoder: bool = setting("model.share_encoder", True, "One encoder for the actor and the critic.")
     actor_size: int = setting("model.actor_head_hidden_size", 64, "Width of the actor's head.", at_least=1)
     actor_layers: int = setting("model.actor_head_layer_num", 1, "Hidden layers in the actor's head.", at_least=0)
-    critic_size: int = setting("model.critic_head_hidden_size", 64, "Width of the critic's head.", at_least=1)
-    critic_layers: int = setting("model.critic_head_layer_num", 1, "Hidden layers in the critic's head.", at_least=0)
     bound_type: Literal["tanh"] | None = setting("model.bound_type", None, "Squash the mean of continuous actions.")
     sigma_type: Literal["independent", "conditioned"] = setting(
         "model.sigma_type", "independent", "The spread of continuous actions: free weights, or an output of the actor."
@@ -44,17 +42,8 @@ class PPOSettings(CloningSettings, ABC):
         "The checkpoint of the reference policy that `kl_beta` keeps this one near.",
     )
     learning_rate: float = setting("learn.learning_rate", 3e-4, "Adam's learning rate.", at_least=0)
-    value_weight: float = setting("learn.value_weight", 0.5, "Weight of the value's squared error.", at_least=0)
     entropy_weight: float = setting("learn.entropy_weight", 0.0, "Weight of the entropy bonus.", at_least=0)
-    clip_ratio: float = setting(
-        "learn.clip_ratio",
-        0.2,
-        "How far from 1 the ratio of new to old action probabilities may move.",
-        above=0,
-        below=1,
-    )
     adv_norm: bool = setting("learn.adv_norm", True, "Standardise advantages in each minibatch.")
-    value_norm: bool = setting("learn.value_norm", True, "The critic predicts centred returns, over their running std.")
     orthogonal: bool = setting("learn.ppo_param_init", True, "Orthogonal initial weights.")
     grad_clip_type: Literal["clip_norm", "clip_value"] | None = setting(
         "learn.grad_clip_type",
@@ -80,17 +69,19 @@ class PPOSettings(CloningSettings, ABC):
     discount_factor: float = setting(
         "collect.discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
     )
-    gae_lambda: float = setting(
-        "collect.gae_lambda", 0.95, "The lambda of generalised advantage estimation.", at_least=0, at_most=1
-    )
+
+    @property
+    def batch_rows(self) -> int:
+        return self.batch_size
 
     @property
     def reference_checkpoint(self) -> Path | None:
         return self.reference_path if self.kl_beta else None
 
     def problems(self) -> list[str]:
-        lacks_reference = self.kl_beta and self.reference_path is None
-        return ["learn.kl_beta needs learn.pretrained_model_path, the policy to stay near."] if lacks_reference else []
+        if self.kl_beta and self.reference_path is None:
+            logger.warning("policy.learn.kl_beta has no effect without policy.learn.pretrained_model_path.")
+        return super().problems()
 
     @abstractmethod
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan: ...
@@ -99,13 +90,40 @@ class PPOSettings(CloningSettings, ABC):
     def updates_per_draw(self, rows: int) -> int: ...
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
-        actual = action_head(spec.action_space).kind
+        actual = action_head(spec.action_space).kind.removeprefix("multi_")
         claims = {"action_space": self.action_kind, "model.action_space": self.model_action_kind}
         return super().mismatches(spec) + [
             f"policy.{key} is {kind!r}, but the env {spec.name} has {spec.action_space}."
             for key, kind in claims.items()
             if kind not in (None, actual)
         ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class CriticSettings(Section):
+    """It goes before an algorithm's config in a list of bases."""
+
+    share_encoder: bool = setting("model.share_encoder", True, "One encoder for the actor and the critic.")
+    critic_size: int = setting("model.critic_head_hidden_size", 64, "Width of the critic's head.", at_least=1)
+    critic_layers: int = setting("model.critic_head_layer_num", 1, "Hidden layers in the critic's head.", at_least=0)
+    value_weight: float = setting("learn.value_weight", 0.5, "Weight of the value's squared error.", at_least=0)
+    value_norm: bool = setting("learn.value_norm", True, "The critic predicts centred returns, over their running std.")
+    gae_lambda: float = setting(
+        "collect.gae_lambda", 0.95, "The lambda of generalised advantage estimation.", at_least=0, at_most=1
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class PPOSettings(CriticSettings, PolicyGradientSettings):
+    """What both schedules of PPO share."""
+
+    clip_ratio: float = setting(
+        "learn.clip_ratio",
+        0.2,
+        "How far from 1 the ratio of new to old action probabilities may move.",
+        above=0,
+        below=1,
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

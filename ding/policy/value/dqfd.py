@@ -11,11 +11,14 @@ from torch import Tensor
 from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch
+from ding.model.actions import ChoiceHead
 from ding.policy.batches import n_step_batches
 from ding.policy.datasets import ReplayedSettings
 from ding.policy.value.dqn import DQNConfig, DQNPolicy
 from ding.policy.value.r2d2 import R2D2Config, R2D2Policy
 from ding.rl_utils.losses import weighted_mean
+
+_OF_A_TARGET = ("reward", "discount", "next_obs", "next_obs_mask", "bootstrap")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,17 +36,28 @@ class DemonstrationLosses(ReplayedSettings):
         "learn.expert_replay_buffer_size", 10_000, "The steps that its entry records from a checkpoint.", at_least=0
     )
 
-    def losses(self, values: Tensor, action: Tensor, errors: tuple[Tensor, Tensor], batch: Batch) -> Batch:
-        """`action` is one-hot, and `errors` are the n-step and the 1-step TD errors."""
+    def losses(self, actions: ChoiceHead, values: Tensor, errors: tuple[Tensor, Tensor], batch: Batch) -> Batch:
+        """`errors` are the n-step and the 1-step TD errors."""
         n_step, one_step = (weighted_mean(error.square(), batch.get("weight")) for error in errors)
-        margin = weighted_mean(margin_error(values, action, self.margin) * batch["expert"], batch.get("weight"))
+        shortfall = margin_error(actions, values, actions(batch["action"]), self.margin, batch.get("obs_mask"))
+        margin = weighted_mean(shortfall * batch["expert"], batch.get("weight"))
         total = self.n_step_weight * n_step + self.one_step_weight * one_step + self.margin_weight * margin
         return {"total_loss": total, "n_step_loss": n_step, "one_step_loss": one_step, "margin_loss": margin}
 
 
-def margin_error(values: Tensor, action: Tensor, margin: float) -> Tensor:
-    """0 once the one-hot `action` leads every other by the margin."""
-    return (values + margin * (1 - action)).amax(-1) - (values * action).sum(-1)
+def margin_error(actions: ChoiceHead, values: Tensor, action: Tensor, margin: float, legal: Tensor | None) -> Tensor:
+    """0 once the encoded `action` leads every other by the margin."""
+    raised = values + margin * (1 - action)
+    return actions.taken(raised, actions.best(actions.mask(raised, legal))) - actions.taken(values, action)
+
+
+def _of_one_step(columns: Batch) -> Batch:
+    """What a 1-step target needs, under names of its own."""
+    return {f"one_step_{name}": columns[name] for name in _OF_A_TARGET if name in columns}
+
+
+def _as_one_step(batch: Batch) -> Batch:
+    return batch | {name: batch[f"one_step_{name}"] for name in _OF_A_TARGET if f"one_step_{name}" in batch}
 
 
 def _is_experts(window: Batch, batch_size: int) -> Tensor:
@@ -78,13 +92,11 @@ class DQfDPolicy(DQNPolicy[DQfDConfig]):
 
     def prepare(self, window: Batch) -> Batch:
         first = n_step_batches({name: column[:1] for name, column in window.items()}, self.config)
-        one_step = {f"one_step_{name}": first[name] for name in ("reward", "discount", "next_obs")}
-        return super().prepare(window) | one_step | {"expert": _is_experts(window, self.config.batch_size)}
+        return super().prepare(window) | _of_one_step(first) | {"expert": _is_experts(window, self.config.batch_size)}
 
     def losses(self, values: Tensor, error: Tensor, batch: Batch) -> Batch:
-        action = self.actions(batch["action"])
-        target = self.td_target({name: batch[f"one_step_{name}"] for name in ("reward", "discount", "next_obs")})
-        return self.config.losses(values, action, (error, (values * action).sum(-1) - target), batch)
+        one_step = self.actions.taken(values, self.actions(batch["action"])) - self.td_target(_as_one_step(batch))
+        return self.config.losses(self.actions, values, (error, one_step), batch)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -114,11 +126,8 @@ class R2D3Policy(R2D2Policy[R2D3Config]):
     def prepare(self, window: Batch) -> Batch:
         size = self.config.batch_size
         first = self.recurrence.in_minibatches(self.recurrence.targets(window, nstep=1), size)
-        one_step = {f"one_step_{name}": first[name] for name in ("reward", "discount", "bootstrap")}
-        return super().prepare(window) | one_step | {"expert": _is_experts(window, size)}
+        return super().prepare(window) | _of_one_step(first) | {"expert": _is_experts(window, size)}
 
     def losses(self, values: Tensor, lagging: Tensor, batch: Batch) -> tuple[Batch, Tensor]:
-        one_step = batch | {name: batch[f"one_step_{name}"] for name in ("reward", "discount", "bootstrap")}
-        errors = self.td_error(values, lagging, batch), self.td_error(values, lagging, one_step)
-        losses = self.config.losses(self.recurrence.trained(values), self.actions(batch["action"]), errors, batch)
-        return losses, errors[0]
+        errors = self.td_error(values, lagging, batch), self.td_error(values, lagging, _as_one_step(batch))
+        return self.config.losses(self.actions, self.recurrence.trained(values), errors, batch), errors[0]

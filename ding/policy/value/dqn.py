@@ -1,19 +1,22 @@
 """DQN (Mnih et al., 2015) with double Q-learning (van Hasselt et al., 2016), a dueling head and n-step returns."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import ClassVar, TypeVar
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from ding.accel.flat import FlatAdam, Target
 from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
-from ding.core.types import Batch, ReplayPlan
-from ding.model.adapters import PlainAdapter
+from ding.core.types import Batch, Columns, ReplayPlan
+from ding.model.actions import ChoiceHead
+from ding.model.adapters import Adapter, PlainAdapter
 from ding.model.networks import QNetwork
+from ding.model.noisy import noise_sizes, weight_noise
 from ding.policy.base import Policy
 from ding.policy.batches import n_step_batches, td_priorities
 from ding.policy.config import EpsilonSettings, QNetworkSettings, TDSettings
@@ -37,8 +40,13 @@ class DQNConfig(QNetworkSettings, EpsilonSettings, TDSettings):
     target_update_freq: int = setting(
         "learn.target_update_freq", 100, "Updates between copies of the Q-network to its target.", at_least=1
     )
+    noisy: bool = setting("noisy_net", False, "Explore by learned noise on the head's weights, beside epsilon.")
 
-    no_effect = (*TDSettings.no_effect, "learn.target_theta", "noisy_net", "model.noise")
+    no_effect = (*TDSettings.no_effect, "learn.target_theta")
+
+    @property
+    def rate(self) -> float:
+        return self.learning_rate
 
 
 C = TypeVar("C", bound=DQNConfig)
@@ -46,39 +54,75 @@ C = TypeVar("C", bound=DQNConfig)
 
 @POLICY_REGISTRY.register("dqn")
 class DQNPolicy(Policy[C]):
-    """Double, dueling, n-step DQN, for Discrete actions."""
+    """Double, dueling, n-step DQN, for Discrete, MultiDiscrete or MultiBinary actions."""
 
     Config: ClassVar[type[DQNConfig]] = DQNConfig
-    model_adapters = {"q": PlainAdapter}  # noqa: RUF012
+    model_adapters: ClassVar[Mapping[str, type[Adapter]]] = {"q": PlainAdapter}
     stochastic = False
-    learns_off_policy = True
+    learns_off_policy = heeds_masks = True
+
+    actions: ChoiceHead
 
     def build(self) -> None:
         config = self.config
-        encoder = [self.encoder.size, *self.layers.widths(config.encoder)]
-        network = QNetwork(self.layers, encoder, config.head(encoder), self.actions.size, config.dueling)
-        self.q = self.adopt("q", network)
-        self.optimizer = FlatAdam(self.q.parameters(), config.learning_rate, max_norm=config.max_grad_norm)
+        self.q = self.adopt("q", self.make_network([self.encoder.size, *self.layers.widths(config.encoder)]))
+        self.noise_size = sum(noise_sizes(self.q))
+        self.optimizer = FlatAdam(self.q.parameters(), config.rate, max_norm=config.max_grad_norm)
         self.actor_optimizer = self.optimizer
         self.target = Target(self.q, self.optimizer)
         self.training_state = {"target_model": self.target, "optimizer": self.optimizer}
 
-    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
-        return self.config.ring(self.config.nstep)
+    def make_network(self, encoder: Sequence[int]) -> nn.Module:
+        """`encoder` has the widths from the features to the heads."""
+        return self.q_network(encoder)
+
+    def q_network(self, encoder: Sequence[int], atoms: int = 0) -> QNetwork:
+        config = self.config
+        return QNetwork(
+            self.layers, encoder, config.head(encoder), self.actions.size, config.dueling, atoms, config.noisy
+        )
+
+    def q_head(self, encoder: Sequence[int]) -> QNetwork:
+        """The same, for the encoder's output."""
+        config, layers = self.config, replace(self.layers, images=())
+        return QNetwork(layers, encoder[-1:], config.head(encoder), self.actions.size, config.dueling, 0, config.noisy)
+
+    def values(self, network: nn.Module, features: Tensor, noise: Tensor | None = None) -> Tensor:
+        """Each action's mean return, by `q` or by its target."""
+        return network(features) if noise is None else network(features, noise)
+
+    # Acting.
 
     def actor_output(self, features: Tensor) -> Tensor:
-        return self.q(features)
+        return self.values(self.q, features)
 
     def noise(self, count: int) -> np.ndarray:
         return epsilon_noise(self.rng, count, self.actions.size, self.config.epsilon(self.runtime.clock.env_step))
 
+    def _inputs(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
+        if explore and self.noise_size:
+            memory["weight_noise"] = weight_noise(self.rng, len(obs), self.noise_size)
+        return super()._inputs(obs, explore, **memory)
+
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
-        values = self.q(self.encoder(inputs["obs"]))
+        values = self.values(self.q, self.encoder(inputs["obs"]), inputs.get("weight_noise"))
+        values = self.actions.mask(values, inputs.get("obs_mask"))
         return {"action": self.actions.to_env(self.actions.sample(values, inputs["noise"]))}
 
+    # Learning.
+
+    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
+        return self.config.ring(self.config.nstep)
+
     def prepare(self, window: Batch) -> Batch:
-        return n_step_batches(window, self.config)
+        batches = n_step_batches(window, self.config)
+        if not self.noise_size:
+            return batches
+        noise = weight_noise(self.rng, 3, len(batches["reward"]), 1, self.noise_size)
+        return batches | self.runtime.batch(
+            dict(zip(("weight_noise", "next_noise", "target_noise"), noise, strict=True))
+        )
 
     def run_updates(self, batches: Batch) -> Batch:
         """The target is copied between calls, so that no update pays for it."""
@@ -95,8 +139,8 @@ class DQNPolicy(Policy[C]):
 
     def update(self, batch: Batch) -> Batch:
         target = self.td_target(batch)
-        values = self.q(self.encoder(batch["obs"]))
-        value = (values * self.actions(batch["action"])).sum(-1)
+        values = self.values(self.q, self.encoder(batch["obs"]), batch.get("weight_noise"))
+        value = self.actions.taken(values, self.actions(batch["action"]))
         error = value - target
         losses = self.losses(values, error, batch)
 
@@ -105,12 +149,20 @@ class DQNPolicy(Policy[C]):
 
     @torch.no_grad()
     def td_target(self, batch: Batch) -> Tensor:
-        return td_target(batch["reward"], batch["discount"], self.next_value(self.encoder(batch["next_obs"])))
+        return td_target(batch["reward"], batch["discount"], self.next_value(self.encoder(batch["next_obs"]), batch))
 
-    def next_value(self, features: Tensor) -> Tensor:
-        """The target network's value of the action that the trained one prefers."""
-        best = self.q(features).argmax(-1, keepdim=True)
-        return self.target.network(features).gather(-1, best).squeeze(-1)
+    def next_action(self, features: Tensor, batch: Batch) -> Tensor:
+        """The legal action that the trained network prefers, encoded."""
+        values = self.values(self.q, features, batch.get("next_noise"))
+        return self.actions.best(self.actions.mask(values, batch.get("next_obs_mask")))
+
+    def next_value(self, features: Tensor, batch: Batch) -> Tensor:
+        values = self.values(self.target.network, features, batch.get("target_noise"))
+        return self.actions.taken(values, self.next_action(features, batch))
+
+    def soft_next_value(self, features: Tensor, batch: Batch, temperature: float) -> Tensor:
+        values = self.values(self.target.network, features, batch.get("target_noise"))
+        return self.actions.soft_maximum(self.actions.mask(values, batch.get("next_obs_mask")), temperature)
 
     def losses(self, values: Tensor, error: Tensor, batch: Batch) -> Batch:
         """`total_loss`, and any parts of it to log, from every action's value and the taken one's TD error."""

@@ -12,8 +12,8 @@ from ding.accel.flat import FlatAdam, Target
 from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch, ReplayPlan
+from ding.model.actions import ChoiceHead
 from ding.model.adapters import Adapter, RecurrentAdapter
-from ding.model.distributions import pick
 from ding.model.layers import Layers
 from ding.model.networks import QNetwork
 from ding.model.recurrent import Memory, RecurrentQNetwork
@@ -100,8 +100,9 @@ class R2D2Policy(Policy[C]):
     model_adapters: ClassVar[Mapping[str, type[Adapter]]] = {"q": RecurrentAdapter}
     sample_format = "sequences"
     stochastic = False
-    learns_off_policy = True
+    learns_off_policy = heeds_masks = True
 
+    actions: ChoiceHead
     recurrence: Recurrence
 
     def build(self) -> None:
@@ -132,7 +133,8 @@ class R2D2Policy(Policy[C]):
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
         context, next_state = self.recurrence.step(self.encoder(inputs["obs"]), inputs)
-        action = self.actions.to_env(self.actions.sample(self.acting_values(context, inputs), inputs["noise"]))
+        values = self.actions.mask(self.acting_values(context, inputs), inputs.get("obs_mask"))
+        action = self.actions.to_env(self.actions.sample(values, inputs["noise"]))
         return self.recurrence.decision(action, next_state, inputs)
 
     def acting_values(self, context: Tensor, inputs: Batch) -> Tensor:
@@ -165,9 +167,10 @@ class R2D2Policy(Policy[C]):
 
     def td_error(self, values: Tensor, lagging: Tensor, batch: Batch) -> Tensor:
         later, rescale = self.recurrence.bootstrapped, self.config.value_rescale
-        next_value = pick(later(lagging, batch), later(values, batch).argmax(-1))
+        best = self.actions.best(self.actions.mask(later(values, batch), batch.get("next_obs_mask")))
+        next_value = self.actions.taken(later(lagging, batch), best)
         target = td_target(batch["reward"], batch["discount"], unsquash(next_value) if rescale else next_value)
         return self.taken_value(values, batch) - (squash(target) if rescale else target)
 
     def taken_value(self, values: Tensor, batch: Batch) -> Tensor:
-        return (self.recurrence.trained(values) * self.actions(batch["action"])).sum(-1)
+        return self.actions.taken(self.recurrence.trained(values), self.actions(batch["action"]))

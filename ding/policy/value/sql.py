@@ -7,6 +7,7 @@ from torch import Tensor
 
 from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
+from ding.core.types import Batch
 from ding.policy.value.dqn import DQNConfig, DQNPolicy
 
 
@@ -17,12 +18,12 @@ class SQLConfig(DQNConfig):
 
 @POLICY_REGISTRY.register("sql")
 class SQLPolicy(DQNPolicy[SQLConfig]):
-    """Soft Q-learning, for Discrete actions. It explores by the softmax of its values, and by epsilon."""
+    """Soft Q-learning. It explores by the softmax of its values, and by epsilon."""
 
     Config = SQLConfig
 
     def noise(self, count: int) -> np.ndarray:
         return super().noise(count) + self.config.alpha * self.actions.noise(self.rng, count)
 
-    def next_value(self, features: Tensor) -> Tensor:
-        return self.config.alpha * (self.target.network(features) / self.config.alpha).logsumexp(-1)
+    def next_value(self, features: Tensor, batch: Batch) -> Tensor:
+        return self.soft_next_value(features, batch, self.config.alpha)

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from ding.config.settings import REQUIRED, parse_columns, parse_demos, setting
 from ding.core.errors import InputError, RunError
-from ding.core.observations import Packer, has_images
+from ding.core.observations import Packer, has_images, is_nested, packed_shape
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.state import Fields
@@ -136,11 +136,16 @@ def _read_labels(file: Path, spec: EnvSpec, length: int) -> list[tuple[Columns, 
     return found
 
 
+def _is_action(packed: np.ndarray, space: Any) -> bool:
+    return space.contains(Packer(space).unpack_action(packed) if is_nested(space) else np.asarray(packed))
+
+
 def _require_fit(file: Path, pairs: list[Columns], spec: EnvSpec, length: int) -> None:
     obs = Packer(spec.observation_space).pack_one(spec.observation_space.sample())
     actions = np.concatenate([pair["action"][pair["valid"]] for pair in pairs])
     if pairs[0]["obs"].shape[2:] != obs.shape[1:] or not all(
-        spec.action_space.contains(np.asarray(extreme)) for extreme in (actions.min(0), actions.max(0))
+        extreme.shape == packed_shape(spec.action_space) and _is_action(extreme, spec.action_space)
+        for extreme in (actions.min(0), actions.max(0))
     ):
         raise InputError(f"{file} holds labels of an env with other spaces than {spec.name}.")
     if (theirs := pairs[0]["valid"].shape[1]) != length:

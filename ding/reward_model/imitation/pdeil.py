@@ -30,7 +30,7 @@ class PDEILConfig(ImitationConfig):
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
         found = super().mismatches(spec) + refuse_images("pdeil", spec)
-        if self.discrete_action and spec.action_space.shape:
+        if self.discrete_action and spec.action_space.shape != ():
             found.append(f"discrete_action is True, but the env {spec.name} has {spec.action_space}.")
         if self.state_only:
             found.append("state_only cannot be: PDEIL models the expert's actions. Use gail, pwil or red.")

@@ -1,0 +1,33 @@
+"""What C51 and D4PG share: a return is learned as the probabilities of fixed, evenly spaced values."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from ding.config.settings import Section, setting
+from ding.core.types import Batch
+from ding.rl_utils.distributional import projected
+
+
+@dataclass(frozen=True, kw_only=True)
+class SupportSettings(Section):
+    """It goes before an algorithm's config in a list of bases."""
+
+    v_min: float = setting("model.v_min", -10.0, "The lowest return that can be told apart.")
+    v_max: float = setting("model.v_max", 10.0, "The highest. The log's `clipped_share` shows if they are too close.")
+    atoms: int = setting("model.n_atom", 51, "How many evenly spaced returns there are.", at_least=2)
+
+    def problems(self) -> list[str]:
+        return super().problems() + ["model.v_min must be below model.v_max."] * (self.v_min >= self.v_max)
+
+    def support(self, device: torch.device) -> Tensor:
+        return self.v_min + torch.arange(self.atoms, device=device) * ((self.v_max - self.v_min) / (self.atoms - 1))
+
+    def cross_entropy(self, log_probabilities: Tensor, later: Tensor, batch: Batch) -> tuple[Tensor, Tensor]:
+        """For each row, against the reward plus a return with the probabilities `later`. And the clipped share."""
+        with torch.no_grad():
+            atoms = batch["reward"][:, None] + batch["discount"][:, None] * self.support(later.device)
+            target = projected(atoms, later, self.v_min, self.v_max, self.atoms)
+            clipped = (later * ((atoms < self.v_min) | (atoms > self.v_max))).sum(-1).mean()
+        return -(target * log_probabilities).sum(-1), clipped

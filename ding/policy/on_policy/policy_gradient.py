@@ -1,0 +1,140 @@
+"""PPO's parts without its clipped ratio: A2C (Mnih et al., 2016), REINFORCE, and IMPALA (Espeholt et al., 2018)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import ClassVar
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import mse_loss
+
+from ding.config.settings import setting
+from ding.core.registry import POLICY_REGISTRY
+from ding.core.types import Batch, ReplayPlan, RolloutPlan
+from ding.model.adapters import ActorOnlyAdapter, Adapter
+from ding.model.networks import ActorOnly
+from ding.policy.config import NO_PRIORITIES, OffPolicyConfig
+from ding.policy.on_policy.ppo import PPOPolicy
+from ding.policy.on_policy.ppo_config import CriticSettings, PolicyGradientSettings
+from ding.rl_utils import PpoLossResult
+from ding.rl_utils.returns import Masks, vtrace
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnePassSettings(PolicyGradientSettings):
+    """Each step is learned from once."""
+
+    on_policy: bool = setting("on_policy", True, "It always learns from the latest rollout.")
+    learning_rate: float = setting("learn.learning_rate", 1e-3, "Adam's learning rate.", at_least=0)
+    entropy_weight: float = setting("learn.entropy_weight", 0.01, "Weight of the entropy bonus.", at_least=0)
+    grad_clip_value: float = setting("learn.grad_norm", 0.5, "Where `grad_clip_type` clips the gradient.", above=0)
+
+    no_effect = (*PolicyGradientSettings.no_effect, *NO_PRIORITIES, "learn.update_per_collect", "other.replay_buffer")
+
+    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
+        return RolloutPlan()
+
+    def updates_per_draw(self, rows: int) -> int:
+        return max(rows // self.batch_size, 1)
+
+
+@dataclass(frozen=True, kw_only=True)
+class A2CConfig(CriticSettings, OnePassSettings):
+    adv_norm: bool = setting("learn.adv_norm", False, "Standardise advantages in each minibatch.")
+    n_sample: int = setting("collect.n_sample", 64, "Env steps a round, rounded up to fill every env.", at_least=1)
+    discount_factor: float = setting(
+        "collect.discount_factor", 0.9, "The discount of future rewards, gamma.", at_least=0, at_most=1
+    )
+
+    no_effect = (*OnePassSettings.no_effect, "learn.betas", "learn.eps")
+
+
+@POLICY_REGISTRY.register("a2c")
+class A2CPolicy(PPOPolicy):
+    """Advantage actor-critic: one pass of the plain policy gradient over each rollout, for any actions."""
+
+    Config: ClassVar[type[PolicyGradientSettings]] = A2CConfig
+
+    def losses(
+        self, log_prob: Tensor, advantage: Tensor, value: Tensor, target: Tensor, entropy: Tensor, batch: Batch
+    ) -> PpoLossResult:
+        policy_loss, value_loss, entropy = -(advantage * log_prob).mean(), mse_loss(value, target), entropy.mean()
+        total = policy_loss + self.config.value_weight * value_loss - self.config.entropy_weight * entropy
+        return PpoLossResult(policy_loss, value_loss, entropy, total)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PGConfig(OnePassSettings):
+    n_sample: int = setting("collect.n_sample", 2048, "Env steps a round: enough for several episodes.", at_least=1)
+    grad_clip_value: float = setting("learn.grad_norm", 5.0, "Where `grad_clip_type` clips the gradient.", above=0)
+
+    value_weight, gae_lambda, value_norm = 0.0, 1.0, True
+    no_effect = (*OnePassSettings.no_effect, "collect.n_episode")
+    fixed = {**OnePassSettings.fixed, "deterministic_eval": True}  # noqa: RUF012
+
+
+@POLICY_REGISTRY.register("pg")
+class PGPolicy(A2CPolicy):
+    """REINFORCE, for any actions. Its baseline is the mean return, which also stands in for what a round cuts off."""
+
+    Config = PGConfig
+    model_adapters: ClassVar[Mapping[str, type[Adapter]]] = {"network": ActorOnlyAdapter}
+    has_second_critic = False
+
+    def make_network(self, outputs: int) -> nn.Module:
+        config = self.config
+        return ActorOnly(
+            self.layers, self.widths, [config.actor_size] * config.actor_layers, outputs, config.orthogonal
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class IMPALAConfig(CriticSettings, PolicyGradientSettings, OffPolicyConfig):
+    unroll: int = setting("unroll_len", 32, "Steps in a sequence.", at_least=1)
+    batch_size: int = setting("learn.batch_size", 16, "Sequences in one update.", at_least=1)
+    n_sample: int = setting("collect.n_sample", 16, "Sequences a round, rounded up to fill every env.", at_least=1)
+    update_per_collect: int = setting("learn.update_per_collect", 4, "Updates in a round.", at_least=1)
+    learning_rate: float = setting("learn.learning_rate", 5e-4, "Adam's learning rate.", at_least=0)
+    entropy_weight: float = setting("learn.entropy_weight", 1e-4, "Weight of the entropy bonus.", at_least=0)
+    adv_norm: bool = setting("learn.adv_norm", False, "Standardise advantages in each minibatch.")
+    grad_clip_value: float = setting("learn.clip_value", 0.5, "Where `grad_clip_type` clips the gradient.", above=0)
+    discount_factor: float = setting(
+        "learn.discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
+    )
+    gae_lambda: float = setting("learn.lambda_", 0.95, "The lambda of V-trace.", at_least=0, at_most=1)
+    most_rho: float = setting("learn.rho_clip_ratio", 1.0, "The most weight of a TD error.", above=0)
+    most_trace: float = setting("learn.c_clip_ratio", 1.0, "The most weight of the steps after it.", above=0)
+    most_actor_rho: float = setting("learn.rho_pg_clip_ratio", 1.0, "The most weight of an advantage.", above=0)
+
+    no_effect = (*PolicyGradientSettings.no_effect, "learn.optim", "other.replay_buffer.sliced")
+
+    @property
+    def batch_rows(self) -> int:
+        return self.batch_size * self.unroll
+
+    def round_length(self, envs: int) -> int:
+        return -(-self.n_sample * self.unroll // envs)
+
+    def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
+        return RolloutPlan() if on_policy else self.ring(self.unroll)
+
+    def updates_per_draw(self, rows: int) -> int:
+        return self.update_per_collect
+
+
+@POLICY_REGISTRY.register("impala")
+class IMPALAPolicy(A2CPolicy):
+    """Actor-critic on replayed sequences, which V-trace corrects for the older policy that played them."""
+
+    Config = IMPALAConfig
+
+    config: IMPALAConfig  # type: ignore[assignment]
+
+    def estimate(
+        self, reward: Tensor, value: Tensor, next_value: Tensor, mask: Masks, window: Batch
+    ) -> tuple[Tensor, Tensor]:
+        config, output = self.config, self.in_parts(self.network.actor, window["obs"])
+        log_prob = self.distribution(output, window.get("obs_mask")).log_prob(window["sample"])
+        ratio = torch.exp(log_prob - window["log_prob"])
+        limits = config.most_rho, config.most_trace, config.most_actor_rho
+        return vtrace(reward, value, next_value, mask, ratio, config.discount_factor, config.gae_lambda, limits)

@@ -1,0 +1,85 @@
+"""C51 (Bellemare et al., 2017). With priorities, n steps and noisy layers, it is Rainbow (Hessel et al., 2018)."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import torch
+from torch import Tensor, nn
+
+from ding.config.settings import setting
+from ding.core.registry import POLICY_REGISTRY
+from ding.core.types import Batch
+from ding.model.adapters import CategoricalAdapter
+from ding.policy.batches import td_priorities
+from ding.policy.categorical import SupportSettings
+from ding.policy.value.dqn import DQNConfig, DQNPolicy
+from ding.rl_utils.losses import weighted_mean
+
+
+@dataclass(frozen=True, kw_only=True)
+class C51Config(SupportSettings, DQNConfig):
+    pass
+
+
+@POLICY_REGISTRY.register("c51")
+class C51Policy(DQNPolicy[C51Config]):
+    """DQN that learns the probabilities of fixed returns, from `v_min` to `v_max`."""
+
+    Config: ClassVar[type[C51Config]] = C51Config
+    model_adapters = {"q": CategoricalAdapter}  # noqa: RUF012
+
+    def make_network(self, encoder: Sequence[int]) -> nn.Module:
+        return self.q_network(encoder, atoms=self.config.atoms)
+
+    def probabilities(self, network: nn.Module, features: Tensor, noise: Tensor | None) -> Tensor:
+        """[batch, atom, action]."""
+        return network(features, noise).softmax(-2)
+
+    def values(self, network: nn.Module, features: Tensor, noise: Tensor | None = None) -> Tensor:
+        return (self.probabilities(network, features, noise) * self.config.support(features.device)[:, None]).sum(-2)
+
+    def network_outputs(self, features: Tensor) -> dict[str, Any]:
+        return super().network_outputs(features) | {"distribution": self.probabilities(self.q, features, None).mT}
+
+    def update(self, batch: Batch) -> Batch:
+        with torch.no_grad():
+            features = self.encoder(batch["next_obs"])
+            lagging = self.probabilities(self.target.network, features, batch.get("target_noise"))
+            later = self.actions.taken(lagging, self.next_action(features, batch)[:, None])
+        every = self.probabilities(self.q, self.encoder(batch["obs"]), batch.get("weight_noise"))
+        now = self.actions.taken(every, self.actions(batch["action"])[:, None])
+        error, clipped = self.config.cross_entropy((now + 1e-8).log(), later, batch)
+        loss, value = weighted_mean(error, batch.get("weight")), (now * self.config.support(now.device)).sum(-1)
+
+        self.optimizer.step(loss)
+        return {"total_loss": loss, "q_value": value.mean(), "clipped_share": clipped} | td_priorities(error, batch)
+
+
+@dataclass(frozen=True, kw_only=True)
+class RainbowConfig(C51Config):
+    nstep: int = setting("nstep", 3, "Rewards summed before bootstrapping.", at_least=1)
+    noisy: bool = setting("noisy_net", True, "Explore by learned noise on the head's weights, beside epsilon.")
+    priority: bool = setting("priority", True, "Draw steps by the size of their loss.")
+    importance_weights: bool = setting(
+        "priority_IS_weight", True, "With `priority`, weigh losses by importance weights, which undo its bias."
+    )
+    discount_factor: float = setting(
+        "discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
+    )
+    update_per_collect: int = setting("learn.update_per_collect", 1, "Updates in a round.", at_least=1)
+    batch_size: int = setting("learn.batch_size", 32, "Steps in one update.", at_least=1)
+    eps_start: float = setting("other.eps.start", 0.05, "The first chance of a random action.", at_least=0, at_most=1)
+    eps_end: float = setting("other.eps.end", 0.05, "That chance, once it has decayed.", at_least=0, at_most=1)
+    replay_buffer_size: int = setting(
+        "other.replay_buffer.replay_buffer_size", 100_000, "Env steps that the replay buffer keeps.", at_least=1
+    )
+
+    fixed = {**C51Config.fixed, "learn.iqn": False}  # noqa: RUF012
+
+
+@POLICY_REGISTRY.register("rainbow")
+class RainbowPolicy(C51Policy):
+    """C51 with priorities, 3-step returns and noisy layers, by default."""
+
+    Config = RainbowConfig

@@ -1,0 +1,19 @@
+"""FQF on CartPole."""
+
+from easydict import EasyDict
+
+cartpole_fqf_config = main_config = EasyDict(
+    exp_name="cartpole_fqf_seed0",
+    max_env_step=100_000,
+    env=dict(collector_env_num=8, evaluator_env_num=10, n_evaluator_episode=100, stop_value=195),
+    policy=dict(
+        nstep=3,
+        discount_factor=0.97,
+        model=dict(encoder_hidden_size_list=[64, 64], num_quantiles=8, quantile_embedding_size=16),
+        learn=dict(update_per_collect=8, batch_size=64, learning_rate_fraction=1e-5, ent_coef=0.1),
+        collect=dict(n_sample=16),
+        eval=dict(evaluator=dict(eval_freq=1000)),
+        other=dict(replay_buffer=dict(replay_buffer_size=100_000)),
+    ),
+)
+cartpole_fqf_create_config = create_config = EasyDict(env=dict(type="cartpole"), policy=dict(type="fqf"))
