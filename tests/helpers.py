@@ -173,6 +173,8 @@ def fast(name):
     if name in ("td3", "ddpg", "td3_bc", "d4pg"):  # a quick actor would saturate before the critic knew anything
         return {"policy.learn.learning_rate_critic": 0.01, "policy.collect.noise_sigma": 0.7}
     soft = {"policy.learn.alpha": 0.02, "policy.learn.auto_alpha": False} if "sac" in name or name == "cql" else {}
+    if name == "pg":  # likewise, without any critic
+        return {"policy.learn.learning_rate": 0.003}
     bold = {"cql": {"policy.learn.min_q_weight": 0.1}, "iql": {"policy.learn.beta": 3}}.get(name, {})
     return {"policy.learn.learning_rate": 0.01} | soft | bold
 

@@ -168,7 +168,8 @@ def _has_no_env(main: Tree, create: Tree) -> bool:
     given = dotted(create)
     policy_class = POLICY_REGISTRY.get(str(given.get("policy.type")))
     is_offline = issubclass(getattr(policy_class, "Config", object), OfflineSettings | DatasetSettings)
-    of_an_env = set(main.get("env") or ()) - {"observation_space", "action_space", "max_episode_steps"}
+    env = main.get("env") or {}
+    of_an_env = not isinstance(env, dict) or env.keys() - {"observation_space", "action_space", "max_episode_steps"}
     return is_offline and not (of_an_env or given.get("env.type") or "bco" in main)
 
 

@@ -7,8 +7,9 @@ import functools
 import operator
 
 from ding.config.files import NamedPair, Tree, dotted, set_key
+from ding.config.settings import settings_of
 from ding.core.errors import InputError
-from ding.core.registry import REWARD_MODEL_REGISTRY
+from ding.core.registry import POLICY_REGISTRY, REWARD_MODEL_REGISTRY
 from ding.utils.log import logger
 
 _TELLING_KEYS = {  # of a reward model's section. D-REX is first, since its configs hold T-REX's keys too.
@@ -50,9 +51,10 @@ def translate(main: Tree, create: Tree) -> None:
     """Put what DI-engine says in other ways under our keys, in place."""
     _join_ngu_sections(main, create)
     _move_dataset_norm(main)
-    _rename_keys(main)
     if (kind := str(dotted(create).get("policy.type"))) in _RETIRED_TYPES:
-        set_key(create, "policy.type", _RETIRED_TYPES[kind])
+        set_key(create, "policy.type", kind := _RETIRED_TYPES[kind])
+    if section := getattr(POLICY_REGISTRY.get(kind), "Config", None):
+        _rename_keys(main, {f"policy.{declared.key}" for declared in settings_of(section).values()})
 
 
 def _join_ngu_sections(main: Tree, create: Tree) -> None:
@@ -77,13 +79,14 @@ def _move_dataset_norm(main: Tree) -> None:
         del main["env"]["norm_obs"]
 
 
-def _rename_keys(main: Tree) -> None:
-    """A few of DI-engine's keys have another name here. Either may be given."""
+def _rename_keys(main: Tree, known: set[str]) -> None:
+    """A few of DI-engine's keys have another name here. Either may be given, and DI-engine's wins unless it is off."""
     given = dotted(main)
     for theirs, ours in _RENAMED.items():
-        if theirs in given and given.get(ours, given[theirs]) == given[theirs]:
+        if theirs in given and ours in known:
             *path, name = theirs.split(".")
-            set_key(main, ours, functools.reduce(operator.getitem, path, main).pop(name))
+            if (value := functools.reduce(operator.getitem, path, main).pop(name)) is not False:
+                set_key(main, ours, value)
 
 
 def with_sqil(main: Tree) -> None:

@@ -217,8 +217,8 @@ def test_data_type_hdf5_records_hdf5():
     collect_demo_data(
         config, 0, 6, "expert.pkl", state_dict=built("dqn", "Views-v0", view="dict")[0].eval_mode.state_dict()
     )
-    assert Path("expert.pkl").read_bytes().startswith(b"\x89HDF")
-    assert load_demos("expert.pkl").obs["b"].tolist() == [[0.5, -0.5]] * 6
+    assert Path("expert_demos.hdf5").read_bytes().startswith(b"\x89HDF")
+    assert load_demos("expert_demos.hdf5").obs["b"].tolist() == [[0.5, -0.5]] * 6
 
 
 @pytest.mark.parametrize("has_imageio", [True, False])

@@ -96,7 +96,7 @@ def test_a_recurrent_expert_is_told_the_action_that_was_taken(monkeypatch):
     expert, told = built("rnn_sac", "Line-v0", continuous=True)[0], []
     act = expert.compute_single_action
 
-    def noting(obs, state, prev_action=None, prev_reward=None):
+    def noting(obs, state, prev_action=None, prev_reward=None, **_):
         told.append(prev_action)
         return act(obs, state, prev_action, prev_reward)
 

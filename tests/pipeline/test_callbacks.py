@@ -52,7 +52,12 @@ def test_a_callback_hears_of_everything_in_order():
 def test_every_training_entry_takes_callbacks():
     play("Line-v0", toward(1), 3).save("expert.npz")
     config = pair("ppo_offpolicy", "Line-v0", {"reward_model": section("gail")})
+    file = {"policy.collect.data_path": "expert.npz"}
     arguments = {
+        "serial_pipeline_bco": (pair("bc", "Line-v0", file),),
+        "serial_pipeline_offline": (pair("bc", "Line-v0", file),),
+        "serial_pipeline_sqil": (pair("sql", "Line-v0", file),),
+        **{f"serial_pipeline_{name}": (pair(name, "Line-v0", file),) for name in ("dqfd", "r2d3")},
         "serial_pipeline_bc": (pair("bc", "Line-v0"), 0, "expert.npz"),
         "serial_pipeline_dagger": (pair("bc", "Line-v0"), lambda _: 2),
         "serial_pipeline_gail": (config, None, 0, None, 1e10, 1e10, False),

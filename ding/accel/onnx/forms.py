@@ -67,7 +67,13 @@ def _lerp(start: Tensor, end: Tensor, weight: Tensor | float) -> Tensor:
     return start * (1 - weight) + end * weight
 
 
+def _squeeze(value: Tensor, dim: int) -> Any:
+    """One that removes nothing does not export."""
+    return value.view(value.shape) if value.ndim and value.shape[dim] != 1 else NotImplemented
+
+
 IN_TORCH: dict[Any, Callable[..., Any]] = {
+    aten.squeeze.dim: _squeeze,
     aten.pow.Tensor_Scalar: _power,
     aten.sum.dim_IntList: _sum,
     aten.mm.default: _product,

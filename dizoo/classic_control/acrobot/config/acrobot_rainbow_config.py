@@ -5,7 +5,7 @@ from easydict import EasyDict
 acrobot_rainbow_config = main_config = EasyDict(
     exp_name="acrobot_rainbow_seed0",
     max_env_step=150_000,
-    env=dict(collector_env_num=8, evaluator_env_num=10, n_evaluator_episode=50, stop_value=-90),
+    env=dict(collector_env_num=8, evaluator_env_num=10, n_evaluator_episode=100, stop_value=-88),
     policy=dict(
         nstep=3,
         discount_factor=0.99,
