@@ -60,7 +60,7 @@ SMALL |= {
     "rainbow": SMALL["dqn"] | ATOMS | {"policy.learn.update_per_collect": 3, "policy.other.eps.start": 0.5},
     "qrdqn": SMALL["dqn"] | {"policy.model.num_quantiles": 8},
     **{
-        name: SMALL["dqn"] | {"policy.model.num_quantiles": 8, "policy.model.quantile_embedding_size": 8}
+        name: SMALL["dqn"] | {"policy.model.num_quantiles": 8, "policy.model.quantile_embedding_size": 6}
         for name in ("iqn", "fqf")
     },
     "d4pg": SMALL["ddpg"] | ATOMS,

@@ -42,7 +42,7 @@ class TwoGoalsByChoices(TwoGoals):
 
     def __init__(self, kind: str, goal: str | None = None) -> None:
         super().__init__(goal)
-        hybrid = gym.spaces.Dict({"direction": gym.spaces.Discrete(4), "speed": gym.spaces.Box(0, 1, (1,))})
+        hybrid = gym.spaces.Dict({"direction": gym.spaces.Discrete(4), "speed": gym.spaces.Box(0, 3, (1,))})
         self.action_space: Any = {"multi_discrete": gym.spaces.MultiDiscrete([3, 3]), "hybrid": hybrid}[kind]
 
     def step(self, action: Any) -> tuple[np.ndarray, float, bool, bool, dict]:

@@ -63,7 +63,7 @@ def test_a_loop_over_the_modes_learns(name, continuous):
         samples = policy.collect_mode.get_train_sample(transitions(policy, env, 24))
         for _ in range(4):
             scalars = policy.learn_mode.forward(samples)
-    assert isinstance(scalars, list) == (name == "ppo")
+    assert isinstance(scalars, list) == (name in ("ppo", "a2c", "pg"))
     assert mean_return(policy, "Match-v0", 40, continuous=continuous) > 0.85
     output = policy.eval_mode.forward({"a": torch.tensor(5)})["a"]
     assert "logit" in output
