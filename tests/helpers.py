@@ -78,7 +78,7 @@ def pair(policy="dqn", env="Counter-v0", settings=None, **env_kwargs):
     base = {
         "exp_name": "run",
         "env": dict(env_id=env, env_kwargs=env_kwargs, collector_env_num=2, evaluator_env_num=2, n_evaluator_episode=2),
-        "policy": dict(learn=dict(batch_size=16), collect=dict(n_sample=32)),
+        "policy": dict(cuda=False, learn=dict(batch_size=16), collect=dict(n_sample=32)),
     }
     for key, value in {**base, **SMALL.get(policy, {}), **(settings or {})}.items():
         set_key(main, key, copy_tree(value))

@@ -6,6 +6,8 @@ weights as biases, and the way that it reaches into the buffer cannot be recorde
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 import torch
 from torch import nn
@@ -22,10 +24,19 @@ def without_cudnn() -> Iterator[None]:
 
 
 def keep_weights_in_place(model: nn.Module) -> None:
-    """On a GPU, `flatten_parameters` would move a recurrent layer's weights out of its optimiser's reach."""
+    """On a GPU, `flatten_parameters` would move a recurrent layer's weights out of its optimiser's reach.
+
+    Such layers also run without cuDNN, which the rest of the model still has.
+    """
     for layer in model.modules():
         if isinstance(layer, nn.RNNBase):
             layer.flatten_parameters = _do_nothing  # type: ignore[method-assign]
+            layer.forward = partial(_forward_without_cudnn, layer)  # type: ignore[method-assign]
+
+
+def _forward_without_cudnn(layer: nn.Module, *args: Any, **kwargs: Any) -> Any:
+    with without_cudnn():
+        return type(layer).forward(layer, *args, **kwargs)
 
 
 def _do_nothing() -> None:

@@ -54,6 +54,10 @@ class Runtime:
         """From an array to a tensor on the device. It is called for every column of every draw."""
         return torch.from_numpy if self.device.type == "cpu" else partial(to_device, device=self.device)
 
+    @property
+    def hardware(self) -> str:
+        return f"the GPU ({torch.cuda.get_device_name(self.device)})" if self.device.type == "cuda" else "the CPU"
+
     def batch(self, columns: Columns, names: Iterable[str] | None = None) -> Batch:
         return {name: self.tensor(columns[name]) for name in names or columns}
 
@@ -135,6 +139,8 @@ class Step:
             return CudaGraphRunner(trace)
         if self._runtime.executor == "auto" and trace.trainable > SMALL_MODEL_WEIGHTS:
             raise CaptureError(f"with {trace.trainable:,} weights, it would gain nothing")
+        if any("bfloat16" in phase.module.code for phase in trace.phases):
+            raise CaptureError("ONNX Runtime has no bfloat16 kernels for a CPU")
         for kernel, layer in _NO_EXPORT.items():
             if any(kernel in phase.module.code for phase in trace.phases):
                 raise CaptureError(f"the backward pass of {layer} does not export to ONNX")

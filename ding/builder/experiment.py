@@ -5,12 +5,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+import torch
 from easydict import EasyDict
 
 import ding.envs
 import ding.llm
 import ding.policy  # noqa: F401  (these three fill their registries)
 from ding.builder.create_config import CreateConfig
+from ding.builder.policies import device_for
 from ding.builder.resuming import resume_beside_config
 from ding.builder.run_config import LanguageRunConfig, RunConfig
 from ding.compat.env import UserEnvConfig
@@ -58,6 +60,10 @@ class Experiment:
     bco: BCOConfig | None = None  # the demonstrations to clone have no actions
     on_policy: bool = False
     dynamic_seed: bool = True
+
+    @property
+    def device(self) -> torch.device:
+        return device_for(self.policy, self.model)
 
     def with_networks_of(self, checkpoint: Mapping[str, Any]) -> "Experiment":
         """`noisy_net` once had no effect, so a checkpoint of a config that sets it may hold plain layers."""

@@ -34,7 +34,7 @@ def read_data(experiment: Experiment) -> Data:
     """The kind that the policy declares. Raises one `InputError` for all that disagrees with it or with the machine."""
     problems = Problems(experiment.source)
     data = _kind(experiment)(experiment, problems)
-    for problem in device_mismatches(experiment.policy):
+    for problem in device_mismatches(experiment.policy, experiment.device):
         problems.add(problem)
     problems.raise_any()
     return data
@@ -42,7 +42,7 @@ def read_data(experiment: Experiment) -> Data:
 
 def build_learners(experiment: Experiment, seed: int, data: Data | None = None) -> tuple[Any, Mixer]:
     data = data or read_data(experiment)
-    runtime = make_runtime(experiment.policy, seed, ranks.place.shard)
+    runtime = make_runtime(experiment.policy, seed, ranks.place.shard, experiment.model)
     with seeded(runtime):
         policy = data.make_policy(runtime)
         return policy, data.make_mixer(policy)

@@ -14,22 +14,33 @@ from ding.utils.log import logger
 from ding.utils.seeding import seed_globals
 
 
-def device_mismatches(config: Any) -> list[str]:
-    """Of a policy's config: an executor that cannot run on the device that it will get."""
-    on_gpu = config.cuda and torch.cuda.is_available()
+def device_for(config: Any, model: Any = None) -> torch.device:
+    """For a policy's config, and any model of the user's own."""
+    wanted = config.cuda
+    if wanted == "auto":
+        weight = next(model.parameters(), None) if isinstance(model, torch.nn.Module) else None
+        if weight is not None and weight.is_cuda:
+            return weight.device
+        wanted = config.executor == "cuda_graph" or (weight is None and config.executor != "onnx")
+    return torch.device("cuda" if wanted and torch.cuda.is_available() else "cpu")
+
+
+def device_mismatches(config: Any, device: torch.device) -> list[str]:
+    """An executor that cannot run on the device."""
+    on_gpu = device.type == "cuda"
     if config.executor != ("onnx" if on_gpu else "cuda_graph"):
         return []
     needs = "runs on the CPU: set policy.cuda=False" if on_gpu else "needs a GPU, and policy.cuda=True"
     return [f"policy.executor is {config.executor!r}, which {needs}."]
 
 
-def make_runtime(config: Any, seed: int, shard: str = "") -> Runtime:
+def make_runtime(config: Any, seed: int, shard: str = "", model: Any = None) -> Runtime:
     if not isinstance(seed, numbers.Integral) or not 0 <= seed < 2**63:
         raise InputError(f"seed must be a whole number from 0 to 2**63 - 1, not {seed!r}.")
-    if config.cuda and not torch.cuda.is_available():
-        logger.warning("policy.cuda is True, but there is no GPU: using the CPU.")
-    device = torch.device("cuda" if config.cuda and torch.cuda.is_available() else "cpu")
-    return Runtime(int(seed), device, config.executor, shard=shard)
+    if config.cuda is True and not torch.cuda.is_available():
+        cause = "there is no GPU" if torch.version.cuda or torch.version.hip else "this build of torch has no CUDA"
+        logger.warning("policy.cuda is True, but %s: using the CPU.", cause)
+    return Runtime(int(seed), device_for(config, model), config.executor, shard=shard)
 
 
 @contextmanager

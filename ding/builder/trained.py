@@ -32,6 +32,8 @@ def trained_for(
     if state is None and not is_pretrained:
         raise InputError("There is no policy to use: give a checkpoint's path or a state_dict, or policy.load_path.")
     experiment = experiment.with_networks_of(state or {})
+    if experiment.policy.executor == "cuda_graph" and experiment.device.type == "cpu":  # it was trained elsewhere
+        experiment = dataclasses.replace(experiment, policy=dataclasses.replace(experiment.policy, executor="auto"))
     policy, mixer = build_learners(experiment, seed, data := read_data(experiment))
     if state is not None:
         _load(policy, state, source)

@@ -41,6 +41,7 @@ _MAY_DIFFER = (
     "env.manager.",
 )
 _POLL_SECONDS = 0.5
+_RUNS_A_GPU = 4  # by default, since each takes memory there
 FORKS = sys.platform == "linux"
 
 
@@ -55,6 +56,11 @@ class Cell:
     fingerprints: Callable[[], Fingerprints]  # of the files that it would read now
     status: str = "waiting"
     error: str = ""
+    gpu: int | None = None  # the one that it runs on
+
+    @property
+    def wants_gpu(self) -> bool:
+        return bool(self.pair[0]["policy"]["cuda"]) and self.pair[0]["policy"].get("executor") != "onnx"
 
     def history(self) -> dict[str, Any]:
         with suppress(OSError, ValueError):
@@ -88,7 +94,8 @@ def run_grid(cells: Sequence[Cell], jobs: int | None, ray_address: str | None) -
     with _board(cells) as show:
         if ray_address is None:
             cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-            _in_processes(waiting, jobs or cores or 1, show)
+            gpus = torch.cuda.device_count() if any(cell.wants_gpu for cell in cells) else 0
+            _in_processes(waiting, jobs or min(cores or 1, _RUNS_A_GPU * gpus or sys.maxsize), gpus, show)
         elif waiting:
             with ray_session(ray_address or None) as ray, Signals() as signals, signals.promptly():
                 _in_tasks(ray, waiting, jobs or len(waiting), show)
@@ -118,8 +125,10 @@ def _attempt(train: Callable[[], None], folder: Path) -> str:
     return ""
 
 
-def _child(train: Callable[[], None], pipe: Connection) -> None:
+def _child(train: Callable[[], None], pipe: Connection, gpu: int | None) -> None:
     exit_with_parent()
+    if gpu:
+        torch.cuda.set_device(gpu)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=_stop_when_asked, args=(pipe,), daemon=True).start()
@@ -134,8 +143,8 @@ def _stop_when_asked(pipe: Connection) -> None:
         signal.raise_signal(signal.SIGTERM)
 
 
-def _in_processes(waiting: list[Cell], jobs: int, show: Callable[[], None]) -> None:
-    """Each run has a process of its own. On Linux it is forked, so that torch is imported once."""
+def _in_processes(waiting: list[Cell], jobs: int, gpus: int, show: Callable[[], None]) -> None:
+    """Each run has a process of its own, and the least busy GPU. Linux forks it, so torch is imported once."""
     context: Any = multiprocessing.get_context("fork" if FORKS else "spawn")
     running: dict[Any, tuple[Cell, Any, Connection]] = {}
     with Signals() as signals:
@@ -144,7 +153,9 @@ def _in_processes(waiting: list[Cell], jobs: int, show: Callable[[], None]) -> N
                 signals.raise_any()
                 while waiting and len(running) < jobs:
                     cell, (answer, pipe) = waiting.pop(0), context.Pipe()
-                    (process := context.Process(target=_child, args=(cell.train, pipe))).start()
+                    busy = [other.gpu for other, *_ in running.values()]
+                    cell.gpu = min(range(gpus), key=busy.count) if gpus and cell.wants_gpu else None
+                    (process := context.Process(target=_child, args=(cell.train, pipe, cell.gpu))).start()
                     cell.status, running[process.sentinel] = "running", (cell, process, answer)
                     pipe.close()
                 show()
@@ -172,7 +183,7 @@ def _in_tasks(ray: Any, waiting: list[Cell], jobs: int, show: Callable[[], None]
     while waiting or running:
         while waiting and len(running) < jobs:
             cell = waiting.pop(0)
-            gpus = int(has_gpus and cell.pair[0]["policy"]["cuda"])
+            gpus = int(has_gpus and cell.wants_gpu)
             task = ray.remote(_attempt).options(num_gpus=gpus, max_retries=3, scheduling_strategy="SPREAD")
             cell.status, running[task.remote(cell.train, Path.cwd())] = "sent", cell
         show()

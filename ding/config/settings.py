@@ -142,7 +142,8 @@ def _convert(value: Any, kind: Any) -> Any:
     if isinstance(value, np.generic):
         value = value.item()
     if origin in (Union, types.UnionType):
-        return _convert(value, options[0])  # `X | None`, and the value is not None
+        words = [word for option in options if get_origin(option) is Literal for word in get_args(option)]
+        return value if isinstance(value, str) and value in words else _convert(value, options[0])  # it is not None
     if origin is Literal and value in options:
         return value
     if origin is tuple and isinstance(value, list | tuple | np.ndarray):

@@ -32,7 +32,7 @@ place = _Place()
 
 
 @contextmanager
-def joined(wanted: bool, cuda: bool) -> Iterator[None]:
+def joined(wanted: bool, on_gpu: bool) -> Iterator[None]:
     """A process group that the application has made is used, and left open."""
     if not wanted or not (dist.is_initialized() or int(os.environ.get("WORLD_SIZE", 1)) > 1):
         if wanted:
@@ -40,7 +40,7 @@ def joined(wanted: bool, cuda: bool) -> Iterator[None]:
         yield
         return
     if ours := not dist.is_initialized():
-        if on_gpu := cuda and torch.cuda.is_available():
+        if on_gpu:
             torch.cuda.set_device(int(os.environ.get("LOCAL_RANK", 0)))
         dist.init_process_group("cpu:gloo,cuda:nccl" if on_gpu else "gloo", timeout=_PATIENCE)
     level = logger.level

@@ -4,12 +4,13 @@ Prompts are padded on the left. Only leading pads are masked, since a chat templ
 """
 
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import cross_entropy, pad
 
 from ding.llm.config import SamplingSettings
@@ -116,10 +117,16 @@ def _trimmed(prompts: Tensor, pad_id: int | None) -> tuple[Tensor, Tensor]:
     return prompts[:, -longest:], mask[:, -longest:].long()
 
 
+def any_shape_attention() -> AbstractContextManager[Any]:
+    """Every kernel but cuDNN's, which makes a new plan for each shape. Here nearly every pass has a new one."""
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])
+
+
 def _forward(model: Any, ids: Tensor, mask: Tensor, keep: int, **options: Any) -> tuple[Tensor, Cache]:
     """The logits of the last `keep` positions, and the cache. `mask` covers cached positions too."""
     positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
-    output = model(input_ids=ids, attention_mask=mask, position_ids=positions, logits_to_keep=keep, **options)
+    with any_shape_attention():
+        output = model(input_ids=ids, attention_mask=mask, position_ids=positions, logits_to_keep=keep, **options)
     return output.logits[:, -keep:], {name: part for name, part in output.items() if name in _CACHE_NAMES}
 
 
@@ -145,7 +152,14 @@ def _without_dropout(model: Any) -> Iterator[None]:
         yield
         return
     try:
-        model.eval()
+        set_training(model, False)
         yield
     finally:
-        model.train()
+        set_training(model, True)
+
+
+def set_training(model: Any, mode: bool) -> Any:
+    """The library's own `eval` may also swap in kernels for inference, which have no backward pass."""
+    for module in model.modules():
+        module.training = mode
+    return model

@@ -27,7 +27,9 @@ def _name_or_folder(value: Any) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class ModelSettings(Section):
-    cuda: bool = setting("cuda", False, "Use the GPU if there is one.")
+    cuda: bool | Literal["auto"] = setting(
+        "cuda", "auto", "Use the GPU. `auto` does if there is one, but leaves a `model=` on its device."
+    )
     name: str | None = setting("model.name", None, "A causal LM: its name on the hub, or its folder.", _name_or_folder)
     precision: Literal["auto", "float32", "bfloat16"] = setting(
         "model.precision", "auto", "`auto` is bfloat16 on a GPU that has it. Trained weights are kept in float32."

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from ding.core.errors import InputError, describe
-from ding.llm.causal import Completions, sample
+from ding.llm.causal import Completions, any_shape_attention, sample, set_training
 from ding.llm.config import GRPOConfig
 from ding.utils.files import user_path
 from ding.utils.log import has_terminal
@@ -51,7 +51,7 @@ class LanguageModel:
     ) -> None:
         self._config, self.device, self._chat = config, device, chat
         self.name = config.name or getattr(network, "name_or_path", None) or type(network).__name__
-        fast_half = device.type == "cuda" and torch.cuda.is_bf16_supported()
+        fast_half = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         self._half = config.precision == "bfloat16" or (config.precision == "auto" and fast_half)
         if tokenizer is None:
             tokenizer = _pretrained("AutoTokenizer", config.name or getattr(network, "name_or_path", None))
@@ -70,7 +70,7 @@ class LanguageModel:
             )
         if config.lora_rank and not self._has_adapters:
             network, self._has_adapters = self._adapted(network), True
-        self.network = network.to(device).eval()
+        self.network = set_training(network.to(device), False)
         self.trained = {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
         for weight in self.trained.values():
             weight.data = weight.data.float()  # a step of 1e-6 is below bfloat16's resolution
@@ -118,7 +118,7 @@ class LanguageModel:
         try:
             network = self.network
             if self._has_adapters:  # in bfloat16, much of what they add would be rounded away
-                network = copy.deepcopy(network).to("cpu", torch.float32).merge_and_unload()
+                network = _copy_on_cpu(network).merge_and_unload()
             network.save_pretrained(draft)
             self.tokenizer.save_pretrained(draft)
             folder.mkdir(exist_ok=True)
@@ -158,6 +158,15 @@ class LanguageModel:
             raise InputError(f"policy.model.lora does not fit {self.name}: {describe(error)}") from error
 
 
+def _copy_on_cpu(network: Any) -> Any:
+    """In float32. Each weight goes straight there, so that a GPU need not have room for a second model."""
+    copies = {
+        id(weight): torch.nn.Parameter(weight.detach().to("cpu", torch.float32, copy=True), weight.requires_grad)
+        for weight in network.parameters()
+    }
+    return copy.deepcopy(network, copies).to("cpu", torch.float32)
+
+
 def _recompute_layers(network: Any) -> None:
     """The library's own switch works only in training mode, which would turn dropout on."""
     network.recomputes_layers = True
@@ -169,4 +178,9 @@ def _recompute_layers(network: Any) -> None:
 def _recomputed(forward: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     if not torch.is_grad_enabled():
         return forward(*args, **kwargs)
-    return checkpoint(partial(forward, **kwargs), *args, use_reentrant=False)
+
+    def again_alike(*inputs: Any) -> Any:
+        with any_shape_attention():  # the backward pass must choose the kernel that the forward pass did
+            return forward(*inputs, **kwargs)
+
+    return checkpoint(again_alike, *args, use_reentrant=False)

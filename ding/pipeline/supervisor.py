@@ -63,7 +63,7 @@ class Supervisor:
         if self._writes:
             self._results.withdraw()
             write_settings(self.folder, job.pair)
-        logger.info("Training on %s, in %s.", job.policy.spec.name, folder)
+        logger.info("Training on %s, in %s. It runs on %s.", job.policy.spec.name, folder, job.policy.runtime.hardware)
         job.policy.runtime.timer.lap("start")
 
     def start(self) -> None:

@@ -46,7 +46,7 @@ class Trainer:
         self._refusal = ""  # why the run cannot go on, once it cannot
         self._in_round = self._closed = False
         with self._turns.taken(), _system_errors(run.exp_name), ExitStack() as stack:
-            stack.enter_context(ranks.joined(run.multi_gpu, experiment.policy.cuda))
+            stack.enter_context(ranks.joined(run.multi_gpu, experiment.device.type == "cuda"))
             resuming = run.resume and bool(periodic(run.exp_name))
             experiment = _like_its_start(experiment, resuming)
             self._job = stack.enter_context(build_job(experiment, seed, resuming))

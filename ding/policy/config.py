@@ -68,7 +68,9 @@ NO_PRIORITIES = (
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyConfig(Section):
-    cuda: bool = setting("cuda", False, "Use the GPU if there is one.")
+    cuda: bool | Literal["auto"] = setting(
+        "cuda", "auto", "Use the GPU. `auto` does if there is one, but leaves a `model=` on its device."
+    )
     executor: Executor = setting(
         "executor",
         "auto",

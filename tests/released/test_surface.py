@@ -49,7 +49,8 @@ def test_config_keys_and_their_defaults():
         (title, key)
         for title, section in RELEASED["keys"].items()
         for key, default in section.items()
-        if current.get(title, {}).get(key) != default
+        if current.get(title, {}).get(key)
+        != ("'auto'" if key == "policy.cuda" else default)  # it now takes a GPU if there is one
     ]
     assert changed == []
 

@@ -14,7 +14,6 @@ pong_dqn_config = main_config = EasyDict(
         stop_value=20,
     ),
     policy=dict(
-        cuda=True,
         nstep=3,
         discount_factor=0.99,
         random_collect_size=10_000,

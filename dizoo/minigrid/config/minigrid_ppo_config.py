@@ -14,7 +14,6 @@ minigrid_ppo_config = main_config = EasyDict(
         stop_value=0.95,
     ),
     policy=dict(
-        cuda=False,
         obs_norm=True,
         recompute_adv=False,
         model=dict(encoder_hidden_size_list=[64], share_encoder=False, activation="tanh"),

@@ -7,7 +7,6 @@ hopper_ppo_config = main_config = EasyDict(
     max_env_step=1_000_000,
     env=dict(env_id="Hopper-v5", collector_env_num=8, evaluator_env_num=5, n_evaluator_episode=10, stop_value=2500),
     policy=dict(
-        cuda=False,
         obs_norm=True,
         recompute_adv=False,
         model=dict(encoder_hidden_size_list=[64], share_encoder=False, activation="tanh"),

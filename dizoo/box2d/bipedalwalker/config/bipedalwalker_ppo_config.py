@@ -7,7 +7,6 @@ bipedalwalker_ppo_config = main_config = EasyDict(
     max_env_step=2_000_000,
     env=dict(rew_clip=True, collector_env_num=16, evaluator_env_num=5, n_evaluator_episode=10, stop_value=270),
     policy=dict(
-        cuda=False,
         obs_norm=True,
         recompute_adv=False,
         model=dict(encoder_hidden_size_list=[64], share_encoder=False, activation="tanh"),

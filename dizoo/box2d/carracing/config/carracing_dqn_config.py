@@ -13,7 +13,6 @@ carracing_dqn_config = main_config = EasyDict(
         stop_value=800,
     ),
     policy=dict(
-        cuda=True,
         nstep=3,
         discount_factor=0.99,
         random_collect_size=5000,

@@ -9,7 +9,6 @@ lunarlander_ppo_config = main_config = EasyDict(
         env_id="LunarLander-v3", collector_env_num=16, evaluator_env_num=10, n_evaluator_episode=30, stop_value=240
     ),
     policy=dict(
-        cuda=False,
         obs_norm=True,
         recompute_adv=False,
         model=dict(encoder_hidden_size_list=[64], share_encoder=False, activation="tanh"),

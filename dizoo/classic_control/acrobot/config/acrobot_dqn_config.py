@@ -7,7 +7,6 @@ acrobot_dqn_config = main_config = EasyDict(
     max_env_step=200_000,
     env=dict(collector_env_num=8, evaluator_env_num=10, n_evaluator_episode=50, stop_value=-85),
     policy=dict(
-        cuda=False,
         nstep=5,
         discount_factor=0.99,
         model=dict(encoder_hidden_size_list=[64, 64]),

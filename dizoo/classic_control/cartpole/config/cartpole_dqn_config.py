@@ -7,7 +7,6 @@ cartpole_dqn_config = main_config = EasyDict(
     max_env_step=100_000,
     env=dict(collector_env_num=8, evaluator_env_num=5, n_evaluator_episode=100, stop_value=195),
     policy=dict(
-        cuda=False,
         nstep=3,
         discount_factor=0.97,
         model=dict(obs_shape=4, action_shape=2, encoder_hidden_size_list=[128, 128, 64], dueling=True),

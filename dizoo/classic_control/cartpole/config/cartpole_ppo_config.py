@@ -7,7 +7,6 @@ cartpole_ppo_config = main_config = EasyDict(
     max_env_step=100_000,
     env=dict(collector_env_num=8, evaluator_env_num=5, n_evaluator_episode=25, stop_value=195),
     policy=dict(
-        cuda=False,
         action_space="discrete",
         model=dict(obs_shape=4, action_shape=2, encoder_hidden_size_list=[64], share_encoder=False, activation="tanh"),
         learn=dict(epoch_per_collect=10, batch_size=64, learning_rate=3e-4, clip_ratio=0.2),

@@ -7,7 +7,6 @@ mtcar_ppo_config = main_config = EasyDict(
     max_env_step=1_000_000,
     env=dict(collector_env_num=16, evaluator_env_num=10, n_evaluator_episode=50, stop_value=-120),
     policy=dict(
-        cuda=False,
         obs_norm=True,
         recompute_adv=False,
         model=dict(encoder_hidden_size_list=[64], share_encoder=False, activation="tanh"),

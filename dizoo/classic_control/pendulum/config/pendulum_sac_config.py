@@ -7,7 +7,6 @@ pendulum_sac_config = main_config = EasyDict(
     max_env_step=16_000,
     env=dict(collector_env_num=8, evaluator_env_num=10, n_evaluator_episode=50, act_scale=False, stop_value=-150),
     policy=dict(
-        cuda=False,
         random_collect_size=1000,
         model=dict(obs_shape=3, action_shape=1, actor_head_hidden_size=64, critic_head_hidden_size=64),
         learn=dict(
