@@ -31,7 +31,7 @@ def keep_weights_in_place(model: nn.Module) -> None:
     for layer in model.modules():
         if isinstance(layer, nn.RNNBase):
             layer.flatten_parameters = _do_nothing  # type: ignore[method-assign]
-            layer.forward = partial(_forward_without_cudnn, layer)  # type: ignore[method-assign]
+            layer.forward = partial(_forward_without_cudnn, layer)
 
 
 def _forward_without_cudnn(layer: nn.Module, *args: Any, **kwargs: Any) -> Any:

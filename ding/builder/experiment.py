@@ -67,9 +67,9 @@ class Experiment:
 
     def with_networks_of(self, checkpoint: Mapping[str, Any]) -> "Experiment":
         """`noisy_net` once had no effect, so a checkpoint of a config that sets it may hold plain layers."""
-        if not (getattr(self.policy, "noisy", False) and "main_config" in checkpoint):
+        if not getattr(self.policy, "noisy", False) or self.model is not None:
             return self
-        if checkpoint["main_config"]["policy"].get("noisy_net"):
+        if not isinstance(weights := checkpoint.get("model"), Mapping) or any("_sigma" in key for key in weights):
             return self
         logger.warning("The checkpoint was trained without noisy layers, so policy.noisy_net is turned off.")
         return replace(self, policy=replace(self.policy, noisy=False))

@@ -10,7 +10,7 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from ding.core.errors import InputError
-from ding.entry.recording import require_recordable, saved
+from ding.entry.recording import checked_action, require_recordable, saved
 from ding.envs.recording import Recording, plain_env
 from ding.utils.extras import import_extra
 from ding.utils.log import logger
@@ -90,12 +90,12 @@ def _actions(env: gym.Env, keys: Any) -> Keys:
         )
     for name, given in keys.items():
         try:
-            action = np.array(given, space.dtype).reshape(space.shape or ())
-        except (TypeError, ValueError):
+            action = checked_action(given, space)
+        except InputError:
             action = None
-        if action is None or action not in space or not np.allclose(action.ravel(), given):
+        if action is None or (isinstance(space, Box) and action.astype(space.dtype) not in space):
             raise InputError(f"--keys gives {given!r} for {name!r}, but the env acts in {space}.")
-        actions[str(name)] = action if action.ndim else action.item()
+        actions[str(name)] = action.astype(space.dtype or action.dtype) if action.ndim else int(action)
     return actions
 
 

@@ -93,7 +93,7 @@ class UserEnv(gym.Env):
         if seed is not None:
             self._seed(seed % 2**32)
         self._return, self._obs = 0.0, self._shaped(self.inner.reset())
-        return self._obs, {}
+        return self._obs, getattr(self.inner, "_reset_info", {})
 
     def step(self, action: Any) -> Any:
         space = self.action_space

@@ -80,13 +80,16 @@ def _move_dataset_norm(main: Tree) -> None:
 
 
 def _rename_keys(main: Tree, known: set[str]) -> None:
-    """A few of DI-engine's keys have another name here. Either may be given, and DI-engine's wins unless it is off."""
+    """A few of DI-engine's keys have another name here. If both are given, ours counts."""
     given = dotted(main)
     for theirs, ours in _RENAMED.items():
         if theirs in given and ours in known:
             *path, name = theirs.split(".")
-            if (value := functools.reduce(operator.getitem, path, main).pop(name)) is not False:
+            value = functools.reduce(operator.getitem, path, main).pop(name)
+            if ours not in given or value is True:  # either switch turns a thing on
                 set_key(main, ours, value)
+            elif value is not False and value != given[ours]:
+                logger.warning("%s is another name for %s, which is set too, so it is ignored.", theirs, ours)
 
 
 def with_sqil(main: Tree) -> None:

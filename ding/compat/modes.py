@@ -43,7 +43,9 @@ class Mode:
 
     def state_dict(self) -> dict[str, Any]:
         """A copy on the CPU, which later training does not change."""
-        return self._policy.parts(self.training).state_dict()
+        return self._policy.parts(self.training).state_dict() | (
+            {"needs_mask": True} if self._policy.needs_mask else {}
+        )
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         load_weights(self._policy, state, "state_dict", self.training)

@@ -16,6 +16,7 @@ from ding.accel.runtime import Runtime
 from ding.compat.steps import as_numpy, to_columns
 from ding.config.binder import Binder
 from ding.config.files import copy_tree, merged
+from ding.core.aliases import REWARD_CLASSES
 from ding.core.errors import InputError, Problems
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.spec import EnvSpec
@@ -60,7 +61,10 @@ def class_for(kind: str) -> type[BaseRewardModel]:
         _require_standalone(kind)
         Standalone.__init__(self, {**config, "type": kind}, device, tb_logger)
 
-    return type(f"{kind.title()}RewardModel", (Standalone,), {"__init__": __init__, "config": {"type": kind}})
+    name = next((name for name, its in REWARD_CLASSES.items() if its == kind), "Standalone")
+    return type(
+        name, (Standalone,), {"__init__": __init__, "__module__": "ding.reward_model", "config": {"type": kind}}
+    )
 
 
 def _require_standalone(kind: str) -> None:

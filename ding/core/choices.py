@@ -4,6 +4,7 @@ A mask is one flat vector: the options of each Discrete, of each axis of a Multi
 MultiBinary, in the space's order.
 """
 
+import math
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -30,8 +31,15 @@ def option_counts(space: Any) -> list[int]:
     return [2] * int(np.prod(space.shape)) if isinstance(space, MultiBinary) else []
 
 
-def observes_mask(observations: Any, actions: Any) -> bool:
-    return isinstance(observations, Dict) and MASK_KEY in observations.spaces and bool(option_counts(actions))
+def mask_paths(observations: Any, actions: Any) -> list[tuple[str, ...]]:
+    """The parts of an observation that make up its mask, in the actions' order. None do if it has no mask that fits."""
+    if not (isinstance(observations, Dict) and MASK_KEY in observations.spaces):
+        return []
+    sizes = {path: math.prod(leaf.shape or ()) for path, leaf in leaves(observations[MASK_KEY])}
+    by_name = [path for path, leaf in leaves(actions) if option_counts(leaf)]
+    paths = by_name if sizes.keys() >= set(by_name) else list(sizes)
+    fits = sum(sizes[path] for path in paths) == sum(option_counts(actions))
+    return [(MASK_KEY, *path) for path in paths] if fits else []
 
 
 class MaskFormat:
@@ -63,8 +71,9 @@ def _parts(given: Any, space: Any) -> Iterator[Any]:
     if isinstance(given, Mapping):
         for key, child in children(space).items() if is_nested(space) else ():
             yield from () if isinstance(child, Box) else _parts(part_at(given, (key,)), child)
-    elif isinstance(given, tuple | list):
-        for part in given:
-            yield from () if part is None else _parts(part, None)
+    elif isinstance(given, tuple | list) and not all(map(np.isscalar, given)):
+        is_by_part = is_nested(space) and len(space) == len(given)
+        for part, its in zip(given, children(space).values() if is_by_part else [None] * len(given), strict=True):
+            yield from () if part is None else _parts(part, its)
     else:
         yield given

@@ -8,7 +8,7 @@ import numpy as np
 from gymnasium import Space
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tuple
 
-from ding.core.choices import observes_mask
+from ding.core.choices import mask_paths
 from ding.core.observations import children, is_nested
 
 
@@ -24,8 +24,9 @@ class EnvSpec:
     uses_masks: bool = True  # whether a mask of legal actions is heeded, where the env gives one
 
     @property
-    def observes_mask(self) -> bool:
-        return self.uses_masks and observes_mask(self.observation_space, self.action_space)
+    def mask_paths(self) -> list[tuple[str, ...]]:
+        """The parts of an observation that hold a mask of legal actions, if any do."""
+        return mask_paths(self.observation_space, self.action_space) if self.uses_masks else []
 
     def as_content(self) -> dict[str, Any]:
         """In plain values, for a file."""
@@ -36,7 +37,7 @@ class EnvSpec:
     @classmethod
     def from_content(cls, content: Mapping[str, Any]) -> Self:
         observations, actions = space_from(content["observation_space"]), space_from(content["action_space"])
-        others = content["horizon"], tuple(content.get("hidden", ())), content.get("uses_masks", True)
+        others = content["horizon"], tuple(content.get("hidden", ())), content.get("uses_masks", False)
         return cls(content["env"], observations, actions, *others)
 
 

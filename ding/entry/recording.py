@@ -45,7 +45,12 @@ def record_demos(
         if not (plain.spec and plain.spec.max_episode_steps):
             plain = gym.wrappers.TimeLimit(plain, MOST_STEPS)
         recording = Recording(plain, int(seed))
-        masks = MaskReader(plain, str(env), isinstance(act, Policy) and act.needs_mask, warns=False)
+        masks = MaskReader(
+            plain,
+            str(env),
+            act.spec.uses_masks if isinstance(act, Policy) else _predicts_with(act, "action_masks"),
+            warns=False,
+        )
         try:
             for _ in range(episodes):
                 _play_episode(recording, choose, masks)
@@ -86,11 +91,17 @@ def as_act(act: Any) -> Act:
         )[:2]
     if hasattr(act, "compute_single_action"):
         return lambda obs, state, reward, *_: act.compute_single_action(obs, state, prev_reward=reward)[:2]
-    if hasattr(act, "predict") and "deterministic" in inspect.signature(act.predict).parameters:
+    if _predicts_with(act, "action_masks"):  # as sb3-contrib's MaskablePPO does
+        return lambda obs, state, _, mask: act.predict(obs, state, deterministic=True, action_masks=mask)
+    if _predicts_with(act, "deterministic"):
         return lambda obs, state, *_: act.predict(obs, state, np.array([state is None]), deterministic=True)
     if callable(act):
         return lambda obs, *_: (act(obs), None)
     raise InputError(f"act must be a function of the observation, a policy, or an SB3 model, not {act!r:.80}.")
+
+
+def _predicts_with(act: Any, argument: str) -> bool:
+    return hasattr(act, "predict") and argument in inspect.signature(act.predict).parameters
 
 
 def _play_episode(env: Recording, choose: Act, masks: MaskReader) -> None:

@@ -52,7 +52,7 @@ def serial_pipeline_dagger(
         if isinstance(expert, Policy):  # one with memory would assume that its own last action was taken
             chosen, state, _ = expert.compute_single_action(obs, state, taken, reward, action_mask=mask)
         else:
-            chosen, state = act(obs, state, reward)
+            chosen, state = act(obs, state, reward, mask)
         action = checked_action(chosen, space)
         return action.clip(space.low, space.high) if hasattr(space, "low") else action, state
 

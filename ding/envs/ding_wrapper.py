@@ -42,6 +42,9 @@ class DingEnvWrapper(BaseEnv):
         self.reward_space = gym.spaces.Box(-np.inf, np.inf, (1,))
         self.spec = getattr(self._env, "spec", None)
         self._seed: int | None = None
+        self._reset_info: Any = {}  # DI-engine's `reset` has no place for it, but it may hold a mask of legal actions
+        if isinstance(self._env, gym.Env) and self._env.has_wrapper_attr("action_masks"):
+            self.action_masks = self._env.get_wrapper_attr("action_masks")
         self._dynamic_seed, self._return = True, 0.0
 
     def _make(self, training: bool) -> Any:
@@ -64,7 +67,9 @@ class DingEnvWrapper(BaseEnv):
     def reset(self) -> Any:
         seed, self._seed, self._return = self._seed, None if self._dynamic_seed else self._seed, 0.0
         if isinstance(self._env, gym.Env) or not hasattr(self._env, "seed"):
-            return _as_float32(first_observation(self._env.reset(seed=seed)))
+            obs = first_observation(result := self._env.reset(seed=seed))
+            self._reset_info = result[1]
+            return _as_float32(obs)
         if seed is not None:
             self._env.seed(seed)
         return _as_float32(self._env.reset())

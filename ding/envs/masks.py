@@ -1,12 +1,14 @@
 """Finds an env's mask of legal actions: in its observation, in its info, or from its `action_masks()`."""
 
+from collections.abc import Iterator
 from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
 
-from ding.core.choices import MASK_KEY, MaskFormat, observes_mask
+from ding.core.choices import MASK_KEY, MaskFormat, mask_paths
 from ding.core.conformance import Misfit
+from ding.core.spaces import part_at
 from ding.utils.log import logger
 
 Place = Literal["observation", "info", "method"]
@@ -19,6 +21,7 @@ class MaskReader:
         self._env, self._name, self._format = env, name, MaskFormat(env.action_space)
         self._must_look = is_wanted and self._format.size > 0
         self._may_warn = self._must_look and warns
+        self._paths = mask_paths(env.observation_space, env.action_space)
         self._place: Place | None = None
         self.latest: np.ndarray | None = None  # unless it is in the observation, where a policy finds it itself
 
@@ -31,28 +34,54 @@ class MaskReader:
         """What to pass on as the info."""
         if self._place is None:
             if self._may_warn and _in(info):
-                self._may_warn = False
-                logger.warning(
-                    "The env %s gives an action_mask from step, but not from reset. It is ignored.", self._name
-                )
+                self._warn("gives an action_mask from step, but not from reset. It is ignored.")
             return {}
         if self._place == "observation":
-            self._format.read(obs[MASK_KEY], has_ended)
+            self._format.read([part_at(obs, path) for path in self._paths], has_ended)
             return {}
         if self._place == "method":
-            self.latest = self._format.read(self._env.get_wrapper_attr("action_masks")(), has_ended)
+            self.latest = self._format.read(self._from_method(), has_ended)
         elif _in(info) or has_ended:
             self.latest = self._format.read(info[MASK_KEY] if _in(info) else np.ones(self._format.size), has_ended)
         else:
-            raise Misfit(f"its info lacks the {MASK_KEY} that it had before")
+            raise Misfit(
+                f"its info lacks the {MASK_KEY} that it had before. To ignore it, set env.use_action_mask=False"
+            )
         return {MASK_KEY: self.latest}
 
+    def _from_method(self) -> Any:
+        found = self._env.get_wrapper_attr("action_masks")
+        return found() if callable(found) else found
+
     def _find(self, info: Any) -> Place | None:
-        if observes_mask(self._env.observation_space, self._env.action_space):
-            return "observation"
-        if _in(info):
-            return "info"
-        return "method" if self._env.has_wrapper_attr("action_masks") else None
+        env, inner = self._env, self._env.unwrapped
+        has_method = env.has_wrapper_attr("action_masks") and self._from_method() is not None
+        place: Place | None = (
+            "observation" if self._paths else "info" if _in(info) else "method" if has_method else None
+        )
+        spaces = env.observation_space, getattr(inner, "observation_space", None)
+        if place is None and any(isinstance(space, gym.spaces.Dict) and MASK_KEY in space.spaces for space in spaces):
+            self._warn(
+                f"has an {MASK_KEY} in its observation that is hidden or does not fit its actions. It is ignored."
+            )
+        if place is None or not any(isinstance(layer, gym.ActionWrapper) for layer in _layers(env)):
+            return place
+        if not self._paths and MaskFormat(inner.action_space).size not in (0, self._format.size):
+            self._warn("has a mask for the actions inside a wrapper that changes them. It is ignored.")
+            return None
+        self._warn("has a mask, and a wrapper that changes its actions. The mask is taken to be for the outer ones.")
+        return place
+
+    def _warn(self, problem: str) -> None:
+        if self._may_warn:
+            self._may_warn = False
+            logger.warning("The env %s %s", self._name, problem)
+
+
+def _layers(env: gym.Env) -> Iterator[gym.Env]:
+    while isinstance(env, gym.Wrapper):
+        yield env
+        env = env.env
 
 
 def _in(info: Any) -> bool:

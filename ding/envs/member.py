@@ -52,7 +52,7 @@ class Member(gym.Wrapper):
             registry.install()
         super().__init__(config.make(role, index))
         self._conform = conformer(self.observation_space)
-        self._masks = MaskReader(self.env, config.name, config.use_action_mask, warns=role == "train" and index == 0)
+        self._masks = MaskReader(self.env, config.name, config.use_action_mask, warns=index == 0)
         self._unpack = Packer(self.action_space).unpack_action if is_nested(self.action_space) else None
         self._reported = ("is_success", *filter(None, [config.info_metric]))
         # Some envs build their wrappers in the first reset, after `probe` has looked.

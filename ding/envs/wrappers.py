@@ -9,6 +9,8 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box
 
+from ding.core.errors import InputError
+
 
 class HideObservation(gym.ObservationWrapper):
     """Zeroes these indices of a vector observation. Hiding velocities makes a task need memory."""
@@ -93,6 +95,8 @@ def atari_training(env: gym.Env) -> gym.Env:
 
 def unit_actions(env: gym.Env) -> gym.Env:
     """Makes a Box of actions [-1, 1]."""
+    if isinstance(env.action_space, gym.spaces.Dict | gym.spaces.Tuple):
+        raise InputError("act_scale applies to a Box of actions, and not to a Dict or Tuple. Leave it out.")
     if not isinstance(env.action_space, Box):
         return env
     one = np.ones(env.action_space.shape, env.action_space.dtype)

@@ -1,6 +1,7 @@
 """Converts the values of an env's spaces to the flat float vectors that networks use."""
 
 import math
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,8 @@ from gymnasium import Space
 from gymnasium.spaces import Discrete, MultiDiscrete, flatdim
 from torch import Tensor, nn
 
-from ding.core.choices import MASK_KEY, option_counts
-from ding.core.observations import channels_last, holds_bytes, image_shape, is_nested, leaves
+from ding.core.choices import option_counts
+from ding.core.observations import Leaf, channels_last, holds_bytes, image_shape, is_nested, leaves
 from ding.core.spec import EnvSpec
 from ding.model.moments import RunningMoments
 from ding.model.pixels import Image
@@ -24,7 +25,7 @@ def flat_features(values: Tensor, space: Any) -> Tensor:
     if isinstance(space, Discrete):
         return _one_hot(values, int(space.start), int(space.n))
     if is_nested(space):
-        return torch.cat(_nested_features(values, space), -1)
+        return torch.cat([flat_features(part, leaf.space) for leaf, part in _parts(values, space)], -1)
     is_image = image_shape(space) is not None
     if is_image and channels_last(space.shape):
         values = values.movedim(-1, -3)
@@ -42,24 +43,28 @@ def _one_hot(values: Tensor, start: int, count: int) -> Tensor:
     return (values.unsqueeze(-1) == torch.arange(start, start + count, device=values.device)).float()
 
 
-def _nested_features(packed: Tensor, space: Space, only: str | None = None) -> list[Tensor]:
-    parts, start = [], 0
-    for path, leaf in leaves(space):
-        floats_as_bytes = packed.dtype == torch.uint8 and not holds_bytes(leaf)
-        stop = start + math.prod(leaf.shape) * (4 if floats_as_bytes else 1)
-        part, start = packed[..., start:stop], stop
-        if only not in (None, path[0]):
-            continue
-        if floats_as_bytes:
-            part = part.clone(memory_format=torch.contiguous_format).view(torch.float32)
-        parts.append(flat_features(part.reshape((*packed.shape[:-1], *leaf.shape)), leaf))
-    return parts
+def _parts(
+    packed: Tensor, space: Space, only: Collection[tuple[str, ...]] | None = None
+) -> Iterator[tuple[Leaf, Tensor]]:
+    """The values of each part of a Dict or Tuple, [..., *shape]."""
+    start = 0
+    for leaf in leaves(space):
+        floats_as_bytes = packed.dtype == torch.uint8 and not holds_bytes(leaf.space)
+        stop = start + math.prod(leaf.space.shape) * (4 if floats_as_bytes else 1)
+        if only is None or leaf.path in only:
+            part = packed[..., start:stop]
+            if floats_as_bytes:
+                part = part.clone(memory_format=torch.contiguous_format).view(torch.float32)
+            yield leaf, part.reshape((*packed.shape[:-1], *leaf.space.shape))
+        start = stop
 
 
-def mask_in(packed: Tensor, space: Space) -> Tensor:
-    """The mask of legal actions that these observations hold. An episode's last may be empty, and then allows all."""
-    legal = torch.cat(_nested_features(packed, space, only=MASK_KEY), -1) != 0
-    return legal | ~legal.any(-1, keepdim=True)
+def mask_in(packed: Tensor, spec: EnvSpec) -> Tensor:
+    """The mask that these observations hold. At an episode's end, a choice may have no legal option, and allows all."""
+    parts = {leaf.path: part for leaf, part in _parts(packed, spec.observation_space, spec.mask_paths)}
+    legal = torch.cat([parts[path].reshape(*packed.shape[:-1], -1) != 0 for path in spec.mask_paths], -1)
+    choices = legal.split(option_counts(spec.action_space), -1)
+    return torch.cat([options | ~options.any(-1, keepdim=True) for options in choices], -1)
 
 
 def images_in(space: Space, start: int = 0) -> tuple[Image, ...]:

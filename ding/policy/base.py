@@ -16,10 +16,10 @@ from torch import Tensor, nn
 from ding.accel.flat import FlatOptimizer
 from ding.accel.runners import EagerRunner
 from ding.accel.runtime import Runtime
-from ding.core.choices import MASK_KEY, MaskFormat
+from ding.core.choices import MaskFormat
 from ding.core.conformance import Misfit
 from ding.core.errors import InputError
-from ding.core.observations import Packer
+from ding.core.observations import Packer, part_at
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.state import Parts, Stateful
@@ -93,7 +93,7 @@ class Policy(ABC, Generic[C]):
         self.model = nn.ModuleDict({"encoder": self.encoder})  # all that acting needs
         self.training_state: dict[str, Stateful] = {}  # and all that training needs besides
         self.rng = runtime.rng("policy")
-        self._packer, self._observes_mask = Packer(spec.observation_space), spec.observes_mask
+        self._packer, self._observes_mask = Packer(spec.observation_space), bool(spec.mask_paths)
         self._warnings: set[str] = set()
         self._decide, self._update = runtime.capture(self.decide), runtime.capture(self.update)
         self.build()
@@ -187,14 +187,17 @@ class Policy(ABC, Generic[C]):
 
     def mask_in(self, obs: Tensor) -> Tensor | None:
         """The legal actions, if they are part of the observation."""
-        return mask_in(obs, self.spec.observation_space) if self._observes_mask else None
+        return mask_in(obs, self.spec) if self._observes_mask else None
 
     def with_masks(self, window: Batch) -> Batch:
         if not self._observes_mask:
+            if self.needs_mask and self.learns_off_policy and ("expert" in window or "obs_mask" not in window):
+                self._warn_once(
+                    "Recorded steps hold no masks, so their targets may rest on illegal actions. To prevent that, make "
+                    "the mask part of the observation, as obs['action_mask'], and record the steps again."
+                )
             return window
-        return window | {
-            f"{name}_mask": mask_in(window[name], self.spec.observation_space) for name in ("obs", "next_obs")
-        }
+        return window | {f"{name}_mask": mask_in(window[name], self.spec) for name in ("obs", "next_obs")}
 
     def cloning_loss(self, batch: Batch) -> Tensor:
         """The actor's mean error on the minibatch's expert steps."""
@@ -237,7 +240,9 @@ class Policy(ABC, Generic[C]):
         except (TypeError, ValueError) as error:
             raise InputError(f"The observation does not fit the env {self.spec.name}: {error}.") from None
         memory = self.recurrence.recall(state, prev_action, prev_reward) if self.recurrence else {}
-        memory |= self._given_mask(obs[MASK_KEY] if action_mask is None and self._observes_mask else action_mask)
+        if action_mask is None and self._observes_mask:
+            action_mask = [part_at(obs, path) for path in self.spec.mask_paths]
+        memory |= self._given_mask(action_mask)
         # Eager: an export would stall the first call for seconds.
         inputs = self._inputs(batch, explore, **memory)
         decision = self._for_env(EagerRunner(self.decide).run_arrays(inputs, self.runtime.device))
@@ -288,7 +293,7 @@ class Policy(ABC, Generic[C]):
             raise InputError(f"The policy cannot act in the env {self.spec.name}: {error}.") from None
 
     def _warn_once(self, message: str) -> None:
-        if message not in self._warnings:
+        if message and message not in self._warnings:
             self._warnings.add(message)
             logger.warning("%s", message)
 
@@ -297,7 +302,7 @@ class Policy(ABC, Generic[C]):
         if self.recurrence and "state" not in memory:
             memory |= self.recurrence.blank(len(obs))
         if self._observes_mask and "obs_mask" not in memory:
-            memory["obs_mask"] = mask_in(torch.from_numpy(obs), self.spec.observation_space).numpy()
+            memory["obs_mask"] = mask_in(torch.from_numpy(obs), self.spec).numpy()
         if "obs_mask" in memory and not self.heeds_masks:
             self._warn_once(f"The env gives a mask of legal actions, but {self._type!r} does not declare heeds_masks.")
         return {"obs": obs, "noise": noise.astype(np.float32), **memory}

@@ -21,6 +21,13 @@ class SupportSettings(Section):
     def problems(self) -> list[str]:
         return super().problems() + ["model.v_min must be below model.v_max."] * (self.v_min >= self.v_max)
 
+    def complaint(self, metrics: Batch, updates: int) -> str:
+        """Of a round that began after that many updates. It looks only now and then, since looking waits for a GPU."""
+        shares = metrics["clipped_share"]
+        if updates // 500 == (updates + len(shares)) // 500 or shares.mean() < 0.25:
+            return ""
+        return "Many returns lie beyond policy.model.v_min or policy.model.v_max, and cannot be told apart. Widen them."
+
     def support(self, device: torch.device) -> Tensor:
         return self.v_min + torch.arange(self.atoms, device=device) * ((self.v_max - self.v_min) / (self.atoms - 1))
 

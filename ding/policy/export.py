@@ -34,9 +34,8 @@ class _Greedy(nn.Module):
         features = torch.cat([flat_features(*part) for part in zip(inputs, self.spaces, strict=False)], -1)
         named = dict(zip(self.names, inputs, strict=True))
         memory: dict[str, Tensor] = {name: named[name] for name in ("state", "prev_reward") if name in named}
-        if self.policy.spec.observes_mask:
-            parts = [part.flatten(1) for name, part in named.items() if name.split(".")[:2] == ["obs", MASK_KEY]]
-            memory["obs_mask"] = torch.cat(parts, -1) != 0
+        if paths := self.policy.spec.mask_paths:
+            memory["obs_mask"] = torch.cat([named[".".join(["obs", *path])].flatten(1) != 0 for path in paths], -1)
         elif MASK_KEY in named:
             memory["obs_mask"] = named[MASK_KEY]
         noise = features.new_zeros(features.shape[0], self.actions.size)

@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from gymnasium.vector.utils import batch_space
 
-from ding.core.choices import MASK_KEY
 from ding.core.observations import Packer, is_nested
 from ding.core.spec import EnvSpec
 from ding.core.types import Columns
 from ding.model.actions import action_head
+from ding.model.spaces import mask_in
 
 
 class RandomActor:
@@ -26,8 +26,8 @@ class RandomActor:
 
     def made_legal(self, action: np.ndarray, obs: np.ndarray, obs_mask: np.ndarray | None = None) -> np.ndarray:
         """Each illegal choice gives way to a random legal one."""
-        if self._spec.observes_mask:
-            obs_mask = Packer(self._spec.observation_space).unpack(obs)[MASK_KEY].reshape(len(obs), -1)
+        if self._spec.mask_paths:
+            obs_mask = mask_in(torch.tensor(obs), self._spec).numpy()
         if obs_mask is None:
             return action
         head = self._head

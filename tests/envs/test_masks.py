@@ -8,7 +8,11 @@ import torch
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
 from ding.core.choices import MaskFormat, option_counts
+from ding.core.observations import Packer
+from ding.core.spec import EnvSpec
 from ding.entry import load_policy, record_demos, serial_pipeline, serial_pipeline_bco
+from ding.envs import DingEnvWrapper
+from ding.model.spaces import mask_in
 from ding.utils import InputError, RunError
 from tests.helpers import built, mainly, pair, policy_cases, result, weights
 from tests.policy.helpers import EAGER, make_constant, transition
@@ -190,3 +194,47 @@ def test_a_mask_is_flat_or_has_gymnasiums_parts():
             MaskFormat(SPACES["several"]).read(wrong)
     with pytest.raises(InputError, match="no legal action"):
         MaskFormat(SPACES["several"]).read([1, 1, 1, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("mask_space", "actions", "mask", "expected"),
+    [
+        (Box(0, 1, (8, 8, 3), np.uint8), Discrete(192), np.arange(192).reshape(8, 8, 3) == 5, np.arange(192) == 5),
+        (MultiDiscrete([2] * 4), MultiDiscrete([2, 2]), np.array([0, 1, 0, 0]), [0, 1, 1, 1]),
+        (
+            Dict({"move": MultiBinary(3), "fire": MultiBinary(2)}),
+            Dict([("move", Discrete(3)), ("fire", Discrete(2))]),
+            {"move": np.int8([0, 0, 1]), "fire": np.int8([1, 0])},
+            [0, 0, 1, 1, 0],
+        ),
+    ],
+    ids=["like an image", "with an axis that has ended", "with keys in another order"],
+)
+def test_a_mask_in_the_observation_is_read_as_it_stands(mask_space, actions, mask, expected):
+    spec = EnvSpec("any", Dict({"action_mask": mask_space, "time": Box(0, 5, (1,))}), actions)
+    packed = Packer(spec.observation_space).pack_one({"action_mask": mask, "time": [1.0]})
+    assert mask_in(torch.from_numpy(packed), spec)[0].tolist() == list(expected)
+
+
+@pytest.mark.parametrize("place", ["info", "method"])
+def test_it_passes_through_di_engines_wrapper(place):
+    setting = [lambda _: DingEnvWrapper(Strict(place)), [{}] * 2, [{}]]
+    assert serial_pipeline(pair(), env_setting=setting, max_train_iter=3).needs_mask
+
+
+def test_a_wrapper_that_hides_it_is_warned_of(caplog):
+    with pytest.raises(RunError, match="it is illegal"):
+        serial_pipeline(pair("dqn", "Strict-v0", {"env.wrappers": ["FlattenObservation"]}, place="observation"))
+    assert "hidden or does not fit" in caplog.text
+
+
+def test_any_expert_that_can_take_it_is_given_it_and_its_steps_are_warned_of(caplog):
+    class Maskable:
+        def predict(self, obs, state=None, deterministic=False, action_masks=None):
+            return 1 + action_masks.argmax(), None
+
+    for expert in (Maskable(), built("dqn", "Strict-v0")[0]):
+        demos = record_demos("Strict-v0", expert, 4)
+    settings = {"policy.collect.data_path": demos, "policy.collect.dataset_share": 0.5}
+    serial_pipeline(pair("dqfd", "Strict-v0", settings), max_train_iter=3)
+    assert "Recorded steps hold no masks" in caplog.text

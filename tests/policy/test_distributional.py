@@ -137,3 +137,14 @@ def test_a_checkpoint_without_noisy_layers_opens_under_a_config_that_asks_for_th
     assert eval(noisy, load_path="run/ckpt/iteration_3.pth.tar") == pytest.approx(result()["eval_value"])
     whole = serial_pipeline(pair("dqn", "Line-v0", {"exp_name": "whole"}), max_train_iter=6)
     assert torch.equal(weights(serial_pipeline(noisy, max_train_iter=6)), weights(whole))
+
+
+@pytest.mark.parametrize(("limit", "is_warned"), [(5, True), (12, False)])
+def test_atoms_that_do_not_span_the_returns_are_warned_of(limit, is_warned, caplog):
+    settings = EAGER | {
+        "policy.model.v_min": -limit,
+        "policy.model.v_max": limit,
+        "policy.learn.update_per_collect": 250,
+    }
+    serial_pipeline(pair("c51", "CoinToss-v0", settings), max_train_iter=500)
+    assert ("Widen them" in caplog.text) == is_warned

@@ -175,7 +175,7 @@ def joined(parts: Sequence[Demos], names: Sequence[str]) -> Demos:
 
 def _row_shape(column: np.ndarray) -> Any:
     names = column.dtype.names
-    return {name: _row_shape(column[name]) for name in sorted(names)} if names else column.shape[1:]
+    return {name: _row_shape(column[name]) or (1,) for name in sorted(names)} if names else column.shape[1:]
 
 
 def _laid_out_as(model: np.ndarray, column: np.ndarray) -> np.ndarray:

@@ -40,6 +40,11 @@ class D4PGPolicy(TD3Policy[D4PGConfig]):
     def value(self, outputs: Tensor) -> Tensor:
         return (outputs[0].softmax(-1) * self.config.support(outputs.device)).sum(-1)
 
+    def learn(self, window: Batch) -> Batch:
+        updates, metrics = self.runtime.clock.train_iter, super().learn(window)
+        self._warn_once(self.config.complaint(metrics, updates))
+        return metrics
+
     def critic_metrics(self, outputs: Tensor, later: Tensor, batch: Batch) -> Batch:
         error, clipped = self.config.cross_entropy(outputs[0].log_softmax(-1), later[0].softmax(-1), batch)
         metrics = {"critic_loss": weighted_mean(error, batch.get("weight")), "q_value": self.value(outputs).mean()}

@@ -99,7 +99,8 @@ class DiscreteCQLPolicy(DQNPolicy[DiscreteCQLConfig]):
 
     def losses(self, values: Tensor, error: Tensor, batch: Batch) -> Batch:
         """The gap between all values' logsumexp and the taken action's value is their cross-entropy."""
-        legal_values, action = self.actions.mask(values, batch.get("obs_mask")), self.actions(batch["action"])
+        action = self.actions(batch["action"])  # it counts as legal, whatever a file's mask says
+        legal_values = self.actions.mask(values, batch["obs_mask"] | (action > 0) if "obs_mask" in batch else None)
         gap = weighted_mean(self.actions.cloning_error(legal_values, action), batch.get("weight"))
         td_loss, penalty = super().losses(values, error, batch)["total_loss"], self.config.penalty_weight * gap
         return {"total_loss": td_loss + penalty, "td_loss": td_loss, "conservative_loss": penalty}

@@ -12,7 +12,7 @@ from ding.model.actions import action_head
 from ding.policy.config import NO_PRIORITIES, CloningSettings, OffPolicyConfig, encoder_setting
 from ding.utils.log import logger
 
-ActionKind = Literal["discrete", "continuous", "hybrid"]
+ActionKind = Literal["discrete", "multi_discrete", "continuous", "hybrid"]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -90,12 +90,12 @@ class PolicyGradientSettings(CloningSettings, ABC):
     def updates_per_draw(self, rows: int) -> int: ...
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
-        actual = action_head(spec.action_space).kind.removeprefix("multi_")
+        actual = action_head(spec.action_space).kind
         claims = {"action_space": self.action_kind, "model.action_space": self.model_action_kind}
         return super().mismatches(spec) + [
             f"policy.{key} is {kind!r}, but the env {spec.name} has {spec.action_space}."
             for key, kind in claims.items()
-            if kind not in (None, actual)
+            if kind not in (None, actual, actual.removeprefix("multi_"))
         ]
 
 

@@ -42,6 +42,11 @@ class C51Policy(DQNPolicy[C51Config]):
     def network_outputs(self, features: Tensor) -> dict[str, Any]:
         return super().network_outputs(features) | {"distribution": self.probabilities(self.q, features, None).mT}
 
+    def learn(self, window: Batch) -> Batch:
+        updates, metrics = self.runtime.clock.train_iter, super().learn(window)
+        self._warn_once(self.config.complaint(metrics, updates))
+        return metrics
+
     def update(self, batch: Batch) -> Batch:
         with torch.no_grad():
             features = self.encoder(batch["next_obs"])

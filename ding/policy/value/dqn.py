@@ -23,6 +23,7 @@ from ding.policy.config import EpsilonSettings, QNetworkSettings, TDSettings
 from ding.policy.exploration import epsilon_noise
 from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import td_target
+from ding.utils.log import logger
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -67,6 +68,8 @@ class DQNPolicy(Policy[C]):
         config = self.config
         self.q = self.adopt("q", self.make_network([self.encoder.size, *self.layers.widths(config.encoder)]))
         self.noise_size = sum(noise_sizes(self.q))
+        if config.noisy and not self.noise_size:
+            logger.warning("policy.noisy_net adds no noise to a model= of your own, so epsilon must do the exploring.")
         self.optimizer = FlatAdam(self.q.parameters(), config.rate, max_norm=config.max_grad_norm)
         self.actor_optimizer = self.optimizer
         self.target = Target(self.q, self.optimizer)

@@ -70,10 +70,10 @@ class EnvTeacher(Script):
 class FunctionTeacher(Script):
     def __init__(self, labels: Labels, function: Callable[..., Any], spec: EnvSpec) -> None:
         super().__init__(labels)
-        self._function, self._packer = function, Packer(spec.observation_space)
+        self._function, self._spec = function, spec
 
     def judge(self, pair: Columns, question: int) -> float | None:
-        answer = self._function(*(segment_for_users(pair, side, self._packer) for side in (0, 1)))
+        answer = self._function(*(segment_for_users(pair, side, self._spec) for side in (0, 1)))
         if answer is None:
             return None
         if not isinstance(answer, numbers.Real | np.bool_) or float(answer) not in (0, 0.5, 1):
@@ -81,10 +81,10 @@ class FunctionTeacher(Script):
         return float(answer)
 
 
-def segment_for_users(pair: Columns, side: int, packer: Packer) -> Columns:
+def segment_for_users(pair: Columns, side: int, spec: EnvSpec) -> Columns:
     """A copy, without padding, and with the parts of a Dict or Tuple as records."""
-    steps = {name: pair[name][side][pair["valid"][side]] for name in ("obs", "action", "next_obs")}
-    return steps | {name: packer.unpack(steps[name]) for name in ("obs", "next_obs")}
+    spaces = {"obs": spec.observation_space, "action": spec.action_space, "next_obs": spec.observation_space}
+    return {name: Packer(space).unpack(pair[name][side][pair["valid"][side]]) for name, space in spaces.items()}
 
 
 def named_function(teacher: Any) -> Callable[..., Any]:

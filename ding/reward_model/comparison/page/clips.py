@@ -22,7 +22,7 @@ class Clips:
     """A film is made by playing the episode again from its seed. If that gives other states, there is none."""
 
     def __init__(self, spec: EnvSpec, pool: SegmentPool, film: Film) -> None:
-        self._pool, self._film, self._packer = pool, film, Packer(spec.observation_space)
+        self._pool, self._film, self._spec, self._packer = pool, film, spec, Packer(spec.observation_space)
         self._has_warned = False
 
     def of(self, pair: Columns) -> list[bytes]:
@@ -58,7 +58,7 @@ class Clips:
     def _plotted(self, pair: Columns) -> list[bytes]:
         from matplotlib.figure import Figure
 
-        sides, files = [_series(segment_for_users(pair, side, self._packer)) for side in (0, 1)], []
+        sides, files = [_series(segment_for_users(pair, side, self._spec)) for side in (0, 1)], []
         for series in sides:
             figure = Figure((3.6, 0.7 + 0.55 * len(series)), layout="constrained")
             rows = figure.subplots(len(series), sharex=True, squeeze=False)[:, 0]
