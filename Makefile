@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-all lint install
+.PHONY: demo test test-all lint install gpu-check
 
 demo: install
 	$(BIN)/python docs/demo.py
@@ -12,6 +12,10 @@ test: install
 
 test-all: install
 	$(BIN)/python -m pytest -n 2 --dist worksteal
+
+# It installs nothing, so that it runs without a network: in .venv if there is one, and else with $(PYTHON).
+gpu-check:
+	$(firstword $(wildcard $(BIN)/python) $(PYTHON)) -m benchmarks.gpu_check
 
 lint: install
 	$(BIN)/ruff check .

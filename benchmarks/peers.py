@@ -1,4 +1,4 @@
-"""Runs one side of a comparison in a process of its own. Each peer lives in a virtual environment of its own."""
+"""Runs one side of a comparison in a process of its own. Most peers have a virtual environment of their own."""
 
 import json
 import os
@@ -10,17 +10,17 @@ from typing import Any
 
 ROOT = Path(__file__).parents[1]
 PEERS = {
-    "sb3": ["stable-baselines3==2.9.*"],
     "sbx": ["sbx-rl==0.28.*"],
     "trl": ["trl==1.20.*", "peft"],
     "imitation": ["imitation==1.0.1", "setuptools<81"],
+    "rltools": ["rltools[mkl]", "gymnasium"],
     "d3rlpy": ["d3rlpy==2.8.1", "mujoco", "imageio"],
 }
 TOO_OLD = ("imitation", "d3rlpy")
 
 
 def python_of(side: str) -> Path:
-    """A peer gets our torch, and our other versions too unless it is too old for them."""
+    """A peer gets our torch, and our other versions unless it is too old for them. The `dev` extra has SB3."""
     if side not in PEERS:
         return Path(sys.executable)
     python, ready = (folder := ROOT / f".venv-{side}") / "bin" / "python", folder / "ready"
@@ -37,6 +37,9 @@ def measured(side: str, module: str, *arguments: object, **variables: str) -> di
     """What `python -m module side arguments` prints last, as JSON."""
     command = [python_of(side), "-m", module, side, *map(str, arguments)]
     quiet = {"HF_HUB_DISABLE_TELEMETRY": "1", "WANDB_MODE": "disabled"}
+    quiet["PATH"] = (
+        f"{python_of(side).parent}{os.pathsep}{os.environ['PATH']}"  # RLtools looks for its compiler's tools
+    )
     done = subprocess.run(command, cwd=ROOT, env=os.environ | quiet | variables, capture_output=True, text=True)
     if done.returncode:
         raise SystemExit(f"{side} failed on {arguments}:\n{done.stderr[-3000:]}")

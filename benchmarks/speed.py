@@ -1,9 +1,9 @@
-"""Times PPO, DQN and SAC beside Stable-Baselines3 and SBX, on one core, in alternating runs. Use a quiet machine.
+"""Times training beside Stable-Baselines3, SBX and RLtools, on one core, in alternating runs. Use a quiet machine.
 
 python -m benchmarks.speed [WORKLOAD...]
 
 The sides `native` and `env_pool` are ding with those env managers, and `eager` is ding on that executor.
-With --against, the only other side is the ding of that commit.
+With --against, the only other side is the ding of that commit. `benchmarks.first_run` times whole processes.
 """
 
 import statistics
@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from benchmarks.peers import PEERS, ROOT, keep_to_one_core, measured, row
+from benchmarks.peers import ROOT, keep_to_one_core, measured, row
 from benchmarks.revisions import checked_out, measured_at
 from benchmarks.workloads import STEPS
 
@@ -24,6 +24,10 @@ SIDES = {
     "sac": ("ding", "sb3", "sbx", "env_pool"),
     "dqn_large": ("ding", "sb3", "eager"),
     "sac_large": ("ding", "sb3", "eager"),
+    "sac_single": ("ding", "rltools"),
+    "dqn_pixels": ("ding", "sb3"),
+    "rnn_sac": ("ding", "eager"),
+    "r2d2": ("ding", "eager"),
 }
 PHASES = ("env", "act", "store", "draw", "score", "update", "log")
 
@@ -52,7 +56,7 @@ def compare_with(revision: str, workloads: tuple[str, ...], repeats: int, device
 
 def _first_steps(workload: str) -> int:
     """Enough for every step to be exported."""
-    return 2048 if workload == "ppo" else 1024
+    return {"ppo": 2048, "dqn_pixels": 480}.get(workload, 1024)
 
 
 @click.command(help=__doc__)
@@ -62,12 +66,13 @@ def _first_steps(workload: str) -> int:
     "--peer-share", default=0.125, show_default=True, help="A peer's share of our steps: its speed is steady."
 )
 @click.option("--side", "only", multiple=True, help="Beside ding, only these.")
-@click.option("--cuda", is_flag=True, help="Every side on the GPU. SBX then needs JAX's CUDA build in .venv-sbx.")
+@click.option("--cuda", is_flag=True, help="ding and Stable-Baselines3 on the GPU. It installs nothing.")
 @click.option("--against", metavar="REVISION", help="Compare with the ding of that commit.")
 def main(
     workloads: tuple[str, ...], repeats: int, peer_share: float, only: tuple[str, ...], cuda: bool, against: str | None
 ) -> None:
     keep_to_one_core()
+    only = only or (("sb3", "eager") if cuda else ())
     device, ours = "cuda" if cuda else "cpu", {}
     if against:
         compare_with(against, workloads or tuple(STEPS), repeats, device)
@@ -78,7 +83,7 @@ def main(
         measured("ding", "benchmarks.workloads", workload, _first_steps(workload), device)  # fills the cache
         runs: dict[str, list[dict[str, Any]]] = {side: [] for side in sides}
         for side in sides * repeats:
-            steps = int(STEPS[workload] * (peer_share if side in PEERS else 1))
+            steps = int(STEPS[workload] * (peer_share if side in ("sb3", "sbx") else 1))
             runs[side].append(measured(side, "benchmarks.workloads", workload, steps, device))
         ours[workload] = sorted(runs["ding"], key=lambda run: run["speed"])[repeats // 2]
         for side, found in runs.items():

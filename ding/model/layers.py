@@ -10,6 +10,9 @@ from torch import Tensor, nn
 from torch.nn.functional import linear, normalize
 
 from ding.model.pixels import Image, Pixels, default_widths
+from ding.model.precision import HalfLinear
+
+_WIDE = 256  # a narrower layer would gain less than its conversions cost
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Layers:
     activation: nn.Module
     layer_norm: bool = False
     images: tuple[Image, ...] = ()  # in the features that `trunk` and `image_encoder` read
+    is_half: bool = False  # convolutions and wide hidden layers compute in bfloat16
 
     def widths(self, chosen: Sequence[int] | None, for_vectors: Sequence[int] = (128, 128, 64)) -> Sequence[int]:
         """A trunk's: the user's choice, or the default for these features."""
@@ -30,7 +34,7 @@ class Layers:
         """What turns features into a vector without pixels, and that vector's size."""
         if not self.images:
             return nn.Identity(), features
-        pixels = Pixels(features, self.images, self.widths(widths), self.activation)
+        pixels = Pixels(features, self.images, self.widths(widths), self.activation, self.is_half)
         return pixels, pixels.size
 
     def trunk(self, sizes: Sequence[int]) -> nn.Sequential:
@@ -44,7 +48,7 @@ class Layers:
         """From `sizes[0]` features to `sizes[-1]`, with the activation after every layer."""
         stack = nn.Sequential()
         for fan_in, fan_out in pairwise(sizes):
-            stack.append(nn.Linear(fan_in, fan_out))
+            stack.append((HalfLinear if self.is_half and min(fan_in, fan_out) >= _WIDE else nn.Linear)(fan_in, fan_out))
             if self.layer_norm:
                 stack.append(nn.LayerNorm(fan_out))
             stack.append(copy.deepcopy(self.activation))

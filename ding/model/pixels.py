@@ -3,10 +3,13 @@
 import copy
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+
+from ding.model.precision import in_bfloat16
 
 _ATARI_KERNELS, _ATARI_SIDE = ((8, 4), (4, 2), (3, 1)), 36  # (size, stride), and the least side that they fit
 
@@ -30,9 +33,16 @@ def default_widths(images: Sequence[Image]) -> tuple[int, ...]:
 class Pixels(nn.Module):
     """Replaces each image by `widths[-1]` features, and passes the rest on. The first three widths are channels."""
 
-    def __init__(self, features: int, images: Sequence[Image], widths: Sequence[int], activation: nn.Module) -> None:
+    def __init__(
+        self,
+        features: int,
+        images: Sequence[Image],
+        widths: Sequence[int],
+        activation: nn.Module,
+        is_half: bool = False,
+    ) -> None:
         super().__init__()
-        self.images = images
+        self.images, self.is_half = images, is_half
         self.stacks = nn.ModuleList(_stack(image.shape, widths, activation) for image in images)
         self.size = features + sum(widths[-1] - math.prod(image.shape) for image in images)
 
@@ -40,7 +50,11 @@ class Pixels(nn.Module):
         parts, done = [], 0
         for image, stack in zip(self.images, self.stacks, strict=True):
             pixels = features[..., image.start : image.stop].reshape(-1, *image.shape)
-            parts += [features[..., done : image.start], stack(pixels).view(*features.shape[:-1], -1)]
+            if torch.is_grad_enabled():  # a convolution's backward pass is a third quicker with the channels last
+                pixels = pixels.permute(0, 2, 3, 1).contiguous().permute(0, 3, 1, 2)
+            with in_bfloat16(pixels) if self.is_half else nullcontext():
+                seen = stack(pixels).float()
+            parts += [features[..., done : image.start], seen.view(*features.shape[:-1], -1)]
             done = image.stop
         return torch.cat([part for part in (*parts, features[..., done:]) if part.shape[-1]], -1)
 

@@ -27,6 +27,7 @@ from ding.core.types import Batch, Columns, DataKind, ReplayPlan
 from ding.model.actions import action_head
 from ding.model.adapters import Adapter, adapt
 from ding.model.layers import Layers
+from ding.model.precision import has_bfloat16
 from ding.model.spaces import ObservationEncoder, mask_in
 from ding.policy.cloning import ExpertActions
 from ding.policy.config import PolicyConfig
@@ -88,7 +89,11 @@ class Policy(ABC, Generic[C]):
         self.config, self.spec, self.runtime, self.user_model = config, spec, runtime, model
         self._adapted = {} if model is None else adapt(model, self.model_adapters, self._type, spec, runtime.device)
         self.encoder = ObservationEncoder(spec, config.obs_norm).to(runtime.device)
-        self.layers = Layers(config.activation, config.norm_type == "LN", self.encoder.images)
+        self.layers = Layers(
+            config.activation, config.norm_type == "LN", self.encoder.images, config.precision == "bfloat16"
+        )
+        if self.layers.is_half and not has_bfloat16(runtime.device):
+            logger.warning("policy.precision is bfloat16, which %s only emulates. float32 is faster.", runtime.hardware)
         self.actions = action_head(spec.action_space).to(runtime.device)
         self.model = nn.ModuleDict({"encoder": self.encoder})  # all that acting needs
         self.training_state: dict[str, Stateful] = {}  # and all that training needs besides

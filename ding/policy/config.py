@@ -96,6 +96,9 @@ class PolicyConfig(Section):
     norm_type: Literal["LN"] | None = setting(
         "model.norm_type", None, "`LN` adds layer normalisation before each activation."
     )
+    precision: Literal["float32", "bfloat16"] = setting(
+        "precision", "float32", "`bfloat16` speeds up convolutions and layers from 256 wide, on hardware that has it."
+    )
     ignore_done: bool = setting("learn.ignore_done", False, "Bootstrap after terminations too, not only time limits.")
     batch_size: int = setting("learn.batch_size", 64, "Steps in one update.", at_least=1)
     n_sample: int = setting("collect.n_sample", 8, "Env steps a round, rounded up to fill every env.", at_least=1)

@@ -1,14 +1,16 @@
 """Each private API of torch and ONNX Runtime still does what we rely on."""
 
 import numpy as np
+import onnx_ir
 import onnxruntime
 import pytest
 import torch
 from onnx import TensorProto, helper
 from torch import nn
+from torch.fx.experimental.proxy_tensor import make_fx
 
 from ding.accel import internals
-from ding.accel.onnx.internals import bound_call, decompositions
+from ding.accel.onnx.internals import Translator, bound_call, decompositions
 
 aten = torch.ops.aten
 
@@ -82,3 +84,11 @@ def test_a_bound_call_reads_and_writes_the_bound_memory():
 def test_batch_norm_is_decomposed_in_both_directions():
     ops = {aten._native_batch_norm_legit_functional.default, aten.native_batch_norm_backward.default}
     assert ops <= set(decompositions())
+
+
+def test_a_traced_graph_is_translated_with_its_types_promoted():
+    translator, examples = Translator({}), (torch.ones(2), torch.tensor([2, 3]))
+    module = make_fx(lambda x, n: (torch.nn.functional.silu(x) * n,), translator.decompositions, "fake")(*examples)
+    session = onnxruntime.InferenceSession(onnx_ir.to_proto(translator.translate(module)).SerializeToString())
+    (found,) = session.run(None, {port.name: x.numpy() for port, x in zip(session.get_inputs(), examples, strict=True)})
+    assert found == pytest.approx(np.array([2, 3]) / (1 + np.exp(-1)))

@@ -8,7 +8,9 @@ from ding.accel.cudnn import keep_weights_in_place
 from ding.accel.flat import flatten
 from ding.builder.experiment import bind_experiment
 from ding.builder.learners import build_learners
+from ding.model.layers import Layers
 from ding.model.moments import RunningMoments, ValueScale
+from ding.model.pixels import Image
 from ding.model.recurrent import LSTM
 
 
@@ -60,3 +62,15 @@ def test_a_users_lstm_stays_in_its_optimisers_buffer(device):
     lstm.flatten_parameters()
     flat.zero_()
     assert not any(weight.any() for weight in lstm.parameters())
+
+
+def test_bfloat16_stays_near_float32_and_leaves_narrow_and_last_layers_alone():
+    outputs, images = [], (Image(0, (3, 8, 8)),)
+    for is_half in (False, True):
+        torch.manual_seed(0)
+        layers = Layers(torch.nn.ReLU(), images=images, is_half=is_half)
+        network = layers.trunk([192, 4, 4, 4, 256]) + layers.mlp([256, 256, 64, 256])
+        outputs.append(network(torch.rand(5, 192)))
+    assert [type(layer).__name__ for layer in network[1::2]] == ["HalfLinear", "Linear", "Linear"]
+    assert outputs[1].dtype == torch.float32
+    assert 0 < (outputs[0] - outputs[1]).abs().max() < 0.01

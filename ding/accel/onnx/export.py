@@ -2,8 +2,9 @@
 
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cache
 from typing import Any
 
 import onnx_ir
@@ -16,7 +17,7 @@ from torch.fx.experimental.proxy_tensor import make_fx
 
 from ding.accel.onnx.forms import IN_ONNX, IN_TORCH
 from ding.accel.onnx.fusion import fuse_products
-from ding.accel.onnx.internals import decompositions
+from ding.accel.onnx.internals import Translator, decompositions
 from ding.accel.onnx.layout import lay_out
 from ding.accel.trace import Phase
 
@@ -31,19 +32,31 @@ def export(phase: Phase) -> bytes:
         return *(output.clone() for output in outputs), *(copies[index] for index in phase.written)
 
     examples = tuple(tensor.clone() for tensor in phase.arguments)
-    table = {op: form for op, form in (decompositions() | IN_TORCH).items() if op not in IN_ONNX}
     with quiet(), torch.no_grad():
-        module = make_fx(torch.func.functionalize(pure), decomposition_table=table)(*examples)
-        program = torch.onnx.export(
-            module.eval(), examples, dynamo=True, custom_translation_table=IN_ONNX, optimize=False, verbose=False
-        )
-    assert program is not None
-    with quiet():
-        _simplify(program.model)
-    model = program.model_proto
+        translated = _translated(torch.func.functionalize(pure), examples)
+        _simplify(translated)
+    model = onnx_ir.to_proto(translated)
     fuse_products(model)
     lay_out(model.graph)
     return onnx_ir.to_proto(passes.RemoveUnusedNodesPass()(onnx_ir.from_proto(model)).model).SerializeToString()
+
+
+@cache
+def _translator() -> Translator:
+    return Translator(IN_ONNX)
+
+
+def _translated(function: Callable[..., Any], examples: tuple[Tensor, ...]) -> Any:
+    table = {op: form for op, form in (decompositions() | IN_TORCH).items() if op not in IN_ONNX}
+    try:
+        translator = _translator()
+        return translator.translate(make_fx(function, translator.decompositions | table, "fake")(*examples))
+    except Exception:  # an unusual op, or another version of torch. The whole exporter knows more, and says why not.
+        module = make_fx(function, table)(*examples).eval()
+        options: Any = {"dynamo": True, "custom_translation_table": IN_ONNX, "optimize": False, "verbose": False}
+        program = torch.onnx.export(module, examples, **options)
+        assert program is not None
+        return program.model
 
 
 def _simplify(model: Any) -> None:

@@ -1,7 +1,7 @@
 """R2D2 (Kapturowski et al., 2019): double, dueling, n-step Q-learning over an LSTM, on prioritised sequences."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import ClassVar, TypeVar
 
 import numpy as np
@@ -14,7 +14,6 @@ from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch, ReplayPlan
 from ding.model.actions import ChoiceHead
 from ding.model.adapters import Adapter, RecurrentAdapter
-from ding.model.layers import Layers
 from ding.model.networks import QNetwork
 from ding.model.recurrent import Memory, RecurrentQNetwork
 from ding.policy.base import Policy
@@ -118,7 +117,7 @@ class R2D2Policy(Policy[C]):
         self.training_state = {"target_model": self.target, "optimizer": self.optimizer}
 
     def make_head(self, encoder: Sequence[int]) -> nn.Module:
-        layers = Layers(self.layers.activation, self.layers.layer_norm)  # the head sees no pixels
+        layers = replace(self.layers, images=())  # the head sees no pixels
         return QNetwork(layers, encoder[-1:], self.config.head(encoder), self.actions.size, self.config.dueling)
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:

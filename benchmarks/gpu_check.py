@@ -1,0 +1,70 @@
+"""Checks ding on a real GPU, and prints a table for docs/performance.md. It needs the `dev` extra, and no network.
+
+make gpu-check
+"""
+
+import contextlib
+import json
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import click
+import torch
+
+from benchmarks.claims import CLAIMS
+from benchmarks.learning import run
+from benchmarks.peers import ROOT, measured, row
+from ding.entry import serial_pipeline
+from tests.llm import tiny
+
+STEPS = {"ppo": 40_960, "sac": 2_000, "sac_large": 1_000, "dqn_pixels": 1_200}
+
+
+def tests(device: str) -> tuple[bool, str]:
+    command = [sys.executable, "-m", "pytest", "-q", "-n", "4", "-k", "cuda or gpu", "--ignore", "tests/cuda"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    print(done.stdout[-4000:] * bool(done.returncode), end="", file=sys.stderr)
+    return not done.returncode, done.stdout.splitlines()[-1]
+
+
+def imitation(device: str) -> tuple[bool, str]:
+    claim = CLAIMS["two_goals_gail_left"]
+    result = run(claim, 0, None, {"policy.cuda": device == "cuda"})
+    return claim.holds(result["return"]), f"{result['return']:.0f} of 25 steps at the goal, on `{result['executor']}`"
+
+
+def language_model(device: str) -> tuple[bool, str]:
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        serial_pipeline(tiny.config(settings={"policy.cuda": device == "cuda", "max_train_iter": 150}))
+        right = json.loads(Path("run/result.json").read_text())["eval_value"]
+    return right > 0.5, f"{right:.0%} right, where chance is 20%"
+
+
+@click.command(help=__doc__)
+@click.option("--device", default="cuda", type=click.Choice(["cuda", "cpu"]), help="cpu only tries this script.")
+def main(device: str) -> None:
+    if device == "cuda" and not torch.cuda.is_available():
+        raise click.ClickException(f"torch {torch.__version__} finds no GPU.")
+    print(f"{torch.cuda.get_device_name() if device == 'cuda' else 'No GPU'}, torch {torch.__version__}\n")
+    row("Check", "Passed", "Found", "Seconds", header=True)
+    passes = []
+    for name, check in (("The CUDA tests", tests), ("GAIL with SAC", imitation), ("GRPO", language_model)):
+        started = time.perf_counter()
+        is_passed, found = check(device)
+        passes.append(is_passed)
+        row(name, "yes" if is_passed else "**no**", found, f"{time.perf_counter() - started:.0f}")
+
+    print()
+    row("Env steps a second", "ding, GPU", "Stable-Baselines3, GPU", "ding, one CPU core", header=True)
+    for workload, steps in STEPS.items():
+        sides = ("ding", steps, device), ("sb3", steps // 4, device), ("ding", steps, "cpu")
+        found = [measured(side, "benchmarks.workloads", workload, *others) for side, *others in sides]
+        row(workload, *(f"{timed['speed']:,.0f}" for timed in found))
+    sys.exit(int(not all(passes)))
+
+
+if __name__ == "__main__":
+    main()
