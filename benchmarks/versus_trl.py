@@ -58,7 +58,10 @@ def run_ding(folder: str) -> dict[str, float]:
     loss, example = function_registry.get_policy_loss_fn("grpo"), SimpleNamespace(**fixed_batch())
     configs = {name: GRPOConfig(beta=BETA, epsilon_high=0.28, loss_agg_mode=mode) for name, mode in LOSSES.items()}
     with torch.no_grad():
-        return {name: loss(model, example, config, 0, 2)[0].item() for name, config in configs.items()}
+        losses = {name: loss(model, example, config, 0, 2)[0].item() for name, config in configs.items()}
+        return losses | {
+            "gspo": function_registry.get_policy_loss_fn("gspo")(model, example, configs["grpo"], 0, 2)[0].item()
+        }
 
 
 def run_trl(folder: str) -> dict[str, float]:
@@ -89,7 +92,9 @@ def run_trl(folder: str) -> dict[str, float]:
     for trainer.loss_type in LOSSES:
         with torch.no_grad():
             losses[trainer.loss_type] = trainer.compute_loss(trainer.model.eval(), fixed_batch()).item()
-    return losses
+    trainer.loss_type, trainer.importance_sampling_level = "grpo", "sequence"
+    with torch.no_grad():
+        return losses | {"gspo": trainer.compute_loss(trainer.model, fixed_batch()).item()}
 
 
 if __name__ == "__main__" and sys.argv[1:]:
@@ -98,7 +103,7 @@ if __name__ == "__main__" and sys.argv[1:]:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(json.dumps({"speed": (STEPS - 1) / (moments[-1] - moments[1]), "megabytes": peak, **found}))
 elif __name__ == "__main__":
-    row("Side", "Steps/s", "Peak MB", *(f"Loss, {name}" for name in LOSSES), header=True)
+    row("Side", "Steps/s", "Peak MB", *(f"Loss, {name}" for name in (*LOSSES, "gspo")), header=True)
     for side in ("ding", "trl"):
         run = measured(side, "benchmarks.versus_trl")
-        row(side, f"{run['speed']:.3f}", f"{run['megabytes']:.0f}", *(f"{run[name]:.6f}" for name in LOSSES))
+        row(side, f"{run['speed']:.3f}", f"{run['megabytes']:.0f}", *(f"{run[name]:.6f}" for name in (*LOSSES, "gspo")))

@@ -14,6 +14,7 @@ from ding.builder.rewards import build_mixer
 from ding.core.errors import Problems
 from ding.core.fingerprints import Fingerprints, fingerprint
 from ding.data.replay.ring import Replay
+from ding.distributed import ranks
 from ding.llm.collector import HeldOut, LatestGroups, PromptSource, encode
 from ding.llm.model import LanguageModel
 from ding.reward_model.mixer import Mixer
@@ -27,6 +28,10 @@ class PromptData(Data):
     def __init__(self, experiment: Experiment, problems: Problems) -> None:
         super().__init__(experiment, problems)
         self._rows, self._held_out_rows = experiment.env.read()
+        if experiment.policy.resamples and ranks.place.size > 1:
+            problems.add(
+                "policy.collect.resample_tied_groups cannot go with policy.multi_gpu, whose ranks keep in step."
+            )
 
     def fingerprints(self) -> Fingerprints:
         """Prompts that come from Python may be drawn anew each time, so only files count."""
@@ -45,7 +50,7 @@ class PromptData(Data):
         return experiment.policy_class(config, model, runtime)
 
     def make_mixer(self, policy: Any) -> Mixer:
-        mixer = build_mixer(self.experiment, policy, {}, {})
+        self._mixer = mixer = build_mixer(self.experiment, policy, {}, {})
         for term in mixer.terms:
             verifier: Any = term.model
             verifier.check(self._rows + self._held_out_rows)
@@ -60,7 +65,7 @@ class PromptData(Data):
 
     @contextmanager
     def source(self, policy: Any) -> Iterator[Source]:
-        yield PromptSource(self._prompts, policy.language_model, policy.config, policy.runtime)
+        yield PromptSource(self._prompts, policy.language_model, policy.config, policy.runtime, self._mixer)
 
     @contextmanager
     def evaluation(self, policy: Any, mixer: Mixer) -> Iterator[tuple[Evaluator, Diagnostics]]:

@@ -28,6 +28,14 @@ def centred(rewards: Any, num_generations: int) -> Any:
     return _like(rewards, _gaps(_groups(rewards, num_generations)))
 
 
+@register_advantage_estimator("rloo")
+def leave_one_out(rewards: Any, num_generations: int) -> Any:
+    """R - the mean of the group's other rewards (Ahmadian et al., 2024)."""
+    groups = _groups(rewards, num_generations)
+    scored = (~groups.isnan()).sum(1, keepdim=True).double()
+    return _like(rewards, _gaps(groups) * scored / (scored - 1).clamp(min=1))
+
+
 def is_tied(groups: Tensor) -> Tensor:
     """Of each row: whether no two of its scores differ."""
     return groups.nan_to_num(-torch.inf).amax(1) <= groups.nan_to_num(torch.inf).amin(1)

@@ -5,14 +5,16 @@ from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import torch
 
 from ding.accel.runtime import Runtime
 from ding.config.settings import REQUIRED, Section, setting
 from ding.core.errors import InputError, RunError, describe
 from ding.core.types import Batch, Columns
 from ding.distributed import ranks
+from ding.llm.advantages import is_tied
 from ding.llm.config import GRPOConfig
-from ding.llm.model import LanguageModel
+from ding.llm.model import LanguageModel, Prompt
 from ding.llm.policy import SCORE, GRPOPolicy, scored_rewards
 from ding.llm.prompts import Row, read_prompts
 from ding.reward_model.mixer import Mixer
@@ -26,13 +28,33 @@ class PromptsConfig(Section):
     """For the policy types `grpo` and `drgrpo`, which need no `env.type`."""
 
     prompts: Any = setting(
-        "prompts", REQUIRED, "A JSONL or CSV file, an iterable, or a function that returns one.", lambda value: value
+        "prompts",
+        REQUIRED,
+        "A JSONL, CSV or Parquet file, an iterable, or a function that returns one.",
+        lambda value: value,
     )
     eval_prompts: Any = setting("eval_prompts", None, "The same, held out. None takes some of `prompts`.", lambda v: v)
     held_out: int = setting("n_evaluator_episode", 64, "How many it takes, up to a fifth of them.", at_least=1)
+    column: str | None = setting("prompt_column", None, "The column of prompts. None is `prompt` or `messages`.")
+    template: str | None = setting("template", None, "Text to put round each plain-text prompt, which is `{prompt}`.")
+    system_prompt: str | None = setting("system_prompt", None, "Begins each chat that has none. It implies `chat`.")
     chat: bool = setting("chat", False, "Make each plain-text prompt a user's message in the model's chat template.")
     max_prompt_length: int = setting("max_prompt_length", 512, "In tokens. A longer prompt is an error.", at_least=1)
     stop_value: float = setting("stop_value", 1e10, "Training stops once the held-out mean reward reaches this.")
+
+    def problems(self) -> list[str]:
+        return ["template must hold {prompt}."] * (self.template is not None and "{prompt}" not in self.template)
+
+    def _read(self, given: Any, key: str) -> list[Row]:
+        return [row._replace(prompt=self._framed(row.prompt)) for row in read_prompts(given, key, self.column)]
+
+    def _framed(self, prompt: Prompt) -> Prompt:
+        if isinstance(prompt, str) and self.template:
+            prompt = self.template.replace("{prompt}", prompt)
+        if self.system_prompt is None:
+            return prompt
+        messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
+        return [{"role": "system", "content": self.system_prompt}] * (messages[0]["role"] != "system") + messages
 
     def without_python_rows(self) -> Self:
         """For saving: prompts that were given in Python are not copied into every checkpoint."""
@@ -42,9 +64,9 @@ class PromptsConfig(Section):
 
     def read(self) -> tuple[list[Row], list[Row]]:
         """The rows to train on, and those held out. The split is the same for every seed."""
-        rows = read_prompts(self.prompts, "env.prompts")
+        rows = self._read(self.prompts, "env.prompts")
         if self.eval_prompts is not None:
-            held = read_prompts(self.eval_prompts, "env.eval_prompts")
+            held = self._read(self.eval_prompts, "env.eval_prompts")
         else:
             chosen = np.random.default_rng(0).permutation(len(rows))[: min(self.held_out, max(len(rows) // 5, 1))]
             held = [rows[index] for index in sorted(chosen)]
@@ -91,6 +113,8 @@ def complete(model: LanguageModel, prompts: Sequence[Encoded], rng: np.random.Ge
         "completion_ids": found.ids,
         "completion_mask": found.mask,
         "logps": found.logps,
+        "length": found.mask.sum(1),
+        "is_cut": ~torch.isin(found.ids, found.ids.new_tensor(model.end_ids)).logical_and(found.mask).any(1),
     }
     objects: dict[str, list[Any]] = {"row": [prompt.row for prompt in prompts], "completion": texts}
     return {name: tensor.cpu().numpy() for name, tensor in tensors.items()} | {
@@ -105,14 +129,41 @@ def _numbers(steps: Columns, runtime: Runtime) -> Batch:
 class PromptSource(Source):
     """A completion is one env step. Each pass over the prompts has its own order, so its state is the clock."""
 
-    def __init__(self, prompts: Sequence[Encoded], model: LanguageModel, config: GRPOConfig, runtime: Runtime) -> None:
+    def __init__(
+        self, prompts: Sequence[Encoded], model: LanguageModel, config: GRPOConfig, runtime: Runtime, mixer: Mixer
+    ) -> None:
         super().__init__()
+        self._mixer = mixer
         self._prompts, self._model, self._config, self._runtime = prompts, model, config, runtime
         self._rng = runtime.rng("sampling")
 
     def collect(self) -> Columns:
+        steps = self._groups(self._config.n_prompts)
+        steps = self._without_ties(steps) if self._config.resamples else steps
+        if self._config.mask_cut:
+            steps["completion_mask"] &= ~steps["is_cut"][:, None]
+        return steps
+
+    def _without_ties(self, steps: Columns) -> Columns:
+        """DAPO's dynamic sampling (Yu et al., 2025). Groups that are still tied after the last try stay."""
+        size, annotate = self._config.num_generations, self._mixer.annotator()
+        steps = annotate(steps)
+        for _ in range(self._config.resamples):
+            tied = is_tied(scored_rewards(self._mixer.score(_numbers(steps, self._runtime))).view(-1, size))
+            if not (rows := tied.cpu().numpy().repeat(size)).any():
+                break
+            fresh = annotate(self._groups(int(rows.sum()) // size))
+            width = max(part["prompt_ids"].shape[1] for part in (steps, fresh))
+            for part in (steps, fresh):
+                missing = (0, 0), (width - part["prompt_ids"].shape[1], 0)
+                part["prompt_ids"] = np.pad(part["prompt_ids"], missing, constant_values=self._model.pad_id)
+            for name, column in steps.items():
+                column[rows] = fresh[name]
+        return steps
+
+    def _groups(self, groups: int) -> Columns:
         runtime, size, count = self._runtime, self._config.num_generations, len(self._prompts)
-        turns = runtime.clock.env_step // size + np.arange(self._config.n_prompts)
+        turns = runtime.clock.env_step // size + np.arange(groups)
         places = [divmod(turn, count) for turn in (turns * ranks.place.size + ranks.place.rank).tolist()]
         orders = {epoch: stream(runtime.seed, f"prompts {epoch}").permutation(count) for epoch in dict(places)}
         chosen = [self._prompts[orders[epoch][place]] for epoch, place in places for _ in range(size)]

@@ -70,6 +70,12 @@ class GRPOConfig(ModelSettings, SamplingSettings):
     epsilon: float = setting("epsilon", 0.2, "The ratio is clipped below at 1 - this.", above=0)
     epsilon_high: float | None = setting("epsilon_high", None, "And above at 1 + this. None is `epsilon`.", above=0)
     n_prompts: int = setting("collect.n_prompts", 8, "Prompts a round.", at_least=1)
+    mask_cut: bool = setting(
+        "collect.mask_truncated_completions", False, "Leave those that the budget cuts off out of the loss."
+    )
+    resamples: int = setting(
+        "collect.resample_tied_groups", 0, "How often a round may replace its tied groups by new prompts'.", at_least=0
+    )
     micro_batch_size: int = setting(
         "learn.micro_batch_size",
         16,

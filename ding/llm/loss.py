@@ -1,5 +1,6 @@
 """GRPO's clipped loss over completion tokens (Shao et al., 2024), and the ways to add it up."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import torch
@@ -48,6 +49,24 @@ def grpo_loss(
     model: Any, example: Example, config: GRPOConfig, pad_id: int, eos_id: Any
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """`aux` has means over tokens: `kl`, and `clipped`, the share whose gradient the clip cuts."""
+    return _clipped_loss(model, example, config, pad_id, lambda log_ratio, _: log_ratio)
+
+
+@register_policy_loss_fn("gspo")
+def gspo_loss(
+    model: Any, example: Example, config: GRPOConfig, pad_id: int, eos_id: Any
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """Every token has its completion's ratio: the geometric mean of its tokens' (Zheng et al., 2025)."""
+
+    def of_sequence(log_ratio: Tensor, mask: Tensor) -> Tensor:
+        return ((log_ratio * mask).sum(1, keepdim=True) / mask.sum(1, keepdim=True).clamp(min=1)).expand_as(log_ratio)
+
+    return _clipped_loss(model, example, config, pad_id, of_sequence)
+
+
+def _clipped_loss(
+    model: Any, example: Example, config: GRPOConfig, pad_id: int, pooled: Callable[[Tensor, Tensor], Tensor]
+) -> tuple[Tensor, dict[str, Tensor]]:
     device = next(model.parameters()).device
     mask = torch.as_tensor(example.completion_mask, device=device).bool()
     budget, width = mask.shape[1], used_width(mask)
@@ -63,7 +82,7 @@ def grpo_loss(
         for given in (example.old_per_token_logps, example.ref_per_token_logps)
     )
 
-    advantage, ratio = columns(example.advantages).float(), (logps - old).clamp(-20, 20).exp()
+    advantage, ratio = columns(example.advantages).float(), pooled(logps - old, mask).clamp(-20, 20).exp()
     bounded = ratio.clamp(1 - config.epsilon, 1 + (config.epsilon_high or config.epsilon))
     clipped = advantage * bounded < advantage * ratio
     kl = kl_estimate(logps, reference, _KL_KINDS[config.kl_estimator])

@@ -1,7 +1,6 @@
 """A causal LM with its tokenizer: loading, adapters, precision and export. The only user of transformers and peft."""
 
 import copy
-import importlib
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
@@ -17,6 +16,7 @@ from torch.utils.checkpoint import checkpoint
 from ding.core.errors import InputError, describe
 from ding.llm.causal import Completions, any_shape_attention, sample, set_training
 from ding.llm.config import GRPOConfig
+from ding.utils.extras import import_extra
 from ding.utils.files import user_path
 from ding.utils.log import has_terminal
 
@@ -25,22 +25,20 @@ Prompt = str | list[dict[str, Any]]
 
 
 def _library(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise InputError(f"Language models need {name} ({describe(error)}): pip install 'ding-rl[llm]'.") from error
+    return import_extra(name, "llm", "A language model")
 
 
-def _pretrained(kind: str, name: str | None, **options: Any) -> Any:
+def pretrained(kind: str, name: str | None, key: str = "policy.model.name", **options: Any) -> Any:
     if not name:
         raise InputError("policy.model.name is missing. It is a causal LM's name on the hub, or its folder.")
-    loader, folder = getattr(_library("transformers"), kind), user_path(name)
+    loader, folder = getattr(_library("peft" if "Peft" in kind else "transformers"), kind), user_path(name)
     if not has_terminal():
         _library("transformers").logging.disable_progress_bar()
+    source = str(folder.absolute()) if folder.is_dir() else name  # peft looks up a relative folder on the hub too
     try:
-        return loader.from_pretrained(str(folder) if folder.is_dir() else name, trust_remote_code=False, **options)
+        return loader.from_pretrained(source, trust_remote_code=False, **options)
     except Exception as error:  # the hub's client and each model's loader have kinds of their own
-        raise InputError(f"policy.model.name is {name!r}, which cannot be loaded: {describe(error)[:400]}") from error
+        raise InputError(f"{key} is {name!r}, which cannot be loaded: {describe(error)[:400]}") from error
 
 
 class LanguageModel:
@@ -53,11 +51,17 @@ class LanguageModel:
         self.name = config.name or getattr(network, "name_or_path", None) or type(network).__name__
         fast_half = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         self._half = config.precision == "bfloat16" or (config.precision == "auto" and fast_half)
+        if network is None and config.name and (user_path(config.name) / "adapter_config.json").is_file():
+            network = pretrained(
+                "AutoPeftModelForCausalLM", config.name, dtype=torch.bfloat16 if self._half else torch.float32
+            )
+            has_own = (user_path(config.name) / "tokenizer_config.json").is_file()
+            tokenizer = tokenizer or pretrained("AutoTokenizer", config.name if has_own else network.name_or_path)
         if tokenizer is None:
-            tokenizer = _pretrained("AutoTokenizer", config.name or getattr(network, "name_or_path", None))
+            tokenizer = pretrained("AutoTokenizer", config.name or getattr(network, "name_or_path", None))
         if network is None:
             dtype = torch.bfloat16 if self._half and config.lora_rank else torch.float32
-            network = _pretrained("AutoModelForCausalLM", config.name, dtype=dtype)
+            network = pretrained("AutoModelForCausalLM", config.name, dtype=dtype)
         self.tokenizer, self.end_ids = tokenizer, self._end_ids(network, tokenizer)
         self.pad_id: int = next(i for i in (tokenizer.pad_token_id, *self.end_ids, 0) if i is not None)
         self.vocabulary: int = network.get_input_embeddings().num_embeddings
@@ -68,12 +72,18 @@ class LanguageModel:
             raise InputError(
                 "model holds the adapters of an earlier run. Pass that run's policy.model, or load it anew."
             )
+        came_adapted = self._has_adapters
+        if came_adapted and not any(weight.requires_grad for weight in network.parameters()):
+            network.set_adapter(network.active_adapter, inference_mode=False)  # peft loads adapters frozen
         if config.lora_rank and not self._has_adapters:
             network, self._has_adapters = self._adapted(network), True
         self.network = set_training(network.to(device), False)
         self.trained = {name: weight for name, weight in self.network.named_parameters() if weight.requires_grad}
         for weight in self.trained.values():
             weight.data = weight.data.float()  # a step of 1e-6 is below bfloat16's resolution
+        if not self.trained:
+            raise InputError(f"Every weight of {self.name} is frozen. Unfreeze some, or set policy.model.lora.rank.")
+        self._first_adapters = [weight.detach().clone() for weight in self.trained.values()] if came_adapted else []
         needs_copy = config.beta and not self._has_adapters
         self._frozen = copy.deepcopy(self.network).requires_grad_(False) if needs_copy else None
         if device.type == "cuda" if config.gradient_checkpointing is None else config.gradient_checkpointing:
@@ -81,9 +91,11 @@ class LanguageModel:
 
     def encode(self, prompt: Prompt) -> list[int]:
         if isinstance(prompt, str) and not self._chat:
-            return self.tokenizer(prompt)["input_ids"]
+            has_start = bool(self.tokenizer.bos_token) and prompt.startswith(self.tokenizer.bos_token)
+            return self.tokenizer(prompt, add_special_tokens=not has_start)["input_ids"]
         messages = [{"role": "user", "content": prompt}] if isinstance(prompt, str) else prompt
-        return self.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=True)["input_ids"]
+        turn = "continue_final_message" if messages[-1]["role"] == "assistant" else "add_generation_prompt"
+        return self.tokenizer.apply_chat_template(messages, return_dict=True, **{turn: True})["input_ids"]
 
     def keep_padding_apart(self, encoded: Sequence[Sequence[int]]) -> None:
         """Leading pads are masked, so the pad must be an id that no prompt starts with."""
@@ -99,17 +111,30 @@ class LanguageModel:
         with self.precision():
             found = sample(self.network, prompts, self._config, self.pad_id, self.end_ids, rng)
         rows = zip(found.ids.tolist(), found.mask.sum(1).tolist(), strict=True)
-        said = [[token for token in ids[:length] if token not in self.end_ids] for ids, length in rows]
-        return prompts, found, [self.tokenizer.decode(ids, skip_special_tokens=True) for ids in said]
+        unsaid = {*self.end_ids, *(getattr(self.tokenizer, f"{name}_token_id") for name in ("pad", "bos", "unk"))}
+        said = [[token for token in ids[:length] if token not in unsaid] for ids, length in rows]
+        return prompts, found, [self.tokenizer.decode(ids) for ids in said]  # with special tokens such as <think>
 
     def precision(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, torch.bfloat16) if self._half else nullcontext()
 
     @contextmanager
     def reference(self) -> Iterator[Any]:
-        """The model as it was before training. With adapters it needs no copy."""
-        with torch.no_grad(), self.network.disable_adapter() if self._has_adapters else nullcontext():
-            yield self.network if self._has_adapters else self._frozen
+        """The model as it was before training. With adapters it needs no copy but theirs, if it came with them."""
+        if not self._first_adapters:
+            with torch.no_grad(), self.network.disable_adapter() if self._has_adapters else nullcontext():
+                yield self.network if self._has_adapters else self._frozen
+            return
+        self._swap_adapters()
+        try:
+            with torch.no_grad():
+                yield self.network
+        finally:
+            self._swap_adapters()
+
+    def _swap_adapters(self) -> None:
+        for index, weight in enumerate(self.trained.values()):
+            weight.data, self._first_adapters[index] = self._first_adapters[index], weight.data
 
     def export(self, folder: Path) -> None:
         """With any adapters merged in. Each file is written to a draft folder, and then moved in."""

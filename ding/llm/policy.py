@@ -18,9 +18,12 @@ from ding.llm.advantages import is_tied
 from ding.llm.causal import token_logps
 from ding.llm.config import DrGRPOConfig, GRPOConfig
 from ding.llm.function_registry import get_advantage_estimator, get_policy_loss_fn
-from ding.llm.loss import Example, averaged_over, grpo_loss, used_width
+from ding.llm.loss import Example, averaged_over, grpo_loss, gspo_loss, used_width
 from ding.llm.model import LanguageModel, Prompt
 from ding.utils.files import PathLike, user_path
+from ding.utils.log import logger
+
+_MOST_SILENT_ROUNDS = 20
 
 SCORE = "score/"
 """Starts the name of each reward function's column, which is NaN where it gave None."""
@@ -52,6 +55,7 @@ class GRPOPolicy:
         self._weights = list(language_model.trained.values())
         rate = (1e-4 if config.lora_rank else 1e-6) if config.learning_rate is None else config.learning_rate
         self._optimizer = torch.optim.AdamW(self._weights, rate, weight_decay=config.weight_decay, fused=True)
+        self._silent_rounds = 0
         self.training_state = {"optimizer": _Moments(self._optimizer)}
 
     def generate(self, prompts: Sequence[Prompt]) -> list[str]:
@@ -80,18 +84,29 @@ class GRPOPolicy:
         updates = [self.update(examples, mask) for _ in range(self.config.num_iterations)]
         self.runtime.clock.train_iter += len(updates)
         unscored = groups.isnan().all(1)
+        self._note_signal(bool(advantages.any()))
         return {name: torch.stack([metrics[name] for metrics in updates]) for name in updates[0]} | {
             "reward": rewards.nanmean().nan_to_num(0),
-            "completion_length": mask.sum(1).float(),
+            "completion_length": window.get("length", mask.sum(1)).float(),
             "tied_groups": (is_tied(groups) & ~unscored).sum().float(),
             "unscored_groups": unscored.sum().float(),
         }
 
+    def _note_signal(self, has_signal: bool) -> None:
+        self._silent_rounds = 0 if has_signal else self._silent_rounds + 1
+        if self._silent_rounds == _MOST_SILENT_ROUNDS:
+            logger.warning(
+                "In %d rounds, no completion has scored differently from the others of its group, so nothing is "
+                "learned. Unless the task is solved, check the reward on the logged samples, "
+                "and policy.collect.max_completion_length.",
+                _MOST_SILENT_ROUNDS,
+            )
+
     def micro_batches(self, window: Batch, advantages: Tensor) -> list[Example]:
         config, language_model = self.config, self.language_model
-        rows = torch.arange(len(advantages), device=advantages.device)
-        if self._loss is grpo_loss and not config.beta:  # then a row without an advantage has no gradient
-            rows = rows[advantages != 0]
+        rows = window["completion_mask"].any(1).nonzero()[:, 0]
+        if self._loss in (grpo_loss, gspo_loss) and not config.beta:  # then a row without an advantage has no gradient
+            rows = rows[advantages[rows] != 0]
         examples = []
         for part in rows.split(config.micro_batch_size) if len(rows) else ():
             prompts, ids, mask, old = (

@@ -1,4 +1,4 @@
-"""Rows of prompts, from JSONL, CSV or a Python iterable."""
+"""Rows of prompts, from JSONL, CSV, Parquet or a Python iterable."""
 
 import csv
 import io
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 from ding.core.errors import InputError, describe
 from ding.llm.model import Prompt
+from ding.utils.extras import import_extra
 from ding.utils.files import existing_file
 from ding.utils.log import logger
 from ding.utils.text import open_text
@@ -30,8 +31,9 @@ class Row(NamedTuple):
     columns: dict[str, Any]
 
 
-def read_prompts(given: Any, key: str) -> list[Row]:
+def read_prompts(given: Any, key: str, column: str | None = None) -> list[Row]:
     """`given` is the value of the config's `key`: a file, an iterable, or a function that returns one."""
+    wanted = _PROMPT_KEYS if column is None else (column_name(column),)
     if isinstance(given, str) and re.fullmatch(r"[\w.]+:\w+", given) and not Path(given).exists():
         try:
             given = pkgutil.resolve_name(given)
@@ -39,10 +41,10 @@ def read_prompts(given: Any, key: str) -> list[Row]:
             raise InputError(f"{key} is {given!r}, which cannot be imported: {describe(error)}") from error
     if isinstance(given, str | os.PathLike):
         source: object = existing_file(given)
-        placed = _from_file(existing_file(given))
+        placed = _from_file(existing_file(given), wanted)
     else:
         source, placed = key, _from_python(given, key)
-    if not (rows := [_row(place, content) for place, content in placed]):
+    if not (rows := [_row(place, content, wanted) for place, content in placed]):
         raise InputError(f"{source} holds no prompts.")
     return rows
 
@@ -52,11 +54,14 @@ def column_name(title: str) -> str:
     return re.sub(r"\W+", "_", title.strip().lower())
 
 
-def _row(place: str, content: Any) -> Row:
-    columns = dict(content) if isinstance(content, Mapping) else {"prompt": content}
-    key = next((name for wanted in _PROMPT_KEYS for name in columns if str(name).lower() == wanted), None)
+def _row(place: str, content: Any, wanted: tuple[str, ...]) -> Row:
+    columns = dict(content) if isinstance(content, Mapping) else {wanted[0]: content}
+    key = next((name for one in wanted for name in columns if column_name(str(name)) == one), None)
     if key is None:
-        raise InputError(f"{place} has no 'prompt' or 'messages'. It has: {', '.join(map(str, columns))}.")
+        raise InputError(
+            f"{place} has no {' or '.join(map(repr, wanted))}. It has: {', '.join(map(str, columns))}. "
+            "Name the right one in env.prompt_column."
+        )
     prompt = columns.pop(key)
     if taken := [name for name in columns if name in ("prompts", "completions") or not isinstance(name, str)]:
         raise InputError(f"{place} has a column {taken[0]!r}, which cannot be passed to a reward function by name.")
@@ -81,12 +86,23 @@ def _from_python(given: Any, key: str) -> Placed:
     return ((f"{key}, item {index}", item) for index, item in enumerate(rows))
 
 
-def _from_file(file: Path) -> Placed:
+def _from_file(file: Path, wanted: tuple[str, ...]) -> Placed:
+    if file.suffix.lower() == ".parquet":
+        return _from_parquet(file)
     with open_text(file, sample=-1) as stream:
         text = stream.read()
     if file.suffix.lower() not in (".jsonl", ".json", ".ndjson") and not text.lstrip().startswith("{"):
-        return _from_table(text, file)
+        return _from_table(text, file, wanted)
     return _from_json(text, file)
+
+
+def _from_parquet(file: Path) -> Placed:
+    parquet = import_extra("pyarrow.parquet", "arrow", "Parquet")
+    try:
+        rows = parquet.read_table(file).to_pylist()
+    except (OSError, ValueError) as error:
+        raise InputError(f"{file} cannot be read as Parquet: {describe(error)}") from None
+    return ((f"{file}, row {number}", row) for number, row in enumerate(rows, 1))
 
 
 def _from_json(text: str, file: Path) -> Placed:
@@ -101,9 +117,9 @@ def _from_json(text: str, file: Path) -> Placed:
             yield f"{file}, item {index}" if whole else f"{file}, line {number}", value
 
 
-def _from_table(text: str, file: Path) -> Placed:
+def _from_table(text: str, file: Path, wanted: tuple[str, ...]) -> Placed:
     lines = text.split("\n")
-    start, delimiter, header = _header(lines, file)
+    start, delimiter, header = _header(lines, file, wanted)
     reader = csv.reader(io.StringIO("\n".join(lines[start + 1 :])), delimiter=delimiter, strict=True)
     rows: dict[int, dict[str, str | None]] = {}
     line, width = start + 2, max(index for index, name in enumerate(header) if name) + 1
@@ -113,12 +129,12 @@ def _from_table(text: str, file: Path) -> Placed:
                 if len(cells) < width or any(cell.strip() for cell in cells[len(header) :]):
                     raise csv.Error(f"it has {len(cells)} cells, but the header has {width}")
                 pairs = ((name, cell) for name, cell in zip(header, cells, strict=False) if name)
-                rows[line] = {name: cell if name in _PROMPT_KEYS else cell.strip() or None for name, cell in pairs}
+                rows[line] = {name: cell if name in wanted else cell.strip() or None for name, cell in pairs}
             line = start + 2 + reader.line_num
     except csv.Error as error:
         raise InputError(f"{file}, line {line}: {error}.") from None
 
-    for name in set(header) - {"", *_PROMPT_KEYS} if delimiter != "," else ():  # these may have decimal commas
+    for name in set(header) - {"", *wanted} if delimiter != "," else ():  # these may have decimal commas
         column = [row[name] or "0" for row in rows.values()]
         may_be_thousands = all(re.fullmatch(r"[-+]?(\d+|[1-9]\d{0,2},\d{3})", cell) for cell in column)
         if not may_be_thousands and all(re.fullmatch(r"[-+]?\d+(,\d+)?", cell) for cell in column):
@@ -127,19 +143,24 @@ def _from_table(text: str, file: Path) -> Placed:
     for line, row in rows.items():
         place = f"{file}, line {line}"
         try:
-            yield place, row if "prompt" in row else row | {"messages": json.loads(row["messages"] or "")}
+            yield (
+                place,
+                row if row.keys() & {*wanted} - {"messages"} else row | {"messages": json.loads(row["messages"] or "")},
+            )
         except json.JSONDecodeError as error:
             raise InputError(f"{place}: messages is not JSON: {error.msg}.") from None
 
 
-def _header(lines: list[str], file: Path) -> tuple[int, str, list[str]]:
+def _header(lines: list[str], file: Path, wanted: tuple[str, ...]) -> tuple[int, str, list[str]]:
     """Its line's index, the delimiter, and the names. Title lines are passed over."""
     for start, line in enumerate(lines[:50]):
         for delimiter in ",;\t":
             titles = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
             names = [column_name(title) for title in titles]
-            if set(names) & set(_PROMPT_KEYS):
+            if set(names) & set(wanted):
                 if twice := [name for name in names if name and names.count(name) > 1]:
                     raise InputError(f"{file}, line {start + 1} names the column {twice[0]!r} twice.")
                 return start, delimiter, names
-    raise InputError(f"{file} is neither JSONL, nor a CSV whose header has a column 'prompt'.")
+    raise InputError(
+        f"{file} is neither JSONL, nor a CSV whose header has a column {wanted[0]!r}. See env.prompt_column."
+    )

@@ -1,12 +1,9 @@
-"""Reward models that score a completion's text: a user's function, and four that are built in."""
+"""Reward models that score a completion's text: what they share, and the simple ones."""
 
-import inspect
 import math
-import numbers
-import pkgutil
 import re
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeVar
 
@@ -14,15 +11,15 @@ import numpy as np
 from torch import Tensor
 
 from ding.config.settings import REQUIRED, setting
-from ding.core.errors import InputError, RunError, describe
+from ding.core.errors import InputError
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.types import Batch, Columns
+from ding.llm.answers import as_number, final_answer, numbers_in
 from ding.llm.policy import SCORE
 from ding.llm.prompts import Row, column_name
 from ding.reward_model.base import Annotator, Needs, RewardConfig, RewardModel
 
 Scores = Sequence[float | None]
-_NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+)?")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,78 +65,22 @@ class Verifier(RewardModel[C]):
     def check(self, rows: Sequence[Row]) -> None:
         """Refuse, before the run, rows that cannot be judged."""
 
-    @abstractmethod
-    def judge(self, rows: Sequence[Row], completions: list[str]) -> Scores: ...
+    def judge(self, rows: Sequence[Row], completions: list[str]) -> Scores:
+        raise NotImplementedError
+
+    def scores(self, steps: Columns) -> Scores:
+        """One that needs more than the text supplies this, in place of `judge`."""
+        return self.judge(steps["row"].tolist(), steps["completion"].tolist())
 
     def annotator(self, of_run: bool = False) -> Annotator:
         def annotate(steps: Columns) -> Columns:
-            scores = self.judge(steps["row"].tolist(), steps["completion"].tolist())
-            return {SCORE + self.context.name: np.array(scores, np.float32)}
+            column = SCORE + self.context.name  # resampling has scored the steps already
+            return {} if column in steps else {column: np.array(self.scores(steps), np.float32)}
 
         return annotate
 
     def score(self, steps: Batch) -> Tensor:
         return steps[SCORE + self.context.name].nan_to_num(0)
-
-
-def _function(value: Any) -> Callable[..., Any]:
-    try:
-        function = pkgutil.resolve_name(value) if isinstance(value, str) else value
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ValueError(f"is {value!r}, which cannot be imported: {describe(error)}") from None
-    if not callable(function):
-        raise ValueError(f"must be a function, or its `module:name`, not {value!r}")
-    return function
-
-
-@dataclass(frozen=True, kw_only=True)
-class FunctionConfig(VerifierConfig):
-    function: Callable[..., Any] = setting(
-        "function", REQUIRED, "`(prompts, completions, **columns) -> scores`, or its `module:name`.", _function
-    )
-
-    @property
-    def own_name(self) -> str | None:
-        return getattr(self.function, "__name__", None)
-
-
-@REWARD_MODEL_REGISTRY.register("function")
-class Function(Verifier[FunctionConfig]):
-    """A function of your own, for language models. Its score for a completion is a number, or None."""
-
-    Config = FunctionConfig
-
-    def check(self, rows: Sequence[Row]) -> None:
-        self._columns = list({name: None for row in rows for name in row.columns})
-
-    def judge(self, rows: Sequence[Row], completions: list[str]) -> Scores:
-        subject = f"The reward function {self.context.name}"
-        try:
-            found = self._call(rows, completions)
-            found = found.tolist() if hasattr(found, "tolist") else found
-            scores = list(found) if isinstance(found, Iterable) and not isinstance(found, str | Mapping) else None
-        except Exception as error:  # the user's function can raise anything
-            raise RunError(f"{subject} raised {describe(error)}") from error
-        if scores is None or len(scores) != len(rows):
-            given = f"{found!r:.60}" if scores is None else f"{len(scores)} scores"
-            raise RunError(f"{subject} returned {given} for {len(rows)} completions.")
-        scores = [score.tolist() if hasattr(score, "tolist") else score for score in scores]
-        for row, score in zip(rows, scores, strict=True):
-            if score is not None and not (isinstance(score, numbers.Real) and abs(float(score)) < 1e38):
-                raise RunError(f"{subject} gave {score!r:.60} for {row.place}. A score is a finite number, or None.")
-        return scores
-
-    def _call(self, rows: Sequence[Row], completions: list[str]) -> Any:
-        """It is given the columns that it takes, and `prompts` by name unless that comes first."""
-        function, prompts = self.config.function, [row.prompt for row in rows]
-        parameters = inspect.signature(function).parameters
-        takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
-        first = [prompts, completions]
-        named: dict[str, Any] = {name: [row.columns.get(name) for row in rows] for name in self._columns}
-        if "completions" in list(parameters)[:1] or "prompts" in list(parameters)[1:]:
-            first, named = [], named | {"prompts": prompts, "completions": completions}
-        named = {name: value for name, value in named.items() if name not in list(parameters)[: len(first)]}
-        return function(*first, **{name: value for name, value in named.items() if takes_all or name in parameters})
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,7 +93,7 @@ A = TypeVar("A", bound=AnswerConfig)
 
 class AnswerVerifier(Verifier[A]):
     @abstractmethod
-    def agrees(self, completion: str, answer: Any) -> bool: ...
+    def agrees(self, completion: str, answer: Any) -> bool | None: ...
 
     def answer(self, row: Row) -> Any:
         wanted = column_name(self.config.answer_column)
@@ -192,30 +133,19 @@ class NumericConfig(AnswerConfig):
 
 @REWARD_MODEL_REGISTRY.register("numeric")
 class Numeric(AnswerVerifier[NumericConfig]):
-    """1 for a completion whose last number is the answer. In a completion, commas group thousands."""
+    """1 for a completion whose last number is the answer. If it has a `\\boxed{}`, only that is read."""
 
     Config = NumericConfig
 
     def check(self, rows: Sequence[Row]) -> None:
         super().check(rows)
         for row in rows:
-            if (answer := self.answer(row)) is not None and not math.isfinite(_value(answer)):
+            if (answer := self.answer(row)) is not None and not math.isfinite(as_number(final_answer(str(answer)))):
                 raise InputError(f"{row.place}: {self.config.answer_column} is {answer!r}, which is not a number.")
 
     def agrees(self, completion: str, answer: Any) -> bool:
-        said = _NUMBER.findall(completion.replace("\N{MINUS SIGN}", "-"))
-        index = -1 if self.config.position == "last" else 0
-        return bool(said) and abs(_value(said[index]) - _value(answer)) <= self.config.tolerance
-
-
-def _value(number: Any) -> float:
-    """NaN for what is no number. A comma that cannot be grouping thousands is a decimal mark."""
-    text = str(number).strip().replace("\N{MINUS SIGN}", "-")
-    groups = re.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d*)?", text)
-    try:
-        return float(text.replace(",", "" if groups else "."))
-    except ValueError:
-        return math.nan
+        said, index = numbers_in(completion), -1 if self.config.position == "last" else 0
+        return bool(said) and abs(said[index] - as_number(final_answer(str(answer)))) <= self.config.tolerance
 
 
 def _pattern(value: Any) -> str:
@@ -257,3 +187,19 @@ class Length(Verifier[LengthConfig]):
 
     def judge(self, rows: Sequence[Row], completions: list[str]) -> Scores:
         return [-abs(len(text) - self.config.target) / self.config.scale for text in completions]
+
+
+@dataclass(frozen=True, kw_only=True)
+class OverlongConfig(VerifierConfig):
+    ramp: int = setting("ramp", 0, "The penalty starts so many tokens before the limit, as in DAPO.", at_least=0)
+
+
+@REWARD_MODEL_REGISTRY.register("overlong")
+class Overlong(Verifier[OverlongConfig]):
+    """-1 for a completion that `max_completion_length` cuts off."""
+
+    Config = OverlongConfig
+
+    def scores(self, steps: Columns) -> Scores:
+        left, ramp = steps["completion_ids"].shape[1] - steps["length"], self.config.ramp
+        return np.where(steps["is_cut"], -1, -np.maximum(ramp - left, 0) / max(ramp, 1)).tolist()
