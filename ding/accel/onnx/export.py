@@ -47,7 +47,7 @@ def _translator() -> Translator:
 
 
 def _translated(function: Callable[..., Any], examples: tuple[Tensor, ...]) -> Any:
-    table: dict[Any, Any] = {op: form for op, form in (decompositions() | IN_TORCH).items() if op not in IN_ONNX}
+    table: Any = {op: form for op, form in (decompositions() | IN_TORCH).items() if op not in IN_ONNX}
     try:
         translator = _translator()
         return translator.translate(make_fx(function, translator.decompositions | table, "fake")(*examples))
