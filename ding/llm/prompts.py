@@ -1,7 +1,5 @@
 """Rows of prompts, from JSONL, CSV, Parquet or a Python iterable."""
 
-import csv
-import io
 import itertools
 import json
 import os
@@ -16,7 +14,7 @@ from ding.llm.model import Prompt
 from ding.utils.extras import import_extra
 from ding.utils.files import existing_file
 from ding.utils.log import logger
-from ding.utils.text import open_text
+from ding.utils.text import DelimitedText, open_text
 
 MOST_ROWS = 200_000
 """That are taken from an iterable without a length, which may have no end."""
@@ -92,7 +90,7 @@ def _from_file(file: Path, wanted: tuple[str, ...]) -> Placed:
     with open_text(file, sample=-1) as stream:
         text = stream.read()
     if file.suffix.lower() not in (".jsonl", ".json", ".ndjson") and not text.lstrip().startswith("{"):
-        return _from_table(text, file, wanted)
+        return _from_table(file, wanted)
     return _from_json(text, file)
 
 
@@ -117,50 +115,40 @@ def _from_json(text: str, file: Path) -> Placed:
             yield f"{file}, item {index}" if whole else f"{file}, line {number}", value
 
 
-def _from_table(text: str, file: Path, wanted: tuple[str, ...]) -> Placed:
-    lines = text.split("\n")
-    start, delimiter, header = _header(lines, file, wanted)
-    reader = csv.reader(io.StringIO("\n".join(lines[start + 1 :])), delimiter=delimiter, strict=True)
-    rows: dict[int, dict[str, str | None]] = {}
-    line, width = start + 2, max(index for index, name in enumerate(header) if name) + 1
+def _from_table(file: Path, wanted: tuple[str, ...]) -> Placed:
+    table = DelimitedText(file, lambda titles: any(column_name(title) in wanted for title in titles), sample=-1)
+    names = [column_name(title) for title in table.titles]
+    if not set(names) & set(wanted):
+        raise InputError(
+            f"{file} is neither JSONL, nor a CSV whose header has a column {wanted[0]!r}. See env.prompt_column."
+        )
+    if twice := [name for name in names if names.count(name) > 1]:
+        raise InputError(f"{file} names the column {twice[0]!r} twice.")
     try:
-        for cells in reader:
-            if any(cell.strip() for cell in cells):
-                if len(cells) < width or any(cell.strip() for cell in cells[len(header) :]):
-                    raise csv.Error(f"it has {len(cells)} cells, but the header has {width}")
-                pairs = ((name, cell) for name, cell in zip(header, cells, strict=False) if name)
-                rows[line] = {name: cell if name in wanted else cell.strip() or None for name, cell in pairs}
-            line = start + 2 + reader.line_num
-    except csv.Error as error:
-        raise InputError(f"{file}, line {line}: {error}.") from None
-
-    for name in set(header) - {"", *wanted} if delimiter != "," else ():  # these may have decimal commas
-        column = [row[name] or "0" for row in rows.values()]
-        may_be_thousands = all(re.fullmatch(r"[-+]?(\d+|[1-9]\d{0,2},\d{3})", cell) for cell in column)
-        if not may_be_thousands and all(re.fullmatch(r"[-+]?\d+(,\d+)?", cell) for cell in column):
-            for row in rows.values():
-                row[name] = (cell := row[name]) and cell.replace(",", ".")
-    for line, row in rows.items():
-        place = f"{file}, line {line}"
-        try:
-            yield (
-                place,
-                row if row.keys() & {*wanted} - {"messages"} else row | {"messages": json.loads(row["messages"] or "")},
-            )
-        except json.JSONDecodeError as error:
-            raise InputError(f"{place}: messages is not JSON: {error.msg}.") from None
+        rows = {
+            f"{file}, line {line}": {
+                name: cell if name in wanted else cell.strip() or None for name, cell in zip(names, cells, strict=True)
+            }
+            for line, cells in table.text_rows(strict=True)
+            if [cell.strip().lstrip("\ufeff") for cell in cells] != table.titles
+        }
+    except InputError as error:
+        raise InputError(f"{file}: {error}") from None
+    for name in set(names) - set(wanted) if table.delimiter != "," else ():
+        _read_decimal_commas(list(rows.values()), name)
+    for place, row in rows.items():
+        if row.keys() & set(wanted) == {"messages"}:
+            try:
+                row["messages"] = json.loads(row["messages"] or "")
+            except json.JSONDecodeError as error:
+                raise InputError(f"{place}: messages is not JSON: {error.msg}.") from None
+        yield place, row
 
 
-def _header(lines: list[str], file: Path, wanted: tuple[str, ...]) -> tuple[int, str, list[str]]:
-    """Its line's index, the delimiter, and the names. Title lines are passed over."""
-    for start, line in enumerate(lines[:50]):
-        for delimiter in ",;\t":
-            titles = next(csv.reader([line[:10_000]], delimiter=delimiter, skipinitialspace=True), [])
-            names = [column_name(title) for title in titles]
-            if set(names) & set(wanted):
-                if twice := [name for name in names if name and names.count(name) > 1]:
-                    raise InputError(f"{file}, line {start + 1} names the column {twice[0]!r} twice.")
-                return start, delimiter, names
-    raise InputError(
-        f"{file} is neither JSONL, nor a CSV whose header has a column {wanted[0]!r}. See env.prompt_column."
-    )
+def _read_decimal_commas(rows: list[dict[str, Any]], name: str) -> None:
+    """Where the whole column is numbers, and its commas cannot be those of thousands."""
+    column = [row[name] or "0" for row in rows]
+    may_be_thousands = all(re.fullmatch(r"[-+]?(\d+|[1-9]\d{0,2},\d{3})", cell) for cell in column)
+    if not may_be_thousands and all(re.fullmatch(r"[-+]?\d+(,\d+)?", cell) for cell in column):
+        for row in rows:
+            row[name] = (cell := row[name]) and cell.replace(",", ".")

@@ -4,6 +4,7 @@ import csv
 import itertools
 import re
 from collections.abc import Callable, Collection, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, TextIO
 
@@ -12,9 +13,10 @@ from ding.core.errors import InputError
 _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 50
 _CHUNK_CELLS = 500_000
+_SAMPLE_BYTES = 2**16
 
 
-def open_text(file: Path, sample: int = 2**16) -> TextIO:
+def open_text(file: Path, sample: int = _SAMPLE_BYTES) -> TextIO:
     """In the encoding of its byte-order mark, or else UTF-8, or else Windows-1252. That is judged by `sample` bytes."""
     from bs4 import UnicodeDammit
 
@@ -31,9 +33,10 @@ class DelimitedText:
     If that line is like the rows there is no header, and the titles are the positions "0", "1" and so on.
     """
 
-    def __init__(self, file: Path, is_header: Callable[[list[str]], bool]) -> None:
-        self._file, self.has_repeated_header = file, False  # as far as it has been read
-        with open_text(file) as stream:
+    def __init__(self, file: Path, is_header: Callable[[list[str]], bool], sample: int = _SAMPLE_BYTES) -> None:
+        self._open = partial(open_text, file, sample)
+        self.has_repeated_header = False  # as far as it has been read
+        with self._open() as stream:
             lines = [line.replace("\0", "") for line in itertools.islice(stream, _MOST_TITLE_LINES + 10)]
         rows = {mark: [_cells(line, mark) for line in lines] for mark in _DELIMITERS}
         start, self.delimiter = _known_header(rows, is_header) or _widest(rows)
@@ -54,7 +57,7 @@ class DelimitedText:
         import pandas
 
         is_counted = False
-        with open_text(self._file) as stream:
+        with self._open() as stream:
             spare = max(line[len(line.rstrip(f"{self.delimiter} \n")) :].count(self.delimiter) for line in stream)
             stream.seek(0)
             try:
@@ -91,18 +94,32 @@ class DelimitedText:
         self.has_repeated_header |= (is_header & ~is_blank).any()
         return frame[~(is_blank | is_header)]
 
+    def text_rows(self, **dialect: Any) -> Iterator[tuple[int, list[str]]]:
+        """Each row that is not blank, as text, with the number of the line on which it begins."""
+        with self._open() as stream:
+            reader = csv.reader(_after(stream, self._first_line), delimiter=self.delimiter, **dialect)
+            line = self._first_line + 1
+            try:
+                for row in reader:
+                    if "".join(row).strip():
+                        if len(row) < self._filled or "".join(row[len(self._header) :]).strip():
+                            raise InputError(f"Line {line} has {len(row)} cells, but the header has {self._filled}.")
+                        yield line, row[: self._filled]
+                    line = self._first_line + reader.line_num + 1
+            except csv.Error as error:
+                raise InputError(f"Line {line} cannot be read: {error}.") from None
+
     def _require_even_rows(self) -> bool:
-        with open_text(self._file) as stream:
-            reader = csv.reader(_after(stream, self._first_line), delimiter=self.delimiter, skipinitialspace=True)
-            for row in reader:
-                if "".join(row).strip() and (len(row) < self._filled or "".join(row[len(self._header) :]).strip()):
-                    line = self._first_line + reader.line_num
-                    raise InputError(f"Line {line} has {len(row)} cells, but the header has {self._filled}.")
+        for _ in self.text_rows(skipinitialspace=True):
+            pass
         return True
 
 
 def _cells(line: str, delimiter: str) -> list[str]:
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+    try:
+        return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])]
+    except csv.Error:  # a very long line that has another delimiter
+        return [line.strip()]
 
 
 def _count_filled(row: list[str]) -> int:
