@@ -3,7 +3,8 @@
 python -m benchmarks.versus_trl
 
 Both train all weights of SmolLM2-135M-Instruct in float32, with beta 0.04, on 2 chat prompts a step, 8 completions each
-of up to 16 tokens. The reward is a checksum of the text, so that no group is tied.
+of up to 16 tokens. The reward is a checksum of the text, so that no group is tied. For RLOO, each side turns the same
+rewards into advantages, and the figure is the norm of its gradient on the fixed batch.
 """
 
 import json
@@ -22,6 +23,7 @@ from benchmarks.peers import measured, row
 MODEL, PROMPTS, GROUP, BUDGET, STEPS, BETA = "HuggingFaceTB/SmolLM2-135M-Instruct", 2, 8, 16, 4, 0.04
 ROWS = [{"prompt": [{"role": "user", "content": f"Tell me about the number {n}."}]} for n in range(10, 50)]
 LOSSES = {"grpo": "sequence-mean-token-mean", "bnpo": "token-mean", "dr_grpo": "sequence-mean-token-scale"}
+RLOO_REWARDS = [1.0, 2.0, 6.0, 0.5]
 moments: list[float] = []
 
 
@@ -47,6 +49,10 @@ def fixed_batch() -> dict[str, torch.Tensor]:
     }
 
 
+def gradient_norm(loss: torch.Tensor, model: Any) -> float:
+    return torch.nn.utils.get_total_norm(torch.autograd.grad(loss, list(model.parameters()))).item()
+
+
 def run_ding(folder: str) -> dict[str, float]:
     from ding.entry import serial_pipeline_llm
     from ding.llm import GRPOConfig, function_registry
@@ -59,9 +65,27 @@ def run_ding(folder: str) -> dict[str, float]:
     configs = {name: GRPOConfig(beta=BETA, epsilon_high=0.28, loss_agg_mode=mode) for name, mode in LOSSES.items()}
     with torch.no_grad():
         losses = {name: loss(model, example, config, 0, 2)[0].item() for name, config in configs.items()}
-        return losses | {
-            "gspo": function_registry.get_policy_loss_fn("gspo")(model, example, configs["grpo"], 0, 2)[0].item()
-        }
+        losses["gspo"] = function_registry.get_policy_loss_fn("gspo")(model, example, configs["grpo"], 0, 2)[0].item()
+    example.advantages = torch.as_tensor(function_registry.get_advantage_estimator("rloo")(RLOO_REWARDS, 4))
+    example.old_per_token_logps = None
+    summed = loss(model, example, GRPOConfig(beta=0, loss_agg_mode="seq-mean-token-sum"), 0, 2)[0]
+    return losses | {"rloo": gradient_norm(summed, model)}
+
+
+def rloo_of_trl(trainer: Any) -> float:
+    from trl import RLOOConfig, RLOOTrainer
+
+    plain = dict(bf16=False, use_cpu=True, gradient_checkpointing=False, report_to="none")
+    sizes = dict(per_device_train_batch_size=4, num_generations=4, max_completion_length=2)
+    arguments = RLOOConfig(trainer.args.output_dir, beta=0, **plain, **sizes)
+    rloo = RLOOTrainer(
+        trainer.model, lambda **_: RLOO_REWARDS, arguments, trainer.train_dataset, None, trainer.processing_class
+    )
+    batch = fixed_batch() | {"advantages": rloo._generate_and_score_completions(ROWS[:1] * 4)["advantages"]}
+    ids, mask = (torch.cat([batch[f"prompt_{part}"], batch[f"completion_{part}"]], 1) for part in ("ids", "mask"))
+    logps = rloo._get_per_token_logps_and_entropies(rloo.model, ids, mask, BUDGET)[0].detach()
+    batch["old_logps"] = (logps * batch["completion_mask"]).sum(1)
+    return gradient_norm(rloo.compute_loss(rloo.model, batch), rloo.model)
 
 
 def run_trl(folder: str) -> dict[str, float]:
@@ -94,7 +118,8 @@ def run_trl(folder: str) -> dict[str, float]:
             losses[trainer.loss_type] = trainer.compute_loss(trainer.model.eval(), fixed_batch()).item()
     trainer.loss_type, trainer.importance_sampling_level = "grpo", "sequence"
     with torch.no_grad():
-        return losses | {"gspo": trainer.compute_loss(trainer.model, fixed_batch()).item()}
+        losses["gspo"] = trainer.compute_loss(trainer.model, fixed_batch()).item()
+    return losses | {"rloo": rloo_of_trl(trainer)}
 
 
 if __name__ == "__main__" and sys.argv[1:]:
@@ -103,7 +128,8 @@ if __name__ == "__main__" and sys.argv[1:]:
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(json.dumps({"speed": (STEPS - 1) / (moments[-1] - moments[1]), "megabytes": peak, **found}))
 elif __name__ == "__main__":
-    row("Side", "Steps/s", "Peak MB", *(f"Loss, {name}" for name in (*LOSSES, "gspo")), header=True)
+    names = *LOSSES, "gspo", "rloo"
+    row("Side", "Steps/s", "Peak MB", *names, header=True)
     for side in ("ding", "trl"):
         run = measured(side, "benchmarks.versus_trl")
-        row(side, f"{run['speed']:.3f}", f"{run['megabytes']:.0f}", *(f"{run[name]:.6f}" for name in (*LOSSES, "gspo")))
+        row(side, f"{run['speed']:.3f}", f"{run['megabytes']:.0f}", *(f"{run[name]:.6f}" for name in names))
