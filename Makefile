@@ -2,10 +2,10 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test test-all lint install gpu-check
+.PHONY: demo test test-all lint docs install gpu-check
 
-demo: install
-	$(BIN)/python docs/demo.py
+demo: $(VENV)/core
+	$(BIN)/python examples/demo.py
 
 test: install
 	$(BIN)/python -m pytest -n 2 --dist worksteal -m "not exhaustive"
@@ -23,11 +23,18 @@ lint: install
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+docs: install
+	$(BIN)/mkdocs build --strict
+
 install: $(VENV)/installed
 
 # Torch goes first, so that the tested version is in place before anything else asks for one.
-$(VENV)/installed: pyproject.toml constraints.txt
+$(VENV)/core: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install -q -c constraints.txt torch
+	$(BIN)/python -m pip install -q -c constraints.txt -e .
+	touch $@
+
+$(VENV)/installed: $(VENV)/core
 	$(BIN)/python -m pip install -q -c constraints.txt -e '.[dev]'
 	touch $@

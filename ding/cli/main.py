@@ -43,12 +43,30 @@ class _Count(click.ParamType):
 @click.option("-c", "--config", metavar="FILE", help="A .py, .yaml or .json config, or a checkpoint for its own.")
 @click.option("-e", "--env", metavar="NAME", help="A Gymnasium id. With -p, a stock config's env.")
 @click.option("-p", "--policy", metavar="NAME", help="With -e, in place of -c: the stock config for this policy.")
-@click.option("-m", "--mode", type=click.Choice(MODES), default="serial", show_default=True)
-@click.option("-s", "--seed", "seeds", type=_Count(), multiple=True, default=[0], help="Repeat it to train several.")
+@click.option(
+    "-m", "--mode", type=click.Choice(MODES), default="serial", help="What to do. By default, `serial`, which trains."
+)
+@click.option(
+    "-s",
+    "--seed",
+    "seeds",
+    type=_Count(),
+    multiple=True,
+    default=[0],
+    help="The seed. Give it several times to train one run for each.",
+)
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Set a dotted key of the main config.")
 @click.option("--sweep", "sweeps", multiple=True, metavar="KEY=A,B,C", help="Train with each value. Repeatable.")
-@click.option("--jobs", type=click.IntRange(1), help="Runs at a time, of several. By default, one a core.")
-@click.option("--ray", is_flag=False, flag_value="", metavar="[ADDRESS]", help="Run them as Ray tasks, here or there.")
+@click.option(
+    "--jobs", type=click.IntRange(1), help="How many runs of a grid train at once. By default, one for each core."
+)
+@click.option(
+    "--ray",
+    is_flag=False,
+    flag_value="",
+    metavar="[ADDRESS]",
+    help="Run a grid as Ray tasks, on this machine or on the cluster at ADDRESS.",
+)
 @click.option("--train-iter", type=_Count(), help="Stop after this many updates, or the config's if fewer.")
 @click.option("--env-step", type=_Count(), help="Stop after this many env steps, or the config's if fewer.")
 @click.option("--exp-name", metavar="FOLDER", help="Where the run is written.")
@@ -75,7 +93,15 @@ class _Count(click.ParamType):
 @click.option(
     "--profile", is_flag=False, flag_value="", metavar="[FOLDER]", help="Print the time by phase, and keep it there."
 )
-@click.option("-q", "--query-registry", "query", is_flag=False, flag_value="", metavar="[KIND]", help="List the types.")
+@click.option(
+    "-q",
+    "--query-registry",
+    "query",
+    is_flag=False,
+    flag_value="",
+    metavar="[KIND]",
+    help="List the registered types of policies, envs and reward models.",
+)
 @click.version_option(__version__, "-v", "--version", prog_name="ding")
 def main(run_dirs: tuple[str, ...], expert_returns: tuple[str, ...], **options: Any) -> None:
     """Imitate, inspect or record demonstrations; train, evaluate, record or export a config's policy; or report.

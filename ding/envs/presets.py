@@ -69,7 +69,9 @@ def _maker(value: Any) -> Any:
 class FunctionConfig(EnvConfig):
     """The Gymnasium env that a function makes. A saved config can name the function if a module defines it."""
 
-    maker: Any = setting("make", REQUIRED, "A function or class that is called without arguments.", _maker)
+    maker: Any = setting(
+        "make", REQUIRED, "A function or class that makes the env when it is called without arguments.", _maker
+    )
 
     @property
     def name(self) -> str:
@@ -123,7 +125,9 @@ class MountainCarConfig(RegisteredEnv):
 class PendulumConfig(RegisteredEnv):
     """Pendulum-v1."""
 
-    continuous: bool = setting("continuous", True, "False gives 11 evenly spaced torques.")
+    continuous: bool = setting(
+        "continuous", True, "Whether the torque is continuous. False gives 11 evenly spaced torques."
+    )
 
     name, no_effect = "Pendulum-v1", _FIXED_ID
 
@@ -140,7 +144,9 @@ class PendulumConfig(RegisteredEnv):
 class LunarLanderConfig(GymnasiumConfig):
     """Needs the `box2d` extra."""
 
-    env_id: str = setting("env_id", "LunarLander-v3", "Or `LunarLanderContinuous-v3`.")
+    env_id: str = setting(
+        "env_id", "LunarLander-v3", "The env's Gymnasium id. `LunarLanderContinuous-v3` has continuous actions."
+    )
 
 
 @ENV_REGISTRY.register("bipedalwalker")
@@ -162,7 +168,7 @@ class BipedalWalkerConfig(RegisteredEnv):
 class CarRacingConfig(GymnasiumConfig):
     """Needs the `box2d` extra."""
 
-    env_id: str = setting("env_id", "CarRacing-v3", "Its Gymnasium id.")
+    env_id: str = setting("env_id", "CarRacing-v3", "The env's Gymnasium id.")
     continuous: bool = setting("continuous", False, "Steer, gas and brake, in place of five actions.")
 
     def make_unwrapped(self, role: Role, index: int, **arguments: Any) -> gym.Env:
@@ -179,7 +185,9 @@ class MujocoConfig(GymnasiumConfig):
     norm_reward: bool = setting(
         "norm_reward.use_norm", False, "In training, divide rewards by the return's running std."
     )
-    delay_reward_step: int = setting("delay_reward_step", 0, "In training, pay once in so many steps.", at_least=0)
+    delay_reward_step: int = setting(
+        "delay_reward_step", 0, "In training, rewards are summed and paid once in this many steps.", at_least=0
+    )
 
     no_effect = (*EnvConfig.no_effect, "action_clip", "env_wrapper")
 
@@ -203,9 +211,9 @@ class MiniGridConfig(GymnasiumConfig):
     flat_obs: bool = setting(
         "flat_obs", True, "The grid and the mission's letters as a vector. False is the grid alone."
     )
-    full_obs: bool = setting("full_obs", False, "The whole grid, in place of the agent's view.")
-    onehot_obs: bool = setting("onehot_obs", False, "Each cell's kind, colour and state one-hot.")
-    move_bonus: bool = setting("move_bonus", False, "In training, a bonus for rarely tried moves.")
+    full_obs: bool = setting("full_obs", False, "Observe the whole grid, in place of the agent's view.")
+    onehot_obs: bool = setting("onehot_obs", False, "Encode each cell's kind, colour and state as one-hot vectors.")
+    move_bonus: bool = setting("move_bonus", False, "In training, add a bonus for moves that have rarely been tried.")
 
     def make_unwrapped(self, role: Role, index: int, **arguments: Any) -> gym.Env:
         from minigrid import wrappers

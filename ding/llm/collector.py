@@ -33,13 +33,27 @@ class PromptsConfig(Section):
         "A JSONL, CSV or Parquet file, an iterable, or a function that returns one.",
         lambda value: value,
     )
-    eval_prompts: Any = setting("eval_prompts", None, "The same, held out. None takes some of `prompts`.", lambda v: v)
-    held_out: int = setting("n_evaluator_episode", 64, "How many it takes, up to a fifth of them.", at_least=1)
+    eval_prompts: Any = setting(
+        "eval_prompts",
+        None,
+        "Prompts to evaluate on, in any form that `prompts` takes. None holds out some of those.",
+        lambda v: v,
+    )
+    held_out: int = setting(
+        "n_evaluator_episode",
+        64,
+        "Without `eval_prompts`, how many prompts are held out, up to a fifth of them.",
+        at_least=1,
+    )
     column: str | None = setting("prompt_column", None, "The column of prompts. None is `prompt` or `messages`.")
     template: str | None = setting("template", None, "Text to put round each plain-text prompt, which is `{prompt}`.")
-    system_prompt: str | None = setting("system_prompt", None, "Begins each chat that has none. It implies `chat`.")
+    system_prompt: str | None = setting(
+        "system_prompt", None, "The system message for each chat that has none. It turns on `chat`."
+    )
     chat: bool = setting("chat", False, "Make each plain-text prompt a user's message in the model's chat template.")
-    max_prompt_length: int = setting("max_prompt_length", 512, "In tokens. A longer prompt is an error.", at_least=1)
+    max_prompt_length: int = setting(
+        "max_prompt_length", 512, "The most tokens in a prompt. A longer one is an error.", at_least=1
+    )
     stop_value: float = setting("stop_value", 1e10, "Training stops once the held-out mean reward reaches this.")
 
     def problems(self) -> list[str]:

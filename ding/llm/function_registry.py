@@ -58,8 +58,10 @@ def register_policy_loss_fn(name: str) -> Callable[[F], F]:
 
 
 def get_advantage_estimator(name: str) -> Callable[..., Any]:
+    """The advantage estimator that is registered under this name."""
     return default_registry.get("advantage_estimator", name)
 
 
 def get_policy_loss_fn(name: str) -> Callable[..., Any]:
+    """The loss that is registered under this name."""
     return default_registry.get("policy_loss_fn", name)

@@ -33,7 +33,9 @@ class FunctionConfig(VerifierConfig):
         "function", REQUIRED, "`(prompts, completions, **columns) -> scores`, or its `module:name`.", _function
     )
     form: Literal["text", "messages"] | None = setting(
-        "completions", None, "What it is given. None is text, or for chats, messages if it fails on text."
+        "completions",
+        None,
+        "The form in which the function gets completions. None tries text, and then for chats, messages.",
     )
 
     @property

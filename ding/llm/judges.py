@@ -59,7 +59,9 @@ def _patience() -> int | None:
 class ClassifierConfig(VerifierConfig):
     name: str = setting("name", REQUIRED, "A sequence classifier: its name on the hub, or its folder.", str)
     label: str | None = setting("label", None, "The label whose probability is paid. Not for a model with one output.")
-    with_prompt: bool = setting("with_prompt", True, "It reads the prompt too, and not the completion alone.")
+    with_prompt: bool = setting(
+        "with_prompt", True, "The classifier reads the prompt too, and not the completion alone."
+    )
     batch_size: int = setting("batch_size", 16, "Completions in one pass.", at_least=1)
 
 

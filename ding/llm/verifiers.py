@@ -158,8 +158,10 @@ def _pattern(value: Any) -> str:
 
 @dataclass(frozen=True, kw_only=True)
 class RegexConfig(VerifierConfig):
-    pattern: str = setting("pattern", REQUIRED, "A regular expression.", _pattern)
-    whole: bool = setting("whole", False, "It must match all of the completion, but for white space around it.")
+    pattern: str = setting("pattern", REQUIRED, "The regular expression to look for in each completion.", _pattern)
+    whole: bool = setting(
+        "whole", False, "The pattern must match the whole completion, apart from white space around it."
+    )
 
 
 @REWARD_MODEL_REGISTRY.register("regex")
@@ -176,7 +178,9 @@ class Regex(Verifier[RegexConfig]):
 @dataclass(frozen=True, kw_only=True)
 class LengthConfig(VerifierConfig):
     target: int = setting("target", 0, "The best length, in characters.", at_least=0)
-    scale: float = setting("scale", 100.0, "The distance from it that costs 1.", above=0)
+    scale: float = setting(
+        "scale", 100.0, "The difference from `target`, in characters, that costs a reward of 1.", above=0
+    )
 
 
 @REWARD_MODEL_REGISTRY.register("length")

@@ -14,9 +14,18 @@ from ding.rl_utils.distributional import projected
 class SupportSettings(Section):
     """It goes before an algorithm's config in a list of bases."""
 
-    v_min: float = setting("model.v_min", -10.0, "The lowest return that can be told apart.")
-    v_max: float = setting("model.v_max", 10.0, "The highest. The log's `clipped_share` shows if they are too close.")
-    atoms: int = setting("model.n_atom", 51, "How many evenly spaced returns there are.", at_least=2)
+    v_min: float = setting("model.v_min", -10.0, "The return of the lowest atom. Lower returns are clipped to it.")
+    v_max: float = setting(
+        "model.v_max",
+        10.0,
+        "The return of the highest atom. The log's `clipped_share` shows if the range is too narrow.",
+    )
+    atoms: int = setting(
+        "model.n_atom",
+        51,
+        "The number of atoms: the evenly spaced returns over which the distribution is learned.",
+        at_least=2,
+    )
 
     def problems(self) -> list[str]:
         return super().problems() + ["model.v_min must be below model.v_max."] * (self.v_min >= self.v_max)

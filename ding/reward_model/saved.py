@@ -30,7 +30,9 @@ REWARD_FOLDER = Path("reward_model", "ckpt")
 class FrozenConfig(RewardConfig):
     """A reward that an earlier run learned. It trains a new policy, and does not change."""
 
-    load_path: Path = setting("load_path", REQUIRED, "That run's folder, or a file from its `reward_model/ckpt`.")
+    load_path: Path = setting(
+        "load_path", REQUIRED, "The folder of the run that learned the reward, or a file from its `reward_model/ckpt`."
+    )
 
     @property
     def needs(self) -> Needs:

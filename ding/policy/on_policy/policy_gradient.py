@@ -24,10 +24,12 @@ from ding.rl_utils.returns import Masks, vtrace
 class OnePassSettings(PolicyGradientSettings):
     """Each step is learned from once."""
 
-    on_policy: bool = setting("on_policy", True, "It always learns from the latest rollout.")
+    on_policy: bool = setting("on_policy", True, "This policy always learns from the latest rollout.")
     learning_rate: float = setting("learn.learning_rate", 1e-3, "Adam's learning rate.", at_least=0)
     entropy_weight: float = setting("learn.entropy_weight", 0.01, "Weight of the entropy bonus.", at_least=0)
-    grad_clip_value: float = setting("learn.grad_norm", 0.5, "Where `grad_clip_type` clips the gradient.", above=0)
+    grad_clip_value: float = setting(
+        "learn.grad_norm", 0.5, "The norm or value at which `grad_clip_type` clips the gradient.", above=0
+    )
 
     no_effect = (*PolicyGradientSettings.no_effect, *NO_PRIORITIES, "learn.update_per_collect", "other.replay_buffer")
 
@@ -66,7 +68,9 @@ class A2CPolicy(PPOPolicy):
 @dataclass(frozen=True, kw_only=True)
 class PGConfig(OnePassSettings):
     n_sample: int = setting("collect.n_sample", 2048, "Env steps a round: enough for several episodes.", at_least=1)
-    grad_clip_value: float = setting("learn.grad_norm", 5.0, "Where `grad_clip_type` clips the gradient.", above=0)
+    grad_clip_value: float = setting(
+        "learn.grad_norm", 5.0, "The norm or value at which `grad_clip_type` clips the gradient.", above=0
+    )
 
     value_weight, gae_lambda, value_norm = 0.0, 1.0, True
     no_effect = (*OnePassSettings.no_effect, "collect.n_episode")
@@ -97,14 +101,28 @@ class IMPALAConfig(CriticSettings, PolicyGradientSettings, OffPolicyConfig):
     learning_rate: float = setting("learn.learning_rate", 5e-4, "Adam's learning rate.", at_least=0)
     entropy_weight: float = setting("learn.entropy_weight", 1e-4, "Weight of the entropy bonus.", at_least=0)
     adv_norm: bool = setting("learn.adv_norm", False, "Standardise advantages in each minibatch.")
-    grad_clip_value: float = setting("learn.clip_value", 0.5, "Where `grad_clip_type` clips the gradient.", above=0)
+    grad_clip_value: float = setting(
+        "learn.clip_value", 0.5, "The norm or value at which `grad_clip_type` clips the gradient.", above=0
+    )
     discount_factor: float = setting(
         "learn.discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
     )
     gae_lambda: float = setting("learn.lambda_", 0.95, "The lambda of V-trace.", at_least=0, at_most=1)
-    most_rho: float = setting("learn.rho_clip_ratio", 1.0, "The most weight of a TD error.", above=0)
-    most_trace: float = setting("learn.c_clip_ratio", 1.0, "The most weight of the steps after it.", above=0)
-    most_actor_rho: float = setting("learn.rho_pg_clip_ratio", 1.0, "The most weight of an advantage.", above=0)
+    most_rho: float = setting(
+        "learn.rho_clip_ratio", 1.0, "V-trace's limit on the importance weight of a TD error.", above=0
+    )
+    most_trace: float = setting(
+        "learn.c_clip_ratio",
+        1.0,
+        "V-trace's limit on the importance weights that carry later TD errors back to a step.",
+        above=0,
+    )
+    most_actor_rho: float = setting(
+        "learn.rho_pg_clip_ratio",
+        1.0,
+        "The limit on the importance weight of an advantage, in the policy gradient.",
+        above=0,
+    )
 
     no_effect = (*PolicyGradientSettings.no_effect, "learn.optim", "other.replay_buffer.sliced")
 

@@ -74,8 +74,12 @@ class RainbowConfig(C51Config):
     )
     update_per_collect: int = setting("learn.update_per_collect", 1, "Updates in a round.", at_least=1)
     batch_size: int = setting("learn.batch_size", 32, "Steps in one update.", at_least=1)
-    eps_start: float = setting("other.eps.start", 0.05, "The first chance of a random action.", at_least=0, at_most=1)
-    eps_end: float = setting("other.eps.end", 0.05, "That chance, once it has decayed.", at_least=0, at_most=1)
+    eps_start: float = setting(
+        "other.eps.start", 0.05, "The chance of a random action at the start of the run.", at_least=0, at_most=1
+    )
+    eps_end: float = setting(
+        "other.eps.end", 0.05, "The chance of a random action once it has decayed.", at_least=0, at_most=1
+    )
     replay_buffer_size: int = setting(
         "other.replay_buffer.replay_buffer_size", 100_000, "Env steps that the replay buffer keeps.", at_least=1
     )

@@ -33,7 +33,10 @@ class DemonstrationLosses(ReplayedSettings):
         "learn.margin_function", 0.8, "By how much the expert's action is to be worth more than any other.", at_least=0
     )
     recorded_steps: int = setting(
-        "learn.expert_replay_buffer_size", 10_000, "The steps that its entry records from a checkpoint.", at_least=0
+        "learn.expert_replay_buffer_size",
+        10_000,
+        "How many steps the entry function records from an expert's checkpoint.",
+        at_least=0,
     )
 
     def losses(self, actions: ChoiceHead, values: Tensor, errors: tuple[Tensor, Tensor], batch: Batch) -> Batch:

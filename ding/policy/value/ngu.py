@@ -20,7 +20,10 @@ from ding.rl_utils.losses import weighted_mean
 @dataclass(frozen=True, kw_only=True)
 class NGUConfig(R2D2Config):
     policies: int = setting(
-        "model.policies", 4, "The size of the family. Their weights of the bonus are spread from 0 to 1.", at_least=2
+        "model.policies",
+        4,
+        "How many policies share the network. Each weighs the bonus differently, from 0 to 1.",
+        at_least=2,
     )
     prev_action: bool = setting("model.lstm_use_prev_action", True, "The LSTM reads the last action.")
 

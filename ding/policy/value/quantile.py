@@ -68,7 +68,9 @@ class QRDQNPolicy(DQNPolicy[C]):
 
 @dataclass(frozen=True, kw_only=True)
 class IQNConfig(QRDQNConfig):
-    cosines: int = setting("model.quantile_embedding_size", 128, "The cosines that embed a fraction.", at_least=1)
+    cosines: int = setting(
+        "model.quantile_embedding_size", 128, "The number of cosines that embed a quantile fraction.", at_least=1
+    )
 
 
 @POLICY_REGISTRY.register("iqn")
@@ -93,8 +95,18 @@ class FQFConfig(IQNConfig):
     quantile_rate: float | None = setting(
         "learn.learning_rate_quantile", None, "The quantiles' learning rate. None is `learning_rate`.", above=0
     )
-    fraction_rate: float = setting("learn.learning_rate_fraction", 2.5e-9, "The fractions' learning rate.", at_least=0)
-    entropy_weight: float = setting("learn.ent_coef", 0.0, "The weight of a bonus for even fractions.", at_least=0)
+    fraction_rate: float = setting(
+        "learn.learning_rate_fraction",
+        2.5e-9,
+        "The learning rate of the network that proposes quantile fractions.",
+        at_least=0,
+    )
+    entropy_weight: float = setting(
+        "learn.ent_coef",
+        0.0,
+        "The weight of an entropy bonus that keeps the quantile fractions evenly spread.",
+        at_least=0,
+    )
 
     @property
     def rate(self) -> float:

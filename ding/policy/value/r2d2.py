@@ -64,7 +64,9 @@ class R2D2Config(SequenceSettings, QNetworkSettings, EpsilonSettings):
         True,
         "Learn roughly the square root of each value, so that rewards of any size can be used.",
     )
-    n_sample: int = setting("collect.n_sample", 32, "Sequences' worth of env steps a round.", at_least=1)
+    n_sample: int = setting(
+        "collect.n_sample", 32, "Each round collects as many env steps as this many sequences hold.", at_least=1
+    )
     eps_end: float = setting(
         "other.eps.end", 0.05, "The chance of a random action once it has decayed.", at_least=0, at_most=1
     )

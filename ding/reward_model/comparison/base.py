@@ -21,7 +21,9 @@ class ComparisonConfig(RewardConfig):
     hidden_size: int = setting("hidden_size", 64, "Width of each network's two hidden layers.", at_least=1)
     batch_size: int = setting("batch_size", 16, "Compared pairs in one update.", at_least=1)
     learning_rate: float = setting("learning_rate", 1e-3, "Adam's step size.", at_least=0)
-    weight_decay: float = setting("weight_decay", 1e-3, "This multiple of the weights joins the gradient.", at_least=0)
+    weight_decay: float = setting(
+        "weight_decay", 1e-3, "The L2 penalty: this multiple of the weights is added to the gradient.", at_least=0
+    )
     assumed_error: float = setting(
         "assumed_error", 0.05, "The share of comparisons that the loss expects to be wrong.", at_least=0, below=0.5
     )

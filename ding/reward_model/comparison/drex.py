@@ -24,7 +24,9 @@ class DREXConfig(TREXConfig):
     noise_levels: tuple[float, ...] = setting(
         "eps_list", (0.0, 0.25, 0.5, 0.75, 1.0), "The clone's chances of a random action.", at_least=0, at_most=1
     )
-    episodes_a_level: int = setting("num_trajs_per_bin", 5, "Episodes at each of those.", at_least=1)
+    episodes_a_level: int = setting(
+        "num_trajs_per_bin", 5, "Episodes that the clone plays at each chance in `eps_list`.", at_least=1
+    )
     cloning_updates: int = setting("bc_iterations", 2000, "Updates that train the clone.", at_least=1)
 
     no_effect = (*TREXConfig.no_effect, "bc_path")

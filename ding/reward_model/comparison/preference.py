@@ -83,7 +83,9 @@ class PreferenceConfig(ComparisonConfig):
     expert_data_path: Any = setting(
         "expert_data_path", None, "Demonstrations, which count as better than the first steps.", parse_demos
     )
-    columns: dict[str, Any] | None = setting("columns", None, "As in `load_demos`, for those.", parse_columns)
+    columns: dict[str, Any] | None = setting(
+        "columns", None, "Maps our names to the file's names or positions, as in `load_demos`.", parse_columns
+    )
 
     @property
     def needs(self) -> Needs:

@@ -36,7 +36,9 @@ class TREXConfig(ComparisonConfig):
     expert_data_path: Any = setting(
         "expert_data_path", None, "The episodes to rank. By default, those of `trex_collecting_data`.", parse_demos
     )
-    columns: dict[str, Any] | None = setting("columns", None, "As in `load_demos`, for those.", parse_columns)
+    columns: dict[str, Any] | None = setting(
+        "columns", None, "Maps our names to the file's names or positions, as in `load_demos`.", parse_columns
+    )
     ranks: tuple[float, ...] | None = setting(
         "ranks", None, "A number for each episode, where higher is better. By default, its return."
     )
@@ -50,9 +52,15 @@ class TREXConfig(ComparisonConfig):
     )
     max_length: int = setting("max_snippet_length", 200, "The most steps in a snippet.", at_least=1)
     expert_model_path: Path | None = setting("expert_model_path", None, "The run that `trex_collecting_data` plays.")
-    checkpoint_min: int = setting("checkpoint_min", 0, "The updates of its first checkpoint to play.", at_least=0)
-    checkpoint_max: int = setting("checkpoint_max", 100, "And of its last.", at_least=0)
-    checkpoint_step: int = setting("checkpoint_step", 100, "The updates between them.", at_least=1)
+    checkpoint_min: int = setting(
+        "checkpoint_min", 0, "The first checkpoint to play, by its number of updates.", at_least=0
+    )
+    checkpoint_max: int = setting(
+        "checkpoint_max", 100, "The last checkpoint to play, by its number of updates.", at_least=0
+    )
+    checkpoint_step: int = setting(
+        "checkpoint_step", 100, "The updates between one checkpoint that is played and the next.", at_least=1
+    )
     checkpoint_episodes_path: Path | None = setting(
         "checkpoint_episodes_path",
         None,

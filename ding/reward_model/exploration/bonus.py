@@ -42,8 +42,12 @@ class BonusConfig(RewardConfig):
     obs_norm: bool = setting("obs_norm", True, "Standardise observations by running statistics.")
     clamp_min: float = setting("obs_norm_clamp_min", -5.0, "The lower bound of a standardised observation.", below=0)
     clamp_max: float = setting("obs_norm_clamp_max", 5.0, "The upper bound of a standardised observation.", above=0)
-    obs_shape: tuple[int, ...] | None = setting("obs_shape", None, "Checked against the env.", parse_shape)
-    action_shape: tuple[int, ...] | None = setting("action_shape", None, "Checked against the env.", parse_shape)
+    obs_shape: tuple[int, ...] | None = setting(
+        "obs_shape", None, "The shape of an observation. It is only checked against the env.", parse_shape
+    )
+    action_shape: tuple[int, ...] | None = setting(
+        "action_shape", None, "The shape of an action. It is only checked against the env.", parse_shape
+    )
 
     no_effect = (*RewardConfig.no_effect, "intrinsic_reward_rescale")
 

@@ -12,7 +12,9 @@ from ding.reward_model.exploration.episodic import EpisodeMemory, EpisodicBonus
 
 @dataclass(frozen=True, kw_only=True)
 class E3BConfig(BonusConfig):
-    ridge: float = setting("ridge", 0.1, "The features' covariance starts each episode as this times I.", above=0)
+    ridge: float = setting(
+        "ridge", 0.1, "The features' covariance starts each episode as this multiple of the identity matrix.", above=0
+    )
 
 
 class Ellipses(EpisodeMemory):

@@ -45,7 +45,10 @@ class ImitationConfig(RewardConfig):
     absorbing_states: bool = setting("absorbing_states", True, "A termination goes on paying its last reward.")
     state_only: bool = setting("state_only", False, "Judge (state, next state), so that no expert actions are needed.")
     input_size: tuple[int, ...] | None = setting(
-        "input_size", None, "Checked against the env: observation plus action width, or an image's shape.", parse_shape
+        "input_size",
+        None,
+        "The size of an observation plus an action, or an image's shape. It is only checked against the env.",
+        parse_shape,
     )
     expert_model_path: Path | None = setting("expert_model_path", None, "The expert for `serial_pipeline_gail`.")
     collect_count: int = setting("collect_count", 100_000, "The steps that `serial_pipeline_gail` records.", at_least=1)

@@ -31,7 +31,7 @@ REWARD_FORMS = {
 @dataclass(frozen=True, kw_only=True)
 class GAILConfig(AdversarialConfig):
     reward_form: Literal["positive", "negative", "logit"] = setting(
-        "reward_form", "positive", "Of the logit h: softplus(h), -softplus(-h), or h."
+        "reward_form", "positive", "The reward, from the discriminator's logit h: softplus(h), -softplus(-h), or h."
     )
     scale_absorbing_reward: bool = setting(
         "scale_absorbing_reward", False, "Scale the absorbing reward by the share of expert episodes that terminate."

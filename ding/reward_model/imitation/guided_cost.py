@@ -19,7 +19,9 @@ _MOST_LOG_WEIGHT = 3.0  # else one action that the policy has since given up wou
 
 @dataclass(frozen=True, kw_only=True)
 class GuidedCostConfig(AdversarialConfig):
-    collect_count: int = setting("collect_count", 10_000, "The steps that its entry function records.", at_least=1)
+    collect_count: int = setting(
+        "collect_count", 10_000, "How many steps the entry function records from an expert's checkpoint.", at_least=1
+    )
 
     no_effect = (
         *AdversarialConfig.no_effect,

@@ -20,12 +20,19 @@ from ding.reward_model.imitation.base import ImitationConfig, ImitationModel, re
 
 @dataclass(frozen=True, kw_only=True)
 class PDEILConfig(ImitationConfig):
-    alpha: float = setting("alpha", 0.5, "The expert's share of the denominator.", above=0, below=1)
+    alpha: float = setting(
+        "alpha", 0.5, "The weight of the expert's density in the blend that the reward divides by.", above=0, below=1
+    )
     discrete_action: bool | None = setting(
         "discrete_action", None, "True classifies actions; False takes them for Gaussian. None follows the env."
     )
     components: int = setting("components", 8, "Gaussians in each density; the paper has 1.", at_least=1)
-    ridge: float = setting("ridge", 0.1, "Added to each variance, in units of the expert's.", above=0)
+    ridge: float = setting(
+        "ridge",
+        0.1,
+        "A share of the expert's variance that is added to each variance, to keep densities finite.",
+        above=0,
+    )
     target_new_data_count: int = setting("target_new_data_count", 256, "Env steps between refits.", at_least=1)
 
     def mismatches(self, spec: EnvSpec) -> list[str]:

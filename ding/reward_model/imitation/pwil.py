@@ -22,9 +22,9 @@ from ding.reward_model.imitation.base import ImitationConfig, ImitationModel, ac
 class PWILConfig(ImitationConfig):
     sample_size: int = setting("sample_size", 1000, "Expert steps kept, chosen at random.", at_least=1)
     alpha: float = setting("alpha", 5.0, "The reward of a perfect step.", above=0)
-    beta: float = setting("beta", 5.0, "How fast it falls with the distance.", above=0)
-    s_size: int | None = setting("s_size", None, "Checked against the env: the observation's width.")
-    a_size: int | None = setting("a_size", None, "Checked against the env: the action's width.")
+    beta: float = setting("beta", 5.0, "How fast the reward falls with the distance from the expert's steps.", above=0)
+    s_size: int | None = setting("s_size", None, "The size of an observation. It is only checked against the env.")
+    a_size: int | None = setting("a_size", None, "The size of an action. It is only checked against the env.")
 
     @property
     def needs(self) -> Needs:

@@ -25,7 +25,9 @@ class REDConfig(ImitationConfig):
     batch_size: int = setting("batch_size", 64, "Steps in one update.", at_least=1)
     learning_rate: float = setting("learning_rate", 1e-3, "Adam's step size.", at_least=0)
     update_per_collect: int = setting("update_per_collect", 1000, "Updates, all made before the run.", at_least=1)
-    sigma: float | None = setting("sigma", None, "In exp(-sigma * error). None calibrates it.", above=0)
+    sigma: float | None = setting(
+        "sigma", None, "The reward is exp(-sigma * error). None sets sigma from held-out expert steps.", above=0
+    )
     quantile: float = setting(
         "quantile", 0.95, "Calibration pays this share of held-out expert steps 0.5 or more.", above=0, at_most=1
     )
