@@ -37,7 +37,7 @@ class DelimitedText:
         self._open = partial(open_text, file, sample)
         self.has_repeated_header = False  # as far as it has been read
         with self._open() as stream:
-            lines = [line.replace("\0", "") for line in itertools.islice(stream, _MOST_TITLE_LINES + 10)]
+            lines = [line.replace("\0", "") for line in itertools.islice(stream, _MOST_TITLE_LINES + 10)] or [""]
         rows = {mark: [_cells(line, mark) for line in lines] for mark in _DELIMITERS}
         start, self.delimiter = _known_header(rows, is_header) or _widest(rows)
         self._header, below = (

@@ -48,7 +48,7 @@ def test_a_stopped_grid_lets_its_runs_save_where_terminate_kills_outright(monkey
     monkeypatch.setattr(grid, "_POLL_SECONDS", 0.01)
     cell = grid.Cell("run", Path("run"), ({}, {}), train_until_stopped, dict)
     with pytest.raises(KeyboardInterrupt):
-        grid._in_processes([cell], 1, interrupt)
+        grid._in_processes([cell], 1, 0, interrupt)
     assert (cell.status, Path("saved").exists()) == ("stopped", True)
 
 

@@ -51,7 +51,7 @@ if __name__ == "__main__":
         found[name] = serial_pipeline(config, max_env_step=160).parts(training=True).state_dict()
     found["llm"] = serial_pipeline_llm(torch.load(TEXT)).parts(training=False).state_dict()
     found["steered"] = steered()
-    with ranks.joined(True, cuda=False):
+    with ranks.joined(True, on_gpu=False):
         found["update"] = update(slice(16 * rank, 16 * rank + 16))
         found["llm update"] = llm_update(slice(4 * rank, 4 * rank + 4))
     torch.save(found, f"rank{os.environ['RANK']}.pt")

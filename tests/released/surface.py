@@ -6,6 +6,7 @@ At a release, run `python tests/released/surface.py > tests/released/surface.jso
 import importlib
 import inspect
 import json
+import re
 
 MODULES = (
     *("ding.entry", "ding.config", "ding.data", "ding.data.buffer", "ding.data.types", "ding.envs", "ding.llm"),
@@ -41,16 +42,26 @@ def names():
 
 def keys():
     """The default of each key, by the section of the config reference that lists it."""
-    try:
-        from ding.cli.reference import render
-    except ImportError:  # where the first release has it
-        from ding.entry.reference import render
-    found = {}
-    for section in render().split("\n## ")[1:]:
+    from ding.cli.reference import render
+
+    found, shared = {}, []
+    for section in re.split(r"\n##+ ", render())[1:]:
         title, *lines = section.splitlines()
-        rows = [line.split(" | ") for line in lines if line.startswith("| `")]
-        found[title] = {row[0].strip("|` "): row[1].strip("`") for row in rows}
+        rows = [line.strip("| ").split(" | ") for line in lines if line.startswith("| `")]
+        if title.startswith("Keys that several"):
+            shared = rows
+            continue
+        found[title] = {row[0].strip("`"): row[1].strip("`") for row in rows}
+        listed = "".join(line for line in lines if line.startswith("Shared keys:"))
+        for short, own in re.findall(r"`([\w.]+)`(?: \(here (`.*?`|required)\))?", listed):
+            same = [row for row in shared if row[0].strip("`").partition(".")[2] == short]
+            (row,) = [row for row in same if len(same) == 1 or title.split("`")[1] in _types_named_by(row)]
+            found[title][row[0].strip("`")] = (own or row[1]).strip("`")
     return found
+
+
+def _types_named_by(row):
+    return row[-1].rpartition("(")[2].rstrip(")").split(", ")
 
 
 def flags():
