@@ -148,7 +148,7 @@ def _from_table(file: Path, wanted: tuple[str, ...]) -> Placed:
 def _read_decimal_commas(rows: list[dict[str, Any]], name: str) -> None:
     """Where the whole column is numbers, and its commas cannot be those of thousands."""
     column = [row[name] or "0" for row in rows]
-    may_be_thousands = all(re.fullmatch(r"[-+]?(\d+|[1-9]\d{0,2},\d{3})", cell) for cell in column)
-    if not may_be_thousands and all(re.fullmatch(r"[-+]?\d+(,\d+)?", cell) for cell in column):
+    has_decimal_comma = any("," in cell and not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in column)
+    if has_decimal_comma and all(re.fullmatch(r"[-+]?\d+([.\s]\d{3})*(,\d+)?", cell) for cell in column):
         for row in rows:
-            row[name] = (cell := row[name]) and cell.replace(",", ".")
+            row[name] = (cell := row[name]) and re.sub(r"[.\s]", "", cell).replace(",", ".")

@@ -76,3 +76,8 @@ def test_built_in_rewards(kind, settings, answer, scores):
 def test_a_comma_in_a_tsv_is_a_decimal_mark_only_where_it_cannot_group_thousands(other, answers):
     Path("rows.tsv").write_text(f"prompt\tanswer\nHow many?\t1,200\nAnd now?\t{other}\n")
     assert [row.columns["answer"] for row in read_prompts("rows.tsv", "env.prompts")] == answers
+
+
+def test_beside_a_decimal_comma_points_and_spaces_mark_thousands():
+    Path("a.csv").write_text("prompt;answer\na;2,5\nb;1.200\nc;3 400,25\n")
+    assert [row.columns["answer"] for row in read_prompts("a.csv", "env.prompts")] == ["2.5", "1200", "3400.25"]
