@@ -5,22 +5,31 @@ import re
 from typing import Any
 
 _NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+)?")
-_BOXED = re.compile(r"\\boxed\{((?:[^{}]|\{(?:[^{}]|\{[^{}]*\})*\})*)\}")
-_FRACTION = re.compile(r"\\[dt]?frac\{(-?[\d.]+)\}\{([\d.]+)\}")
-_DECORATION = re.compile(r"\\?\$|\\!|(?<=[^\W\d])\^\{?\d+\}?")  # such as the 2 of m^2
+_FRACTION = re.compile(r"(?:(?<![\d.])(\d+) ?)?\\[dt]?frac(\{-?[\d.]+\}|\d)(\{[\d.]+\}|\d)")  # with any whole part
+_DECORATION = re.compile(r"(?<=[^\W\d])\}?\$?\^\{?\d+\}?|\\?\$|\\!|\\,(?=\d{3})")  # such as the 2 of m^2
 
 
 def final_answer(solution: str) -> str:
-    """What follows GSM8K's `####`, or stands in MATH's last box. Else all of it."""
-    if "####" in solution:
-        return solution.rpartition("####")[2].strip()
-    return [solution, *_BOXED.findall(solution)][-1].strip()
+    """What stands in MATH's last box, or follows GSM8K's `####`. Else all of it."""
+    boxed = _last_box(solution)
+    return (solution.rpartition("####")[2] if boxed is None else boxed).strip()
 
 
 def numbers_in(completion: str) -> list[float]:
     """If it has a box, only those in its last one. Commas group thousands."""
-    boxed = [completion, *_BOXED.findall(completion)][-1]
-    return [as_number(found) for found in _NUMBER.findall(_plain(boxed))]
+    boxed = _last_box(completion)
+    return [as_number(found) for found in _NUMBER.findall(_plain(completion if boxed is None else boxed))]
+
+
+def _last_box(text: str) -> str | None:
+    """What the last `\\boxed{}` that is closed holds."""
+    found, opened = None, []
+    for mark in re.finditer(r"\\boxed\{|\\.|[{}]", text):
+        if mark[0] in ("{", "\\boxed{"):
+            opened.append(mark)
+        elif mark[0] == "}" and opened and (start := opened.pop())[0] != "{":
+            found = text[start.end() : mark.start()]
+    return found
 
 
 def as_number(value: Any) -> float:
@@ -35,7 +44,7 @@ def as_number(value: Any) -> float:
 
 def _plain(text: str) -> str:
     def divided(fraction: re.Match[str]) -> str:
-        above, below = map(as_number, fraction.groups())
-        return f"{above / below:.12f}" if below else fraction[0]
+        above, below = (as_number(part.strip("{}")) for part in fraction.group(2, 3))
+        return f"{float(fraction[1] or 0) + above / below:.12f}" if below else fraction[0]
 
     return _FRACTION.sub(divided, _DECORATION.sub("", text.replace("\N{MINUS SIGN}", "-").replace("{,}", ",")))

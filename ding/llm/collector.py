@@ -56,6 +56,9 @@ class PromptsConfig(Section):
     )
     stop_value: float = setting("stop_value", 1e10, "Training stops once the held-out mean reward reaches this.")
 
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "chat", self.chat or self.system_prompt is not None)
+
     def problems(self) -> list[str]:
         return ["template must hold {prompt}."] * (self.template is not None and "{prompt}" not in self.template)
 

@@ -1,12 +1,15 @@
 """The reward model `function`: a user's own, written for ding or for TRL."""
 
 import asyncio
+import functools
 import inspect
 import numbers
+import os
 import pkgutil
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from types import SimpleNamespace
 from typing import Any, Literal
 
 from ding.config.settings import REQUIRED, setting
@@ -15,6 +18,8 @@ from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.types import Columns
 from ding.llm.prompts import Row
 from ding.llm.verifiers import Scores, Verifier, VerifierConfig
+
+_OF_TRL = ("completion_ids", "trainer_state")
 
 
 def _function(value: Any) -> Callable[..., Any]:
@@ -76,36 +81,75 @@ class Function(Verifier[FunctionConfig]):
 
     def _call_in_its_form(self, rows: Sequence[Row], texts: list[str], ids: list[list[int]] | None) -> Any:
         """TRL gives the completion of a chat as a list of one message."""
-        messages = [[{"role": "assistant", "content": text}] for text in texts]
+        if self._form == "messages":
+            return self._call(rows, [[{"role": "assistant", "content": text}] for text in texts], ids)
         try:
-            return self._call(rows, messages if self._form == "messages" else texts, ids)
+            return self._call(rows, texts, ids)
         except (TypeError, AttributeError, IndexError) as on_text:
             if self._form or all(isinstance(row.prompt, str) for row in rows):
                 raise
+            messages = [_Message(role="assistant", content=text) for text in texts]
             try:
-                found = self._call(rows, messages, ids)
+                found = self._call(rows, [[message] for message in messages], ids)
             except Exception as on_messages:  # the user's function can raise anything
                 raise RuntimeError(f"{describe(on_text)} on text, and {describe(on_messages)} on messages") from on_text
+            if not any(message.was_read for message in messages):  # such as `text[-1] == "."` on an empty text
+                advice = 'If it takes messages, set its completions="messages"'
+                raise RuntimeError(f"{describe(on_text)} on text. {advice}") from on_text
         self._form = "messages"
         return found
 
     def _call(self, rows: Sequence[Row], completions: list[Any], ids: list[list[int]] | None) -> Any:
-        """It is given the columns that it takes, and `prompts` by name unless that comes first."""
+        """It is given the columns that it takes, and those of TRL's further arguments that it names."""
         function, prompts = self.config.function, [row.prompt for row in rows]
         parameters = inspect.signature(function).parameters
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
+        state = SimpleNamespace(global_step=self.context.runtime.clock.train_iter)
+        named = {name: value for name, value in zip(_OF_TRL, (ids, state), strict=True) if name in parameters}
+        named |= {name: [row.columns.get(name) for row in rows] for name in self._columns}
         first = [prompts, completions]
-        named: dict[str, Any] = {name: [row.columns.get(name) for row in rows] for name in self._columns}
-        order = list(parameters)
-        if "completions" in order[:1] or "prompts" in order[1:] or "completion_ids" in order[:2]:
+        if _goes_by_name(parameters, self._columns if takes_all else ()):
             first, named = [], named | {"prompts": prompts, "completions": completions}
-        named = {name: value for name, value in named.items() if name not in order[: len(first)]}
-        named = {name: value for name, value in named.items() if takes_all or name in parameters}
-        found = function(*first, **({"completion_ids": ids} if "completion_ids" in parameters else {}) | named)
-        return _awaited(found) if inspect.iscoroutine(found) else found
+        named = {name: value for name, value in named.items() if name not in list(parameters)[: len(first)]}
+        found = function(*first, **{name: value for name, value in named.items() if takes_all or name in parameters})
+        if inspect.iscoroutine(found):
+            return asyncio.run_coroutine_threadsafe(found, _event_loop(os.getpid())).result()
+        return found
 
 
-def _awaited(coroutine: Any) -> Any:
-    """In a thread of its own, since a notebook's already runs an event loop."""
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(asyncio.run, coroutine).result()
+def _goes_by_name(parameters: Mapping[str, inspect.Parameter], columns: Sequence[str]) -> bool:
+    """Whether it cannot mean its first two arguments for the prompts and the completions. TRL passes all by name."""
+    if "completions" in list(parameters)[:1] or "prompts" in list(parameters)[1:]:
+        return True
+    places = [name for name, parameter in parameters.items() if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]
+    if len(places) < 2:
+        return all(parameter.kind is not parameter.VAR_POSITIONAL for parameter in parameters.values())
+    first, second, *others = places
+    return (
+        first in _OF_TRL
+        or second in _OF_TRL
+        or "completions" in others
+        or (first in columns and second == "completions")
+    )
+
+
+class _Message(dict[str, str]):
+    """Notes whether a function looks into it, as one that is written for text does not."""
+
+    was_read = False
+
+    def __getitem__(self, key: str) -> str:
+        self.was_read = True
+        return super().__getitem__(key)
+
+    def get(self, key: str, default: Any = None) -> Any:
+        self.was_read = True
+        return super().get(key, default)
+
+
+@functools.cache
+def _event_loop(process: int) -> asyncio.AbstractEventLoop:
+    """One for the whole process, as async clients are bound to theirs. It has a thread, since a notebook's has a loop."""
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, name="async rewards", daemon=True).start()
+    return loop

@@ -1,8 +1,10 @@
 """Reward models that rest on another library: `math` on Math-Verify, and `classifier` on a model of the hub's."""
 
+import re
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from typing import Any
 
 import torch
@@ -37,14 +39,16 @@ class Math(AnswerVerifier[AnswerConfig]):
     def agrees(self, completion: str, answer: Any) -> bool | None:
         if not (right := self._right(answer)):
             return None
-        return self._library.verify(right, self._parsed(completion), timeout_seconds=_patience())
+        said = re.sub(r"(?<![\w$])-\\?\$(?=\d)", "-", completion.replace("{,}", ","))  # it misreads both outside a box
+        return self._library.verify(right, self._parsed(said), timeout_seconds=_patience())
 
     @property
     def _library(self) -> Any:
         return import_extra("math_verify", "math", "The reward model 'math'")
 
     def _right(self, answer: Any) -> list[Any]:
-        return self._parsed(f"\\boxed{{{final_answer(str(answer)).strip('$')}}}")
+        text = f"{Decimal(str(answer)):f}" if isinstance(answer, float) else str(answer)  # in LaTeX, 2e-05 is 2e - 5
+        return self._parsed(f"\\boxed{{{final_answer(text).strip('$')}}}")
 
     def _parsed(self, text: str) -> list[Any]:
         return self._library.parse(text, parsing_timeout=_patience())
@@ -73,8 +77,11 @@ class Classifier(Verifier[ClassifierConfig]):
 
     def check(self, rows: Sequence[Row]) -> None:
         name, key = self.config.name, f"The name of {self.context.name}"
-        self._tokenizer = pretrained("AutoTokenizer", name, key, truncation_side="left")
-        self._network = pretrained("AutoModelForSequenceClassification", name, key).to(self.device).eval()
+        self._tokenizer = pretrained("AutoTokenizer", name, key, truncation_side="left", padding_side="right")
+        network, loading = pretrained("AutoModelForSequenceClassification", name, key, output_loading_info=True)
+        if missing := sorted(loading["missing_keys"]):
+            raise InputError(f"{name} is not a trained sequence classifier: it has no weights for {missing[0]}.")
+        self._network = network.to(self.device).eval()
         self._tokenizer.pad_token = self._tokenizer.pad_token or self._tokenizer.eos_token
         self._network.config.pad_token_id = self._tokenizer.pad_token_id
         self._labels = {label: index for index, label in self._network.config.id2label.items()}
@@ -91,11 +98,14 @@ class Classifier(Verifier[ClassifierConfig]):
             texts, is_chat = zip(*pairs[start : start + self.config.batch_size], strict=True)
             options = {"padding": True, "truncation": True, "add_special_tokens": not all(is_chat)}
             inputs = self._tokenizer(list(texts), return_tensors="pt", return_token_type_ids=False, **options)
-            logits = self._network(**inputs.to(self.device)).logits.float()
-            scores += (
-                logits[:, 0] if len(self._labels) == 1 else logits.softmax(-1)[:, self._labels[self.config.label]]
-            ).tolist()
+            scores += self._paid(self._network(**inputs.to(self.device)).logits.float()).tolist()
         return scores
+
+    def _paid(self, logits: torch.Tensor) -> torch.Tensor:
+        if len(self._labels) == 1:
+            return logits[:, 0]
+        are_independent = self._network.config.problem_type == "multi_label_classification"
+        return (logits.sigmoid() if are_independent else logits.softmax(-1))[:, self._labels[self.config.label]]
 
     def _text(self, row: Row, completion: str) -> tuple[str, bool]:
         """And whether a chat template has given it its special tokens."""
@@ -103,7 +113,9 @@ class Classifier(Verifier[ClassifierConfig]):
             return completion or " ", False
         if isinstance(row.prompt, str):
             return row.prompt + completion, False
-        messages = [*row.prompt, {"role": "assistant", "content": completion}]
+        messages = list(row.prompt)
+        begun = messages.pop()["content"] if messages[-1]["role"] == "assistant" else ""
+        messages.append({"role": "assistant", "content": begun + completion})
         if self._tokenizer.chat_template:
             return self._tokenizer.apply_chat_template(messages, tokenize=False), True
         return "\n".join(message["content"] for message in messages), False

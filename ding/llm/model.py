@@ -68,6 +68,11 @@ class LanguageModel:
         self.context: int | None = getattr(network.config, "max_position_embeddings", None)
 
         self._has_adapters = hasattr(network, "disable_adapter")
+        if not self._has_adapters and getattr(network, "_hf_peft_config_loaded", False):
+            raise InputError(
+                f"{self.name} has an adapter that transformers loaded, which cannot be trained in that form. Name the "
+                "adapter's folder in policy.model.name, or load it with peft.AutoPeftModelForCausalLM for model=."
+            )
         if not self._has_adapters and any(hasattr(module, "lora_A") for module in network.modules()):
             raise InputError(
                 "model holds the adapters of an earlier run. Pass that run's policy.model, or load it anew."

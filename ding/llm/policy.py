@@ -84,7 +84,7 @@ class GRPOPolicy:
         updates = [self.update(examples, mask) for _ in range(self.config.num_iterations)]
         self.runtime.clock.train_iter += len(updates)
         unscored = groups.isnan().all(1)
-        self._note_signal(bool(advantages.any()))
+        self._note_signal(bool(advantages[mask.any(1)].any()))
         return {name: torch.stack([metrics[name] for metrics in updates]) for name in updates[0]} | {
             "reward": rewards.nanmean().nan_to_num(0),
             "completion_length": window.get("length", mask.sum(1)).float(),
@@ -96,8 +96,8 @@ class GRPOPolicy:
         self._silent_rounds = 0 if has_signal else self._silent_rounds + 1
         if self._silent_rounds == _MOST_SILENT_ROUNDS:
             logger.warning(
-                "In %d rounds, no completion has scored differently from the others of its group, so nothing is "
-                "learned. Unless the task is solved, check the reward on the logged samples, "
+                "In %d rounds, no completion in the loss has scored differently from the others of its group, so "
+                "nothing is learned. Unless the task is solved, check the reward on the logged samples, "
                 "and policy.collect.max_completion_length.",
                 _MOST_SILENT_ROUNDS,
             )

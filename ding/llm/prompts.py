@@ -76,6 +76,8 @@ def _is_message(item: Any) -> bool:
 
 def _from_python(given: Any, key: str) -> Placed:
     items = given() if callable(given) and not isinstance(given, Iterable) else given
+    if hasattr(items, "iterrows"):  # to iterate over a pandas frame gives its titles
+        items = items.astype(object).where(items.notna(), None).to_dict("records")
     if not isinstance(items, Iterable) or isinstance(items, Mapping | str):
         raise InputError(f"{key} must be a file, or an iterable of prompts or of rows, not {items!r:.80}.")
     rows = list(items if isinstance(items, Sized) else itertools.islice(items, MOST_ROWS))
@@ -116,7 +118,15 @@ def _from_json(text: str, file: Path) -> Placed:
 
 
 def _from_table(file: Path, wanted: tuple[str, ...]) -> Placed:
-    table = DelimitedText(file, lambda titles: any(column_name(title) in wanted for title in titles), sample=-1)
+    header: list[str] = []
+
+    def is_header(titles: list[str]) -> bool:
+        """Only the first line that names the column is, since a prompt below it may hold the same word."""
+        if not header and any(column_name(title) in wanted for title in titles):
+            header.extend(titles)
+        return bool(header) and titles == header
+
+    table = DelimitedText(file, is_header, sample=-1)
     names = [column_name(title) for title in table.titles]
     if not set(names) & set(wanted):
         raise InputError(
@@ -149,6 +159,6 @@ def _read_decimal_commas(rows: list[dict[str, Any]], name: str) -> None:
     """Where the whole column is numbers, and its commas cannot be those of thousands."""
     column = [row[name] or "0" for row in rows]
     has_decimal_comma = any("," in cell and not re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", cell) for cell in column)
-    if has_decimal_comma and all(re.fullmatch(r"[-+]?\d+([.\s]\d{3})*(,\d+)?", cell) for cell in column):
+    if has_decimal_comma and all(re.fullmatch(r"[-+]?(\d+|[1-9]\d{0,2}([.\s]\d{3})+)(,\d+)?", cell) for cell in column):
         for row in rows:
             row[name] = (cell := row[name]) and re.sub(r"[.\s]", "", cell).replace(",", ".")
