@@ -200,6 +200,6 @@ class PPOPolicy(Policy[PPOSettings]):
 
 @POLICY_REGISTRY.register("ppo_offpolicy")
 class OffPolicyPPOPolicy(PPOPolicy):
-    """PPO on fragments from a ring of recent steps."""
+    """PPO on fragments from a replay buffer of recent steps."""
 
     Config = OffPolicyPPOConfig
