@@ -105,7 +105,8 @@ class Function(Verifier[FunctionConfig]):
         parameters = inspect.signature(function).parameters
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
         state = SimpleNamespace(global_step=self.context.runtime.clock.train_iter)
-        named = {name: value for name, value in zip(_OF_TRL, (ids, state), strict=True) if name in parameters}
+        of_trl = zip(_OF_TRL, (ids, state), strict=True)
+        named: dict[str, Any] = {name: value for name, value in of_trl if name in parameters}
         named |= {name: [row.columns.get(name) for row in rows] for name in self._columns}
         first = [prompts, completions]
         if _goes_by_name(parameters, self._columns if takes_all else ()):
@@ -149,7 +150,10 @@ class _Message(dict[str, str]):
 
 @functools.cache
 def _event_loop(process: int) -> asyncio.AbstractEventLoop:
-    """One for the whole process, as async clients are bound to theirs. It has a thread, since a notebook's has a loop."""
+    """One loop serves a process, since async clients are bound to theirs.
+
+    It runs in a thread of its own, since a notebook's main thread already runs a loop.
+    """
     loop = asyncio.new_event_loop()
     threading.Thread(target=loop.run_forever, name="async rewards", daemon=True).start()
     return loop
