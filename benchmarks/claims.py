@@ -139,6 +139,8 @@ SWING_UP = offline("pendulum_iql", "Pendulum-v1", "mostly_random", -400)
 BALANCE = offline("cartpole_discrete_cql", "CartPole-v1", "random", 150)
 HOPPER = offline("hopper_iql", "Hopper-v5", "hopper", 500, episodes=20)
 BCO = offline("two_goals_bco", "dizoo.toy:TwoGoals-v0", "left", 15, env_kwargs={"goal": "left"}, episodes=20)
+BFLOAT16 = {"policy.precision": "bfloat16"}
+WIDE = {f"policy.model.{network}_head_hidden_size": 256 for network in ("actor", "critic")}
 MAZE = Claim("configs/maze_ppo_ngu.py", "dizoo.toy:Maze-v0", 0.8, seeds=3)
 
 CLAIMS = {
@@ -205,6 +207,8 @@ CLAIMS = {
         "minigrid", "minigrid_ppo", "minigrid:MiniGrid-DoorKey-5x5-v0", 0.9, wrapper="benchmarks.claims:flat_grid"
     ),
     "catch_dqn": Claim("configs/catch_dqn.py", "dizoo.toy:Catch-v0", 0.9, seeds=3),
+    "catch_dqn_bfloat16": Claim("configs/catch_dqn.py", "dizoo.toy:Catch-v0", 0.9, seeds=3, overrides=BFLOAT16),
+    "pendulum_td3_bfloat16": Claim("configs/pendulum_td3.py", "Pendulum-v1", -200, seeds=3, overrides=BFLOAT16 | WIDE),
     "catch_gail": Claim("configs/catch_dqn_gail.py", "dizoo.toy:Catch-v0", 0.9, demos="catch", seeds=3),
     "catch_gail_control": Claim("configs/catch_dqn_gail.py", "dizoo.toy:Catch-v0", below=0.3, demos="random", seeds=3),
     **{

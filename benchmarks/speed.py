@@ -2,8 +2,9 @@
 
 python -m benchmarks.speed [WORKLOAD...]
 
-The sides `native` and `env_pool` are ding with those env managers, and `eager` is ding on that executor.
-With --against, the only other side is the ding of that commit. `benchmarks.first_run` times whole processes.
+The sides `native` and `env_pool` are ding with those env managers, `eager` is ding on that executor, and
+`bfloat16` is ding in that precision. With --against, the only other side is the ding of that commit.
+`benchmarks.first_run` times whole processes.
 """
 
 import statistics
@@ -23,9 +24,9 @@ SIDES = {
     "dqn": ("ding", "sb3", "sbx", "native", "env_pool"),
     "sac": ("ding", "sb3", "sbx", "env_pool"),
     "dqn_large": ("ding", "sb3", "eager"),
-    "sac_large": ("ding", "sb3", "eager"),
+    "sac_large": ("ding", "sb3", "eager", "bfloat16"),
     "sac_single": ("ding", "rltools"),
-    "dqn_pixels": ("ding", "sb3"),
+    "dqn_pixels": ("ding", "sb3", "bfloat16"),
     "rnn_sac": ("ding", "eager"),
     "r2d2": ("ding", "eager"),
 }

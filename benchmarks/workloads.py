@@ -95,7 +95,7 @@ def shipped_config(side: str, workload: str, device: str) -> tuple[dict[str, Any
 
 
 def ding_config(side: str, workload: str, device: str, envs: int) -> tuple[dict[str, Any], dict[str, Any]]:
-    """`side` is `ding`, or `eager` for that executor, or the name of an env manager."""
+    """`side` is `ding`, or `eager` for that executor, or `bfloat16`, or the name of an env manager."""
     if workload in ("rnn_sac", "r2d2"):
         return shipped_config(side, workload, device)
     kind, large = workload.removesuffix("_large"), workload.endswith("_large")
@@ -109,6 +109,8 @@ def ding_config(side: str, workload: str, device: str, envs: int) -> tuple[dict[
     if kind != "ppo":  # more envs make a longer round, with as many updates a step
         policy["learn"]["update_per_collect"] *= envs // ENVS
     policy |= dict(cuda=device == "cuda", executor="eager" if side == "eager" else "auto")
+    if side == "bfloat16":
+        policy["precision"] = side
     policy["eval"] = dict(evaluator=dict(eval_freq=10**9))
     manager = side if side in ("native", "env_pool") else "base"
     main = dict(env=dict(env_id=ENV_IDS[kind], collector_env_num=envs), policy=policy)

@@ -2,7 +2,7 @@
 
 main_config = dict(
     exp_name="runs/maze_ppo_ngu",
-    max_env_step=150_000,
+    max_env_step=250_000,
     env=dict(env_id="dizoo.toy:Maze-v0", collector_env_num=16, evaluator_env_num=20, n_evaluator_episode=20),
     policy=dict(
         recompute_adv=False,

@@ -8,12 +8,12 @@ main_config = dict(
         nstep=3,
         model=dict(actor_head_hidden_size=64, critic_head_hidden_size=64),
         learn=dict(
-            batch_size=128,
+            batch_size=512,  # few steps of a batch carry most of the actor's weights
             discount_factor=0.98,
             target_theta=0.01,
             learning_rate=1e-3,
             lr_decay_updates=15_000,
-            tau=0.9,
+            tau=0.8,
             beta=6,
         ),
         collect=dict(data_path="pendulum.npz"),

@@ -9,7 +9,8 @@ main_config = dict(
     policy=dict(
         recompute_adv=False,
         model=dict(encoder_hidden_size_list=[64], share_encoder=False),
-        learn=dict(epoch_per_collect=6, batch_size=200, learning_rate=1e-3, entropy_weight=0.01),
+        # The reward is sparse. With less entropy, some seeds settle in a corner before they have found it.
+        learn=dict(epoch_per_collect=6, batch_size=200, learning_rate=1e-3, entropy_weight=0.05),
         collect=dict(n_sample=800, discount_factor=0.95),
     ),
 )
