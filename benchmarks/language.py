@@ -52,11 +52,12 @@ def shuffled(prompts: list[str], completions: list[str], answer: list[int]) -> l
     return rewards.tolist()
 
 
-def train(variant: str, seed: int, seconds: float | None) -> tuple[float, float, int, float]:
+def train(variant: str, seed: int, seconds: float | None, precision: str) -> tuple[float, float, int, float]:
     """Held-out accuracy before and after, the updates, and the CPU seconds. With `seconds` it trains for that long."""
     main, create = load_pair(CONFIG)
     main["env"] = dict(prompts=sums(HELD_OUT_PAIRS), eval_prompts=held_out_sums(HELD_OUT_PAIRS))
     main["policy"]["eval"]["evaluator"]["eval_freq"] = 10**9
+    main["policy"]["model"]["precision"] = precision
     create["policy"]["type"] = "grpo" if variant == "grpo" else "drgrpo"
     if variant == "control":
         main["reward_model"] = [main["reward_model"] | {"weight": 0}, shuffled]
@@ -75,7 +76,8 @@ def train(variant: str, seed: int, seconds: float | None) -> tuple[float, float,
 @click.option("--first-seed", default=0)
 @click.option("--seeds", default=3, show_default=True)
 @click.option("--lenient/--no-lenient", default=True)
-def main(variants: tuple[str, ...], first_seed: int, seeds: int, lenient: bool) -> None:
+@click.option("--precision", default="float32", type=click.Choice(["float32", "bfloat16"]), show_default=True)
+def main(variants: tuple[str, ...], first_seed: int, seeds: int, lenient: bool, precision: str) -> None:
     chosen = [variant for variant in VARIANTS if variant in (variants or VARIANTS)]
     if "resampling" in chosen and "drgrpo" not in chosen:
         raise click.UsageError("resampling gets the time that drgrpo took, so name both.")
@@ -87,7 +89,7 @@ def main(variants: tuple[str, ...], first_seed: int, seeds: int, lenient: bool) 
         took: dict[str, float] = {}
         for variant in chosen:
             budget = took["drgrpo"] if variant == "resampling" else None
-            before, after, updates, took[variant] = train(variant, seed, budget)
+            before, after, updates, took[variant] = train(variant, seed, budget, precision)
             row(variant, seed, f"{before:.0%}", f"{after:.0%}", updates, f"{took[variant] / 60:.1f}")
 
 

@@ -5,7 +5,7 @@ import math
 import os
 from collections.abc import Callable
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -134,11 +134,16 @@ def _cached_export(phase: Phase) -> bytes:
 
     from ding.accel.onnx.export import export
 
-    logger.info("Exporting a step to ONNX. This takes a few seconds, once; it is kept in %s.", path.parent)
+    _announce_exports(path.parent)
     model = export(phase)
     with suppress(OSError), atomic_write(path) as file:  # a read-only home only costs time
         file.write(hashlib.sha256(model).digest() + model)
     return model
+
+
+@cache
+def _announce_exports(folder: Path) -> None:
+    logger.info("Exporting the networks to ONNX. This takes a few seconds, and later runs find them in %s.", folder)
 
 
 def _cache_folder() -> Path:
