@@ -9,7 +9,7 @@ main_config = dict(
         num_generations=32,
         beta=0.0,
         collect=dict(n_prompts=16, temperature=1.5, top_k=16, max_completion_length=4, stop_tokens=[".", ",", "\n"]),
-        learn=dict(learning_rate=1.5e-4, micro_batch_size=512),
+        learn=dict(learning_rate=1.5e-4, micro_batch_size=128),
         eval=dict(evaluator=dict(eval_freq=20)),
     ),
     reward_model=dict(type="numeric", position="first"),

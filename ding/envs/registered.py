@@ -101,4 +101,5 @@ def install_hint(error: BaseException) -> str:
     if not isinstance(error, ImportError | gym.error.DependencyNotInstalled):
         return ""
     extra = next((extra for word, extra in _EXTRAS.items() if word in str(error).lower()), None)
-    return f" Install the '{extra}' extra: pip install 'ding-rl[{extra}]'." if extra else ""
+    stop = "" if str(error).endswith(".") else "."
+    return f"{stop} Install the '{extra}' extra: pip install 'ding-rl[{extra}]'." if extra else ""

@@ -125,8 +125,10 @@ def any_shape_attention() -> AbstractContextManager[Any]:
 def _forward(model: Any, ids: Tensor, mask: Tensor, keep: int, **options: Any) -> tuple[Tensor, Cache]:
     """The logits of the last `keep` positions, and the cache. `mask` covers cached positions too."""
     positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.shape[1] :]
+    # A count would give the output layer a slice, which torch multiplies by a frozen weight one row at a time.
+    last = torch.arange(ids.shape[1] - keep, ids.shape[1], device=ids.device)
     with any_shape_attention():
-        output = model(input_ids=ids, attention_mask=mask, position_ids=positions, logits_to_keep=keep, **options)
+        output = model(input_ids=ids, attention_mask=mask, position_ids=positions, logits_to_keep=last, **options)
     return output.logits[:, -keep:], {name: part for name, part in output.items() if name in _CACHE_NAMES}
 
 

@@ -191,3 +191,13 @@ def test_recurrent_layers_sample_what_they_are_trained_on(kind, sizes):
     logps = token_logps(model, prompts, found.ids, PAD, 1)
     logps.sum().backward()
     torch.testing.assert_close(logps[found.mask], found.logps[found.mask], atol=1e-4, rtol=1e-4)
+
+
+def test_the_output_layer_reads_contiguous_rows():
+    """Given a slice, torch multiplies by a frozen weight one row at a time, and in bfloat16 copies it for each."""
+    model, seen = llama(), []
+    model.lm_head.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[0].is_contiguous()))
+    prompts = torch.tensor([[5, 6, 7], [6, 7, 8]])
+    token_logps(model, prompts, prompts, END, 1)
+    sample(model, prompts, GRPOConfig(max_completion_length=1), PAD, {END}, None)
+    assert seen == [True, True]
