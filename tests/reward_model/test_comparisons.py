@@ -108,6 +108,14 @@ def test_the_env_teacher_follows_the_hidden_reward_but_for_its_errors(error, sig
     assert sign * slope() > 0.3
 
 
+def test_only_the_teacher_sees_the_env_reward():
+    def trained(scale):
+        settings = config(teacher=further(1), reward_scale=scale, more={"exp_name": f"run{scale}"})
+        return weights(serial_pipeline(settings, max_env_step=160))
+
+    assert torch.equal(trained(0), trained(-50))
+
+
 def test_it_asks_about_the_pairs_on_which_the_ensemble_disagrees(monkeypatch):
     with Trainer(config(questions=2)) as trainer:
         trainer.run(max_env_step=96)
