@@ -101,6 +101,8 @@ def test_the_saved_config_binds_to_the_same_settings(name):
     "path", sorted([*ROOT.glob("configs/*.py"), *ROOT.glob("dizoo/**/*_config.py")]), ids=lambda p: p.stem
 )
 def test_shipped_configs_bind_without_a_warning_and_hold_a_budget(path, caplog):
+    if path.stem.startswith("fetch_"):
+        pytest.importorskip("gymnasium_robotics", reason="the `dev` extra leaves out `robotics`")
     Path("expert.npz").touch()
     given = load_pair(path)
     run = bind_experiment(given).run
