@@ -36,7 +36,7 @@ from ding.utils.files import existing_file
 from ding.utils.log import logger
 from ding.utils.memory import require_room
 from ding.utils.seeding import keeping_global_states
-from ding.worker.distance import ExpertDistance
+from ding.worker.distance import FEW_POINTS, POINTS, ExpertDistance
 from ding.worker.evaluator import mean_return
 from ding.worker.sources import EnvSource, Source
 
@@ -131,7 +131,9 @@ class EnvData(Data):
             return None
         with keeping_global_states():
             self._random_steps = self._random_steps or self._play_at_random(policy)
-        return ExpertDistance(demos, self._random_steps, self.spec, env.n_evaluator_episode)
+        by_return = self._random_steps["env_reward"].any() if env.eval_metric is None else env.eval_metric == "return"
+        points = FEW_POINTS if by_return else POINTS
+        return ExpertDistance(demos, self._random_steps, self.spec, env.n_evaluator_episode, points)
 
     def levels(self) -> dict[str, float | None]:
         returns = () if (demos := self.demonstrations()) is None else demos.episode_returns

@@ -21,6 +21,9 @@ from ding.utils.log import logger
 POINTS = 500
 """The most states on each side of a matching."""
 
+FEW_POINTS = 200
+"""The same where the distance is only reported. A matching then takes a tenth of the time."""
+
 MOST_FOLDS = 8
 SCALE_FLOOR = 0.1  # of a random policy's spread: else a value that the expert holds still would outweigh all others
 
@@ -47,8 +50,8 @@ class ExpertDistance:
     `episodes` is how many it will be given at a time. It is calibrated on its first call.
     """
 
-    def __init__(self, demos: Demos, random_steps: Columns, spec: EnvSpec, episodes: int) -> None:
-        self._space, self._episodes = spec.observation_space, episodes
+    def __init__(self, demos: Demos, random_steps: Columns, spec: EnvSpec, episodes: int, points: int = POINTS) -> None:
+        self._space, self._episodes, self._most_points = spec.observation_space, episodes, points
         ends = np.append(np.flatnonzero(np.diff(demos.episode)) + 1, len(demos))
         parts = np.split(demos.next_obs, ends[:-1]), episode_lengths(demos), demos.terminated[ends - 1]
         self._expert = [Trajectory(*fields) for fields in zip(*parts, strict=True)]
@@ -97,7 +100,7 @@ class ExpertDistance:
         """A single demonstration is cut into ten stretches, and every other one is held out."""
         expert = self._expert
         if len(expert) == 1:
-            times = _spread(min(len(expert[0].states), 2 * POINTS))
+            times = _spread(min(len(expert[0].states), 2 * self._most_points))
             is_even = (times * min(10, len(times))).astype(int) % 2 == 0
             halves = [times[is_even], times[~is_even]] if len(times) > 1 else [times, times]
             return [_Fold(expert, self._points(expert, rest), held) for held, rest in (halves, halves[::-1])]
@@ -105,8 +108,11 @@ class ExpertDistance:
         for first in range(min(len(expert), MOST_FOLDS)):
             order = [expert[first], *(expert[number] for number in rng.permutation(len(expert)) if number != first)]
             held, rest = order[:size], order[size:]
-            folds.append(_Fold(held, self._points(rest, _times_of(rest)), _times_of(held)))
+            folds.append(_Fold(held, self._points(rest, self._times_of(rest)), self._times_of(held)))
         return folds
+
+    def _times_of(self, trajectories: Sequence[Trajectory]) -> np.ndarray:
+        return _spread(min(sum(len(trajectory.states) for trajectory in trajectories), self._most_points))
 
     @cached_property
     def _scale(self) -> torch.Tensor:
@@ -139,10 +145,6 @@ class ExpertDistance:
 
 def _spread(count: int) -> np.ndarray:
     return (np.arange(count) + 0.5) / count
-
-
-def _times_of(trajectories: Sequence[Trajectory]) -> np.ndarray:
-    return _spread(min(sum(len(trajectory.states) for trajectory in trajectories), POINTS))
 
 
 def _matching_cost(points: torch.Tensor, others: torch.Tensor) -> float:

@@ -81,6 +81,20 @@ def test_a_run_whose_env_pays_nothing_is_judged_by_the_distance_and_says_so(capl
     assert "evaluator/expert_distance" in Path("run/log/csv/scalars.csv").read_text()
 
 
+@pytest.mark.parametrize(
+    ("metric", "reward_scale", "points"),
+    [(None, 0, 500), ("expert_distance", 1, 500), ("success_rate", 1, 500), (None, 1, 200), ("return", 0, 200)],
+)
+def test_fewer_states_are_matched_only_where_the_return_judges_the_run(monkeypatch, metric, reward_scale, points):
+    sizes = set()
+    monkeypatch.setattr(distance, "_matching_cost", lambda sample, others: sizes.add(len(sample)) or 1.0)
+    config = imitation({"env.eval_metric": metric}, reward_scale)
+    config[0]["reward_model"]["expert_data_path"] = "many.npz"
+    play("Line-v0", toward(1), 60).save("many.npz")
+    serial_pipeline(config, max_train_iter=1)
+    assert sizes == {points}
+
+
 def test_the_best_by_distance_is_kept_across_a_resume_and_against_the_return():
     """The env pays for the side that the expert did not choose."""
     config = imitation({"env.eval_metric": "expert_distance", "policy.learn.resume_training": True}, reward_scale=-1)
