@@ -27,8 +27,9 @@ plugins:
             merge_init_into_class: true
             filters: ["!^_", "^__call__$", "^__init__$"]
 
+extra_css: [manual.css]
 nav:
-  - index.md
+  - Start here: index.md
   - Tutorials:
       - tutorials/imitate.md
       - tutorials/preferences.md
