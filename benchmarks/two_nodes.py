@@ -20,7 +20,7 @@ DING = [sys.executable, "-m", "ding.entry", "-e", "cartpole", "-p", "ppo"]
 
 
 def main(scratch: Path) -> bool:
-    (scratch / "ray_bootstrap_config.yaml").write_text("{}")  # see ding/utils/cluster.py
+    (scratch / "ray_bootstrap_config.yaml").write_text("{}")  # see ding/distributed/cluster.py
     os.environ.update(HOME=str(scratch), RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
     os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(), PYTHONPATH=str(ROOT))
     from ray.cluster_utils import Cluster
