@@ -22,7 +22,7 @@ POINTS = 500
 """The most states on each side of a matching."""
 
 FEW_POINTS = 200
-"""The same where the distance is only reported. A matching then takes a tenth of the time."""
+"""The most states on each side where the distance is only reported. A matching then takes a tenth of the time."""
 
 MOST_FOLDS = 8
 SCALE_FLOOR = 0.1  # of a random policy's spread: else a value that the expert holds still would outweigh all others
