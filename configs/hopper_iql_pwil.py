@@ -6,7 +6,7 @@ main_config = dict(
     env=dict(env_id="Hopper-v5", evaluator_env_num=5, n_evaluator_episode=5),
     policy=dict(
         model=dict(actor_head_hidden_size=128, critic_head_hidden_size=128),
-        learn=dict(batch_size=256, learning_rate=1e-3, lr_decay_updates=10_000),
+        learn=dict(batch_size=256, learning_rate=1e-3, lr_decay_updates=10_000, adv_norm=True),
         collect=dict(data_path="hopper.npz"),
         eval=dict(evaluator=dict(eval_freq=10_000)),
     ),

@@ -15,6 +15,7 @@ main_config = dict(
             lr_decay_updates=15_000,
             tau=0.8,
             beta=6,
+            adv_norm=True,
         ),
         collect=dict(data_path="pendulum.npz"),
         eval=dict(evaluator=dict(eval_freq=5000)),

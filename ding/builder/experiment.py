@@ -26,7 +26,7 @@ from ding.data.demos.loading import missing_files
 from ding.envs.config import EnvConfig
 from ding.llm.collector import PromptsConfig
 from ding.llm.verifiers import functions_as_sections, verifier_mismatches
-from ding.policy.config import DatasetSettings
+from ding.policy.config import DatasetSettings, TDSettings
 from ding.policy.datasets import OfflineSettings
 from ding.reward_model.adapter import UserRewardConfig
 from ding.reward_model.base import RewardConfig
@@ -149,6 +149,8 @@ def bind_experiment(
     binder.finish()
     problems.raise_any()
     assert create is not None and run is not None
+    if isinstance(policy, TDSettings) and binder.take("policy.learn.update_per_collect") is None:
+        policy = _keeping_up(policy, env.collector_env_num, rewards)
     return Experiment(
         source=problems.source,
         create=create,
@@ -161,6 +163,16 @@ def bind_experiment(
         model=model,
         tokenizer=tokenizer,
     )
+
+
+def _keeping_up(policy: TDSettings, envs: int, rewards: list[RewardEntry]) -> TDSettings:
+    """Against a discriminator, a policy makes as many updates as that does, up to one for each env step.
+
+    Its values must follow a reward that keeps changing, which takes more updates than a fixed reward does.
+    """
+    steps = policy.round_length(envs) * envs
+    rival = max((entry.config.rival_updates(steps) for entry in rewards), default=0)
+    return replace(policy, update_per_collect=max(policy.update_per_collect, min(int(rival), steps)))
 
 
 def _keys_of_policies() -> set[str]:

@@ -10,7 +10,6 @@ from ding.core.spec import EnvSpec
 from ding.core.types import Columns
 from ding.data.demos.base import Demos
 from ding.policy.base import Policy
-from ding.policy.config import OffPolicyConfig
 from ding.reward_model.base import Context, Needs
 from ding.reward_model.env import EnvRewardConfig
 from ding.reward_model.exploration.bonus import BonusConfig
@@ -18,8 +17,6 @@ from ding.reward_model.mixer import Mixer, unique_names
 from ding.reward_model.saved import SavedReward
 from ding.reward_model.terms import Term, make_term
 from ding.utils.log import logger
-
-MOST_UPDATES_RATIO = 8
 
 RewardInputs = dict[str, Demos | SavedReward]
 """What the reward models read from files, by their key in the config."""
@@ -86,29 +83,12 @@ def load_reward_inputs(experiment: Experiment, spec: EnvSpec, problems: Problems
     return inputs
 
 
-def _warn_of_update_ratio(experiment: Experiment) -> None:
-    """The defaults of the two sections are DI-engine's, and together they give such a ratio."""
-    config = experiment.policy
-    if not (isinstance(config, OffPolicyConfig) and experiment.policy_class.learns_off_policy):
-        return
-    steps = config.round_length(envs := experiment.env.collector_env_num) * envs
-    for key, kind, reward in experiment.rewards:
-        if (ratio := reward.rival_updates(steps) / config.update_per_collect) > MOST_UPDATES_RATIO:
-            logger.warning(
-                "%s %r makes %.0f updates for each of the policy's, so the policy is unlikely to catch up. Raise "
-                "policy.learn.update_per_collect, or lower %s.update_per_collect. Or let ding.entry.imitate "
-                "(ding -m imitate) choose the settings.",
-                *(key, kind, ratio, key),
-            )
-
-
 def _kept_apart(entry: RewardEntry) -> RewardEntry:
     is_added = isinstance(config := entry.config, BonusConfig) and config.mode == "add"
     return entry._replace(config=replace(config, mode="new")) if is_added else entry  # type: ignore[call-arg]
 
 
 def build_mixer(experiment: Experiment, policy: Policy, inputs: RewardInputs, random_steps: Columns) -> Mixer:
-    _warn_of_update_ratio(experiment)
     entries = list(experiment.rewards)
     if getattr(policy, "keeps_bonus_apart", False):
         entries = [_kept_apart(entry) for entry in entries]

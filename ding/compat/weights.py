@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ding.accel.flat import Target
@@ -11,6 +12,7 @@ from ding.core.errors import InputError
 from ding.core.spec import EnvSpec
 from ding.model.actions import BoxHead, action_head
 from ding.policy.base import Policy
+from ding.policy.categorical import Support
 from ding.utils.checkpoint import restore
 
 _COUNTERPARTS = {
@@ -45,12 +47,21 @@ def load_weights(policy: Policy, state: Mapping[str, Any], source: object, for_t
         state = {**policy.parts(training=False).state_dict(), "model": None, **state}
     elif _is_di_engines(state.get("model")):
         state = {"model": _translated(state["model"], policy.model.state_dict(), source)}
+    if isinstance(support := getattr(policy, "support", None), Support) and support.is_open:
+        state = _with_support(state, "model" if policy.user_model is None else "statistics", support)
     restore(policy.parts(training=whole), state, source)
     if state_spec is not None and state_spec["env"] == "none":
         _keep_action_scale(policy, EnvSpec.from_content(state_spec), source, for_training)
     for part in () if whole else policy.training_state.values():
         if isinstance(part, Target):
             part.follow(1.0)
+
+
+def _with_support(state: Mapping[str, Any], part: str, support: Support) -> Mapping[str, Any]:
+    """Weights that were trained on fixed atoms hold no reach. They start from DI-engine's, which is 10."""
+    if not isinstance(state.get(part), Mapping):
+        return state
+    return {**state, part: {f"support.{name}": torch.tensor(10.0) for name in support.state_dict()} | dict(state[part])}
 
 
 def _keep_action_scale(policy: Policy, trained: EnvSpec, source: object, for_training: bool) -> None:

@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 
-def projected(atoms: Tensor, probabilities: Tensor, low: float, high: float, count: int) -> Tensor:
+def projected(atoms: Tensor, probabilities: Tensor, low: Tensor | float, high: Tensor | float, count: int) -> Tensor:
     """Onto `count` evenly spaced values: each atom is split between its two neighbours (Bellemare et al., 2017)."""
-    place = (atoms.clamp(low, high) - low) * ((count - 1) / (high - low))
+    place = (atoms.clamp(min=low).clamp(max=high) - low) * ((count - 1) / (high - low))
     nearness = (1 - (place[..., None] - torch.arange(count, device=atoms.device)).abs()).clamp(min=0)
     return (probabilities[..., None] * nearness).sum(-2)
 

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 import torch
 
-from ding.entry import eval, serial_pipeline
+from ding.entry import eval, load_policy, serial_pipeline
 from ding.model.noisy import NoisyLinear
+from ding.policy.categorical import Support, SupportSettings
 from ding.rl_utils.distributional import fraction_loss, projected, quantile_loss
-from tests.helpers import built, mainly, pair, result, weights
+from tests.helpers import built, fast, mainly, pair, result, weights
 from tests.policy.helpers import EAGER, make_constant, transition
 
 
@@ -29,7 +30,31 @@ class CoinToss(gym.Env):
         return np.ones(1, np.float32), self.np_random.choice([-10.0, 10.0]), True, False, {}
 
 
+class Arms(CoinToss):
+    """One step, which pays 20, 30, 40 or 80 times `scale`, once the env has been stepped `silent` times."""
+
+    def __init__(self, scale=1.0, silent=0, continuous=False):
+        super().__init__()
+        self.action_space = gym.spaces.Box(0, 3, (1,)) if continuous else gym.spaces.Discrete(4)
+        self.scale, self.silent = scale, silent
+
+    def step(self, action):
+        self.silent -= 1
+        pay = np.interp(action, range(4), [20, 30, 40, 80]).item() * self.scale * (self.silent < 0)
+        return np.ones(1, np.float32), pay, True, False, {}
+
+
 gym.register("CoinToss-v0", CoinToss)
+gym.register("FourArms-v0", Arms)
+CATEGORICAL = ["c51", "rainbow", "d4pg"]
+OPEN = {"policy.model.v_min": None, "policy.model.v_max": None, "policy.model.n_atom": 51}
+
+
+def on_arms(name, settings=None, updates=400, **env_kwargs):
+    """With no range in the config, unless `settings` has one."""
+    main, create = pair(name, "FourArms-v0", EAGER | OPEN | (settings or {}), continuous=name == "d4pg", **env_kwargs)
+    main["policy"]["model"] = {key: value for key, value in main["policy"]["model"].items() if value is not None}
+    return serial_pipeline((main, create), max_train_iter=updates)
 
 
 @pytest.mark.parametrize(
@@ -66,10 +91,10 @@ def learned_returns(name, policy):
     """Atoms, and their probabilities."""
     features = torch.ones(1, 1)
     if name == "d4pg":
-        return policy.config.support("cpu"), policy.critics(features, policy.actor(features)).softmax(-1).flatten()
+        return policy.support.atoms(), policy.critics(features, policy.actor(features)).softmax(-1).flatten()
     action = policy.actor_output(features).argmax()
     if name in ("c51", "rainbow"):
-        return policy.config.support("cpu"), policy.probabilities(policy.q, features, None)[0, :, action]
+        return policy.support.atoms(), policy.probabilities(policy.q, features, None)[0, :, action]
     quantiles = policy.q(features)
     return quantiles.values[0, :, action], quantiles.widths[0]
 
@@ -148,3 +173,58 @@ def test_atoms_that_do_not_span_the_returns_are_warned_of(limit, is_warned, capl
     }
     serial_pipeline(pair("c51", "CoinToss-v0", settings), max_train_iter=500)
     assert ("Widen them" in caplog.text) == is_warned
+
+
+@pytest.mark.parametrize("name", CATEGORICAL)
+@pytest.mark.parametrize(("scale", "silent"), mainly([(1, 0), (0.01, 0), (100, 0), (100, 400)], (100, 400)))
+def test_the_best_of_four_arms_is_taken_and_valued_at_any_scale(name, scale, silent):
+    policy = on_arms(name, fast(name), scale=scale, silent=silent, updates=600 + 600 * bool(silent))
+    assert policy.compute_single_action(np.ones(1))[0] == pytest.approx(3, abs=0.2)
+    assert policy.support.atoms()[-1] == pytest.approx(80 * scale, rel=0.02)
+
+
+def test_the_unit_of_the_rewards_changes_no_weight():
+    assert torch.equal(*(weights(on_arms("c51", updates=150, scale=scale)) for scale in (1, 2**-7)))
+
+
+@pytest.mark.parametrize(
+    ("given", "ends"),
+    [({"v_min": -3, "v_max": 50}, [-3, 50]), ({"v_min": 10}, [10, 90]), ({"v_max": 50}, [-80, 50]), ({}, [-80, 80])],
+)
+def test_an_end_of_the_atoms_that_is_given_stays(given, ends):
+    policy = on_arms("c51", {f"policy.model.{key}": value for key, value in given.items()}, updates=20)
+    assert policy.support.atoms()[[0, -1]].tolist() == pytest.approx(ends, abs=1e-4)
+
+
+def test_atoms_widen_to_twice_the_mean_target_but_not_beyond_the_largest_possible_return():
+    support, reaches = Support(SupportSettings(atoms=3)), []
+    at_the_top, batch = torch.tensor([[0.0, 0, 1]]), {"reward": torch.ones(1), "discount": torch.tensor([0.9])}
+    for follows in (False, True, True, True):
+        support.cross_entropy(at_the_top, at_the_top, batch)
+        support.follow(float(follows))
+        reaches.append(support.reach.item())
+    assert reaches == pytest.approx([2, 2, 2 * (1 + 0.9 * 2), 10], abs=1e-4)
+
+
+@pytest.mark.parametrize("name", mainly(CATEGORICAL, "d4pg"))
+def test_open_atoms_resume_exactly_and_agree_between_executors(name):
+    def trained(folder, updates, executor):
+        settings = {"exp_name": folder, "policy.learn.resume_training": True, "policy.executor": executor}
+        settings |= {} if name == "d4pg" else {"policy.learn.target_update_freq": 5}
+        config = pair(name, "Line-v0", OPEN | settings, continuous=name == "d4pg")
+        return serial_pipeline(config, max_train_iter=updates)
+
+    trained("broken", 12, "onnx")
+    resumed, whole, eager = trained("broken", 36, "onnx"), trained("whole", 36, "onnx"), trained("eager", 36, "eager")
+    assert torch.equal(weights(resumed), weights(whole))
+    assert resumed.support.reach == whole.support.reach > 0.1
+    torch.testing.assert_close(whole.support.state_dict(), eager.support.state_dict(), rtol=1e-3, atol=0)
+    torch.testing.assert_close(weights(whole), weights(eager), rtol=0, atol=2e-3)
+    assert load_policy("whole/ckpt/iteration_36.pth.tar").support.reach == whole.support.reach
+
+
+def test_weights_from_fixed_atoms_keep_their_values_under_open_ones():
+    fixed = on_arms("c51", {"policy.model.v_min": -10, "policy.model.v_max": 10}, updates=6)
+    opened, _ = built("c51", "FourArms-v0", OPEN)
+    opened.eval_mode.load_state_dict(fixed.eval_mode.state_dict())
+    torch.testing.assert_close(opened.actor_output(torch.ones(1, 1)), fixed.actor_output(torch.ones(1, 1)))

@@ -40,7 +40,7 @@ class IQLConfig(OfflineActorCriticSettings, CriticSettings, ActorCriticSizes):
         "learn.beta", 1.0, "The actor clones each step with a weight of exp(beta * advantage), up to 100.", at_least=0
     )
     adv_norm: bool = setting(
-        "learn.adv_norm", True, "Divide advantages by their typical size, so that `beta` suits rewards of any scale."
+        "learn.adv_norm", False, "Divide advantages by their typical size, so that `beta` suits rewards of any scale."
     )
 
     no_effect = (

@@ -12,7 +12,7 @@ from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch
 from ding.model.adapters import CategoricalAdapter
 from ding.policy.batches import td_priorities
-from ding.policy.categorical import SupportSettings
+from ding.policy.categorical import Support, SupportSettings
 from ding.policy.value.dqn import DQNConfig, DQNPolicy
 from ding.rl_utils.losses import weighted_mean
 
@@ -24,10 +24,14 @@ class C51Config(SupportSettings, DQNConfig):
 
 @POLICY_REGISTRY.register("c51")
 class C51Policy(DQNPolicy[C51Config]):
-    """DQN that learns the probabilities of fixed returns, from `v_min` to `v_max`."""
+    """DQN that learns the probabilities of evenly spaced returns."""
 
     Config: ClassVar[type[C51Config]] = C51Config
     model_adapters = {"q": CategoricalAdapter}  # noqa: RUF012
+
+    def build(self) -> None:
+        super().build()
+        self.support = self.adopt("support", Support(self.config))
 
     def make_network(self, encoder: Sequence[int]) -> nn.Module:
         return self.q_network(encoder, atoms=self.config.atoms)
@@ -37,15 +41,19 @@ class C51Policy(DQNPolicy[C51Config]):
         return network(features, noise).softmax(-2)
 
     def values(self, network: nn.Module, features: Tensor, noise: Tensor | None = None) -> Tensor:
-        return (self.probabilities(network, features, noise) * self.config.support(features.device)[:, None]).sum(-2)
+        return (self.probabilities(network, features, noise) * self.support.atoms()[:, None]).sum(-2)
 
     def network_outputs(self, features: Tensor) -> dict[str, Any]:
         return super().network_outputs(features) | {"distribution": self.probabilities(self.q, features, None).mT}
 
     def learn(self, window: Batch) -> Batch:
         updates, metrics = self.runtime.clock.train_iter, super().learn(window)
-        self._warn_once(self.config.complaint(metrics, updates))
+        self.support.warn_of_clipping(metrics["clipped_share"], updates)
         return metrics
+
+    def copy_to_target(self) -> None:
+        super().copy_to_target()
+        self.support.follow(1.0)
 
     def update(self, batch: Batch) -> Batch:
         with torch.no_grad():
@@ -54,8 +62,8 @@ class C51Policy(DQNPolicy[C51Config]):
             later = self.actions.taken(lagging, self.next_action(features, batch)[:, None])
         every = self.probabilities(self.q, self.encoder(batch["obs"]), batch.get("weight_noise"))
         now = self.actions.taken(every, self.actions(batch["action"])[:, None])
-        error, clipped = self.config.cross_entropy((now + 1e-8).log(), later, batch)
-        loss, value = weighted_mean(error, batch.get("weight")), (now * self.config.support(now.device)).sum(-1)
+        error, clipped = self.support.cross_entropy((now + 1e-8).log(), later, batch)
+        loss, value = weighted_mean(error, batch.get("weight")), (now * self.support.atoms()).sum(-1)
 
         self.optimizer.step(loss)
         return {"total_loss": loss, "q_value": value.mean(), "clipped_share": clipped} | td_priorities(error, batch)

@@ -137,8 +137,11 @@ class DQNPolicy(Policy[C]):
         for start, stop in pairwise(dict.fromkeys([0, *due, count])):
             parts.append(super().run_updates({name: column[start:stop] for name, column in batches.items()}))
             if stop in due:
-                self.target.follow(1.0)
+                self.copy_to_target()
         return {name: torch.cat([part[name] for part in parts]) for name in parts[0]}
+
+    def copy_to_target(self) -> None:
+        self.target.follow(1.0)
 
     def update(self, batch: Batch) -> Batch:
         target = self.td_target(batch)
