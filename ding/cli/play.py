@@ -31,7 +31,7 @@ def play(env_id: str, file: Path, episodes: int | None, seed: int, keys: Any, fp
     from gymnasium.utils.play import play as play_in_window
 
     def on_episode() -> None:
-        saved(recording, file)
+        saved(recording, file, keep_earlier=len(recording.episodes) == 1)
         if len(recording.episodes) == episodes:
             pygame.event.post(pygame.event.Event(pygame.QUIT))
 

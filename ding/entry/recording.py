@@ -13,7 +13,7 @@ import torch
 from ding.core.errors import InputError, require_count
 from ding.core.observations import Packer, are_flat, is_nested, leaves, part_at, unsupported
 from ding.data.demos.base import Demos, summary
-from ding.data.demos.writers import require_savable
+from ding.data.demos.writers import require_savable, save_demos
 from ding.envs.config import EnvConfig
 from ding.envs.masks import MaskReader
 from ding.envs.recording import Recording, plain_env
@@ -70,7 +70,7 @@ def require_recordable(env: gym.Env, file: Path | None) -> None:
         require_savable(file, are_flat(env.observation_space, env.action_space))
 
 
-def saved(recording: Recording, file: Path | None) -> Demos:
+def saved(recording: Recording, file: Path | None, keep_earlier: bool = True) -> Demos:
     columns = zip(*(step for episode in recording.episodes for step in episode), strict=True)
     obs, action, next_obs, *others = map(list, columns)
     if isinstance(recording.observation_space, gym.spaces.Tuple):
@@ -79,7 +79,7 @@ def saved(recording: Recording, file: Path | None) -> Demos:
         action = Packer(recording.action_space).unpack(np.array(action))  # type: ignore[assignment]
     demos = Demos.from_arrays(obs, action, next_obs, *others)
     if file:
-        demos.save(file)
+        save_demos(demos, file, keep_earlier=keep_earlier)
         logger.info("Wrote %s: %s.", file, summary(demos))
     return demos
 

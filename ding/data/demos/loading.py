@@ -19,7 +19,7 @@ from ding.data.demos.episodes import Origin, find_episodes
 from ding.data.demos.names import FLAGS, HOW_TO_GIVE, Names, listed, split_path
 from ding.data.demos.steps import flat_steps
 from ding.data.demos.tables import Picked
-from ding.data.demos.writers import COLUMNS, FORMAT_VERSION, OF_SUBSAMPLES
+from ding.data.demos.writers import COLUMNS, EARLIER, FORMAT_VERSION, OF_SUBSAMPLES
 from ding.utils.files import PathLike, existing_file, require_known_version, user_path
 from ding.utils.log import logger
 
@@ -138,7 +138,9 @@ def _walk(folder: Path, names: Names) -> Iterator[Path]:
     if containers.is_one_table(folder, names):
         yield folder
         return
-    entries = [entry for entry in folder.iterdir() if not _NOT_STEPS.fullmatch(entry.name)]
+    entries = [
+        entry for entry in folder.iterdir() if not (_NOT_STEPS.fullmatch(entry.name) or EARLIER.fullmatch(entry.name))
+    ]
     for entry in sorted(entries, key=lambda entry: re.sub(r"\d+", lambda digits: digits[0].zfill(20), entry.name)):
         if entry.is_dir():
             yield from _walk(entry, names)

@@ -1,8 +1,14 @@
 """Writes demonstrations as `.npz`, HDF5, a table, or DI-engine's pickled list of dicts."""
 
 import copyreg
+import filecmp
 import io
+import itertools
 import pickle
+import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, Protocol
 
@@ -17,8 +23,14 @@ from ding.utils.log import logger
 FORMAT_VERSION = 1
 COLUMNS = ("obs", "action", "next_obs", "reward", "terminated", "truncated", "episode")
 OF_SUBSAMPLES = ("full_lengths", "full_returns")  # one value an episode
-_HDF5, _TABLES = (".h5", ".hdf5"), (".csv", ".tsv", ".parquet")
-_OTHER_FORMATS = (".arrow", ".feather", ".json", ".jsonl", ".npy", ".pt", ".pth", ".xlsx")
+EARLIER = re.compile(r".*\.earlier-\d+(\.[^.]*)?")
+"""The name of a file that was set aside."""
+
+_HDF5, _TABLES, _PICKLES = (".h5", ".hdf5"), (".csv", ".tsv", ".parquet"), (".pkl", ".pickle")
+_OTHER_FORMATS = re.compile(
+    r"\.(arrow|feather|(nd)?jsonl?|npy|pth?|safetensors|joblib|mat|xls[xmb]?|ods|txt|ya?ml|xml|html|db|sqlite3?|zarr"
+    r"|tfrecords?|msgpack|onnx|mp4|gif|zip|tar|t?gz|bz2|xz|zst|lz4|7z)"
+)
 
 
 class Recorded(Protocol):
@@ -27,27 +39,43 @@ class Recorded(Protocol):
     def __getattribute__(self, name: str, /) -> Any: ...
 
 
+@contextmanager
+def write_keeping_earlier(file: Path) -> Iterator[BinaryIO]:
+    """As `atomic_write`, but a file with other content is kept beside it, as `expert.earlier-1.pkl` and so on."""
+    with atomic_write(file) as stream:
+        yield stream
+        stream.flush()
+        filecmp.clear_cache()  # it goes by times of change, which are coarse
+        if file.is_file() and not filecmp.cmp(file, stream.name, shallow=False):
+            names = (file.with_stem(f"{file.stem}.earlier-{number}") for number in itertools.count(1))
+            kept = next(name for name in names if not name.exists() or filecmp.cmp(file, name, shallow=False))
+            with file.open("rb") as earlier, atomic_write(kept) as copy:
+                shutil.copyfileobj(earlier, copy)
+            logger.warning("%s held other data, which is kept as %s.", file, kept)
+
+
 def save_demos(
-    demos: Recorded, path: PathLike, by_episode: bool = False, as_hdf5: bool = False, as_pickle: bool = False
+    demos: Recorded,
+    path: PathLike,
+    by_episode: bool = False,
+    as_hdf5: bool = False,
+    as_pickle: bool = False,
+    keep_earlier: bool = True,
 ) -> None:
     """`by_episode` makes a `.pkl` a list of episodes. With `as_pickle`, so is a name that says no format."""
     file = user_path(path)
-    suffix = ".hdf5" if as_hdf5 else file.suffix.lower()
-    if as_pickle and suffix not in (".npz", *_HDF5, *_TABLES, *_OTHER_FORMATS):
-        suffix = ".pkl"
-    if demos.full_lengths is not None and suffix in (*_HDF5, *_TABLES, ".pkl"):
-        raise InputError(f"{file} could not say that these demonstrations are a subsample. Save them as .npz.")
     require_savable(file, all(part.ndim <= 2 and not part.dtype.names for part in (demos.obs, demos.action)), as_hdf5)
-    if demos.starts_mid_episode and suffix in (*_HDF5, *_TABLES, ".pkl"):
-        logger.warning("%s cannot say that the first episode lacks its beginning, so it will count as whole.", file)
-    if suffix in _OTHER_FORMATS:
-        logger.warning("%s will be an .npz file, whatever its name: we do not write %s.", file, suffix)
-    with atomic_write(file) as stream:
+    suffix = ".hdf5" if as_hdf5 else file.suffix.lower()
+    if suffix not in (".npz", *_HDF5, *_TABLES, *_PICKLES):
+        suffix = ".pkl" if as_pickle else ".npz"
+    if demos.full_lengths is not None and suffix != ".npz":
+        raise InputError(f"{file} could not say that these demonstrations are a subsample. Save them as .npz.")
+    with (write_keeping_earlier if keep_earlier else atomic_write)(file) as stream:
         if suffix in _HDF5:
             _write_hdf5(demos, stream)
         elif suffix in _TABLES:
             _write_table(demos, stream, suffix)
-        elif suffix == ".pkl":
+        elif suffix in _PICKLES:
             _write_pickle(demos, stream, by_episode)
         else:
             _write_npz(demos, stream)
@@ -58,7 +86,14 @@ def require_savable(file: Path, is_flat: bool, as_hdf5: bool = False) -> None:
     if file.is_dir():
         raise InputError(f"{file} is a folder. Give the name of the file to write.")
     require_writable(file)
-    if as_hdf5 or (suffix := file.suffix.lower()) in _HDF5:
+    if _OTHER_FORMATS.fullmatch(suffix := file.suffix.lower()):
+        raise InputError(
+            f"{file} cannot be written: demonstrations are saved as .npz, .csv, .tsv, .parquet, .hdf5 or .pkl, and "
+            f"not as {suffix}. Change the name's ending."
+        )
+    if as_hdf5 and suffix in (".npz", *_TABLES):
+        raise InputError(f"{file} is not the name of an HDF5 file, which policy.collect.data_type asks for.")
+    if as_hdf5 or suffix in _HDF5:
         import_extra("h5py", "hdf5", "HDF5")
     elif suffix in _TABLES and not is_flat:
         raise InputError(f"{file} would be a table, which cannot hold images, Dicts or Tuples. Save them as .npz.")
