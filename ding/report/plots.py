@@ -1,6 +1,7 @@
 """The report's figures, as PNG, PDF and SVG files. A method has one colour in all of them."""
 
 import io
+import re
 import textwrap
 import warnings
 from collections.abc import Callable, Sequence
@@ -98,8 +99,13 @@ def _colour(index: int) -> str:
     return _COLOURS[index % len(_COLOURS)]
 
 
+def printable(text: str) -> str:
+    """With control characters spelled out, since a terminal obeys them and an SVG file cannot hold them."""
+    return re.sub("[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]", lambda found: ascii(found[0])[1:-1], text)
+
+
 def _wrapped(label: str) -> str:
-    return textwrap.fill(label, 40, max_lines=3, placeholder="...")
+    return textwrap.fill(printable(label), 40, max_lines=3, placeholder="...")
 
 
 def _full_label(group: Group, groups: Sequence[Group]) -> str:
@@ -107,7 +113,7 @@ def _full_label(group: Group, groups: Sequence[Group]) -> str:
 
 
 def metric_title(metric: str) -> str:
-    return metric.replace("_", " ").capitalize()
+    return printable(metric.replace("_", " ").capitalize())
 
 
 def _experts(members: list[tuple[int, Group]], metric: str) -> set[float]:

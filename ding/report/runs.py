@@ -51,6 +51,7 @@ class Group:
     label: str = ""  # it names the method, so groups of different tasks may share it
     expert_return: float | None = None
     levels: tuple[float, float] | None = None  # the returns of a random policy and of the expert, on its task
+    is_paid: bool = True  # whether any method on its task, or the expert, got a reward
 
     @property
     def task(self) -> str:
@@ -68,8 +69,7 @@ class Group:
         """What was measured of all its runs. The return of an env that pays nothing is left out."""
         names = dict.fromkeys(["return", "expert_distance", "success_rate", self.runs[0].metric])
         found = [name for name in names if all(name in run.final for run in self.runs)]
-        is_paid = any(row["return"] for run in self.runs for row in run.evaluations)
-        return found if is_paid or len(found) == 1 else found[1:]
+        return found if self.is_paid or len(found) == 1 else found[1:]
 
     def finals(self, metric: str = "return") -> np.ndarray:
         """One value a seed."""
@@ -181,9 +181,11 @@ def _set_levels(groups: list[Group], experts: Mapping[str, float]) -> None:
         random = [run.random_return for run in runs if run.random_return is not None]
         expert = [run.expert_return for run in runs if run.expert_return is not None]
         expert = [experts[task]] if task in experts else expert
+        is_paid = any(expert) or any(row["return"] for run in runs for row in run.evaluations)
         for group in members:
+            group.is_paid = is_paid
             group.expert_return = experts.get(task, group.runs[0].expert_return)
-            if random and expert and any(row["return"] for run in runs for row in run.evaluations):
+            if random and expert and is_paid:
                 low, high = float(np.mean(random)), max(expert)
                 group.levels = (low, high) if high > low else None
 

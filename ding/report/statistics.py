@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.stats import trim_mean
 
 RESAMPLES = 2000
 
@@ -17,22 +18,19 @@ class Estimate(NamedTuple):
 
 def interquartile_mean(values: np.ndarray) -> np.ndarray:
     """Over the first axis, less its lowest and highest quarter, rounded down."""
-    cut = len(values) // 4
-    return np.sort(values, 0)[cut : len(values) - cut].mean(0)
+    return trim_mean(values, 0.25)
 
 
 def estimate(values: np.ndarray) -> Estimate:
     """Of [seed, ...], by a percentile bootstrap over seeds. The same values always give the same interval."""
-    chosen = np.random.default_rng(0).integers(len(values), size=(len(values), RESAMPLES))
-    low, high = np.percentile(interquartile_mean(values[chosen]), [2.5, 97.5], axis=0)
-    return Estimate(interquartile_mean(values), low, high)
+    return across_tasks([values])
 
 
 def across_tasks(tasks: list[np.ndarray]) -> Estimate:
     """Of all runs together, from each task's scores by seed. The bootstrap draws each task's seeds apart."""
     rng = np.random.default_rng(0)
     resampled = np.concatenate([rng.choice(scores, (len(scores), RESAMPLES)) for scores in tasks])
-    low, high = np.percentile(interquartile_mean(resampled), [2.5, 97.5])
+    low, high = np.percentile(interquartile_mean(resampled), [2.5, 97.5], axis=0)
     return Estimate(interquartile_mean(np.concatenate(tasks)), low, high)
 
 

@@ -12,11 +12,11 @@ from typing import Any
 import numpy as np
 from rich.console import Console
 from rich.markup import escape as escape_markup
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from ding.core.errors import InputError
-from ding.report.plots import Plot, draw_all, metric_title
+from ding.report.plots import Plot, draw_all, metric_title, printable
 from ding.report.runs import Group, differing_keys, find_groups, scores_by_method
 from ding.report.statistics import Estimate, across_tasks, estimate, interquartile_mean
 from ding.utils.files import PathLike, atomic_write, require_writable, user_path
@@ -33,14 +33,17 @@ _HEAD = """<!doctype html>
 <title>Report</title>
 <style>
 body { font: 16px/1.5 system-ui, sans-serif; color: #222; background: #fff }
-body { max-width: 62rem; margin: 2rem auto; padding: 0 1rem }
+body { max-width: 76rem; margin: 2rem auto; padding: 0 1rem }
 h2 { margin: 2.2rem 0 0.2rem; font-size: 1.2rem }
-p { color: #555; margin: 0.2rem 0 0.8rem }
-img { max-width: 100% }
+p { max-width: 62rem; color: #555; margin: 0.2rem 0 0.8rem }
+img { width: 100%; min-width: 52rem; max-width: 62rem }
 div { overflow-x: auto }
-table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: 0.3rem 0.9rem; border-bottom: 1px solid #ddd; text-align: left }
-.number { text-align: right }
+div::-webkit-scrollbar { height: 0.5rem; background: #eee }
+div::-webkit-scrollbar-thumb { background: #999 }
+table { border-collapse: collapse; font-size: 0.9rem; font-variant-numeric: tabular-nums }
+th, td { padding: 0.3rem 0.45rem; border-bottom: 1px solid #ddd; text-align: left }
+td { min-width: 7rem; overflow-wrap: anywhere }
+.number { min-width: 0; overflow-wrap: normal; text-align: right }
 </style>
 <h1>Report</h1>"""
 _METHOD = (
@@ -73,7 +76,7 @@ def write_report(folders: Sequence[PathLike], output: PathLike | None, expert_re
 
     console = console if (console := Console()).is_terminal else Console(width=200)
     for rows in filter(None, (summary, overall)):
-        table = Table(*map(escape_markup, rows[0]), box=None)
+        table = Table(*(Column(escape_markup(name), overflow="fold") for name in rows[0]), box=None)
         for row in rows:
             table.add_row(*(Text(_shown(value)) for value in row.values()))
         console.print(table)
@@ -153,7 +156,7 @@ def _csv(rows: Rows) -> bytes:
 def _shown(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:,.1f}" if abs(value) >= 10 else f"{value:.3g}"
-    return "" if value is None else f"{value:,}" if isinstance(value, int) else str(value)
+    return "" if value is None else f"{value:,}" if isinstance(value, int) else printable(str(value))
 
 
 def _table(lines: list[list[Any]]) -> str:
@@ -162,7 +165,7 @@ def _table(lines: list[list[Any]]) -> str:
         "".join(f"<{tag}{style}>{escape(_shown(value))}</{tag}>" for value, style in zip(line, styles, strict=True))
         for tag, line in zip(["th", *["td"] * len(lines)], lines, strict=False)
     )
-    return "<div><table>\n" + "\n".join(f"<tr>{row}</tr>" for row in rows) + "\n</table></div>"
+    return '<div tabindex="0"><table>\n' + "\n".join(f"<tr>{row}</tr>" for row in rows) + "\n</table></div>"
 
 
 def _page(summary: Rows, overall: Rows, settings: list[list[str]], plots: Sequence[Plot], notes: Sequence[str]) -> str:
@@ -170,7 +173,7 @@ def _page(summary: Rows, overall: Rows, settings: list[list[str]], plots: Sequen
     parts = [_HEAD, f"<p>{_METHOD}</p>", "<h2>Normalised scores across tasks</h2>".join(tables)]
     for plot in plots:
         encoded = base64.b64encode(plot.files["png"]).decode()
-        image = f'<img alt="{plot.title}" src="data:image/png;base64,{encoded}">'
+        image = f'<div tabindex="0"><img alt="{plot.title}" src="data:image/png;base64,{encoded}"></div>'
         parts += [f"<h2>{plot.title}</h2>", f"<p>{plot.caption}</p>", image]
     if settings:
         parts += ["<h2>Settings that differ</h2>", _table(settings)]

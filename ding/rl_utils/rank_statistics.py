@@ -4,7 +4,7 @@ import numpy as np
 
 
 def ranks(values: np.ndarray) -> np.ndarray:
-    """From 1. Ties share their mean rank."""
+    """From 1. Ties share their mean rank. Importing `scipy.stats` for this would add most of a second to a run."""
     _, label, counts = np.unique(values, return_inverse=True, return_counts=True)
     return (counts.cumsum() - (counts - 1) / 2)[label]
 

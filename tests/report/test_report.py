@@ -3,6 +3,7 @@ import json
 import shutil
 from html.parser import HTMLParser
 from pathlib import Path
+from xml.etree import ElementTree
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from ding.report import plots
 from ding.report.runs import find_groups
 from ding.report.statistics import curve, estimate, interquartile_mean
 from tests.helpers import pair, result
+from tests.report.browser import DESKTOP, PHONE, chromium
 from tests.reward_model.helpers import record_expert, section
 
 NASTY = '=1+1 <script>alert("$x_$")</script> [bold]'
@@ -150,6 +152,47 @@ def test_a_task_that_pays_nothing_is_shown_by_its_other_measures():
     ]
     report("runs")
     assert rows("runs/report_summary.csv")[0]["Expert distance"] == "0.25"
+
+
+def test_a_method_whose_returns_are_all_zero_is_shown_beside_the_others():
+    for task in ("One", "Two"):
+        made_up_run(task, "failed", 0, 0, expert=10, expert_distance=0.9)
+    made_up_run("One", "ours", 0, 5, expert=10, expert_distance=0.1)
+    returns = [axes for axes in plots._final(find_groups(["runs"])[0]).axes if axes.get_xlabel().startswith("Return")]
+    assert [[label.get_text() for label in axes.get_yticklabels()] for axes in returns] == [
+        ["failed", "ours"],
+        ["failed"],
+    ]
+    report("runs")
+    assert [row["Group"] for row in rows("runs/report_across_tasks.csv")] == ["failed"]
+
+
+def test_control_characters_are_spelled_out():
+    made_up_run("One", "ours", 0, 5)
+    history = Path("runs/One/ours100/0/history.json")
+    history.write_text(history.read_text().replace('"ours"', r'"\u001b[31mours"').replace('"One"', r'"One\u0000"'))
+    assert "\x1b" not in report("runs").stdout
+    for name in ("learning", "final", "phases"):
+        ElementTree.parse(f"runs/report_{name}.svg")
+    assert r"\x1b[31mours" in Page("runs/report.html").text
+
+
+@pytest.mark.exhaustive
+def test_the_summary_is_whole_on_a_desktop_and_the_plots_can_be_read_on_a_phone():
+    label = "a_method_with_a_long_name_and_several_of_its_settings_spelled_out"
+    made_up_run(
+        "dizoo.toy.HalfCheetahWithALongName-v5", label, 0, 12345, 10**6, 23456, expert_distance=1, success_rate=1
+    )
+    report("runs")
+    with chromium() as browser:
+        desktop, phone = (browser.new_page(viewport=size) for size in (DESKTOP, PHONE))
+        for page in (desktop, phone):
+            page.goto(Path("runs/report.html").absolute().as_uri())
+        assert desktop.locator("table").first.evaluate("table => table.offsetWidth <= table.parentNode.offsetWidth")
+        assert phone.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+        assert phone.locator("img").first.evaluate("image => image.width") / 72 > 11  # 10 points of 720
+        phone.get_by_text("Success rate").first.scroll_into_view_if_needed()
+        assert phone.get_by_text("Success rate").first.bounding_box()["x"] < PHONE["width"]
 
 
 def test_groups_with_one_label_are_told_apart():
