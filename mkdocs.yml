@@ -1,5 +1,4 @@
 site_name: ding
-use_directory_urls: false  # so that site/index.html opens from the disk
 validation:
   omitted_files: warn
   anchors: warn
@@ -15,6 +14,7 @@ markdown_extensions:
 
 plugins:
   - search
+  - offline  # so that site/index.html opens, and searches, from the disk
   - mkdocstrings:
       handlers:
         python:
@@ -27,6 +27,8 @@ plugins:
             merge_init_into_class: true
             filters: ["!^_", "^__call__$", "^__init__$"]
 
+extra:
+  polyfills: [iframe-worker.js]  # without a script of this name, `offline` loads one from another host
 extra_css: [manual.css]
 nav:
   - Start here: index.md

@@ -4,12 +4,15 @@ import csv
 import re
 import runpy
 import shlex
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from ding.cli.main import main
 from tests.helpers import ROOT
+from tests.report.browser import chromium
 
 
 def blocks(tutorial, language):
@@ -44,6 +47,22 @@ def test_the_tutorial_on_comparing():
     rows = list(csv.DictReader(Path("runs/compare/report_summary.csv").read_text().splitlines()))
     assert len(rows) == 2
     assert Path("runs/compare/report_learning.pdf").stat().st_size
+
+
+@pytest.mark.exhaustive
+def test_the_manual_searches_from_the_disk_and_fetches_nothing():
+    pytest.importorskip("mkdocs")
+    site = Path("site").absolute()
+    subprocess.run([sys.executable, "-m", "mkdocs", "build", "--quiet", "--site-dir", site], cwd=ROOT, check=True)
+    with chromium() as browser:
+        page, fetched = browser.new_page(offline=True), []
+        page.on("request", lambda request: fetched.append(request.url))
+        for start in ("index.html", "tutorials/compare.html"):
+            page.goto((site / start).as_uri())
+            page.get_by_placeholder("Search").press_sequentially("dagger")
+            page.locator(".md-search-result__link[href*='teaching.html']").first.click()
+            page.wait_for_url("**/teaching.html*")
+    assert {address.partition(":")[0] for address in fetched} <= {"file", "data"}
 
 
 def test_the_example_of_a_log():
