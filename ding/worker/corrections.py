@@ -26,9 +26,13 @@ class CorrectedSource(Source):
     """Every round gives all the labelled steps so far. New ones are collected once in every `epochs` rounds.
 
     The expert drives in the first collection, and from then on with a chance that halves each time.
+    The steps that are `given` count as labelled from the start.
     """
 
-    def __init__(self, collector: Collector, plan: Corrections, epochs: int, clock: Clock, rng: Any) -> None:
+    def __init__(
+        self, collector: Collector, plan: Corrections, epochs: int, clock: Clock, rng: Any, given: Columns
+    ) -> None:
+        self._given = given
         self._collector, self._plan, self._epochs, self._clock, self._rng = collector, plan, epochs, clock, rng
         self.finished, self.reports = collector.finished, collector.envs.reports
         self._packer: Packer = collector.envs.packer
@@ -57,9 +61,17 @@ class CorrectedSource(Source):
             }
             self._clock.env_step += len(fresh) * self._collector.envs.count
         self._round += 1
+        rows = {name: np.concatenate(column) for name, column in self._steps.items()}
+        if self._given:
+            rows = {name: np.concatenate([self._given_like(name, column), column]) for name, column in rows.items()}
         # Shuffled, since the policy holds out the last rows, and the newest labels are the ones that it needs most.
-        order = self._rng.permutation(self._steps["first"].size)
-        return {name: np.concatenate(column)[order, None] for name, column in self._steps.items()}
+        order = self._rng.permutation(len(rows["first"]))
+        return {name: column[order, None] for name, column in rows.items()}
+
+    def _given_like(self, name: str, column: np.ndarray) -> np.ndarray:
+        """Cloning reads none of the columns that a file lacks. They are ones, so that a mask allows every action."""
+        shape = (len(self._given["first"]), *column.shape[1:])
+        return np.broadcast_to(self._given.get(name, 1), shape).astype(column.dtype)
 
     def labelled(self) -> Demos | None:
         """`action` is the expert's, and `next_obs` follows from whichever action was taken."""

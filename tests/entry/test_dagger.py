@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from ding.data import load_demos
+from ding.data import Demos, load_demos
 from ding.entry import Callback, serial_pipeline_dagger
 from ding.utils import InputError
 from tests.helpers import built, mean_return, pair, result, weights
@@ -37,6 +37,22 @@ def test_the_learner_drives_more_and_more_and_the_label_is_not_what_it_did():
     assert np.array_equal(labels.action, -np.sign(labels.obs))
     by_expert = np.isclose(labels.next_obs - labels.obs, 0.2 * labels.action).reshape(4, 60).mean(1)
     assert by_expert == pytest.approx([1, 0.5, 0.25, 0.125], abs=0.15)
+
+
+def test_it_starts_from_the_file_of_demonstrations():
+    def trained(**more):
+        settings = config(more={"policy.collect.data_path": "start.npz"} | more, continuous=True)
+        return serial_pipeline_dagger(settings, lambda obs: [1.0], rounds=1, steps_per_round=12)
+
+    obs = np.random.default_rng(0).uniform(-1, -0.4, (200, 1)).astype(np.float32)  # where the expert never goes
+    Demos.from_arrays(obs, -np.ones_like(obs)).save("start.npz")
+    policy = trained()
+    left, right = (policy.compute_single_action(np.float32([place]))[0].item() for place in (-0.8, 0.8))
+    assert left < -0.5 and right > 0.5
+    assert len(load_demos("run/expert_labels.npz")) == result()["env_step"] == 12
+    Demos.from_arrays(obs, np.ones_like(obs)).save("start.npz")
+    with pytest.raises(InputError, match=r"content of policy\.collect\.data_path"):
+        trained(**{"policy.learn.resume_training": True})
 
 
 def test_it_resumes_exactly():
