@@ -11,6 +11,8 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ding.envs.rendering import choose_mujoco_backend
+
 with warnings.catch_warnings(action="ignore"):  # it looks for a screen, which only rendering needs
     from dm_control import suite
 
@@ -40,6 +42,7 @@ class DeepMindControl(gym.Env):
         return _flat(outcome.observation), float(outcome.reward), outcome.last(), False, {}
 
     def render(self) -> Any:
+        choose_mujoco_backend()
         return self._env.physics.render(camera_id=0)
 
     def close(self) -> None:

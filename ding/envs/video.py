@@ -6,8 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import gymnasium as gym
+from gymnasium.error import DependencyNotInstalled
 
 from ding.core.errors import describe
+from ding.envs.rendering import picture
 from ding.utils.log import logger
 
 
@@ -23,11 +25,14 @@ class Video(gym.Wrapper):
     def step(self, action: Any) -> Any:
         if self._folder is not None:
             try:
-                frame = self.env.render()
+                frame = picture(self.env)
                 self._writer = self._writer or self._open(self._folder)
                 self._writer.append_data(frame)
             except Exception as error:  # renderers and encoders raise many kinds
-                logger.warning("No video is recorded (%s). It needs the 'video' extra of ding-rl.", describe(error))
+                hint = " It needs the 'video' extra of ding-rl." * isinstance(
+                    error, ImportError | DependencyNotInstalled
+                )
+                logger.warning("No video is recorded (%s).%s", describe(error), hint)
                 self._folder = None
         result = self.env.step(action)
         if result[2] or result[3]:
