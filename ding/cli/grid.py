@@ -1,6 +1,7 @@
 """A grid of runs: skips those that are finished, runs the rest in processes or Ray tasks, and shows how they stand."""
 
 import json
+import logging
 import multiprocessing
 import os
 import signal
@@ -10,7 +11,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing.connection import Connection, wait
 from pathlib import Path
@@ -23,7 +24,7 @@ from rich.markup import escape
 from rich.table import Table
 from rich.text import Text
 
-from ding.config.files import Tree, changed_keys
+from ding.config.files import Tree, changed_keys, dotted
 from ding.core.errors import InputError, RunError
 from ding.core.fingerprints import Fingerprints, changed_inputs
 from ding.distributed.cluster import ray_session
@@ -62,6 +63,10 @@ class Cell:
     def wants_gpu(self) -> bool:
         return bool(self.pair[0]["policy"]["cuda"]) and self.pair[0]["policy"].get("executor") != "onnx"
 
+    @property
+    def asks_a_person(self) -> bool:
+        return any(key.endswith(".teacher") and value == "page" for key, value in dotted(self.pair[0]).items())
+
     def history(self) -> dict[str, Any]:
         with suppress(OSError, ValueError):
             return json.loads((self.folder / "history.json").read_bytes())
@@ -88,6 +93,8 @@ class Cell:
 
 def run_grid(cells: Sequence[Cell], jobs: int | None, ray_address: str | None) -> None:
     """`ray_address` is None for local processes, and empty for Ray on this machine. One failure stops no other run."""
+    if ray_address is not None and any(cell.asks_a_person for cell in cells):
+        raise InputError("reward_model.teacher is 'page', which only a run on this machine can show. Leave out --ray.")
     for cell in cells:
         cell.review()
     waiting = [cell for cell in cells if cell.status == "waiting"]
@@ -125,8 +132,21 @@ def _attempt(train: Callable[[], None], folder: Path) -> str:
     return ""
 
 
-def _child(train: Callable[[], None], pipe: Connection, gpu: int | None) -> None:
+class _Notices(logging.Handler):
+    """Passes on the lines that a person must see for a run to go on, such as the address of its page."""
+
+    def __init__(self, queue: Any, run: str) -> None:
+        super().__init__()
+        self._queue, self._run = queue, run
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if getattr(record, "needs_user", False):
+            self._queue.put(f"{self._run}: {record.getMessage()}")
+
+
+def _child(train: Callable[[], None], name: str, pipe: Connection, notices: Any, gpu: int | None) -> None:
     exit_with_parent()
+    logger.addHandler(_Notices(notices, name))
     if gpu:
         torch.cuda.set_device(gpu)
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -143,11 +163,11 @@ def _stop_when_asked(pipe: Connection) -> None:
         signal.raise_signal(signal.SIGTERM)
 
 
-def _in_processes(waiting: list[Cell], jobs: int, gpus: int, show: Callable[[], None]) -> None:
+def _in_processes(waiting: list[Cell], jobs: int, gpus: int, show: Callable[..., None]) -> None:
     """Each run has a process of its own, and the least busy GPU. Linux forks it, so torch is imported once."""
     context: Any = multiprocessing.get_context("fork" if FORKS else "spawn")
     running: dict[Any, tuple[Cell, Any, Connection]] = {}
-    with Signals() as signals:
+    with Signals() as signals, closing(context.SimpleQueue()) as notices:
         try:
             while waiting or running:
                 signals.raise_any()
@@ -155,10 +175,13 @@ def _in_processes(waiting: list[Cell], jobs: int, gpus: int, show: Callable[[], 
                     cell, (answer, pipe) = waiting.pop(0), context.Pipe()
                     busy = [other.gpu for other, *_ in running.values()]
                     cell.gpu = min(range(gpus), key=busy.count) if gpus and cell.wants_gpu else None
-                    (process := context.Process(target=_child, args=(cell.train, pipe, cell.gpu))).start()
+                    process = context.Process(target=_child, args=(cell.train, cell.name, pipe, notices, cell.gpu))
+                    process.start()
                     cell.status, running[process.sentinel] = "running", (cell, process, answer)
                     pipe.close()
                 show()
+                while not notices.empty():
+                    show(notices.get())
                 for sentinel in wait(list(running), _POLL_SECONDS):
                     cell, process, answer = running.pop(sentinel)
                     process.join()
@@ -196,14 +219,16 @@ def _in_tasks(ray: Any, waiting: list[Cell], jobs: int, show: Callable[[], None]
 
 
 @contextmanager
-def _board(cells: Sequence[Cell]) -> Iterator[Callable[[], None]]:
+def _board(cells: Sequence[Cell]) -> Iterator[Callable[..., None]]:
     """A live table on a terminal. Elsewhere, a line for each change, and the table at the end."""
     console, drawn = Console(stderr=True, width=None if sys.stderr.isatty() else 200), 0.0
     seen: dict[str, str] = {}
     live = Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False, redirect_stderr=False)
 
-    def show() -> None:
+    def show(notice: str = "") -> None:
         nonlocal drawn
+        if notice:
+            console.print(Text(notice), soft_wrap=True)
         if not console.is_terminal:
             for cell in cells:
                 if seen.get(cell.name, "waiting") != cell.status:

@@ -1,4 +1,5 @@
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -45,6 +46,15 @@ def test_a_grid_skips_what_is_finished_resumes_the_rest_and_trains_as_single_run
     assert (result(finished)["resumed_from"], result(finished)["train_iter"]) == (6, 9)
     other = ding(f"{grid} --set policy.learn.learning_rate=0.1")
     assert (other.returncode, other.stderr.count("holds a run with another policy.learn.learning_rate")) == (1, 4)
+
+
+def test_a_grid_prints_the_address_of_each_page_and_refuses_pages_on_a_cluster():
+    pytest.importorskip("flask")
+    page = "-s 0 -s 1 --set reward_model.type=preference --set reward_model.teacher=page --set policy.executor=eager"
+    printed = re.findall(r"(seed\d): To give labels, open (http://127\.0\.0\.1:\d+/\?token=\S+)", ding(page).stderr)
+    assert sorted(dict(printed)) == ["seed0", "seed1"]
+    assert len({address for _, address in printed}) == 2
+    assert "Leave out --ray" in ding(f"{page} --ray").stderr
 
 
 def test_one_failure_does_not_stop_the_rest():

@@ -17,6 +17,7 @@ from ding.utils.extras import import_extra
 from ding.utils.log import logger
 
 _LAST_POLL = 1.2  # seconds in which an open page learns that the run is over
+_NEEDS_USER = {"needs_user": True}  # a grid, whose runs are quiet, shows these lines
 
 
 def require_server() -> None:
@@ -44,7 +45,7 @@ class PageTeacher(Teacher):
         """Whether the run is to wait, which the page then shows."""
         waits = is_due and self.is_behind
         if waits and self._status != "waiting":
-            logger.info("The run is waiting for your labels, at %s", self.address)
+            logger.info("The run is waiting for your labels, at %s", self.address, extra=_NEEDS_USER)
         self._status = "waiting" if waits else "training"
         return waits
 
@@ -71,7 +72,7 @@ class PageTeacher(Teacher):
             raise InputError(f"reward_model.port is {self._config.port}, which cannot be used: {error}.") from None
         self.address = f"http://127.0.0.1:{self._server.port}/?token={token}"
         threading.Thread(target=self._server.serve_forever, args=(0.1,), daemon=True).start()
-        logger.info("To give labels, open %s", self.address)
+        logger.info("To give labels, open %s", self.address, extra=_NEEDS_USER)
         return self
 
     def __exit__(self, error_type: type[BaseException] | None, *_: object) -> None:
