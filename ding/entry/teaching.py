@@ -11,7 +11,7 @@ from ding.builder.experiment import Experiment, bind_experiment
 from ding.config.files import ConfigInput, NamedPair, dotted, load_pair, set_key
 from ding.core.errors import InputError, require_count
 from ding.data.demos.base import Demos
-from ding.data.demos.writers import as_episodes, dump_steps
+from ding.data.demos.writers import as_episodes, dump_steps, write_keeping_earlier
 from ding.entry.applications import StateDict, recorded
 from ding.entry.imitation import record_expert
 from ding.entry.recording import as_act, checked_action
@@ -19,8 +19,9 @@ from ding.entry.training import train
 from ding.pipeline.callback import Callback, Metrics
 from ding.pipeline.checkpoints import periodic
 from ding.policy.base import Policy
+from ding.reward_model.comparison.played import are_experts_episodes, note_source
 from ding.reward_model.comparison.trex import TREXConfig
-from ding.utils.files import PathLike, atomic_write
+from ding.utils.files import PathLike
 from ding.utils.log import logger
 from ding.worker.corrections import Corrections
 
@@ -39,7 +40,8 @@ def serial_pipeline_dagger(
 
     `config` is for the policy `bc`, and `expert` is as `act` in `record_demos`. Each round, the expert labels
     `steps_per_round` steps, and the policy trains `policy.learn.train_epoch` epochs on all labels so far.
-    The labels are saved as demonstrations, in `<exp_name>/expert_labels.npz`.
+    With `policy.collect.data_path`, it trains on those demonstrations too, from the first round.
+    The new labels are saved as demonstrations, in `<exp_name>/expert_labels.npz`.
     """
     require_count("rounds", rounds)
     require_count("steps_per_round", steps_per_round)
@@ -176,11 +178,21 @@ def _ranking_config(experiment: Experiment) -> TREXConfig | None:
 def _with_episodes(config: ConfigInput, seed: int, env_setting: Any, model: Any) -> Experiment:
     experiment = bind_experiment(_with_type(config, "trex"), env_setting, model)
     if (ranking := _ranking_config(experiment)) and (file := ranking.checkpoint_episodes_path):
-        if file.exists():
-            logger.info("T-REX ranks the episodes in %s. To play the checkpoints again, delete that file.", file)
+        if file.exists() and not _needs_playing(ranking, experiment):
+            logger.info("T-REX ranks the episodes in %s.", file)
         else:
             _collect(experiment, seed)
     return experiment
+
+
+def _needs_playing(config: TREXConfig, experiment: Experiment) -> bool:
+    """Episodes of unknown origin serve only a run that began with them, or one that has no checkpoints to play."""
+    if config.expert_model_path is None:
+        return False
+    if (are_theirs := are_experts_episodes(config)) is not None:
+        return not are_theirs
+    is_resumed = experiment.run.resume and periodic(experiment.run.exp_name)
+    return not is_resumed and bool(periodic(config.expert_model_path))
 
 
 def _collect(experiment: Experiment, seed: int) -> tuple[list[str], list[Any], list[Any], list[Any]]:
@@ -199,10 +211,11 @@ def _collect(experiment: Experiment, seed: int) -> tuple[list[str], list[Any], l
     contents = {"checkpoints": numbers, "learning_returns": returns, "learning_rewards": rewards}
     contents["suboptimal_data"] = dict(enumerate(map(as_episodes, played)))  # type: ignore[assignment]
     for name, content in contents.items():
-        with atomic_write(config.checkpoint_episodes_path.with_name(f"{name}.pkl")) as stream:
+        with write_keeping_earlier(config.checkpoint_episodes_path.with_name(f"{name}.pkl")) as stream:
             dump_steps(content, stream)
-    with atomic_write(config.checkpoint_episodes_path) as stream:  # last, since it stands for the whole collection
+    with write_keeping_earlier(config.checkpoint_episodes_path) as stream:  # last: it stands for the whole collection
         pickle.dump(episodes, stream, protocol=4)
+    note_source(config, files.values())
     return numbers, episodes, returns, rewards
 
 
@@ -213,7 +226,7 @@ def _checkpoints(config: TREXConfig, folder: Path) -> dict[int, Path]:
         if not (near := [number for number in kept if wanted <= number < wanted + config.checkpoint_step]):
             raise InputError(
                 f"reward_model.expert_model_path: {folder} has no checkpoint after {wanted} updates. Train the expert "
-                f"with policy.learn.learner.hook.keep_ckpt=0 and .save_ckpt_after_iter={config.checkpoint_step}."
+                f"with policy.learn.learner.hook.save_ckpt_after_iter={config.checkpoint_step}."
             )
         chosen[min(near)] = kept[min(near)]
     return chosen

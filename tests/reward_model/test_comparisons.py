@@ -16,9 +16,10 @@ from ding.config.files import as_source
 from ding.data import Demos
 from ding.entry import Trainer, serial_pipeline
 from ding.reward_model import load_reward
-from ding.reward_model.comparison.base import preference_loss
+from ding.reward_model.comparison.base import ComparisonModel, preference_loss
 from ding.reward_model.comparison.labels import Labels
 from ding.reward_model.comparison.segments import SegmentPool
+from ding.reward_model.comparison.teachers import EnvTeacher
 from ding.reward_model.comparison.trex import Ranked
 from ding.reward_model.imitation.guided_cost import guided_cost_loss
 from ding.utils import InputError, RunError
@@ -175,6 +176,69 @@ def test_a_resume_needs_its_segment_length_and_its_labels():
         serial_pipeline(config(more=RESUME), max_env_step=64)
 
 
+@pytest.mark.parametrize(
+    ("file", "settings", "change"),
+    [
+        ("run", {}, "SET label = 1 - label"),
+        ("run", {}, "SET label = NULL, answered = NULL WHERE id = 2"),
+        ("run", {}, "SET digest = digest || 'x' WHERE id = 2"),
+        ("first", dict(teacher="first"), "SET label = 1 - label"),
+        ("first", dict(labels_path="first"), "SET label = 1 - label WHERE id = 3"),
+    ],
+)
+def test_a_resume_with_changed_labels_is_refused(file, settings, change):
+    serial_pipeline(config(more={"exp_name": "first"}), seed=1, max_env_step=32)
+    serial_pipeline(config(**settings), max_env_step=32)
+    with closing(sqlite3.connect(f"{file}/labels.db")) as database:
+        database.executescript(f"UPDATE questions {change}")
+    with pytest.raises(InputError, match=rf"the labels in \S*{file}.labels.db are not those that the run learned from"):
+        serial_pipeline(config(more=RESUME, **settings), max_env_step=64)
+
+
+def test_no_pair_is_asked_twice_in_either_order_nor_after_an_earlier_run():
+    def teacher(*sides):
+        asked.append(frozenset(side["obs"].tobytes() + side["action"].tobytes() for side in sides))
+        return 0
+
+    asked = []
+    serial_pipeline(config(teacher=teacher, questions=15, more={"exp_name": "first"}), max_env_step=32)
+    serial_pipeline(config(teacher=teacher, questions=10, labels_path="first"), max_env_step=32)
+    assert len(set(asked)) == len(asked) == 25  # of the 28 pairs that 8 segments make
+
+
+def test_a_label_costs_the_file_no_more_work_when_there_are_many():
+    def work_for_one_more():
+        steps = []
+        labels._database.set_progress_handler(lambda: steps.append(1), 1)
+        obs = np.full((2, 1), len(labels))
+        teacher.ask(dict(obs=obs, action=obs, next_obs=obs, env_reward=obs, valid=obs >= 0))
+        return len(steps)
+
+    with closing(Labels(Path("labels.db"))) as labels:
+        labels._database.execute("PRAGMA synchronous = OFF")
+        teacher = EnvTeacher(labels, 0, 0)
+        work = [work_for_one_more() for _ in range(200)]
+    assert work[-1] <= work[1]
+
+
+@pytest.mark.parametrize("kind", ["preference", "trex"])
+def test_after_many_labels_that_agree_the_reward_can_still_be_given_a_peak(kind):
+    def teach(low, place, updates):
+        for _ in range(updates):
+            obs = np.float32(rng.uniform(low, low + 1, (16, 2, 1, 1)).repeat(50, 2))
+            steps = {"obs": obs, "action": np.ones((16, 2, 50), int), "valid": np.ones((16, 2, 50), bool)}
+            model.update(steps, np.abs(obs[:, :, 0, 0] - place).argmin(1))
+
+    record_expert()
+    rng, model = np.random.default_rng(0), built("dqn", "Line-v0", {"reward_model": section(kind)})[1].terms[0].model
+    teach(-1, 0.5, 200)  # so far, further right is always better
+    teach(0, 0.5, 100)
+    steps = {"obs": torch.linspace(0, 1, 11)[:, None], "action": torch.ones(11, dtype=torch.long)}
+    scores = ComparisonModel.score(model, steps)
+    assert abs(scores.argmax() - 5) <= 1
+    assert scores.max() < 0.9
+
+
 @pytest.mark.parametrize("source", [dict(teacher="first"), dict(labels=0, labels_path="first/labels.db")])
 def test_earlier_labels_teach_a_later_run(source):
     serial_pipeline(config(teacher=further(-1), more={"exp_name": "first"}), max_env_step=160)
@@ -214,10 +278,15 @@ def test_the_first_format_of_labels_opens():
         built("dqn", "Line-v0", {"reward_model": section("preference", teacher="labels.db")})
 
 
-def test_a_run_that_gets_no_label_says_so(caplog):
+def test_episodes_that_are_too_short_to_ask_about_stop_the_run():
     settings = EAGER | {"reward_model": section("preference")}
-    serial_pipeline(pair("dqn", "Counter-v0", settings, length=3), max_env_step=64)
-    assert caplog.text.count("truncated before the 4 steps") == caplog.text.count("pays for novelty alone") == 1
+    with pytest.raises(RunError, match="truncated before the 4 steps"):
+        serial_pipeline(pair("dqn", "Counter-v0", settings, length=3), max_env_step=64)
+
+
+def test_a_run_that_gets_no_label_says_so(caplog):
+    serial_pipeline(config(explore_steps=1000), max_env_step=32)
+    assert caplog.text.count("pays for novelty alone") == 1
 
 
 def test_only_the_env_teacher_takes_a_chance_of_error():
@@ -227,7 +296,7 @@ def test_only_the_env_teacher_takes_a_chance_of_error():
 
 def test_demonstrations_teach_it_before_any_question():
     record_expert(side=-1)
-    serial_pipeline(config(expert_data_path="expert.npz", labels=0, update_per_collect=20), max_env_step=32)
+    serial_pipeline(config(expert_data_path="expert.npz", labels=0, update_per_collect=40), max_env_step=32)
     assert slope() < -0.3
 
 
@@ -327,12 +396,10 @@ def test_ranks_that_do_not_fit_are_refused(settings, message):
 
 
 def test_di_engines_way_from_an_experts_checkpoints_to_trex(caplog):
-    serial_pipeline(
-        pair("dqn", "Line-v0", EAGER | {"exp_name": "expert", f"{HOOK}.save_ckpt_after_iter": 3}), max_train_iter=12
-    )
+    serial_pipeline(pair("dqn", "Line-v0", EAGER | {"exp_name": "expert"}), max_train_iter=12)
     ranking = dict(expert_model_path="expert", checkpoint_max=8, checkpoint_step=4, num_snippets=32)
     config = pair("dqn", "Line-v0", EAGER | {"reward_model": ranking})
-    with pytest.raises(InputError, match=r"no checkpoint after 0 updates.*keep_ckpt=0"):
+    with pytest.raises(InputError, match=r"no checkpoint after \d updates.*save_ckpt_after_iter=4"):
         entry.serial_pipeline_preference_based_irl(config)
     shutil.rmtree("expert")
     keep = {"exp_name": "expert", f"{HOOK}.save_ckpt_after_iter": 3, f"{HOOK}.keep_ckpt": 0}
@@ -343,11 +410,33 @@ def test_di_engines_way_from_an_experts_checkpoints_to_trex(caplog):
     assert np.sum(rewards, 2) == pytest.approx(np.array(returns))
     entry.serial_pipeline_preference_based_irl_onpolicy(config, max_train_iter=3)
     assert result()["train_iter"] == 3
-    assert "To play the checkpoints again, delete that file" in caplog.text
+    assert "T-REX ranks the episodes in" in caplog.text
     steps = entry.collect_episodic_demo_data_for_trex(
         config, 0, 2, 0, state_dict_path="expert/ckpt/iteration_9.pth.tar"
     )
     assert [len(episode) for episode in steps] == [12, 12]
+
+
+@pytest.mark.parametrize("is_noted", [True, False])
+def test_a_second_trex_run_ranks_the_episodes_of_its_own_expert(is_noted):
+    def ranking(expert, **more):
+        section = dict(type="trex", expert_model_path=expert, checkpoint_max=3, checkpoint_step=3, num_snippets=32)
+        return pair("dqn", "Line-v0", EAGER | {"reward_model": section} | more)
+
+    for seed, name in enumerate(("one", "two")):
+        keep = {"exp_name": name, f"{HOOK}.save_ckpt_after_iter": 3, f"{HOOK}.keep_ckpt": 0}
+        serial_pipeline(pair("dqn", "Line-v0", EAGER | keep), seed, max_train_iter=3)
+    entry.serial_pipeline_preference_based_irl(ranking("one"), max_env_step=32)
+    first = Path("run/episodes_data.pkl").read_bytes()
+    if is_noted:
+        with pytest.raises(InputError, match="episodes of other checkpoints than those in two"):
+            serial_pipeline(ranking("two"), max_env_step=32)
+    else:
+        Path("run/episodes_data.source.json").unlink(missing_ok=True)
+    entry.serial_pipeline_preference_based_irl(ranking("two"), max_env_step=32)
+    entry.trex_collecting_data(SimpleNamespace(cfg=ranking("two", exp_name="apart"), seed=0))
+    assert Path("run/episodes_data.pkl").read_bytes() == Path("apart/episodes_data.pkl").read_bytes() != first
+    assert Path("run/episodes_data.earlier-1.pkl").read_bytes() == first
 
 
 @pytest.mark.parametrize("key", ["policy.collect.model_path", "reward_model.expert_model_path"])

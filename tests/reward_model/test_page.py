@@ -3,7 +3,7 @@
 import io
 import json
 import re
-import shutil
+import sqlite3
 import subprocess
 import sys
 import threading
@@ -12,22 +12,28 @@ import urllib.request
 from contextlib import closing
 from pathlib import Path
 
+import numpy as np
 import pytest
+from matplotlib.figure import Figure
+from matplotlib.text import Text
 from PIL import Image
 
 from ding.config.files import as_source
+from ding.core.spaces import image_shape
 from ding.entry import Trainer
 from ding.reward_model.comparison.labels import Labels
+from ding.utils import InputError
 from tests.helpers import ROOT, pair
+from tests.report.browser import PHONE, chromium
 from tests.reward_model.helpers import section
 
 pytest.importorskip("flask")
 PROMPT = "Which is <b>better</b>? <script>alert(1)</script>"
 
 
-def config(env="Line-v0", **settings):
+def config(env="Line-v0", policy="dqn", **settings):
     model = section("preference", teacher="page", questions=2, labels=6, prompt=PROMPT, **settings)
-    return pair("dqn", env, {"policy.executor": "eager", "reward_model": model, "max_env_step": 200})
+    return pair(policy, env, {"policy.executor": "eager", "reward_model": model, "max_env_step": 200})
 
 
 def send(trainer, path, body=None, token=None, **headers):
@@ -71,6 +77,47 @@ def test_a_clip_is_a_film_or_else_a_plot(env, frames, caplog):
     assert ("shown as plots" in caplog.text) == (frames == 1)
 
 
+@pytest.mark.parametrize("view", ["channels last", "channels first", "grey", "float image"])
+def test_an_env_that_only_observes_images_is_shown_by_those(view):
+    settings = config("Views-v0")
+    settings[0]["env"]["env_kwargs"] = {"view": view}
+    with Trainer(settings) as trainer:
+        trainer.step()
+        clip = Image.open(io.BytesIO(send(trainer, "/clip/1/0")))
+        height, width = image_shape(trainer.policy.spec.observation_space)[1:]
+        shown = trainer.reward_model.teacher.labels.pair(1)["next_obs"][0, 0]
+    assert clip.width / clip.height == width / height
+    assert np.mean(clip.convert("L")) / 255 == pytest.approx(shown.mean() / shown.max(), abs=0.05)
+
+
+def test_the_text_of_a_plot_names_a_dicts_parts_and_can_be_read_on_a_phone(monkeypatch):
+    figures, save = [], Figure.savefig
+    monkeypatch.setattr(Figure, "savefig", lambda self, *args, **kw: figures.append(self) or save(self, *args, **kw))
+    with Trainer(config("dizoo.toy:Reach-v0", "sac")) as trainer:
+        trainer.step()
+    texts = [text for text in figures[0].findobj(Text) if text.get_text()]
+    assert {"goal 0", "position 1", "velocity 0", "action 1"} <= {text.get_text() for text in texts}
+    pixels_a_point = 149 / (72 * figures[0].get_figwidth())  # a clip's width on a screen of 340 pixels
+    assert min(text.get_fontsize() for text in texts) * pixels_a_point > 11
+
+
+def test_a_run_resumes_after_an_undo_but_not_after_its_file_is_edited():
+    with Trainer(settings := config()) as trainer:
+        trainer.step()
+        for question in (1, 2):
+            send(trainer, "/answer", {"question": question, "choice": "left"})
+        trainer.run(max_env_step=64)
+        for choice in ("undo", "right"):
+            send(trainer, "/answer", {"question": 2, "choice": choice})
+    settings[0]["policy"]["learn"]["resume_training"] = True
+    with Trainer(settings) as trainer:
+        assert send(trainer, "/state")["done"] == 2
+    with closing(sqlite3.connect("run/labels.db")) as database:
+        database.executescript("UPDATE questions SET label = 1 WHERE id = 1")
+    with pytest.raises(InputError, match="not those that the run learned from"), Trainer(settings):
+        pass
+
+
 def test_training_goes_on_for_two_sets_of_questions_and_then_waits():
     def answer_once_it_waits():
         while (state := send(trainer, "/state"))["status"] != "waiting":
@@ -88,10 +135,8 @@ def test_training_goes_on_for_two_sets_of_questions_and_then_waits():
 
 
 @pytest.mark.exhaustive
-@pytest.mark.skipif(not shutil.which("chromium"), reason="Chromium is not on the PATH")
 def test_a_person_labels_undoes_reloads_and_survives_a_kill(monkeypatch):
-    browsers = pytest.importorskip("playwright.sync_api")
-    expect = browsers.expect
+    expect = pytest.importorskip("playwright.sync_api").expect
     expect.set_options(timeout=60_000)
     Path("c.py").write_text(as_source(*config("CartPole-v1")))
     monkeypatch.setenv("PYTHONPATH", str(ROOT))
@@ -109,9 +154,8 @@ def test_a_person_labels_undoes_reloads_and_survives_a_kill(monkeypatch):
         expect(page.locator("#count")).to_have_text(f"{done} done, {6 - done} left")
 
     try:
-        with browsers.sync_playwright() as driver:
-            browser = driver.chromium.launch(executable_path=shutil.which("chromium"), args=["--disable-quic"])
-            page, phone = browser.new_page(), browser.new_page(viewport={"width": 340, "height": 640})
+        with chromium() as browser:
+            page, phone = browser.new_page(), browser.new_page(viewport=PHONE)
             page.goto(address := start())
             phone.goto(address)
             expect(page.locator("h1")).to_have_text(PROMPT)

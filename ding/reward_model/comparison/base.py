@@ -11,6 +11,7 @@ from ding.accel.flat import FlatAdam
 from ding.config.settings import setting
 from ding.core.types import Batch, Columns
 from ding.model.layers import Layers
+from ding.model.spaces import flat_features
 from ding.reward_model.base import Context, Needs, RewardConfig, RewardModel
 from ding.reward_model.imitation.base import StepFeatures
 
@@ -23,6 +24,15 @@ class ComparisonConfig(RewardConfig):
     learning_rate: float = setting("learning_rate", 1e-3, "Adam's step size.", at_least=0)
     weight_decay: float = setting(
         "weight_decay", 1e-3, "The L2 penalty: this multiple of the weights is added to the gradient.", at_least=0
+    )
+    output_penalty: float = setting(
+        "output_penalty",
+        0.5,
+        "This multiple of each network's mean squared output, before its tanh, is added to the loss.",
+        at_least=0,
+    )
+    rescale: bool = setting(
+        "rescale", True, "Standardise observations by the compared steps too, and not by a random policy's alone."
     )
     assumed_error: float = setting(
         "assumed_error", 0.05, "The share of comparisons that the loss expects to be wrong.", at_least=0, below=0.5
@@ -41,6 +51,11 @@ def preference_loss(difference: Tensor, label: Tensor, error: float) -> Tensor:
     """
     chance = error + (1 - 2 * error) * difference.sigmoid()
     return nn.functional.binary_cross_entropy(chance, label.expand_as(chance), reduction="none")
+
+
+def _difference(outputs: Tensor) -> Tensor:
+    returns = outputs.tanh().sum(-1)
+    return returns[..., 1] - returns[..., 0]
 
 
 C = TypeVar("C", bound=ComparisonConfig)
@@ -69,27 +84,39 @@ class ComparisonModel(RewardModel[C]):
             self.scoring_state.parameters(), config.learning_rate, weight_decay=config.weight_decay
         )
 
+    def rescale(self, obs: np.ndarray) -> None:
+        """Far outside a random policy's range a network is nearly linear, so that it could not place a peak there."""
+        if self.config.rescale and not self.features.images:  # pixels have a fixed scale
+            self.features.states.update(flat_features(self.runtime.tensor(obs), self.features.space))
+
     def inputs(self, steps: Batch) -> Tensor:
         return self.features.state(steps["obs"]) if self.config.state_only else self.features(steps)
 
-    def rewards(self, inputs: Tensor) -> Tensor:
-        """Each member's, [member, ...]."""
-        encoded = self.encoder(inputs)
-        return torch.stack([member(encoded).squeeze(-1) for member in self.members]).tanh()
+    def outputs(self, steps: Batch) -> Tensor:
+        """Each member's reward before its tanh, [member, ...]."""
+        encoded = self.encoder(self.inputs(steps))
+        return torch.stack([member(encoded).squeeze(-1) for member in self.members])
 
     def score(self, steps: Batch) -> Tensor:
-        return self.rewards(self.inputs(steps)).mean(0)
+        return self.outputs(steps).tanh().mean(0)
 
     def differences(self, pairs: Columns) -> Tensor:
         """By how much each member thinks the second segment's return higher, [member, pair]."""
+        return _difference(self._outputs_of(pairs))
+
+    def _outputs_of(self, pairs: Columns) -> Tensor:
+        """[member, pair, 2, time], with 0 for padding."""
         batch = self.runtime.batch({name: pairs[name] for name in ("obs", "action", "valid")})
-        returns = (self.rewards(self.inputs(batch)) * batch["valid"]).sum(-1)
-        return returns[..., 1] - returns[..., 0]
+        return self.outputs(batch) * batch["valid"]
 
     def update(self, pairs: Columns, label: np.ndarray) -> Tensor:
-        wanted = self.runtime.tensor(label.astype(np.float32))
-        loss = preference_loss(self.differences(pairs), wanted, self.config.assumed_error).mean(1)
-        self.optimizer.step(loss.sum())
+        """Labels that agree with each other are fitted ever better by ever larger outputs. Without the penalty these
+        reach the flat ends of the tanh, where all good steps score alike and no later label has a gradient.
+        """
+        outputs, wanted = self._outputs_of(pairs), self.runtime.tensor(label.astype(np.float32))
+        loss = preference_loss(_difference(outputs), wanted, self.config.assumed_error).mean(1)
+        penalty = self.config.output_penalty * outputs.square().mean((1, 2, 3))
+        self.optimizer.step((loss + penalty).sum())
         return loss.detach().mean()
 
     @torch.no_grad()

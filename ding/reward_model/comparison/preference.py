@@ -16,7 +16,6 @@ from ding.core.errors import InputError, RunError
 from ding.core.observations import Packer, has_images, is_nested, packed_shape
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.spec import EnvSpec
-from ding.core.state import Fields
 from ding.core.types import Batch, Columns
 from ding.data.demos.base import Demos, as_steps
 from ding.data.demos.checks import load_for_env
@@ -24,9 +23,10 @@ from ding.data.replay.view import ReplayView
 from ding.distributed import ranks
 from ding.reward_model.base import Context, Needs, Surroundings
 from ding.reward_model.comparison.base import ComparisonConfig, ComparisonModel
-from ding.reward_model.comparison.labels import FILE_NAME, SAVED, Labels
+from ding.reward_model.comparison.labels import FILE_NAME, SAVED, Labels, digest_of
 from ding.reward_model.comparison.page import PageTeacher, require_server
 from ding.reward_model.comparison.segments import SegmentPool
+from ding.reward_model.comparison.taught import Progress
 from ding.reward_model.comparison.teachers import EnvTeacher, FunctionTeacher, Teacher, named_function
 from ding.utils.files import user_path
 from ding.utils.log import logger
@@ -169,14 +169,15 @@ class Preference(ComparisonModel[PreferenceConfig]):
         self._is_trained = self.keep("is_trained", torch.zeros(()))
         self._neighbours = self.keep("neighbours", torch.zeros(_NEIGHBOURS, min(self.features.state_size, 256)))
         self._given: list[tuple[Columns, float]] = []  # from earlier runs and from demonstrations
+        self._given_digests: set[str] = set()
         self._pairs: dict[int, Columns] = {}  # by question, as far as they have been read
 
         self._steps, self._next_questions, self._next_training = 0, config.explore_steps, 0
         self._asked: list[int] = []
-        self._learned: list[list[float]] = []  # the questions and labels that it was last trained on
+        self._learned: list[list[Any]] = []  # the questions and labels that it was last trained on
         self._agreed: list[bool] = []  # with each label, before it was trained on it
         names = "_steps", "_next_questions", "_next_training", "_asked", "_learned", "_agreed"
-        self.running_state["progress"] = Fields(self, *names)
+        self._progress = self.running_state["progress"] = Progress(self, *names)
 
     def set_demos(self, demos: Demos) -> None:
         """Each segment of theirs is taken to be better than one of a random policy's (Ibarz et al., 2018)."""
@@ -196,10 +197,13 @@ class Preference(ComparisonModel[PreferenceConfig]):
         own, asks = surroundings.folder / name, not isinstance(config.teacher, Path)
         for file in config.earlier_labels:
             if not (asks and file.resolve() == own.resolve()):  # the teacher has those already
-                self._given += _read_labels(file, self.spec, self._length)
+                self._given += (examples := _read_labels(file, self.spec, self._length))
+                self._progress.watch_earlier(file, examples)
+        self._given_digests = {digest_of(pair) for pair, _ in self._given}
         if not asks:
             return
         labels = surroundings.resources.enter_context(closing(Labels(own)))
+        self._progress.watch_own(labels, may_undo=config.teacher == "page")
         if questions := labels.questions():
             _require_fit(own, [labels.pair(questions[0])], self.spec, self._length)
         if config.teacher == "page":
@@ -216,14 +220,7 @@ class Preference(ComparisonModel[PreferenceConfig]):
         return self.teacher is not None and self.teacher.wait_if(is_due)
 
     def observe_round(self, steps: Columns) -> None:
-        was_starved = self.pool.is_starved
         self.pool.add(steps)
-        if self.pool.is_starved and not was_starved and self.teacher:
-            logger.warning(
-                "The episodes are truncated before the %d steps of reward_model.segment_length, so there is nothing "
-                "to ask about. Lower it.",
-                self._length,
-            )
         self._steps += steps["first"].size
 
     def score(self, steps: Batch) -> Tensor:
@@ -237,6 +234,11 @@ class Preference(ComparisonModel[PreferenceConfig]):
 
     def train(self, replay: ReplayView) -> Batch:
         config, metrics = self.config, {}
+        if self.teacher and config.labels and self._steps >= self._next_questions and self.pool.is_starved:
+            raise RunError(
+                f"The episodes are truncated before the {self._length} steps of reward_model.segment_length, so there "
+                "is nothing to ask about. Lower it."
+            )
         is_due = self._steps >= self._next_questions and len(self.pool) > 1
         if is_due and not (self.teacher and self.teacher.is_behind):
             self._next_questions = self._steps + config.ask_every
@@ -264,11 +266,6 @@ class Preference(ComparisonModel[PreferenceConfig]):
         asked = len(self._asked) if teacher.answers_at_once else len(teacher.labels)
         if (count := min(self.config.questions, self.config.labels - asked)) <= 0:
             return
-        if len(teacher.labels) < len(self._asked):
-            raise RunError(
-                f"{teacher.labels.file} holds {len(teacher.labels)} questions, but the run has asked "
-                f"{len(self._asked)}. Put back the file that belongs to its checkpoint, and resume again."
-            )
         first = self.rng.integers(len(self.pool), size=CANDIDATES * count)
         rows = np.stack([first, (first + self.rng.integers(1, len(self.pool), len(first))) % len(self.pool)], 1)
         if self._is_trained and self.config.ensemble_size > 1:
@@ -277,36 +274,45 @@ class Preference(ComparisonModel[PreferenceConfig]):
             rows = rows[np.argsort(-torch.cat(parts, 1).sigmoid().std(0).cpu().numpy(), kind="stable")]
         # A resumed run comes to the questions that it asked after its checkpoint, and finds them answered.
         # If it has taken another course, it uses them in place of new ones.
-        ahead = sorted(set(teacher.labels.questions()) - set(self._asked)) if teacher.answers_at_once else []
+        is_ahead = teacher.answers_at_once and len(teacher.labels) > len(self._asked)
+        ahead = sorted(set(teacher.labels.questions()) - set(self._asked)) if is_ahead else []
         for row in rows:
             known = teacher.labels.find(pair := self.pool.take(row))
-            if count and (known is None or known in ahead):
+            if known in ahead or (known is None and not self._has_been_asked(row, teacher)):
                 self._asked.append(ahead[0] if ahead and known is None else teacher.ask(pair))
                 ahead = [question for question in ahead if question != self._asked[-1]]
-                count -= 1
+                if not (count := count - 1):
+                    break
 
-    def _labelled(self) -> list[list[float]]:
+    def _has_been_asked(self, row: np.ndarray, teacher: Teacher) -> bool:
+        """With its sides swapped, or in an earlier run."""
+        pair, swapped = self.pool.take(row), self.pool.take(row[::-1])
+        is_given = not self._given_digests.isdisjoint(map(digest_of, (pair, swapped)))
+        return is_given or teacher.labels.find(swapped) is not None
+
+    def _labelled(self) -> list[list[Any]]:
         """Questions and their labels. A teacher who answers at once may have got ahead of a resumed run."""
         if (teacher := self.teacher) is None:
             return []
-        asked = set(self._asked)
-        return [
-            [question, label]
-            for question, label in teacher.labels.answers()
-            if label is not None and (question in asked or not teacher.answers_at_once)
-        ]
+        asked = set(self._asked) if teacher.answers_at_once else teacher.labels.digests
+        answers = teacher.labels.answers()
+        return [[question, label] for question, label in answers if label is not None and question in asked]
 
     def _learn(self) -> dict[str, Any]:
         labelled = self._labelled()
         if (labelled == self._learned and self._is_trained) or not (labelled or self._given):
             return {}
-        new = [self._example(*row) for row in labelled if row not in self._learned]
+        learned, given = dict(self._learned), len(self._given)
+        new = [self._example(question, label) for question, label in labelled if learned.get(question) != label]
         if new and self._is_trained:
             self._agreed = [*self._agreed, *self.agreement(*_stacked(new)).tolist()][-_RECENT:]
-        examples = self._given + [self._example(*row) for row in labelled]
-        for _ in range(self.config.update_per_collect * (1 if self._is_trained else 1 + len(examples) // 20)):
-            chosen = self.rng.integers(len(examples), size=self.config.batch_size)
-            loss = self.update(*_stacked([examples[row] for row in chosen]))
+        for pair, _ in new if self._is_trained else self._given + new:
+            self.rescale(pair["obs"][pair["valid"]])
+        count = given + len(labelled)
+        for _ in range(self.config.update_per_collect * (1 if self._is_trained else 1 + count // 20)):
+            rows = self.rng.integers(count, size=self.config.batch_size)
+            chosen = [self._given[row] if row < given else self._example(*labelled[row - given]) for row in rows]
+            loss = self.update(*_stacked(chosen))
         self._learned = labelled
         self._is_trained.fill_(1)
         accuracy = {"held_out_accuracy": np.mean(self._agreed)} if self._agreed else {}

@@ -20,6 +20,7 @@ from ding.data.demos.trees import as_array
 from ding.data.replay.view import ReplayView
 from ding.reward_model.base import Context
 from ding.reward_model.comparison.base import ComparisonConfig, ComparisonModel
+from ding.reward_model.comparison.played import are_experts_episodes
 from ding.utils.log import logger
 
 EPISODES_FILE = "episodes_data.pkl"
@@ -92,6 +93,11 @@ class TREXConfig(ComparisonConfig):
     def read_input(self, spec: EnvSpec) -> Any:
         if not self.expert_data_path:
             assert self.checkpoint_episodes_path is not None
+            if self.expert_model_path and are_experts_episodes(self) is False:
+                raise InputError(
+                    f"{self.checkpoint_episodes_path} holds the episodes of other checkpoints than those in "
+                    f"{self.expert_model_path}. Call ding.entry.trex_collecting_data first, or use -m serial_trex."
+                )
             return _of_checkpoints(self.checkpoint_episodes_path, spec)
         demos = load_for_env(self.expert_data_path, spec, columns=self.columns, state_only=self.state_only)
         name, ranks = name_of(self.expert_data_path), np.full(demos.episode[-1] + 1, np.nan)
@@ -147,6 +153,7 @@ class TREX(ComparisonModel[C]):
         if self._is_trained:
             return {}
         config, ranked = self.config, self.ranked()
+        self.rescale(ranked.demos.obs)
         for _ in range(max(config.epochs * config.num_snippets // config.batch_size, 1)):
             loss = self.update(self.snippets(ranked, config.batch_size), np.ones(config.batch_size))
         self._is_trained.fill_(1)
