@@ -3,7 +3,7 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from itertools import accumulate
 from typing import Any, Generic, TypeVar
@@ -163,13 +163,22 @@ class FlatSGD(FlatOptimizer):
 class FlatAdam(FlatOptimizer):
     """Adam (Kingma and Ba, 2015), by the kernel of `torch.optim.Adam(fused=True)`, whose own `step` costs far more."""
 
-    def __init__(self, parameters: Iterable[nn.Parameter], learning_rate: float, **options: Any) -> None:
+    def __init__(
+        self,
+        parameters: Iterable[nn.Parameter],
+        learning_rate: float,
+        *,
+        betas: Sequence[float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        **options: Any,
+    ) -> None:
         super().__init__(parameters, learning_rate, **options)
+        self.betas, self.eps = betas, eps
         self.squares = torch.zeros_like(self.flat)
 
     def _descend(self, gradient: Tensor) -> None:
-        gradient = self._clipped(gradient)
-        fused_adam(self.flat, gradient, self.total, self.squares, self.steps, self.learning_rate, self.weight_decay)
+        tensors = self.flat, self._clipped(gradient), self.total, self.squares, self.steps, self.learning_rate
+        fused_adam(*tensors, self.weight_decay, self.betas, self.eps)
 
     def state_dict(self) -> dict[str, Tensor]:
         return super().state_dict() | {"squares": self.squares}

@@ -1,6 +1,6 @@
 """Every private API of torch that recording and the optimisers use. tests/accel/test_internals.py pins each one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
@@ -60,9 +60,17 @@ def global_module_hooks() -> list[dict[int, Any]]:
 
 
 def fused_adam(
-    weights: Tensor, gradient: Tensor, total: Tensor, squares: Tensor, steps: Tensor, rate: Tensor, weight_decay: float
+    weights: Tensor,
+    gradient: Tensor,
+    total: Tensor,
+    squares: Tensor,
+    steps: Tensor,
+    rate: Tensor,
+    weight_decay: float,
+    betas: Sequence[float] = (0.9, 0.999),
+    eps: float = 1e-8,
 ) -> None:
-    """The kernel of `torch.optim.Adam(fused=True)`, with that optimiser's defaults. `steps` counts this step too."""
+    """The kernel of `torch.optim.Adam(fused=True)`. `steps` counts this step too."""
     torch._fused_adam_(
         [weights],
         [gradient],
@@ -71,10 +79,10 @@ def fused_adam(
         [],
         [steps],
         lr=rate,
-        beta1=0.9,
-        beta2=0.999,
+        beta1=betas[0],
+        beta2=betas[1],
         weight_decay=weight_decay,
-        eps=1e-8,
+        eps=eps,
         amsgrad=False,
         maximize=False,
     )

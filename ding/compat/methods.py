@@ -4,12 +4,19 @@ So these configs often name no type, or have sections that only one entry reads.
 """
 
 import functools
+import itertools
 import operator
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import gymnasium as gym
 
 from ding.config.files import NamedPair, Tree, dotted, set_key
 from ding.config.settings import settings_of
-from ding.core.errors import InputError
-from ding.core.registry import POLICY_REGISTRY, REWARD_MODEL_REGISTRY
+from ding.core.errors import InputError, Problems
+from ding.core.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY
+from ding.envs.registered import listing
 from ding.utils.log import logger
 
 _TELLING_KEYS = {  # of a reward model's section. D-REX is first, since its configs hold T-REX's keys too.
@@ -26,7 +33,41 @@ _RENAMED = {
     "policy.learn.per_train_iter_k": "policy.learn.pretrain_updates",
     "policy.model.noise": "policy.noisy_net",
     "policy.kappa": "policy.learn.kappa",
+    "policy.collect.gae_lambda": "policy.learn.lambda_",
+    "policy.collect.expert_data_path": "policy.collect.save_path",
+    "policy.unroll_len": "policy.learn_unroll_len",
+    "policy.eval.evaluator.n_episode": "env.n_evaluator_episode",
+    "policy.eval.evaluator.stop_value": "env.stop_value",
+    **{f"policy.other.replay_buffer.{key}": f"policy.{key}" for key in ("priority", "priority_IS_weight")},
+    "policy.learn.multi_gpu": "policy.multi_gpu",
 }
+_CONVERTED: dict[str, tuple[str, Callable[[float, Tree], float]]] = {
+    # A target that is copied every n updates lags as much as one that moves an nth of the way in each.
+    "policy.learn.target_theta": ("policy.learn.target_update_freq", lambda share, _: round(1 / share)),
+    "policy.learn.target_update_freq": ("policy.learn.target_update_theta", lambda updates, _: 1 / updates),
+    **{
+        f"policy.learn.learning_rate_{part}": ("policy.learn.learning_rate", lambda rate, _: rate)
+        for part in ("policy", "actor")
+    },
+    "policy.learn.epoch_per_collect": (
+        "policy.learn.update_per_collect",
+        lambda epochs, keys: epochs * max(keys["policy.collect.n_sample"] // keys["policy.learn.batch_size"], 1),
+    ),
+}
+_OF_REINFORCEMENT = (
+    *("nstep", "random_collect_size", "recompute_adv", "priority", "priority_IS_weight"),
+    *(f"model.{key}" for key in ("twin_critic", "share_encoder", "critic_head_hidden_size", "critic_head_layer_num")),
+    *(f"learn.learning_rate_{part}" for part in ("q", "critic", "alpha", "policy", "actor")),
+    *(f"learn.{key}" for key in ("target_theta", "target_update_freq", "actor_update_freq", "epoch_per_collect")),
+    *(f"learn.{key}" for key in ("alpha", "auto_alpha", "target_entropy", "noise", "noise_sigma")),
+    *("learn.noise_range.min", "learn.noise_range.max", "collect.noise_sigma"),
+    *(f"learn.{key}" for key in ("value_weight", "entropy_weight", "clip_ratio", "adv_norm", "value_norm")),
+    *("learn.reparameterization", "learn.value_network", "collect.gae_lambda"),
+)
+"""A policy's keys that mean nothing to cloning. DI-engine's scripts clone an expert with that expert's own config."""
+
+_OF_EVERY_RUN = {"policy.collect.save_path", "policy.multi_gpu", "env.n_evaluator_episode", "env.stop_value"}
+_DISCOUNTS = [f"policy.{part}discount_factor" for part in ("", "learn.", "collect.")]  # each policy has one of them
 _RETIRED_TYPES = {"cql_discrete": "discrete_cql", "sac_discrete": "discrete_sac"}  # its stock configs still name them
 _EXPERT_TYPES = {"r2d2_collect_traj": "r2d2", "offppo_collect_traj": "ppo_offpolicy"}
 
@@ -49,15 +90,23 @@ def implied_reward_type(section: object) -> str | None:
 
 def translate(main: Tree, create: Tree) -> None:
     """Put what DI-engine says in other ways under our keys, in place."""
-    _join_ngu_sections(main, create)
+    problems = Problems()
+    _join_ngu_sections(main, create, problems)
     _move_dataset_norm(main)
     if (kind := str(dotted(create).get("policy.type"))) in _RETIRED_TYPES:
         set_key(create, "policy.type", kind := _RETIRED_TYPES[kind])
     if section := getattr(POLICY_REGISTRY.get(kind), "Config", None):
-        _rename_keys(main, {f"policy.{declared.key}" for declared in settings_of(section).values()})
+        defaults = {f"policy.{declared.key}": declared.default for declared in settings_of(section).values()}
+        _rename_keys(main, set(defaults), problems)
+        experts = _OF_REINFORCEMENT if getattr(POLICY_REGISTRY[kind], "data", None) == "dataset" else ()
+        _convert_keys(main, defaults, {f"policy.{key}" for key in (*section.no_effect, *experts)}, problems)
+        _drop_keys(main, {f"policy.{key}" for key in experts} - defaults.keys())
+    if kind == "pg":
+        _count_episodes(main, dotted(create).get("env.type"), problems)
+    problems.raise_any()
 
 
-def _join_ngu_sections(main: Tree, create: Tree) -> None:
+def _join_ngu_sections(main: Tree, create: Tree, problems: Problems) -> None:
     """DI-engine has a section for each half of NGU's bonus. Here they are one reward model."""
     names = "rnd_reward_model", "episodic_reward_model"
     for name in names:
@@ -66,7 +115,7 @@ def _join_ngu_sections(main: Tree, create: Tree) -> None:
         return
     lifelong, episodic = (main.pop(name, None) or {} for name in names)
     for key in sorted(key for key in lifelong.keys() & episodic.keys() - {"type"} if lifelong[key] != episodic[key]):
-        logger.warning("%s and %s differ in %s. They are one model here, which takes %r.", *names, key, episodic[key])
+        problems.add(f"{' and '.join(names)} differ in {key}. They are one model here, so give both one value.")
     section, others = {**lifelong, **episodic, "type": "ngu"}, main.get("reward_model") or []
     main["reward_model"] = [*([others] if isinstance(others, dict) else others), section] if others else section
 
@@ -79,17 +128,55 @@ def _move_dataset_norm(main: Tree) -> None:
         del main["env"]["norm_obs"]
 
 
-def _rename_keys(main: Tree, known: set[str]) -> None:
-    """A few of DI-engine's keys have another name here. If both are given, ours counts."""
-    given = dotted(main)
-    for theirs, ours in _RENAMED.items():
-        if theirs in given and ours in known:
-            *path, name = theirs.split(".")
-            value = functools.reduce(operator.getitem, path, main).pop(name)
+def _rename_keys(main: Tree, known: set[str], problems: Problems) -> None:
+    """A few of DI-engine's keys have another name here, and its policies keep the discount at different depths."""
+    for theirs, ours in [*_RENAMED.items(), *itertools.permutations(_DISCOUNTS, 2)]:
+        if theirs not in known and ours in known | _OF_EVERY_RUN and theirs in (given := dotted(main)):
+            value = _pop(main, theirs)
             if ours not in given or value is True:  # either switch turns a thing on
                 set_key(main, ours, value)
             elif value is not False and value != given[ours]:
-                logger.warning("%s is another name for %s, which is set too, so it is ignored.", theirs, ours)
+                problems.add(f"{theirs} is {value!r}, but it is another name for {ours}, which is {given[ours]!r}.")
+
+
+def _pop(main: Tree, key: str) -> Any:
+    *path, name = key.split(".")
+    return functools.reduce(operator.getitem, path, main).pop(name)
+
+
+def _drop_keys(main: Tree, keys: set[str]) -> None:
+    if found := sorted(keys & dotted(main).keys()):
+        logger.info("These settings mean nothing to cloning: %s.", ", ".join(found))
+    for key in found:
+        _pop(main, key)
+
+
+def _convert_keys(main: Tree, defaults: Tree, unread: set[str], problems: Problems) -> None:
+    """A key that DI-engine passes over sets the one that does its job, unless that is given too."""
+    given = dotted(main)
+    for theirs, (ours, convert) in _CONVERTED.items():
+        if theirs in unread and ours in defaults and given.get(theirs) is not None and ours not in given:
+            try:
+                set_key(main, ours, convert(float(given[theirs]), defaults | given))
+            except (ArithmeticError, TypeError, ValueError):
+                problems.add(f"{theirs} must be a number above 0, not {given[theirs]!r}. Or set {ours}.")
+
+
+def _count_episodes(main: Tree, env_type: object, problems: Problems) -> None:
+    """A round has one length, so `collect.n_episode` makes it that of so many episodes at the time limit."""
+    given, steps = dotted(main), 0
+    if (episodes := given.get("policy.collect.n_episode")) is None:
+        return
+    with suppress(AttributeError, ImportError, TypeError, gym.error.Error):  # it has no id, or no time limit
+        spec = listing(given.get("env.env_id") or ENV_REGISTRY.get(str(env_type)).name)  # type: ignore[union-attr]
+        steps = operator.index(episodes) * given.get("env.env_kwargs.max_episode_steps", spec.max_episode_steps)
+    if steps <= 0 or given.get("policy.collect.n_sample", steps) != steps:
+        problems.add(
+            f"policy.collect.n_episode is {episodes!r}, but it must be a count, for an env with a time limit, in a "
+            "config without policy.collect.n_sample. Give the steps of a round in that key alone."
+        )
+    _pop(main, "policy.collect.n_episode")
+    set_key(main, "policy.collect.n_sample", steps)
 
 
 def with_sqil(main: Tree) -> None:

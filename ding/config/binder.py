@@ -1,16 +1,19 @@
 """Binds a config tree to `Section` dataclasses, and accounts for every key in it."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
 from typing import Any, TypeVar
 
+from ding.config import leftovers
 from ding.config.files import Tree
+from ding.config.layout import is_users_note
 from ding.config.settings import REQUIRED, OpenSection, Section, settings_of
 from ding.core.errors import Problems
 from ding.utils.log import logger
 
 S = TypeVar("S", bound=Section)
 _ABSENT = object()
+_FIELD_WORDS = {"gamma": "discount_factor", "lr": "learning_rate", "tau": "target_theta"}
 
 
 class Binder:
@@ -19,9 +22,9 @@ class Binder:
     def __init__(self, tree: Tree, problems: Problems) -> None:
         self._tree, self._problems = tree, problems
         self._known: set[str] = set()
+        self._passed: set[str] = set()
         self._no_effect: list[str] = []
         self._owners: dict[str, str] = {}
-        self.of_other_parts: Callable[[], set[str]] = set  # keys that another type would know, and so are no typos
 
     def bind(self, section: type[S], prefix: str = "", owner: str = "") -> S | None:
         """The section at `prefix`, or None if a value in it is wrong. `owner` names it in messages."""
@@ -29,8 +32,6 @@ class Binder:
         if owner:
             self._owners[dotted] = owner
         values, whole = {}, True
-        if issubclass(section, OpenSection):
-            values["raw"] = self.take(prefix, {})
         for name, declared in settings_of(section).items():
             key = dotted + declared.key
             value = self.take(key, _ABSENT)
@@ -43,9 +44,9 @@ class Binder:
                 self._problems.add(f"{key} {str(error).rstrip('.')}.")
                 whole = False
         self.ignore(*(dotted + key for key in section.no_effect))
-        for key, only in section.fixed.items():
-            if (value := self.take(dotted + key, only)) != only:
-                self._problems.add(f"{dotted}{key} is {value!r}, but only {only!r} is supported.")
+        self._require({dotted + key: only for key, only in section.fixed.items()})
+        if issubclass(section, OpenSection):
+            values["raw"] = self.take(prefix, {})
         if not whole:
             return None
         bound = section(**values)
@@ -56,43 +57,62 @@ class Binder:
     def take(self, key: str, default: Any = None) -> Any:
         """The raw value at `key`. It counts as known, with everything below it."""
         self._known.add(key)
+        return self._find(key, default)
+
+    def ignore(self, *keys: str) -> None:
+        """Accept these with any value, unless a section reads them."""
+        for key in keys:
+            if self._is_unread(key) and self._find(key, _ABSENT) is not _ABSENT:
+                self._no_effect.append(key)
+            self._passed.add(key)
+
+    def _require(self, fixed: Mapping[str, Any]) -> None:
+        for key, only in fixed.items():
+            allowed = only if isinstance(only, tuple) else (only,)
+            if self._is_unread(key) and (value := self._find(key, None)) not in (None, *allowed):
+                self._problems.add(f"{key} is {value!r}, but only {' or '.join(map(repr, allowed))} is supported.")
+            self._passed.add(key)
+
+    def finish(self) -> None:
+        """A key that nothing has read is a problem, unless its name marks it as the user's own."""
+        self.ignore(*leftovers.NO_EFFECT)
+        self._require(leftovers.FIXED)
+        for key in self._unknown(self._tree, ""):
+            if any(known.startswith(f"{key}.") for known in self._known):
+                self._problems.add(f"{key} must be a dict of settings.")
+            else:
+                owner = next((name for dotted, name in self._owners.items() if key.startswith(dotted)), "ding")
+                self._problems.add(f"{key} is not a setting of {owner}. {self._advice(key)}")
+        if self._no_effect:
+            logger.info("These settings have no effect here: %s.", ", ".join(dict.fromkeys(self._no_effect)))
+
+    def _advice(self, key: str) -> str:
+        name = key.rpartition(".")[2]
+        meant = key.removesuffix(name) + _FIELD_WORDS.get(name, name)
+        if parts := sorted(known for known in self._known if known.startswith(f"{meant}_")):
+            return f"Did you mean {' and '.join(parts)}?"
+        closeness, nearest = max((_closeness(meant, known), known) for known in self._known)
+        if closeness >= 0.8:
+            return f"Did you mean {nearest}?"
+        return "Remove it, or start its name with _ if it is a note of your own."
+
+    def _is_unread(self, key: str) -> bool:
+        return key not in self._passed and not any(f"{key}.".startswith(f"{known}.") for known in self._known)
+
+    def _find(self, key: str, default: Any) -> Any:
         node: Any = self._tree
         for part in key.split("."):
             node = dict(_children(node)).get(part, _ABSENT)
         return default if node is _ABSENT else node
-
-    def ignore(self, *keys: str) -> None:
-        self._no_effect += [key for key in keys if self.take(key, _ABSENT) is not _ABSENT]
-
-    def finish(self) -> None:
-        """An unknown key that is close to a real one is a problem. Any other may be the user's own note."""
-        for key in self._unknown(self._tree, ""):
-            owner = next((name for dotted, name in self._owners.items() if key.startswith(dotted)), "ding")
-            closeness, nearest = max((_closeness(key, known), known) for known in self._known)
-            if any(known.startswith(f"{key}.") for known in self._known):
-                self._problems.add(f"{key} must be a dict of settings.")
-            elif key.endswith(".cfg_type") or key == "cfg_type":  # DI-engine's compiled configs have it at every depth
-                self._no_effect.append(key)
-            elif key in self.of_other_parts():
-                logger.warning(
-                    "%s is not a setting of %s, and is ignored.%s",
-                    key,
-                    owner,
-                    f" Did you mean {nearest}?" * (closeness >= 0.8),
-                )
-            elif closeness >= 0.8:
-                self._problems.add(f"{key} is not a setting of {owner}. Did you mean {nearest}?")
-            else:
-                logger.warning("%s is not a setting of %s, and is ignored.", key, owner)
-        if self._no_effect:
-            logger.info("These settings have no effect here: %s.", ", ".join(self._no_effect))
 
     def _unknown(self, node: Any, dotted: str) -> Iterator[str]:
         for name, value in _children(node):
             key = dotted + name
             if "." in name:
                 self._problems.add(f"{key} is written as one key with a dot in it. Write it as nested dicts.")
-            elif key not in self._known:
+            elif name == "cfg_type":  # DI-engine's compiled configs have it at every depth
+                self._no_effect.append(key)
+            elif key not in self._known and key not in self._passed and not is_users_note(name):
                 if isinstance(value, Mapping) or _children(value):
                     yield from self._unknown(value, f"{key}.")
                 elif value is not None:

@@ -8,7 +8,6 @@ from typing import NamedTuple
 import yaml
 
 from ding.core.errors import Problems
-from ding.utils.log import logger
 
 PAIR_NAMES = ("main_config", "create_config")
 _SECTIONS = ("env", "policy", "reward_model", "env_manager", "replay_buffer", "collector")
@@ -26,6 +25,11 @@ class Key(NamedTuple):
     depth: int  # 0 for main_config
     is_empty: bool
     holds_anchors: bool = False
+
+
+def is_users_note(name: str) -> bool:
+    """Whether a key is one that users keep for themselves, such as `_sweep` or `my_note`."""
+    return bool(re.search(r"^[_$]|(^|_)(notes?|comments?|description)$", name))
 
 
 def json_keys(text: str) -> Iterator[Key]:
@@ -66,7 +70,7 @@ def _holds_only_anchors(node: yaml.Node, anchored: set[int]) -> bool:
 
 
 def require_sound_layout(keys: Sequence[Key], file: object) -> None:
-    """Any other key beside the pair may be the user's own note, and gets a warning."""
+    """Beside the pair, a file may hold only anchors and the user's own notes."""
     problems = Problems(str(file))
     first: dict[tuple[int, str], Key] = {}
     has_pair = any(key.name in PAIR_NAMES for key in keys if key.depth == 0)  # else the reader says what is missing
@@ -83,8 +87,11 @@ def require_sound_layout(keys: Sequence[Key], file: object) -> None:
         elif key.depth == 0 and has_pair and not in_pair and not key.holds_anchors:
             if key.name in (*_PAIR_KEYS, *_REWARD_KEYS):
                 problems.add(f"{where} stands beside main_config, where it has no effect. Indent it under its section.")
-            else:
-                logger.warning("%s: %s stands outside main_config and create_config, and is ignored.", file, where)
+            elif not is_users_note(key.name):
+                problems.add(
+                    f"{where} stands outside main_config and create_config, where it has no effect. Indent it under "
+                    "its section, or start its name with _ if it is a note of your own."
+                )
         elif is_orphan and key.name in _REWARD_KEYS:
             problems.add(f"{where} belongs to a section, such as reward_model. Indent it under that.")
     problems.raise_any()

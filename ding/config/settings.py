@@ -27,10 +27,10 @@ class Section:
     """The settings of one part of a run. Each field is made by `setting`."""
 
     no_effect: ClassVar[tuple[str, ...]] = ()
-    """Keys of DI-engine's that are accepted, and mean nothing here."""
+    """Keys of DI-engine's that are accepted, since they cannot change a result."""
 
     fixed: ClassVar[Mapping[str, Any]] = {}
-    """Keys of DI-engine's that are accepted with this value only."""
+    """Keys of DI-engine's that are accepted with this value only, or with one of the values in a tuple."""
 
     def problems(self) -> list[str]:
         """What is wrong with these values together. Each problem starts with its key, relative to the section."""

@@ -17,7 +17,10 @@ from ding.envs.config import EnvConfig, Role
 from ding.envs.wrappers import DelayReward, atari_frames, atari_training
 from ding.utils.log import logger
 
-_FIXED_ID = (*EnvConfig.no_effect, "env_id")
+
+def _one_env(name: str) -> tuple[str, dict[str, Any]]:
+    """The `name` and `fixed` of a type that stands for this id alone."""
+    return name, {**EnvConfig.fixed, "env_id": name}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -100,7 +103,7 @@ class FunctionConfig(EnvConfig):
 class CartPoleConfig(RegisteredEnv):
     """CartPole-v0: CartPole with episodes of at most 200 steps."""
 
-    name, no_effect = "CartPole-v0", _FIXED_ID
+    name, fixed = _one_env("CartPole-v0")
 
 
 @ENV_REGISTRY.register("acrobot")
@@ -108,7 +111,7 @@ class CartPoleConfig(RegisteredEnv):
 class AcrobotConfig(RegisteredEnv):
     """Acrobot-v1."""
 
-    name, no_effect = "Acrobot-v1", _FIXED_ID
+    name, fixed = _one_env("Acrobot-v1")
 
 
 @ENV_REGISTRY.register("mountain_car")
@@ -116,7 +119,7 @@ class AcrobotConfig(RegisteredEnv):
 class MountainCarConfig(RegisteredEnv):
     """MountainCar-v0."""
 
-    name, no_effect = "MountainCar-v0", _FIXED_ID
+    name, fixed = _one_env("MountainCar-v0")
 
 
 @ENV_REGISTRY.register("mbpendulum")
@@ -129,7 +132,7 @@ class PendulumConfig(RegisteredEnv):
         "continuous", True, "Whether the torque is continuous. False gives 11 evenly spaced torques."
     )
 
-    name, no_effect = "Pendulum-v1", _FIXED_ID
+    name, fixed = _one_env("Pendulum-v1")
 
     def make_unwrapped(self, role: Role, index: int, **arguments: Any) -> gym.Env:
         env = super().make_unwrapped(role, index)
@@ -156,7 +159,7 @@ class BipedalWalkerConfig(RegisteredEnv):
 
     rew_clip: bool = setting("rew_clip", False, "In training, no reward is below -10.")
 
-    name, no_effect = "BipedalWalker-v3", _FIXED_ID
+    name, fixed = _one_env("BipedalWalker-v3")
 
     def make_unwrapped(self, role: Role, index: int, **arguments: Any) -> gym.Env:
         env = super().make_unwrapped(role, index)
@@ -189,7 +192,8 @@ class MujocoConfig(GymnasiumConfig):
         "delay_reward_step", 0, "In training, rewards are summed and paid once in this many steps.", at_least=0
     )
 
-    no_effect = (*EnvConfig.no_effect, "action_clip", "env_wrapper")
+    no_effect = (*EnvConfig.no_effect, "action_clip")  # actions never leave their bounds
+    fixed = {**EnvConfig.fixed, "env_wrapper": "mujoco_default"}  # noqa: RUF012
 
     @property
     def wants_obs_norm(self) -> bool:

@@ -6,8 +6,9 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
+import numpy as np
 from torch import nn
 
 from ding.accel.runtime import Executor
@@ -16,6 +17,7 @@ from ding.core.spec import EnvSpec
 from ding.core.types import HindsightPlan, Prioritization, RingPlan
 from ding.model.actions import action_head
 from ding.model.spaces import wrong_shapes
+from ding.policy.exploration import epsilon_noise
 
 
 def parse_activation(value: Any) -> nn.Module:
@@ -58,11 +60,7 @@ def needs_actions(spec: EnvSpec, *kinds: str) -> list[str]:
     return [f"policy.type needs {wanted}, but the env {spec.name} has {spec.action_space}."]
 
 
-NO_PRIORITIES = (
-    "priority",
-    "priority_IS_weight",
-    *(f"other.replay_buffer.{k}" for k in ("alpha", "beta", "anneal_step")),
-)
+NO_PRIORITIES = tuple(f"other.replay_buffer.{key}" for key in ("replay_buffer_size", "alpha", "beta", "anneal_step"))
 """Keys without effect on an algorithm that keeps no ring."""
 
 
@@ -124,18 +122,10 @@ class PolicyConfig(Section):
     )
 
     no_effect = (
-        *(
-            "cfg_type",
-            "collect.unroll_len",
-            "collect.model_path",
-            "collect.collector_logit",
-            "collect.env_num",
-            "eval.env_num",
-        ),
-        *("collect.collector.collect_print_freq", "collect.collector_env_num", "eval.evaluator.render"),
-        *(f"other.replay_buffer.{key}" for key in ("priority", "priority_IS_weight", "max_use", "max_staleness")),
+        *("collect.model_path", "collect.collector_logit", "collect.collector.collect_print_freq"),
+        *("collect.env_num", "collect.collector_env_num", "eval.env_num", "eval.evaluator.render"),
     )
-    fixed = {"multi_agent": False}  # noqa: RUF012
+    fixed: ClassVar[Mapping[str, Any]] = {"multi_agent": False, "collect.unroll_len": 1}
 
     @property
     def reads_reward(self) -> str | None:
@@ -303,17 +293,17 @@ class TDSettings(OffPolicyConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
-class EpsilonSettings(OffPolicyConfig):
-    """For algorithms that explore by taking a random action now and then."""
+class EpsilonSchedule(Section):
+    """A chance of a random action, which by default is none. It goes before a config in a list of bases."""
 
     eps_type: Literal["exp", "linear"] = setting(
         "other.eps.type", "exp", "How epsilon, the chance of a random action, decays with env steps."
     )
     eps_start: float = setting(
-        "other.eps.start", 0.95, "The chance of a random action at the start of the run.", at_least=0, at_most=1
+        "other.eps.start", 0.0, "The chance of a random action at the start of the run.", at_least=0, at_most=1
     )
     eps_end: float = setting(
-        "other.eps.end", 0.1, "The chance of a random action once it has decayed.", at_least=0, at_most=1
+        "other.eps.end", 0.0, "The chance of a random action once it has decayed.", at_least=0, at_most=1
     )
     eps_decay: float = setting(
         "other.eps.decay",
@@ -323,11 +313,29 @@ class EpsilonSettings(OffPolicyConfig):
     )
 
     def epsilon(self, env_step: int) -> float:
-        if env_step < self.random_collect_size:
-            return 1.0
         elapsed = env_step / self.eps_decay
         left = math.exp(-elapsed) if self.eps_type == "exp" else max(1 - elapsed, 0)
         return self.eps_end + (self.eps_start - self.eps_end) * left
+
+    def with_epsilon(self, noise: np.ndarray, rng: np.random.Generator, env_step: int) -> np.ndarray:
+        """Noise for choices, [count, actions], of which a share of the rows makes the choice a random one."""
+        epsilon = self.epsilon(env_step)
+        return noise + epsilon_noise(rng, len(noise), noise.shape[1], epsilon) if epsilon else noise
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpsilonSettings(EpsilonSchedule, OffPolicyConfig):
+    """For algorithms that explore by taking a random action now and then."""
+
+    eps_start: float = setting(
+        "other.eps.start", 0.95, "The chance of a random action at the start of the run.", at_least=0, at_most=1
+    )
+    eps_end: float = setting(
+        "other.eps.end", 0.1, "The chance of a random action once it has decayed.", at_least=0, at_most=1
+    )
+
+    def epsilon(self, env_step: int) -> float:
+        return 1.0 if env_step < self.random_collect_size else super().epsilon(env_step)
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
         return needs_actions(spec, "discrete", "multi_discrete") or super().mismatches(spec)

@@ -29,10 +29,7 @@ SHARED = {
     "cuda": (True, False),
     "multi_gpu": (False, True),
     "on_policy": (False, True),
-    "priority": (True, False),
-    "priority_IS_weight": (True, False),
     "load_path": ("a", "b"),
-    "cfg_type": ("a", "b"),
     "learn.ignore_done": (False, True),
     "learn.resume_training": (False, True),
     "learn.batch_size": (8, 4),
@@ -42,7 +39,7 @@ SHARED = {
     f"{HOOK}.save_ckpt_after_iter": (10_000, 1),
     f"{HOOK}.save_ckpt_after_run": (True, False),
     "collect.n_sample": (16, 8),
-    "collect.unroll_len": (1, 2),
+    "collect.unroll_len": (1, InputError),
     "collect.data_type": ("naive", "hdf5"),
     "collect.save_path": ("a", "b"),
     "collect.model_path": ("a", "b"),
@@ -50,14 +47,16 @@ SHARED = {
     "eval.evaluator.eval_freq": (1000, 1),
     "eval.evaluator.render": (dict(render_freq=-1, mode="train_iter"), dict(render_freq=5)),
     f"{RING}.replay_buffer_size": (500, 600),
-    f"{RING}.max_use": (16, 2),
-    f"{RING}.max_staleness": (float("inf"), 2),
+    f"{RING}.max_use": (float("inf"), InputError),
+    f"{RING}.max_staleness": (float("inf"), InputError),
     f"{RING}.alpha": (0.6, 1),
     f"{RING}.beta": (0.4, 1),
     f"{RING}.anneal_step": (1e5, 0),
     "model.activation": (nn.ReLU(), nn.Tanh()),
     "model.norm_type": (None, "LN"),
 }
+PRIORITIES = dict.fromkeys(("priority", "priority_IS_weight"), (True, False))
+NO_PRIORITIES = dict.fromkeys(PRIORITIES, (False, InputError))
 EPS = {
     "other.eps.type": ("exp", "linear"),
     "other.eps.start": (0.95, 1),
@@ -78,6 +77,7 @@ HEADS = {
 }
 Q_LEARNING = {
     **Q_MODEL,
+    **PRIORITIES,
     **EPS,
     **RATE,
     **UPDATES,
@@ -115,6 +115,7 @@ PPO = {
     "model.bound_type": (None, "tanh"),
 }
 CRITICS = {
+    **PRIORITIES,
     **HEADS,
     **UPDATES,
     "random_collect_size": (16, 5),
@@ -128,8 +129,8 @@ SAC = {
     "learn.alpha": (0.2, 1),
     "learn.auto_alpha": (True, False),
     "learn.target_entropy": (None, 0.1),
-    "learn.reparameterization": (True, False),
-    "learn.value_network": (False, True),
+    "learn.reparameterization": (True, InputError),
+    "learn.value_network": (False, InputError),
     "collect.collector_logit": (False, True),
 }
 TD3 = {
@@ -149,10 +150,11 @@ POLICIES = {
         "learn.target_update_freq": (100, 5),
         "learn.target_theta": (0.1, 1),
     },
-    "ppo": PPO,
+    "ppo": PPO | NO_PRIORITIES | {"learn.update_per_collect": (1, InputError)},
     "ppo_offpolicy": {
         **PPO,
-        **dict.fromkeys(("nstep_return", "learn.nstep_return"), (False, True)),
+        **PRIORITIES,
+        **dict.fromkeys(("nstep_return", "learn.nstep_return"), (False, InputError)),
         "nstep": (3, 1),
         "learn.nstep": (3, 1),
     },
@@ -170,7 +172,8 @@ POLICIES = {
         "collect.traj_len_inf": (True, False),
         "collect.env_num": (2, 3),
         "eval.env_num": (1, 2),
-        "model.lstm_type": ("normal", "gru"),
+        "model.lstm_type": ("normal", InputError),
+        "model.noise": (False, InputError),
         "model.res_link": (True, False),
     },
     "bc": {

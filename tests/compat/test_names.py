@@ -88,7 +88,6 @@ def test_a_recording_is_where_and_what_its_scripts_expect(path, data_type):
         ("bc", "policy.learn.learning_rate_q", 1e-3),
         ("bc", "policy.model.critic_head_hidden_size", 64),
         ("dqn", "policy.learn.learner.cfg_type", "BaseLearnerDict"),
-        ("ppo", "policy.learn.kl_beta", 0.01),
     ],
 )
 def test_a_key_that_is_left_over_is_reported_and_is_no_error(name, key, value, caplog):

@@ -15,12 +15,14 @@ def test_a_method_that_ding_lacks_is_refused_by_name_and_its_policy_can_still_be
     assert bind_experiment(config, with_reward_model=False).create.policy_type == "sac"
 
 
-def test_the_two_sections_of_ngu_are_one_reward_model(caplog):
-    lifelong, episodic = dict(type="rnd-ngu", learning_rate=0.1, batch_size=8), dict(type="episodic", batch_size=4)
+def test_the_two_sections_of_ngu_are_one_reward_model():
+    lifelong, episodic = dict(type="rnd-ngu", learning_rate=0.1), dict(type="episodic", batch_size=4)
     config = pair("ngu", settings={"rnd_reward_model": lifelong, "episodic_reward_model": episodic})
     ((_, kind, section),) = bind_experiment(config).rewards
     assert (kind, section.learning_rate, section.batch_size) == ("ngu", 0.1, 4)
-    assert "differ in batch_size" in caplog.text
+    config[0]["rnd_reward_model"]["batch_size"] = 8
+    with pytest.raises(InputError, match="differ in batch_size"):
+        bind_experiment(config)
 
 
 def test_a_sections_keys_tell_its_type_unless_it_names_one():
@@ -29,7 +31,7 @@ def test_a_sections_keys_tell_its_type_unless_it_names_one():
         TREX,
         TREX | dict(eps_list=[0, 1]),
         GUIDED_COST,
-        TREX | dict(type="pwil"),
+        dict(type="pwil", expert_model_path="expert", data_path="data"),
     ]
     bound = [bind_experiment(pair(settings={"reward_model": section}), demos_exist=False) for section in sections]
     assert [experiment.rewards[0].kind for experiment in bound] == ["gail", "trex", "drex", "guided_cost", "pwil"]

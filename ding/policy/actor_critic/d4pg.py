@@ -23,6 +23,8 @@ class D4PGConfig(SupportSettings, DDPGConfig):
         "priority_IS_weight", True, "With `priority`, weigh losses by importance weights, which undo its bias."
     )
 
+    fixed = {**DDPGConfig.fixed, "model.critic_head_type": "categorical"}  # noqa: RUF012
+
     def problems(self) -> list[str]:
         return super().problems() + ["model.twin_critic cannot be set: D4PG has one critic."] * self.twin_critic
 

@@ -20,7 +20,7 @@ from ding.model.networks import Critics
 from ding.policy.base import Policy
 from ding.policy.batches import n_step_batches, td_priorities
 from ding.policy.cloning import scale_free
-from ding.policy.config import ActorCriticSizes, TDSettings, needs_actions
+from ding.policy.config import ActorCriticSizes, EpsilonSchedule, TDSettings, needs_actions
 from ding.policy.schedules import decay_rates
 from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import td_target
@@ -69,7 +69,7 @@ class CriticSettings(TDSettings):
         "other.replay_buffer.replay_buffer_size", 1_000_000, "Env steps that the replay buffer keeps.", at_least=1
     )
 
-    no_effect = (*TDSettings.no_effect, "learn.reparameterization", "learn.value_network", "collect.collector_logit")
+    fixed = {**TDSettings.fixed, "learn.reparameterization": True, "learn.value_network": False}  # noqa: RUF012
 
     def adam(self, rate: float | None, *modules: nn.Module) -> FlatAdam:
         parameters = (parameter for module in modules for parameter in module.parameters())
@@ -106,8 +106,8 @@ class SACConfig(SoftSettings, ActorCriticSizes):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiscreteSACConfig(SoftSettings, ActorCriticSizes):
-    no_effect = (*SoftSettings.no_effect, "other.eps", "model.action_space")
+class DiscreteSACConfig(EpsilonSchedule, SoftSettings, ActorCriticSizes):
+    no_effect = (*SoftSettings.no_effect, "model.action_space")
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
         return needs_actions(spec, "discrete") or super().mismatches(spec)
@@ -279,3 +279,6 @@ class DiscreteSACPolicy(SACPolicy):
     """Soft actor-critic, for Discrete actions."""
 
     Config = DiscreteSACConfig
+
+    def noise(self, count: int) -> np.ndarray:
+        return self.config.with_epsilon(super().noise(count), self.rng, self.runtime.clock.env_step)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import torch
@@ -12,9 +13,11 @@ from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch
 from ding.model.distributions import SquashedGaussian
+from ding.model.quantiles import Quantiles
 from ding.policy.actor_critic.sac import Contexts, SACConfig, SACPolicy
 from ding.policy.datasets import OfflineActorCriticSettings, OfflineSettings
 from ding.policy.value.dqn import DQNConfig, DQNPolicy
+from ding.policy.value.quantile import QRDQNPolicy
 from ding.rl_utils.losses import weighted_mean
 
 
@@ -88,7 +91,10 @@ class CQLPolicy(SACPolicy[CQLConfig]):
 
 @dataclass(frozen=True, kw_only=True)
 class DiscreteCQLConfig(ConservativeSettings, DQNConfig):
-    no_effect = (*DQNConfig.no_effect, "model.num_quantiles", "learn.kappa")
+    quantiles: int | None = setting(
+        "model.num_quantiles", None, "How many quantiles of a return are learned. None learns its mean.", at_least=2
+    )
+    kappa: float = setting("learn.kappa", 1.0, "The error beyond which the Huber loss is linear.", above=0)
 
 
 @POLICY_REGISTRY.register("discrete_cql")
@@ -97,10 +103,27 @@ class DiscreteCQLPolicy(DQNPolicy[DiscreteCQLConfig]):
 
     Config = DiscreteCQLConfig
 
-    def losses(self, values: Tensor, error: Tensor, batch: Batch) -> Batch:
+    def __new__(cls, config: Any = None, spec: Any = None, runtime: Any = None, model: Any = None) -> Any:
+        """With `model.num_quantiles`, our own network is QR-DQN's."""
+        has_quantiles = cls is DiscreteCQLPolicy and getattr(config, "quantiles", None) and model is None
+        return super().__new__(QuantileCQLPolicy if has_quantiles else cls)
+
+    def penalty(self, values: Tensor, batch: Batch) -> Tensor:
         """The gap between all values' logsumexp and the taken action's value is their cross-entropy."""
         action = self.actions(batch["action"])  # it counts as legal, whatever a file's mask says
         legal_values = self.actions.mask(values, batch["obs_mask"] | (action > 0) if "obs_mask" in batch else None)
         gap = weighted_mean(self.actions.cloning_error(legal_values, action), batch.get("weight"))
-        td_loss, penalty = super().losses(values, error, batch)["total_loss"], self.config.penalty_weight * gap
+        return self.config.penalty_weight * gap
+
+    def losses(self, values: Tensor, error: Tensor, batch: Batch) -> Batch:
+        penalty, td_loss = self.penalty(values, batch), super().losses(values, error, batch)["total_loss"]
         return {"total_loss": td_loss + penalty, "td_loss": td_loss, "conservative_loss": penalty}
+
+
+class QuantileCQLPolicy(QRDQNPolicy, DiscreteCQLPolicy):  # type: ignore[misc]
+    """The same penalty, on the means of QR-DQN's quantiles."""
+
+    Config = DiscreteCQLConfig  # type: ignore[assignment]
+
+    def total_loss(self, loss: Tensor, now: Quantiles, action: Tensor, batch: Batch) -> Tensor:
+        return loss + self.penalty(now.values.mean(-2), batch)

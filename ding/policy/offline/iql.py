@@ -43,10 +43,8 @@ class IQLConfig(OfflineActorCriticSettings, CriticSettings, ActorCriticSizes):
         "learn.adv_norm", False, "Divide advantages by their typical size, so that `beta` suits rewards of any scale."
     )
 
-    no_effect = (
-        *CriticSettings.no_effect,
-        *("model.action_space", "learn.learning_rate_alpha", "learn.alpha", "learn.auto_alpha"),
-    )
+    no_effect = (*CriticSettings.no_effect, "model.action_space", "learn.learning_rate_alpha")
+    fixed = {**CriticSettings.fixed, "learn.alpha": 0.2, "learn.auto_alpha": False}  # noqa: RUF012
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
         return needs_actions(spec, "continuous") or super().mismatches(spec)

@@ -22,7 +22,7 @@ from ding.rl_utils.returns import Masks, vtrace
 
 @dataclass(frozen=True, kw_only=True)
 class OnePassSettings(PolicyGradientSettings):
-    """Each step is learned from once."""
+    """Each step is learned from once, by default."""
 
     on_policy: bool = setting("on_policy", True, "This policy always learns from the latest rollout.")
     learning_rate: float = setting("learn.learning_rate", 1e-3, "Adam's learning rate.", at_least=0)
@@ -30,14 +30,16 @@ class OnePassSettings(PolicyGradientSettings):
     grad_clip_value: float = setting(
         "learn.grad_norm", 0.5, "The norm or value at which `grad_clip_type` clips the gradient.", above=0
     )
+    epochs: int = setting("learn.epoch_per_collect", 1, "Passes over each rollout.", at_least=1)
 
-    no_effect = (*PolicyGradientSettings.no_effect, *NO_PRIORITIES, "learn.update_per_collect", "other.replay_buffer")
+    no_effect = (*PolicyGradientSettings.no_effect, *NO_PRIORITIES)
+    fixed = {**PolicyGradientSettings.fixed, "learn.update_per_collect": 1}  # noqa: RUF012
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return RolloutPlan()
 
     def updates_per_draw(self, rows: int) -> int:
-        return max(rows // self.batch_size, 1)
+        return max(rows // self.batch_size, 1) * self.epochs
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,8 +49,6 @@ class A2CConfig(CriticSettings, OnePassSettings):
     discount_factor: float = setting(
         "collect.discount_factor", 0.9, "The discount of future rewards, gamma.", at_least=0, at_most=1
     )
-
-    no_effect = (*OnePassSettings.no_effect, "learn.betas", "learn.eps")
 
 
 @POLICY_REGISTRY.register("a2c")
@@ -73,7 +73,6 @@ class PGConfig(OnePassSettings):
     )
 
     value_weight, gae_lambda, value_norm = 0.0, 1.0, True
-    no_effect = (*OnePassSettings.no_effect, "collect.n_episode")
     fixed = {**OnePassSettings.fixed, "deterministic_eval": True}  # noqa: RUF012
 
 
@@ -124,7 +123,8 @@ class IMPALAConfig(CriticSettings, PolicyGradientSettings, OffPolicyConfig):
         above=0,
     )
 
-    no_effect = (*PolicyGradientSettings.no_effect, "learn.optim", "other.replay_buffer.sliced")
+    no_effect = (*PolicyGradientSettings.no_effect, "other.replay_buffer.sliced")
+    fixed = {**PolicyGradientSettings.fixed, "learn.optim": "adam"}  # noqa: RUF012
 
     @property
     def batch_rows(self) -> int:

@@ -45,6 +45,8 @@ class PPOPolicy(Policy[PPOSettings]):
         self.optimizer = self.actor_optimizer = FlatAdam(
             network.parameters(),
             config.learning_rate,
+            betas=config.betas,
+            eps=config.adam_eps,
             max_norm=config.grad_clip_value if config.grad_clip_type == "clip_norm" else None,
             max_value=config.grad_clip_value if config.grad_clip_type == "clip_value" else None,
         )

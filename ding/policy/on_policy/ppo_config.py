@@ -10,7 +10,6 @@ from ding.core.spec import EnvSpec
 from ding.core.types import ReplayPlan, RolloutPlan
 from ding.model.actions import action_head
 from ding.policy.config import NO_PRIORITIES, CloningSettings, OffPolicyConfig, encoder_setting
-from ding.utils.log import logger
 
 ActionKind = Literal["discrete", "multi_discrete", "continuous", "hybrid"]
 
@@ -42,6 +41,10 @@ class PolicyGradientSettings(CloningSettings, ABC):
         "The checkpoint of the reference policy that `kl_beta` keeps this one near.",
     )
     learning_rate: float = setting("learn.learning_rate", 3e-4, "Adam's learning rate.", at_least=0)
+    betas: tuple[float, ...] = setting(
+        "learn.betas", (0.9, 0.999), "The decay rates of Adam's two moments.", at_least=0, below=1
+    )
+    adam_eps: float = setting("learn.eps", 1e-8, "What Adam adds to its denominator.", above=0)
     entropy_weight: float = setting("learn.entropy_weight", 0.0, "Weight of the entropy bonus.", at_least=0)
     adv_norm: bool = setting("learn.adv_norm", True, "Standardise advantages in each minibatch.")
     orthogonal: bool = setting("learn.ppo_param_init", True, "Orthogonal initial weights.")
@@ -79,9 +82,12 @@ class PolicyGradientSettings(CloningSettings, ABC):
         return self.reference_path if self.kl_beta else None
 
     def problems(self) -> list[str]:
-        if self.kl_beta and self.reference_path is None:
-            logger.warning("policy.learn.kl_beta has no effect without policy.learn.pretrained_model_path.")
-        return super().problems()
+        is_alone = bool(self.kl_beta) and self.reference_path is None
+        return [
+            *super().problems(),
+            *["learn.kl_beta needs a reference policy. Set policy.learn.pretrained_model_path."] * is_alone,
+            *["learn.betas must be two numbers."] * (len(self.betas) != 2),
+        ]
 
     @abstractmethod
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan: ...
@@ -132,7 +138,8 @@ class PPOConfig(PPOSettings):
     recompute_adv: bool = setting("recompute_adv", True, "Compute advantages anew for each epoch.")
     epochs: int = setting("learn.epoch_per_collect", 10, "Passes over each rollout.", at_least=1)
 
-    no_effect = (*PPOSettings.no_effect, *NO_PRIORITIES, "learn.update_per_collect", "other.replay_buffer")
+    no_effect = (*PPOSettings.no_effect, *NO_PRIORITIES)
+    fixed = {**PPOSettings.fixed, "learn.update_per_collect": 1}  # noqa: RUF012
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return RolloutPlan(repeats=self.epochs if self.recompute_adv else 1)
@@ -151,10 +158,8 @@ class OffPolicyPPOConfig(PPOSettings, OffPolicyConfig):
     adv_norm: bool = setting("learn.adv_norm", False, "Standardise advantages in each minibatch.")
     n_sample: int = setting("collect.n_sample", 64, "Env steps a round, rounded up to fill every env.", at_least=1)
 
-    no_effect = (
-        *PPOSettings.no_effect,
-        *("recompute_adv", "nstep", "learn.epoch_per_collect", "learn.nstep", "learn.nstep_return", "nstep_return"),
-    )
+    no_effect = (*PPOSettings.no_effect, "recompute_adv", "nstep", "learn.nstep", "learn.epoch_per_collect")
+    fixed = {**PPOSettings.fixed, "learn.nstep_return": False}  # noqa: RUF012
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         if on_policy:

@@ -43,7 +43,7 @@ class DQNConfig(QNetworkSettings, EpsilonSettings, TDSettings):
     )
     noisy: bool = setting("noisy_net", False, "Explore by learned noise on the head's weights, beside epsilon.")
 
-    no_effect = (*TDSettings.no_effect, "learn.target_theta")
+    no_effect = (*TDSettings.no_effect, "learn.target_theta")  # beside `target_update_freq`: see compat.methods
 
     @property
     def rate(self) -> float:

@@ -77,10 +77,16 @@ class R2D2Config(SequenceSettings, QNetworkSettings, EpsilonSettings):
         "other.replay_buffer.zero_init_states", False, "Start the burn-in from zero, not from the actor's state."
     )
 
-    no_effect = (
-        *SequenceSettings.no_effect,
-        *("model.lstm_type", "learn.target_update_freq", "collect.traj_len_inf", "model.noise"),
+    sequence: int | None = setting(
+        "collect.unroll_len", None, "The steps of a whole sequence. It is only checked against its two parts."
     )
+
+    no_effect = (*SequenceSettings.no_effect, "collect.traj_len_inf", "learn.target_update_freq")
+    fixed = {**SequenceSettings.fixed, "model.lstm_type": ("normal", "pytorch"), "model.noise": False}  # noqa: RUF012
+
+    def problems(self) -> list[str]:
+        differs = self.sequence not in (None, 1, self.burn_in + self.unroll)
+        return super().problems() + ["collect.unroll_len must be burnin_step plus learn_unroll_len."] * differs
 
     @property
     def span(self) -> dict[str, int]:

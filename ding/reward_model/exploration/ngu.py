@@ -21,15 +21,8 @@ class NGUBonusConfig(BonusConfig):
     memory_size: int = setting("memory_size", 1000, "The latest states of an episode that are kept.", at_least=1)
     most_factor: float = setting("max_lifelong_factor", 5.0, "RND raises the bonus by at most this.", at_least=1)
 
-    no_effect = (
-        *BonusConfig.no_effect,
-        *(
-            "nstep",
-            "only_use_last_five_frames_for_icm_rnd",
-            "last_nonzero_reward_rescale",
-            "last_nonzero_reward_weight",
-        ),
-    )
+    no_effect = (*BonusConfig.no_effect, "nstep", "last_nonzero_reward_weight")
+    fixed = {"only_use_last_five_frames_for_icm_rnd": False, "last_nonzero_reward_rescale": False}  # noqa: RUF012
 
 
 class Neighbours(EpisodeMemory):
