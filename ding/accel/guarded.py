@@ -37,6 +37,7 @@ class GuardedRunner(Runner):
 
     `build` makes a runner from a trace. `refuse` is told why the step stays eager, and may raise. `hand_over` is given
     the plain runner. `history` is saved with the run, so that a resumed run gives up where an unbroken one does.
+    With `always`, it goes on checking our own code too.
     """
 
     def __init__(
@@ -47,8 +48,9 @@ class GuardedRunner(Runner):
         build: Callable[[Trace], Runner],
         refuse: Callable[[str], None],
         hand_over: Callable[[Runner], None],
+        always: bool = False,
     ) -> None:
-        self.name = "eager"
+        self.name, self._always = "eager", always
         self._function, self._clock, self._history = function, clock, history
         self._build, self._refuse, self._hand_over = build, refuse, hand_over
         self._variants: list[_Variant] = []  # the newest first
@@ -103,7 +105,7 @@ class GuardedRunner(Runner):
         if is_recording():  # one step calls another, and records its ops as its own
             return EagerRunner(self._function).run(batch)
         try:
-            recording = record(self._function, batch)
+            recording = record(self._function, batch, self._always)
         except Exception as error:
             results = EagerRunner(self._function).run(batch)  # a fault of the step itself is raised again here
             self._stay_eager(reason_for(error))

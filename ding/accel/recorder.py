@@ -33,7 +33,7 @@ class Recording(NamedTuple):
     undo: Callable[[], None]  # puts back the tensors that a call with a trace changed
 
 
-def record(function: StepFunction, batch: Batch) -> Recording:
+def record(function: StepFunction, batch: Batch, always_guarded: bool = False) -> Recording:
     """Call `function` once. Its effects stay, unless it raises or the caller undoes them."""
     inputs = {name: tensor.detach().contiguous() for name, tensor in batch.items()}
     recorder = _Recorder(inputs)
@@ -48,7 +48,7 @@ def record(function: StepFunction, batch: Batch) -> Recording:
         raise
     finally:
         _active.reset(token)
-    trace, snapshot = None, watch.conclude()
+    trace, snapshot = None, watch.conclude(always_guarded)
     if not recorder.refusal:
         with recorder.noting_refusals():
             trace = recorder.builder.trace(outputs)

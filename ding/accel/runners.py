@@ -61,18 +61,20 @@ class EagerRunner(Runner):
 class CudaGraphRunner(Runner):
     name = "cuda_graph"
 
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, device: torch.device) -> None:
         self._trace = trace
-        self._graph = torch.cuda.CUDAGraph()
-        # Libraries allocate on their first call, which a capture forbids. The warm-up runs on copies of the state.
-        side = torch.cuda.Stream()
-        side.wait_stream(torch.cuda.current_stream())
-        with torch.cuda.stream(side):
-            for phase in 3 * trace.phases:
-                phase.module(*(tensor.clone() for tensor in phase.arguments))
-        torch.cuda.current_stream().wait_stream(side)
-        with _undisturbed(), torch.cuda.graph(self._graph):
-            self._outputs = trace.replay()
+        with torch.cuda.device(device):  # streams and graphs belong to the current device. A replay finds its own.
+            self._graph = torch.cuda.CUDAGraph()
+            # Libraries allocate on their first call, which a capture forbids. The warm-up runs on copies of the state.
+            side = torch.cuda.Stream()
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                for phase in 3 * trace.phases:
+                    phase.module(*(tensor.clone() for tensor in phase.arguments))
+            torch.cuda.current_stream().wait_stream(side)
+            # torch's default stream for captures stays on the device of the process's first one.
+            with _undisturbed(), torch.cuda.graph(self._graph, stream=side):
+                self._outputs = trace.replay()
 
     def run(self, batch: Batch) -> Batch:
         for name, tensor in self._trace.inputs.items():

@@ -10,11 +10,13 @@ from weakref import WeakSet
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from ding.accel.changes import Changes
 from ding.accel.cpu import SMALL_MODEL_WEIGHTS
 from ding.accel.guarded import GuardedRunner
 from ding.accel.runners import CudaGraphRunner, EagerRunner, Runner, to_device
+from ding.accel.snapshot import is_foreign
 from ding.accel.trace import CaptureError, StepFunction, Trace
 from ding.core.errors import RunError
 from ding.core.types import Batch, Clock, Columns
@@ -28,7 +30,7 @@ AUTO_SWITCH_UPDATES = 100
 """`auto` is eager until this many updates are done. A count, unlike a timer, keeps runs repeatable."""
 
 _NO_EXPORT = {"convolution_backward": "a convolution", "rnn_layer_backward": "an LSTM"}
-_captured_steps: WeakSet["Step"] = WeakSet()
+_steps: WeakSet["Step"] = WeakSet()
 
 
 @dataclass(frozen=True)
@@ -44,6 +46,7 @@ class Runtime:
     _streams: dict[str, np.random.Generator] = field(default_factory=dict)
     _step_names: Counter[str] = field(default_factory=Counter)
     _captures: dict[str, dict[str, Any]] = field(default_factory=dict)  # the history of each `GuardedRunner`
+    _changes: list[Changes] = field(default_factory=list)
 
     def rng(self, name: str) -> np.random.Generator:
         """Noise is drawn on the host, so that it is the same on every device and executor."""
@@ -63,6 +66,29 @@ class Runtime:
 
     def capture(self, function: StepFunction) -> "Step":
         return Step(function, self)
+
+    def notice_changes_to(self, policy: Any, reward_models: Iterable[Any] = ()) -> None:
+        """From here on, `adopt_changes` covers these. A user's own reward model minds its own weights."""
+        parts = {"model": policy.model, **policy.training_state}
+        ours = [model for model in reward_models if not is_foreign(type(model).__module__)]
+        parts |= {f"reward_model_{index}": model.scoring_state for index, model in enumerate(ours)}
+        networks = {
+            name: part if isinstance(part, nn.Module) else getattr(part, "network", None)
+            for name, part in parts.items()
+        }
+        settings = policy, policy.config, *(model.config for model in ours)
+        modules = {name: network for name, network in networks.items() if network is not None}
+        self._changes[:] = [Changes(modules, settings, self._guard_steps)]
+
+    def adopt_changes(self) -> None:
+        """Call it after a user's code has had its turn. Training then goes on from what that code did, or raises."""
+        for changes in self._changes:
+            changes.adopt()
+
+    def _guard_steps(self) -> None:
+        for step in _steps:
+            if step._runtime is self:
+                step.guard()
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -103,6 +129,7 @@ class Step:
         self._eager = EagerRunner(function)
         self._latest: Runner = self._eager
         self._runners: dict[tuple[tuple[int, ...], ...], Runner] = {}
+        self._is_guarded = False
 
     @property
     def executor(self) -> str:
@@ -120,6 +147,14 @@ class Step:
         """Call it for each index of the leading axis, and stack the results."""
         return self._runner(batches, stacked=True).scan(batches)
 
+    def guard(self) -> None:
+        """Something was changed from outside, so check this step from here on, as one with a user's code is."""
+        if not self._is_guarded:
+            self._is_guarded = True
+            for shapes, runner in list(self._runners.items()):
+                if not isinstance(runner, GuardedRunner | EagerRunner):
+                    del self._runners[shapes]
+
     def _runner(self, batch: Batch | Columns, stacked: bool) -> Runner:
         wanted = self._runtime.executor
         if wanted == "eager" or (wanted == "auto" and self._runtime.clock.train_iter < AUTO_SWITCH_UPDATES):
@@ -128,15 +163,15 @@ class Step:
         if shapes not in self._runners:
             history = self._runtime._captures.setdefault(f"{self._name} {self._number} {[*map(tuple, shapes)]}", {})
             hand_over = partial(self._runners.__setitem__, shapes)
-            clock = self._runtime.clock
-            hand_over(GuardedRunner(self._function, clock, history, self._build, self._refuse, hand_over))
-            _captured_steps.add(self)
+            callbacks = self._build, self._refuse, hand_over
+            hand_over(GuardedRunner(self._function, self._runtime.clock, history, *callbacks, self._is_guarded))
+            _steps.add(self)
         self._latest = self._runners[shapes]
         return self._latest
 
     def _build(self, trace: Trace) -> Runner:
         if self._runtime.device.type == "cuda":
-            return CudaGraphRunner(trace)
+            return CudaGraphRunner(trace, self._runtime.device)
         if self._runtime.executor == "auto" and trace.trainable > SMALL_MODEL_WEIGHTS:
             raise CaptureError(f"with {trace.trainable:,} weights, it would gain nothing")
         if any("bfloat16" in phase.module.code for phase in trace.phases):
@@ -159,5 +194,5 @@ class Step:
 
 def forget_captures() -> None:
     """Have every step recorded again at its next call, because weights that it may be bound to have moved."""
-    for step in _captured_steps:
+    for step in _steps:
         step._runners.clear()

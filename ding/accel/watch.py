@@ -59,10 +59,10 @@ class Watch:
             if collecting:
                 gc.enable()
 
-    def conclude(self) -> Snapshot | None:
+    def conclude(self, always: bool) -> Snapshot | None:
         """After the call: the state that it depends on, or None if it involved only our own code and objects."""
         snapshot = self._snapshot
-        if not snapshot.foreign:
+        if not (always or snapshot.foreign):
             return None
         snapshot.close()
         if name := snapshot.changed():

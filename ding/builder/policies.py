@@ -17,10 +17,10 @@ from ding.utils.seeding import seed_globals
 def device_for(config: Any, model: Any = None) -> torch.device:
     """For a policy's config, and any model of the user's own."""
     wanted = config.cuda
+    weight = next(model.parameters(), None) if isinstance(model, torch.nn.Module) else None
+    if wanted and weight is not None and weight.is_cuda:
+        return weight.device
     if wanted == "auto":
-        weight = next(model.parameters(), None) if isinstance(model, torch.nn.Module) else None
-        if weight is not None and weight.is_cuda:
-            return weight.device
         wanted = config.executor == "cuda_graph" or (weight is None and config.executor != "onnx")
     return torch.device("cuda" if wanted and torch.cuda.is_available() else "cpu")
 

@@ -112,6 +112,7 @@ class LearnMode(Mode):
     def forward(self, data: list[Step]) -> dict[str, Any] | list[dict[str, Any]]:
         """One update on all the samples, and its scalars. `ppo` makes its epochs, and returns a list."""
         policy, samples = self._policy, samples_of(self._policy)
+        policy.runtime.adopt_changes()
         results = samples.learn(list(data))
         optimizers = getattr(policy, "actor_optimizer", None), *policy.training_state.values()
         rates = [part.learning_rate.item() for part in optimizers if isinstance(part, FlatOptimizer)]

@@ -25,6 +25,16 @@ class StandIn:
         self.capturing = None
         self.in_recorded_ops = False
         self.replays = 0
+        self.current_device = 0
+        self.captured_on = []  # the current device, and the stream's, at each capture
+
+    @contextlib.contextmanager
+    def device(self, device):
+        before, self.current_device = self.current_device, device.index or 0
+        try:
+            yield
+        finally:
+            self.current_device = before
 
     @contextlib.contextmanager
     def stream(self, _):
@@ -149,7 +159,8 @@ class _Graph:
         self.gpu, self.ops, self.before = gpu, [], []
 
     @contextlib.contextmanager
-    def capture(self):
+    def capture(self, stream=None):
+        self.gpu.captured_on.append((self.gpu.current_device, stream and stream.device))
         self.gpu.capturing = self
         try:
             yield
@@ -175,6 +186,9 @@ def _unobserved():
 
 
 class _Stream:
+    def __init__(self, gpu):
+        self.device = gpu.current_device
+
     def wait_stream(self, other):
         """Every op is done by the time that it returns."""
 
@@ -193,8 +207,9 @@ def stand_in_gpu():
         "mem_get_info": lambda *_: (2**33, 2**33),
         "CUDAGraph": lambda: _Graph(gpu),
         "graph": _Graph.capture,
-        "Stream": _Stream,
-        "current_stream": _Stream,
+        "Stream": lambda: _Stream(gpu),
+        "current_stream": lambda: _Stream(gpu),
+        "device": gpu.device,
         "stream": gpu.stream,
     }
     with pytest.MonkeyPatch.context() as patch, _Calls(gpu), _Kernels(gpu):

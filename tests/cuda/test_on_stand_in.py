@@ -118,3 +118,12 @@ def test_a_cpu_build_of_torch_is_named_as_the_cause(caplog, monkeypatch):
     monkeypatch.setattr(torch.version, "cuda", None)
     built(settings={"policy.cuda": True})
     assert "this build of torch has no CUDA" in caplog.text
+
+
+@pytest.mark.parametrize("cuda", ["auto", True])
+def test_a_model_on_the_second_gpu_is_captured_there(cuda, gpu, monkeypatch):
+    monkeypatch.setattr("tests.cuda.stand_in.DEVICE", torch.device("cuda", 1))
+    config = pair("dqn", "Line-v0", GRAPHS | {"policy.cuda": cuda})
+    policy = serial_pipeline(config, model=model_for("dqn", 1, 3, False).cuda(), max_train_iter=3)
+    assert policy.runtime.device == torch.device("cuda", 1)
+    assert set(gpu.captured_on) == {(1, 1)}
