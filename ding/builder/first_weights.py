@@ -11,7 +11,7 @@ from ding.core.types import RingPlan
 from ding.data.demos.base import Demos
 from ding.data.demos.checks import load_for_env
 from ding.data.demos.loading import DemoInput
-from ding.data.replay.expert_mix import expert_replay
+from ding.data.replay.expert_mix import one_env, recorded_replay
 from ding.policy.base import Policy
 from ding.policy.config import PolicyConfig
 from ding.policy.warm_start import clone
@@ -38,7 +38,7 @@ def _clone(policy: Policy, demos: Demos) -> float:
     if not isinstance(plan, RingPlan):
         plan = RingPlan(capacity=0, warm_up=0, length=1, windows=0)
     plan = dataclasses.replace(plan, windows=config.batch_size)
-    expert = expert_replay(demos, plan, runtime.rng("cloning"), runtime.tensor)
+    expert = recorded_replay(one_env(demos), plan, runtime.rng("cloning"), runtime.tensor)
     for start in range(0, len(demos), rows := max(2**22 // demos.obs[0].size, 1)):  # statistics take float64 copies
         policy.encoder.update(runtime.tensor(demos.obs[start : start + rows]))
     return clone(policy, (window for _ in range(config.clone_updates) for window in expert.draws()))

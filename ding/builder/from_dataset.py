@@ -4,17 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 
-import numpy as np
-
 from ding.builder.first_weights import required_path
 from ding.builder.from_envs import EnvData, fingerprint_of
 from ding.builder.run_config import RunConfig, within
 from ding.core.fingerprints import Fingerprints
 from ding.core.spec import EnvSpec
 from ding.core.types import Columns
-from ding.data.demos.base import Demos, as_steps, episode_lengths
+from ding.data.demos.base import Demos, as_steps
 from ding.data.demos.checks import fit_to_env
 from ding.data.demos.loading import load_demos, name_of
+from ding.data.demos.time_limits import with_unknown_limit
 from ding.envs.absent import AbsentEnvConfig
 from ding.policy.base import Policy
 from ding.reward_model.diagnostics import ROWS
@@ -46,15 +45,9 @@ class FileData(EnvData):
             return super()._probe()
         demos = self._read()
         spec = env.with_spaces_of(demos.obs, demos.action).probe()
-        self._dataset = demos = self._fitted(demos, spec)
+        source = name_of(self.experiment.policy.data_path)
+        self._dataset = self._fitted(demos if spec.horizon else with_unknown_limit(demos, source), spec)
         logger.info("There is no env, so the policy acts in %s. env.action_space can set that.", spec.action_space)
-        lengths = episode_lengths(demos)[demos.episode[demos.terminated]]
-        if len(lengths) > 1 and np.ptp(lengths) == 0 and lengths[0] > 1:
-            logger.warning(
-                "Every episode that terminates does so after %d steps. If that is a time limit, say so with "
-                "env.max_episode_steps, so that the states there keep their value.",
-                lengths[0],
-            )
         return spec
 
     def _play_at_random(self, policy: Policy) -> Columns:

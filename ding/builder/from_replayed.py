@@ -12,10 +12,10 @@ from ding.builder.from_dataset import KEY, FileData
 from ding.builder.run_config import UNLIMITED, RunConfig, within
 from ding.core.errors import InputError, Problems
 from ding.core.types import Columns, RingPlan
-from ding.data.demos.base import as_steps
+from ding.data.demos.base import known_transitions, require_rewards
 from ding.data.demos.loading import name_of
 from ding.data.replay.dataset import DatasetFirst, held_out_rows
-from ding.data.replay.expert_mix import ExpertMix, recorded_replay
+from ding.data.replay.expert_mix import ExpertMix, one_env, recorded_replay
 from ding.data.replay.ring import Replay, RingReplay
 from ding.envs.absent import AbsentEnvConfig
 from ding.policy.base import Policy
@@ -79,16 +79,25 @@ class ReplayedData(FileData):
 
     def _read_steps(self, mixer: Mixer) -> None:
         config, demos = self.experiment.policy, self._dataset
+        source, recorded = name_of(config.data_path), demos
+        try:
+            demos = known_transitions(demos, config.ignore_done)
+        except InputError as error:
+            raise InputError(f"{source}: {error}") from None
         if len(mixer.learned) < len(mixer.terms):  # the env's reward is part of the policy's
-            if demos.reward is None:
+            advice = (
+                "If they have another name, give it in policy.columns. Or let a reward_model label the steps, such as "
+                "type 'pwil' with a few demonstrations."
+            )
+            is_paid = require_rewards(demos, source, advice).any()
+            if not is_paid and require_rewards(recorded, source, advice).any():
                 raise InputError(
-                    f"{name_of(config.data_path)} holds no rewards. If they have another name, give it in "
-                    "policy.columns. Or let a reward_model label the steps, such as type 'pwil' with a few "
-                    "demonstrations."
+                    f"{source} pays only at the last steps of episodes, and says neither what followed those nor that "
+                    "the episodes terminated. Add next_obs, or a column `terminated`."
                 )
-            if config.is_offline and not demos.reward.any():
-                logger.warning("Every reward in %s is 0.", name_of(config.data_path))
-        steps = mixer.annotator()({name: column[:, None] for name, column in as_steps(demos).items()})
+            if config.is_offline and not is_paid:
+                logger.warning("Every reward in %s is 0.", source)
+        steps = mixer.annotator()(one_env(demos))
         share = config.held_out_share if config.is_offline else 0
         if share is None:
             share = 0 if self.experiment.env.evaluates else _HELD_OUT_WITHOUT_ENV

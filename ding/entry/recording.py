@@ -9,13 +9,15 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 import torch
+from gymnasium.spaces import Box
 
 from ding.core.errors import InputError, require_count
 from ding.core.observations import Packer, are_flat, is_nested, leaves, part_at, unsupported
+from ding.core.spec import EnvSpec
 from ding.data.demos.base import Demos, summary
 from ding.data.demos.writers import require_savable, save_demos
+from ding.envs.absent import AbsentEnvConfig
 from ding.envs.config import EnvConfig
-from ding.envs.masks import MaskReader
 from ding.envs.recording import Recording, plain_env
 from ding.policy.base import Policy
 from ding.utils.files import PathLike, user_path
@@ -34,29 +36,25 @@ def record_demos(
     """Play whole episodes, from the seeds `seed`, `seed + 1` and so on, and save them if there is a `path`.
 
     `act` is a function of the observation, one of our policies, or a model with Stable-Baselines3's `predict`.
-    A policy or model acts greedily. If the recording is interrupted, the episodes so far are saved, where no file is.
+    A policy or model acts greedily. If the recording is interrupted, the episodes so far are saved: as
+    `NAME.partial.npz`, if there is a file `NAME.npz`.
     """
     require_count("episodes", episodes)
     require_count("seed", seed, least=0)
-    choose, file = as_act(act), None if path is None else user_path(path)
+    file = None if path is None else user_path(path)
     with ExitStack() as stack:
         plain = env if isinstance(env, gym.Env) else stack.enter_context(plain_env(env))
         require_recordable(plain, file)
+        choose = as_act(act, plain.action_space)
         if not (plain.spec and plain.spec.max_episode_steps):
             plain = gym.wrappers.TimeLimit(plain, MOST_STEPS)
-        recording = Recording(plain, int(seed))
-        masks = MaskReader(
-            plain,
-            str(env),
-            act.spec.uses_masks if isinstance(act, Policy) else _predicts_with(act, "action_masks"),
-            warns=False,
-        )
+        recording = Recording(plain, int(seed), with_masks=not isinstance(act, Policy) or act.spec.uses_masks)
         try:
             for _ in range(episodes):
-                _play_episode(recording, choose, masks)
+                _play_episode(recording, choose)
         except BaseException:
-            if file and recording.episodes and not file.exists():
-                saved(recording, file)
+            if file and recording.episodes:
+                saved(recording, file.with_stem(f"{file.stem}.partial") if file.exists() else file)
             raise
     if plain is not env and max(map(len, recording.episodes)) == MOST_STEPS:
         logger.warning("Episodes that did not end were cut at %d steps. To choose that, add a TimeLimit.", MOST_STEPS)
@@ -71,24 +69,34 @@ def require_recordable(env: gym.Env, file: Path | None) -> None:
 
 
 def saved(recording: Recording, file: Path | None, keep_earlier: bool = True) -> Demos:
-    columns = zip(*(step for episode in recording.episodes for step in episode), strict=True)
-    obs, action, next_obs, *others = map(list, columns)
+    steps = [step for episode in recording.episodes for step in episode]
+    obs, action, next_obs, *others, legal, next_legal, successes = map(list, zip(*steps, strict=True))
+    extras: dict[str, Any] = {}
+    if all(mask is not None for mask in next_legal):
+        extras |= {"action_mask": legal, "next_action_mask": next_legal}
+    if any(success is not None for success in successes):
+        extras["is_success"] = list(map(bool, successes))
     if isinstance(recording.observation_space, gym.spaces.Tuple):
         obs, next_obs = ([dict(enumerate(row)) for row in rows] for rows in (obs, next_obs))
     if is_nested(recording.action_space):
         action = Packer(recording.action_space).unpack(np.array(action))  # type: ignore[assignment]
-    demos = Demos.from_arrays(obs, action, next_obs, *others)
+    demos = Demos.from_arrays(obs, action, next_obs, *others, **extras)
     if file:
         save_demos(demos, file, keep_earlier=keep_earlier)
         logger.info("Wrote %s: %s.", file, summary(demos))
     return demos
 
 
-def as_act(act: Any) -> Act:
+def as_act(act: Any, space: gym.Space | None = None) -> Act:
+    """`space` is that of the env's actions."""
     if isinstance(act, Policy):
-        return lambda obs, state, reward, mask=None: act.compute_single_action(
-            obs, state, None, reward, action_mask=mask
-        )[:2]
+        in_units = _conversion(act.spec, space)
+
+        def choose(obs: Any, state: Any, reward: float, mask: Any = None) -> tuple[Any, Any]:
+            action, state, _ = act.compute_single_action(obs, state, None, reward, action_mask=mask)
+            return in_units(action), state
+
+        return choose
     if hasattr(act, "compute_single_action"):
         return lambda obs, state, reward, *_: act.compute_single_action(obs, state, prev_reward=reward)[:2]
     if _predicts_with(act, "action_masks"):  # as sb3-contrib's MaskablePPO does
@@ -100,28 +108,47 @@ def as_act(act: Any) -> Act:
     raise InputError(f"act must be a function of the observation, a policy, or an SB3 model, not {act!r:.80}.")
 
 
+def _conversion(trained_in: EnvSpec, space: gym.Space | None) -> Callable[[Any], Any]:
+    """A policy that was trained under `env.act_scale` acts in [-1, 1]. One that had no env acts as its file did."""
+    own = trained_in.action_space
+    if not (isinstance(own, Box) and isinstance(space, Box)) or trained_in.name == AbsentEnvConfig.name:
+        return lambda action: action
+    if own.shape != space.shape or (np.allclose(own.low, space.low) and np.allclose(own.high, space.high)):
+        return lambda action: action
+    if not ((own.low == -1).all() and (own.high == 1).all() and space.is_bounded()):
+        raise InputError(
+            f"The policy acts in {own}, but the env in {space}. Give the env the wrappers that the policy was trained "
+            "with, or give a function that converts its actions."
+        )
+    return lambda action: (space.high + space.low) / 2 + action * (space.high - space.low) / 2
+
+
 def _predicts_with(act: Any, argument: str) -> bool:
     return hasattr(act, "predict") and argument in inspect.signature(act.predict).parameters
 
 
-def _play_episode(env: Recording, choose: Act, masks: MaskReader) -> None:
-    (obs, info), state, reward, done = env.reset(), None, 0.0, False
-    masks.after_reset(obs, info)
+def _play_episode(env: Recording, choose: Act) -> None:
+    obs, state, reward, done, space = env.reset()[0], None, 0.0, False, env.action_space
     while not done:
-        chosen, state = choose(obs, state, reward, masks.latest)
-        obs, reward, terminated, truncated, info = env.step(checked_action(chosen, env.action_space))
-        masks.after_step(obs, info, done := terminated or truncated)
+        chosen, state = choose(obs, state, reward, env.masks.latest)
+        action = checked_action(chosen, space)
+        taken = action.clip(space.low, space.high) if isinstance(space, Box) else action
+        obs, reward, terminated, truncated, _ = env.step(taken)
+        done = terminated or truncated
 
 
 def checked_action(chosen: Any, space: Any) -> np.ndarray:
-    """A Box's action may lie beyond the bounds, which the env or the loader will clip. A Dict or Tuple is packed."""
+    """A Box's action may lie beyond the bounds. A Dict or Tuple is packed."""
     with suppress(TypeError, ValueError):
         if is_nested(space):
             parts = [checked_action(part_at(chosen, path), leaf).ravel() for path, leaf in leaves(space)]
             return np.concatenate(parts).astype(np.float32)
         action = np.asarray(chosen.numpy(force=True) if isinstance(chosen, torch.Tensor) else chosen, float)
-        action = action.reshape(space.shape)
-        is_box = isinstance(space, gym.spaces.Box)
+        if action.squeeze().ndim < 2 or action.squeeze().shape == tuple(size for size in space.shape if size != 1):
+            action = action.reshape(space.shape)
+        else:
+            raise ValueError("Its values would be in another order.")
+        is_box = isinstance(space, Box)
         if np.isfinite(action).all() and (is_box or (not (action % 1).any() and action.astype(space.dtype) in space)):
             return action
     raise InputError(f"act returned {chosen!r:.80}, but the env acts in {space}.")

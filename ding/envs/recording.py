@@ -1,18 +1,31 @@
 """Records what is done in one plain Gymnasium env, by whoever steps it."""
 
 import copy
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
+from ding.core.conformance import Misfit
 from ding.core.errors import InputError, describe
 from ding.core.observations import Packer, is_nested, packed_shape
+from ding.envs.masks import MaskReader
 from ding.envs.registered import install_hint, make
+from ding.utils.log import logger
 
-Step = tuple[Any, Any, Any, float, bool, bool]
-"""obs, action, next_obs, reward, terminated, truncated."""
+
+class Step(NamedTuple):
+    obs: Any
+    action: np.ndarray
+    next_obs: Any
+    reward: float
+    terminated: bool
+    truncated: bool
+    action_mask: np.ndarray | None
+    next_action_mask: np.ndarray | None
+    is_success: bool | None
 
 
 def plain_env(env: str | Callable[[], gym.Env], **arguments: Any) -> gym.Env:
@@ -31,15 +44,20 @@ def plain_env(env: str | Callable[[], gym.Env], **arguments: Any) -> gym.Env:
 class Recording(gym.Wrapper):
     """Keeps each episode that ends, and calls `on_episode` then. Episode i starts from the seed `seed + i`."""
 
-    def __init__(self, env: gym.Env, seed: int, on_episode: Callable[[], None] = lambda: None) -> None:
+    def __init__(
+        self, env: gym.Env, seed: int, on_episode: Callable[[], None] = lambda: None, with_masks: bool = True
+    ) -> None:
         super().__init__(env)
         self.episodes: list[list[Step]] = []
         self._seed, self._on_episode = seed, on_episode
+        self.masks = MaskReader(env, str(env), with_masks, warns=False)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         obs, info = self.env.reset(seed=self._seed + len(self.episodes), options=options)
         self._steps: list[Step] = []
         self._obs = copy.deepcopy(obs)  # an env may fill one array again and again
+        with self._reading_masks():
+            self.masks.after_reset(obs, info)
         return obs, info
 
     def step(self, action: Any) -> Any:
@@ -47,12 +65,23 @@ class Recording(gym.Wrapper):
         packer = Packer(space := self.action_space)
         taken = np.array(action, space.dtype or packer.dtype).reshape(packed_shape(space))
         given = packer.unpack_action(taken) if is_nested(space) else taken.copy() if taken.ndim else taken.item()
-        obs, reward, terminated, truncated, _ = outcome = self.env.step(given)
-        before, self._obs = self._obs, copy.deepcopy(obs)
-        self._steps.append(
-            (before, taken, self._obs, np.asarray(reward, float).item(), bool(terminated), bool(truncated))
-        )
+        obs, reward, terminated, truncated, info = outcome = self.env.step(given)
+        before, self._obs, legal = self._obs, copy.deepcopy(obs), self.masks.latest
+        with self._reading_masks():
+            self.masks.after_step(obs, info, terminated or truncated)
+        success = next((bool(info[key]) for key in ("is_success", "success") if key in info), None)
+        ends, masks = (bool(terminated), bool(truncated)), (legal, self.masks.latest)
+        self._steps.append(Step(before, taken, self._obs, np.asarray(reward, float).item(), *ends, *masks, success))
         if terminated or truncated:
             self.episodes.append(self._steps)
             self._on_episode()
         return outcome
+
+    @contextmanager
+    def _reading_masks(self) -> Iterator[None]:
+        """An env whose masks cannot be read is recorded without. A run that heeds masks refuses such an env itself."""
+        try:
+            yield
+        except Misfit as error:
+            logger.warning("The masks of %s are not recorded: %s.", self.env, error)
+            self.masks = MaskReader(self.env, str(self.env), False, warns=False)

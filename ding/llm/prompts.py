@@ -14,10 +14,10 @@ from ding.llm.model import Prompt
 from ding.utils.extras import import_extra
 from ding.utils.files import existing_file
 from ding.utils.log import logger
-from ding.utils.text import DelimitedText, open_text
+from ding.utils.text import DelimitedText, is_total, open_text
 
 MOST_ROWS = 200_000
-"""That are taken from an iterable without a length, which may have no end."""
+"""Of an iterable without a length, which may have no end."""
 
 _PROMPT_KEYS = ("prompt", "messages")
 Placed = Iterator[tuple[str, Any]]
@@ -80,9 +80,11 @@ def _from_python(given: Any, key: str) -> Placed:
         items = items.astype(object).where(items.notna(), None).to_dict("records")
     if not isinstance(items, Iterable) or isinstance(items, Mapping | str):
         raise InputError(f"{key} must be a file, or an iterable of prompts or of rows, not {items!r:.80}.")
-    rows = list(items if isinstance(items, Sized) else itertools.islice(items, MOST_ROWS))
-    if len(rows) == MOST_ROWS and not isinstance(items, Sized):
-        logger.warning("Only the first %d rows of %s are used. For more, give a list or a file.", MOST_ROWS, key)
+    rows = list(items if isinstance(items, Sized) else itertools.islice(items, MOST_ROWS + 1))
+    if len(rows) > MOST_ROWS and not isinstance(items, Sized):
+        raise InputError(
+            f"{key} yields more than {MOST_ROWS:,} rows, and may have no end. Give those to use as a list or a file."
+        )
     return ((f"{key}, item {index}", item) for index, item in enumerate(rows))
 
 
@@ -91,7 +93,7 @@ def _from_file(file: Path, wanted: tuple[str, ...]) -> Placed:
         return _from_parquet(file)
     with open_text(file, sample=-1) as stream:
         text = stream.read()
-    if file.suffix.lower() not in (".jsonl", ".json", ".ndjson") and not text.lstrip().startswith("{"):
+    if file.suffix.lower() not in (".jsonl", ".json", ".ndjson") and not re.match(r"\s*(\[\s*)?\{", text):
         return _from_table(file, wanted)
     return _from_json(text, file)
 
@@ -107,14 +109,23 @@ def _from_parquet(file: Path) -> Placed:
 
 def _from_json(text: str, file: Path) -> Placed:
     """One value a line, or one list of them all."""
-    whole = file.suffix.lower() == ".json" and text.lstrip().startswith("[")
+    whole = _is_one_list(text)
     for number, line in enumerate([text] if whole else text.split("\n"), 1):
         try:
             values = json.loads(line) if whole else [json.loads(line)] if line.strip() else []
         except json.JSONDecodeError as error:
             raise InputError(f"{file}, line {number + error.lineno - 1} is not JSON: {error.msg}.") from None
+        except RecursionError:
+            raise InputError(f"{file}, line {number} is nested too deeply to be a prompt.") from None
+        if whole and values and all(map(_is_message, values)):  # one conversation
+            values = [values]
         for index, value in enumerate(values):
             yield f"{file}, item {index}" if whole else f"{file}, line {number}", value
+
+
+def _is_one_list(text: str) -> bool:
+    """A line of JSONL may be a list of messages, but then the next line begins a value of its own."""
+    return text.lstrip().startswith("[") and not re.search(r'\][ \t]*\n\s*[\[{"]', text)
 
 
 def _from_table(file: Path, wanted: tuple[str, ...]) -> Placed:
@@ -144,6 +155,9 @@ def _from_table(file: Path, wanted: tuple[str, ...]) -> Placed:
         }
     except InputError as error:
         raise InputError(f"{file}: {error}") from None
+    if rows and _is_row_of_sums(rows[last := next(reversed(rows))], wanted):
+        logger.info("%s is a row of totals, and is left out.", last)
+        del rows[last]
     for name in set(names) - set(wanted) if table.delimiter != "," else ():
         _read_decimal_commas(list(rows.values()), name)
     for place, row in rows.items():
@@ -153,6 +167,13 @@ def _from_table(file: Path, wanted: tuple[str, ...]) -> Placed:
             except json.JSONDecodeError as error:
                 raise InputError(f"{place}: messages is not JSON: {error.msg}.") from None
         yield place, row
+
+
+def _is_row_of_sums(row: dict[str, Any], wanted: tuple[str, ...]) -> bool:
+    """Its label stands in place of the prompt, or before it while the prompt is blank or a count."""
+    prompt = next(row[name] for name in wanted if name in row)
+    has_label = any(is_total(cell or "") for cell in row.values())
+    return is_total(prompt) or (has_label and not prompt.strip(" 0123456789"))
 
 
 def _read_decimal_commas(rows: list[dict[str, Any]], name: str) -> None:

@@ -54,8 +54,8 @@ class OfflineSettings(ReplayedSettings):
     )
     held_out_share: float | None = setting(
         "learn.held_out_share",
-        None,
-        "The share of the dataset that only measures errors. None is 0.1 without an env, and else 0.",
+        0.0,
+        "The share of the dataset that only measures errors, and is never trained on. None is 0.1 without an env.",
         at_least=0,
         below=1,
     )

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from ding.data.demos.base import Demos, episode_lengths, summary, whole_episodes
+from ding.data.demos.base import Demos, episode_lengths, marked, summary, whole_episodes
 from ding.report.plots import STYLE
 from ding.utils.files import atomic_write
 
@@ -21,8 +21,10 @@ _COLOUR = "#0072b2"
 def describe_demos(demos: Demos) -> str:
     whole, count = whole_episodes(demos), demos.episode[-1] + 1
     terminated = np.count_nonzero(demos.terminated[np.isin(demos.episode, whole)])
+    unknown = np.count_nonzero((marked(demos, "unknown_end") & demos.truncated)[np.isin(demos.episode, whole)])
+    ends = f"{terminated:,} terminated, {len(whole) - terminated - unknown:,} truncated, {count - len(whole):,} partial"
     lines = {
-        "Episodes": f"{terminated:,} terminated, {len(whole) - terminated:,} truncated, {count - len(whole):,} partial",
+        "Episodes": ends + f", {unknown:,} with an end of unknown kind" * bool(unknown),
         "Lengths": _spread(episode_lengths(demos)[whole] if len(whole) else episode_lengths(demos)),
         "Returns": "it holds no rewards" if demos.reward is None else _spread(demos.episode_returns),
     }

@@ -14,6 +14,14 @@ _DELIMITERS = ",;\t|"
 _MOST_TITLE_LINES = 50
 _CHUNK_CELLS = 500_000
 _SAMPLE_BYTES = 2**16
+_TOTAL = re.compile(r"(?i)\s*((grand |sub)?totals?|sum|summe|gesamt(ergebnis)?)\s*:?\s*")
+
+csv.field_size_limit(2**31 - 1)  # its default refuses a cell of more than 131,072 characters
+
+
+def is_total(cell: str) -> bool:
+    """Whether it labels the row of sums that a spreadsheet adds."""
+    return bool(_TOTAL.fullmatch(cell))
 
 
 def open_text(file: Path, sample: int = _SAMPLE_BYTES) -> TextIO:
@@ -92,7 +100,8 @@ class DelimitedText:
         has_no_numbers = frame.drop(columns=text.columns).isna().all(axis=1)
         is_blank, is_header = (has_no_numbers & (text == cells).all(axis=1) for cells in ("", titles))
         self.has_repeated_header |= (is_header & ~is_blank).any()
-        return frame[~(is_blank | is_header)]
+        is_sum = text[0].str.fullmatch(_TOTAL.pattern).astype(bool) if 0 in text else False
+        return frame[~(is_blank | is_header | is_sum)]
 
     def text_rows(self, **dialect: Any) -> Iterator[tuple[int, list[str]]]:
         """Each row that is not blank, as text, with the number of the line on which it begins."""

@@ -14,7 +14,7 @@ from ding.config.settings import Section, setting
 from ding.core.spec import EnvSpec
 from ding.core.state import Fields, Parts, as_tensors
 from ding.core.types import Batch, Columns
-from ding.data.demos.base import Demos, as_steps
+from ding.data.demos.base import Demos, as_steps, known_transitions, marked
 from ding.model.actions import action_head
 from ding.model.layers import Layers
 from ding.model.moments import RunningMoments
@@ -101,6 +101,8 @@ class InferredActions(Source):
         self._collector, self._model, self._epochs, self._demos = collector, model, epochs, as_steps(demos)
         self.finished, self.reports = collector.finished, collector.envs.reports
         self._round, self._labels = 0, demos.action
+        known_transitions(demos, reads_final_obs=True)  # refuses a file that has none
+        self._rows = np.flatnonzero(~marked(demos, "unknown_next_obs"))  # no action can be inferred for the others
         self._played: Columns = {}  # [row, ...]
         self._fields = Fields(self, "_round", "_labels", "_played")
         self._weights = Parts({"inverse_model": model, "optimizer": model.optimizer})
@@ -109,7 +111,7 @@ class InferredActions(Source):
         if self._round % self._epochs == 0:
             self._learn_from(self._play(at_random=self._round == 0))
         self._round += 1
-        order = self._model.rng.permutation(len(self._labels))  # the policy holds out the last rows
+        order = self._model.rng.permutation(self._rows)  # the policy may hold out the last rows
         return {name: column[order, None] for name, column in (self._demos | {"action": self._labels}).items()}
 
     def _play(self, at_random: bool) -> Columns:

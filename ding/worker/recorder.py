@@ -12,7 +12,7 @@ from ding.worker.evaluator import quotas
 def record_steps(collector: Collector, count: int) -> Demos:
     """Exactly `count` steps. Each env's last episode is usually unfinished."""
     envs = collector.envs.count
-    steps = collector.collect(-(-count // envs))
+    steps = stack([_step(collector) for _ in range(-(-count // envs))])
     return _as_demos(collector, steps, np.arange(len(steps["first"]))[:, None] < quotas(count, envs))
 
 
@@ -21,7 +21,7 @@ def record_episodes(collector: Collector, count: int, max_steps: int) -> Demos:
     wanted = np.array(quotas(count, collector.envs.count))
     ended, rows, cut = np.zeros_like(wanted), [], 0
     while (ended < wanted).any():
-        rows.append(step := collector.step())
+        rows.append(step := _step(collector))
         if (too_long := collector.lengths >= max_steps).any():
             step["truncated"] = step["truncated"] | too_long
             collector.cut(too_long)
@@ -36,6 +36,13 @@ def record_episodes(collector: Collector, count: int, max_steps: int) -> Demos:
     return _as_demos(collector, steps, steps["first"].cumsum(0) <= wanted)
 
 
+def _step(collector: Collector) -> Columns:
+    """With `is_success`, which is NaN unless an episode ends and its env says."""
+    step, envs = collector.step(), collector.envs
+    reports = [envs.latest_reports.get(env, {}) if ended else {} for env, ended in enumerate(envs.first)]
+    return step | {"is_success": np.array([report.get("is_success", np.nan) for report in reports], float)}
+
+
 def _as_demos(collector: Collector, steps: Columns, keep: np.ndarray) -> Demos:
     rows = {name: column.swapaxes(0, 1)[keep.T] for name, column in steps.items()}  # one env after another
     return Demos.from_arrays(
@@ -46,4 +53,7 @@ def _as_demos(collector: Collector, steps: Columns, keep: np.ndarray) -> Demos:
         rows["terminated"],
         rows["truncated"],
         episode=rows["first"].cumsum(),
+        action_mask=rows.get("obs_mask"),
+        next_action_mask=rows.get("next_obs_mask"),
+        is_success=None if np.isnan(rows["is_success"]).all() else rows["is_success"] > 0,
     )

@@ -55,7 +55,7 @@ def test_imitations_layout_keeps_each_last_observation():
     columns = dict(acts=ACTION[:5], rews=REWARD[:5], indices=[2], terminal=[True, False], infos=np.array([{}]))
     np.savez("imitation.npz", obs=obs, **columns)
     expected = Demos.from_arrays(OBS[:5], ACTION[:5], NEXT_OBS[:5], REWARD[:5], REWARD[:5] == 2, REWARD[:5] == 5)
-    np.testing.assert_equal(vars(load_demos("imitation.npz")), vars(expected))
+    np.testing.assert_equal(vars(load_demos("imitation.npz")), vars(expected) | {"unknown_end": expected.terminated})
     np.savez("imitation.npz", obs=obs[:-1], **columns)
     with pytest.raises(InputError, match=r"imitation.npz.*last observation"):
         load_demos("imitation.npz")
@@ -209,7 +209,7 @@ def test_public_files_that_need_columns_say_so(public_demos, name, columns, refu
 @pytest.mark.parametrize(
     ("flags", "horizon", "terminated"),
     [
-        (dict(), 3, [1, 5]),
+        (dict(), 3, []),
         (dict(terminated=[0, 1, 0, 0, 1, 0]), 2, []),
         (dict(terminated=[0, 1, 0, 0, 1, 0], truncated=[0, 0, 0, 0, 1, 0]), 3, [1, 4]),
     ],

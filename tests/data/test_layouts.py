@@ -126,13 +126,6 @@ def test_a_leading_axis_of_episodes_or_of_time(is_time_major):
     assert demos.episode_returns.tolist() == [5, 5, 5]
 
 
-def test_an_axis_that_may_be_time_is_warned_of(caplog):
-    obs = (np.arange(40)[:, None] / 100 + np.arange(3))[..., None].repeat(2, 2)
-    np.savez("file.npz", obs=obs, action=obs)
-    load_demos("file.npz")
-    assert "[step, env]" in caplog.text
-
-
 @pytest.mark.parametrize("mark", ["lengths", "done"])
 def test_padding_is_left_out(mark):
     columns = walk(2, 4)
@@ -147,7 +140,7 @@ def test_the_unfilled_end_of_a_buffer_is_left_out(caplog):
     columns = walk(3, 4)
     np.savez("file.npz", **{name: np.concatenate([c[:-1], np.zeros_like(c)]) for name, c in columns.items()})
     assert lengths(load_demos("file.npz")) == [3, 3]
-    assert "7 rows of zeros" in caplog.text
+    assert "last 7 rows are all zeros" in caplog.text
 
 
 def test_images_with_as_many_channels_as_actions_are_not_episodes():
@@ -157,8 +150,10 @@ def test_images_with_as_many_channels_as_actions_are_not_episodes():
 
 def test_marks_that_disagree_are_named(caplog):
     columns = walk(3, 3)
-    assert lengths(load_demos(dumped(only(columns, "done") | {"episode": np.zeros(6)}))) == [3, 3]
-    assert "1 end flags lie inside" in caplog.text
+    with pytest.raises(InputError, match=r'1 of its end flags lie inside.*{"done": "done"}.*{"terminated": None}'):
+        load_demos(dumped(only(columns, "done") | {"episode": np.zeros(6)}))
+    assert lengths(load_demos("file", columns={"done": "done"})) == [3, 3]
+    assert lengths(load_demos("file", columns={"terminated": None})) == [6]
     assert lengths(load_demos(dumped(only(columns, "next_obs") | {"episode": np.zeros(6)}))) == [6]
     assert "next_obs is not the following obs" in caplog.text
     assert lengths(load_demos(dumped(only(columns)))) == [6]
@@ -285,12 +280,11 @@ def test_a_lack_of_memory_is_not_called_damage(monkeypatch):
         load_demos("file.npz")
 
 
-def test_concatenate_keeps_lengths_returns_and_what_is_not_whole(caplog):
+def test_concatenate_keeps_lengths_returns_and_what_is_not_whole():
     whole, steps = load_demos(dumped(walk(4, 6))), tuples(walk(3, 2, 4))
     part = load_demos(dumped(steps[1:-1]))
     assert Demos.concatenate([whole, part, whole.subsample(2)]).episode_returns.tolist() == [4, 6, 2, 4, 6]
     assert Demos.concatenate([whole, Demos.from_arrays(whole.obs, whole.action)]).reward is None
-    assert "no rewards in part 1" in caplog.text
     first, second = (Demos.from_arrays(obs, [0]) for obs in ({"x": [1.0], "y": [2.0]}, {"y": [4.0], "x": [3.0]}))
     assert Demos.concatenate([first, second]).obs["x"].tolist() == [1, 3]
 

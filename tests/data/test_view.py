@@ -6,6 +6,7 @@ import torch
 
 from ding.core.types import RingPlan
 from ding.data import Demos
+from ding.data.replay import mirror
 from ding.data.replay.expert_mix import ExpertMix, expert_replay
 from ding.data.replay.ring import RingReplay
 
@@ -66,3 +67,16 @@ def test_each_minibatch_has_the_experts_share(share):
     (window,) = ExpertMix(ring, expert_replay(demos, ring.plan, ring.rng, torch.from_numpy), share).draws()
     assert torch.equal(window["expert"], window["obs"][..., 0] < 0)
     assert window["expert"].view(4, 10).sum(1).tolist() == [round(10 * share)] * 4
+
+
+@pytest.mark.parametrize("dtype", [np.uint16, np.uint32])
+@pytest.mark.parametrize("is_mirrored", [False, True])
+def test_wide_unsigned_observations_can_be_mirrored_and_mixed(dtype, is_mirrored, monkeypatch):
+    monkeypatch.setattr(mirror, "fits", lambda *_: is_mirrored)
+    plan, rng = RingPlan(capacity=9, warm_up=0, length=2, windows=10), np.random.default_rng(0)
+    own, expert = (
+        expert_replay(Demos.from_arrays(np.full((9, 3), value, dtype), np.zeros(9, int)), plan, rng, torch.from_numpy)
+        for value in (1, 65_535)
+    )
+    (window,) = ExpertMix(own, expert, 0.3).draws()
+    assert torch.equal(window["obs"][..., 0].long(), torch.where(window["expert"], 65_535, 1))

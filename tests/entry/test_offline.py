@@ -21,6 +21,7 @@ from tests.reward_model.helpers import section
 pytestmark = pytest.mark.variants_too
 
 OFFLINE = [("iql", True), ("td3_bc", True), ("cql", True), ("discrete_cql", False)]
+A_TENTH = {"policy.learn.held_out_share": 0.1}
 every_policy = pytest.mark.parametrize(("name", "continuous"), mainly(OFFLINE, ("iql", True), ("discrete_cql", False)))
 
 
@@ -70,7 +71,7 @@ def test_a_reward_model_labels_a_file_without_rewards(side):
 @every_policy
 def test_without_an_env_it_takes_the_files_spaces_and_reports_held_out_errors(name, continuous):
     log(continuous)
-    policy, _ = serial_pipeline_offline(config(name, continuous, has_env=False), max_train_iter=8)
+    policy, _ = serial_pipeline_offline(config(name, continuous, A_TENTH, has_env=False), max_train_iter=8)
     assert result()["held_out"].keys() == {"action_error", "td_error"}
     assert isinstance(policy.spec.action_space, gym.spaces.Box if continuous else gym.spaces.Discrete)
     loaded = load_policy("run/ckpt/iteration_8.pth.tar")
@@ -86,11 +87,44 @@ def test_held_out_steps_are_measured_and_never_trained_on():
     for shift in (0, 1000):
         replace(demos, reward=demos.reward + shift * held).save("log.npz")
         policy, _ = serial_pipeline_offline(
-            config(settings={"exp_name": f"by {shift}"}, has_env=False), max_train_iter=8
+            config(settings=A_TENTH | {"exp_name": f"by {shift}"}, has_env=False), max_train_iter=8
         )
         found.append((weights(policy), result(f"by {shift}")["held_out"]["td_error"]))
     assert torch.equal(found[0][0], found[1][0])
     assert found[1][1] == pytest.approx(1e6, rel=0.01)
+
+
+def replayed(given):
+    """The steps that an offline run draws from."""
+    with Trainer(given) as trainer:
+        trainer.step()
+        return trainer._job.replay.view()._stored.columns
+
+
+def test_without_an_env_every_step_is_trained_on():
+    assert np.array_equal(log().obs, replayed(config(has_env=False))["obs"])
+
+
+@pytest.mark.parametrize("has_env", [False, True])
+def test_a_last_step_without_its_next_obs_is_never_a_target(has_env):
+    demos = log(episodes=3)
+    np.savez("log.npz", obs=demos.obs, action=demos.action, reward=demos.reward, episode=demos.episode)
+    steps, inner = replayed(config(has_env=has_env)), ~demos.truncated
+    assert np.array_equal(steps["next_obs"], demos.next_obs[inner])
+    assert (steps["terminated"].any(), steps["truncated"].nonzero()[0].tolist()) == (False, [10, 21, 32])
+
+
+def test_rewards_that_only_such_steps_hold_are_not_lost_in_silence():
+    demos = log(episodes=3)
+    np.savez("log.npz", obs=demos.obs, action=demos.action, reward=1.0 * demos.truncated, episode=demos.episode)
+    with pytest.raises(InputError, match="pays only at the last steps"):
+        serial_pipeline_offline(config(), max_train_iter=4)
+
+
+def test_the_one_file_without_rewards_is_named():
+    replace(log(), reward=None).save("other.npz")
+    with pytest.raises(InputError, match=r"other\.npz holds no rewards, so those of the other files"):
+        serial_pipeline_offline(config(settings={"policy.collect.data_path": ["log.npz", "other.npz"]}))
 
 
 def test_of_a_single_episode_the_end_is_held_out():
@@ -133,13 +167,16 @@ def test_a_policy_that_had_no_env_keeps_its_actions_in_one():
         serial_pipeline(config("iql", True, {"policy.learn.learner.hook.load_ckpt_before_run": path}))
 
 
-def test_without_an_env_a_time_limit_is_asked_for(caplog):
+@pytest.mark.parametrize(
+    ("flag", "limit", "terminations"), [("done", None, 0), ("done", 12, 0), ("done", 13, 20), ("terminated", None, 20)]
+)
+def test_without_an_env_what_may_be_a_time_limit_keeps_its_value(flag, limit, terminations):
     demos = log()
-    replace(demos, terminated=demos.truncated, truncated=demos.terminated).save("log.npz")
-    for limit in (None, 12):
-        caplog.clear()
-        serial_pipeline_offline(config(settings={"env.max_episode_steps": limit}, has_env=False), max_train_iter=4)
-        assert ("If that is a time limit" in caplog.text) == (limit is None)
+    columns = {name: getattr(demos, name) for name in ("obs", "action", "reward", "next_obs")}
+    np.savez("log.npz", **columns, **{flag: demos.truncated})
+    assert (
+        replayed(config(settings={"env.max_episode_steps": limit}, has_env=False))["terminated"].sum() == terminations
+    )
 
 
 def test_no_return_is_summed_across_rows_that_do_not_follow_one_another():

@@ -1,6 +1,7 @@
 """Recording demonstrations, looking at them, and giving them to a run without a file."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import gymnasium as gym
@@ -87,6 +88,67 @@ def test_an_interrupted_recording_keeps_its_whole_episodes():
     with pytest.raises(StopIteration):
         record_demos("CartPole-v1", lambda _: next(actions), 9, "expert.npz")
     assert len(load_demos("expert.npz").episode_returns) == 2
+    actions = iter([0] * 15)
+    with pytest.raises(StopIteration):
+        record_demos("CartPole-v1", lambda _: next(actions), 9, "expert.npz")
+    assert [len(load_demos(name).episode_returns) for name in ("expert.npz", "expert.partial.npz")] == [2, 1]
+
+
+def test_a_policy_trained_under_act_scale_is_recorded_in_the_envs_units():
+    policy = built("sac", "Pendulum-v1", {"env.act_scale": True})[0]
+    demos = record_demos("Pendulum-v1", policy, 1)
+    chosen = [policy.compute_single_action(obs)[0] for obs in demos.obs[:20]]
+    np.testing.assert_allclose(demos.action[:20], 2 * np.array(chosen), rtol=1e-5)
+    require_replays(demos, "Pendulum-v1", 0)
+    with pytest.raises(InputError, match="The policy acts in Box"):
+        record_demos(gym.wrappers.RescaleAction(gym.make("Pendulum-v1"), 0, 1), built("sac", "Pendulum-v1")[0], 1)
+
+
+TAXI = next(name for name in gym.registry if name.startswith("Taxi-"))
+
+
+def require_taxis_masks(demos):
+    legal = gym.make(TAXI).unwrapped.action_mask
+    assert np.array_equal(demos.action_mask, [legal(obs) for obs in demos.obs.ravel().astype(int)])
+    inner = ~(demos.terminated | demos.truncated)
+    assert np.array_equal(
+        demos.next_action_mask[inner], [legal(obs) for obs in demos.next_obs[inner].ravel().astype(int)]
+    )
+
+
+@pytest.mark.parametrize("name", ["a.npz", "a.pkl", "a.csv", "a.hdf5", "a.parquet"])
+def test_masks_are_recorded_and_saved(name):
+    record_demos(gym.make(TAXI, max_episode_steps=9), lambda obs: obs % 4, 2, name)
+    require_taxis_masks(load_demos(name))
+
+
+def test_collected_masks_reach_the_experts_share_of_a_batch():
+    config = pair("dqn", TAXI, {"policy.executor": "eager"})
+    entry.collect_demo_data(config, 0, 40, "a.pkl", state_dict=built("dqn", TAXI)[0].parts(False).state_dict())
+    require_taxis_masks(demos := load_demos("a.pkl"))
+    settings = {"policy.executor": "eager", "policy.collect.data_path": "a.pkl", "policy.collect.dataset_share": 1}
+    with entry.Trainer(pair("dqfd", TAXI, settings)) as trainer:
+        trainer.step()
+        (window,) = trainer._job.replay.draws()
+    assert np.array_equal(
+        window["obs_mask"][0], [demos.action_mask[demos.obs.ravel() == obs][0] for obs in window["obs"][0].numpy()]
+    )
+    replace(demos, action_mask=None, next_action_mask=None).save("a.pkl")
+    with pytest.raises(InputError, match="the recorded steps hold none"):
+        entry.serial_pipeline(pair("dqfd", TAXI, settings | {"exp_name": "other"}), max_train_iter=4)
+
+
+@pytest.mark.parametrize("key", ["is_success", "success"])
+def test_each_episodes_success_is_recorded(key):
+    class Judged(gym.Wrapper):
+        def step(self, action):
+            *outcome, _ = self.env.step(action)
+            return *outcome, {key: outcome[0][2] > 0}
+
+    demos = record_demos(Judged(gym.make("CartPole-v1")), lambda obs: int(obs[2] < 0), 6, "a.csv")
+    expected = (demos.next_obs[demos.terminated, 2] > 0).tolist()
+    assert load_demos("a.csv").success.tolist() == demos.subsample(3).success.tolist() == expected
+    assert len(set(expected)) == 2
 
 
 @pytest.mark.exhaustive

@@ -1,3 +1,5 @@
+import itertools
+import json
 from pathlib import Path
 
 import pytest
@@ -81,3 +83,36 @@ def test_a_comma_in_a_tsv_is_a_decimal_mark_only_where_it_cannot_group_thousands
 def test_beside_a_decimal_comma_points_and_spaces_mark_thousands():
     Path("a.csv").write_text("prompt;answer\na;2,5\nb;1.200\nc;3 400,25\n")
     assert [row.columns["answer"] for row in read_prompts("a.csv", "env.prompts")] == ["2.5", "1200", "3400.25"]
+
+
+def prompts_in(name, text):
+    Path(name).write_text(text)
+    return [row.prompt for row in read_prompts(name, "env.prompts")]
+
+
+def test_a_cell_may_be_very_long():
+    assert prompts_in("a.csv", f"prompt,answer\n{'word ' * 30_000},1\nshort,2\n") == ["word " * 30_000, "short"]
+
+
+@pytest.mark.parametrize("indent", [None, 2])
+def test_a_jsonl_file_may_hold_one_array(indent):
+    assert prompts_in("a.jsonl", json.dumps([{"prompt": "a"}, {"prompt": "b"}], indent=indent)) == ["a", "b"]
+
+
+@pytest.mark.parametrize("lines", [1, 2])
+def test_a_line_that_is_a_list_of_messages_is_one_prompt(lines):
+    messages = [{"role": "system", "content": "a"}, {"role": "user", "content": "b"}]
+    assert prompts_in("a.jsonl", f"{json.dumps(messages)}\n" * lines) == [messages] * lines
+
+
+@pytest.mark.parametrize("last", [",Total,3", "Grand total,,3", "TOTAL:,2,3"])
+def test_a_last_row_of_totals_is_no_prompt(last):
+    assert prompts_in("a.csv", f"id,prompt,answer\n1,Total,1\n2,Total of 1 and 1?,2\n{last}\n") == [
+        "Total",
+        "Total of 1 and 1?",
+    ]
+
+
+def test_an_iterable_that_may_have_no_end_is_refused_and_not_cut():
+    with pytest.raises(InputError, match="more than 200,000 rows"):
+        read_prompts(itertools.repeat("a"), "env.prompts")

@@ -19,15 +19,16 @@ def test_bc_goes_where_the_demonstrations_went_without_an_env_step(side, continu
     )
     policy, stop = serial_pipeline_bc(config, 0, "expert.npz")
     assert side * mean_return(policy, "Line-v0", continuous=continuous) > 8
-    assert (stop, result()["env_step"], result()["train_iter"]) == (side == 1, 0, 20 * (108 // 16))
+    assert (stop, result()["env_step"], result()["train_iter"]) == (side == 1, 0, 20 * (120 // 16))
 
 
-def test_bc_never_trains_on_the_last_tenth():
+@pytest.mark.parametrize("settings", [{}, {"policy.learn.held_out_share": 0.1}])
+def test_bc_trains_on_the_last_tenth_unless_asked_to_hold_it_out(settings):
     found = []
     for last in (0, 2):
         Demos.from_arrays(np.zeros((40, 1)), [1] * 36 + [last] * 4).save("expert.npz")
-        found.append(weights(serial_pipeline_bc(pair("bc", "Line-v0"), 0, "expert.npz", max_iter=10)[0]))
-    assert torch.equal(*found)
+        found.append(weights(serial_pipeline_bc(pair("bc", "Line-v0", settings), 0, "expert.npz", max_iter=10)[0]))
+    assert torch.equal(*found) == bool(settings)
 
 
 def test_bcs_rate_warms_up_and_then_falls():

@@ -5,6 +5,7 @@ import itertools
 import json
 import pickle
 import types
+from dataclasses import replace
 from pathlib import Path
 
 import h5py
@@ -160,14 +161,13 @@ def test_every_way_of_writing_reads_back_the_same(container, tmp_path, monkeypat
         monkeypatch.chdir(folder)
         truth, columns = written(container, naming, ways[way], np.random.default_rng([seed, len(container)]))
         tells_ends_apart = ways[way] & {"terminated", "truncated"}
+        ends = {name: truth[name] for name in ("terminated", "truncated")} if tells_ends_apart else {}
+        ends |= {"terminated": truth["done"]} if ways[way] == {"done"} else {}
+        next_obs = truth["next_obs"] if "next_obs" in ways[way] else None
         expected = Demos.from_arrays(
-            truth["obs"],
-            truth["action"],
-            truth["next_obs"] if "next_obs" in ways[way] else None,
-            truth["reward"],
-            truth["terminated" if tells_ends_apart else "done"],
-            truth["truncated"] if tells_ends_apart else None,
+            truth["obs"], truth["action"], next_obs, truth["reward"], **ends, episode=truth["episode"]
         )
+        expected = expected if tells_ends_apart else replace(expected, unknown_end=truth["done"])
         np.testing.assert_equal(vars(load_demos("file", columns=columns)), vars(expected), f"{naming}, {way}")
 
 

@@ -12,7 +12,7 @@ from ding.entry import serial_pipeline_reward_model
 from ding.model.layers import SpectralLinear
 from ding.model.mixture import GaussianMixture
 from ding.reward_model.imitation.pwil import GreedyTransport
-from tests.helpers import at_random, eager_unless, mainly, mean_return, pair, play, toward
+from tests.helpers import at_random, built, eager_unless, mainly, mean_return, pair, play, toward
 from tests.reward_model.helpers import IMITATORS, columns, fed, mixer_for, random_steps, record_expert, section, tensors
 
 SCORERS = [kind for kind in IMITATORS if kind != "sqil"]
@@ -246,3 +246,27 @@ def test_sqil_draws_half_its_windows_from_the_expert_and_never_links_two_episode
     linked = ~(window["edge"] | window["truncated"])[:-1]
     assert torch.equal(window["next_obs"][:-1][linked], window["obs"][1:][linked])
     assert replay.view().sample(99)["obs"].max() < 100
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"), [("gail", {"state_only": True}), ("pwil", {"state_only": True}), ("airl", {})]
+)
+def test_models_of_state_pairs_see_only_pairs_that_were_recorded(kind, settings):
+    demos = record_expert()
+    np.savez("expert.npz", obs=demos.obs, action=demos.action, episode=demos.episode)
+    model = built("ppo", "Line-v0", {"reward_model": section(kind, **settings)})[1].terms[0].model
+    assert np.array_equal(model.expert["next_obs"], demos.next_obs[~demos.truncated])
+
+
+@pytest.mark.parametrize("ends", ["episode", "terminated"])
+def test_ends_of_an_unknown_kind_do_not_set_terminations_apart(ends):
+    demos = record_expert()
+    rows = np.arange(len(demos))
+    np.savez(
+        "expert.npz", obs=demos.obs, action=demos.action, **{ends: rows // 6 if ends == "episode" else rows % 6 == 5}
+    )
+    model = built("ppo", "Line-v0", {"reward_model": section("gail")})[1].terms[0].model
+    going_on, ending = (
+        model.reward(model.expert | {"terminated": torch.full((len(demos),), flag)}) for flag in (False, True)
+    )
+    assert torch.equal(going_on, ending) == (ends == "episode") != model.expert["terminated"].any()

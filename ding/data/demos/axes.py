@@ -8,6 +8,7 @@ import numpy as np
 
 from ding.core.errors import InputError
 from ding.core.types import Columns
+from ding.data.demos import continuity
 from ding.data.demos.names import FLAGS, LABELS, VECTORS
 from ding.data.demos.trees import as_array, opened, rows_of, shape_of
 
@@ -109,9 +110,26 @@ def without_padding(columns: Columns, sizes: np.ndarray, lengths: np.ndarray) ->
 
 
 def seems_time_major(columns: Columns, lengths: np.ndarray) -> bool:
-    """Where there is a `next_obs`, the chain of observations settles it."""
-    obs, (count, length) = columns["obs"], (len(lengths), lengths[0])
-    if "next_obs" in columns or obs.dtype.names or min(count, length) < 2 or np.ptp(lengths) or len(obs) % count:
+    """Whether [episode, step] may be [step, env]. Where there is a `next_obs`, the chain of observations settles it."""
+    count, length = len(lengths), lengths[0]
+    if "next_obs" in columns or min(count, length) < 2 or np.ptp(lengths) or len(columns["obs"]) != count * length:
         return False
-    grid = obs.reshape(count, len(obs) // count, -1)[:32, :32, :: obs[0].size // 1000 + 1].astype(np.float32)
-    return bool(2 * np.abs(np.diff(grid, axis=0)).mean() < np.abs(np.diff(grid, axis=1)).mean())
+    ends = [columns[name] != 0 for name in FLAGS[:3] if name in columns]
+    if any(flags.size == count for flags in ends):
+        return False
+    ended = np.any([flags.reshape(count, length) for flags in ends] or np.zeros((1, count, length)), axis=0)
+    if ended[:, -1].any() and not ended[:, :-1].any():
+        return False
+    if ended[-1].all() and not ended[:, -1].all():  # every env ends in the last row
+        return True
+    grid = continuity.features(columns["obs"], rows=max(continuity.MOST_ROWS // length, 2) * length)
+    return continuity.runs_down(grid.reshape(len(grid) // length, length, -1))
+
+
+def swapped(columns: Columns, lengths: np.ndarray) -> Columns:
+    """Arrays of [step, env] that were laid end to end, as one env's steps after another's."""
+    count, envs = len(lengths), lengths[0]
+    if np.ptp(lengths) or any(len(column) != count * envs for column in columns.values()):
+        raise InputError("columns says that its axes are [step, env], but its arrays differ in their lengths.")
+    order = np.arange(count * envs).reshape(count, envs).T.ravel()
+    return {name: column[order] for name, column in columns.items()} | {"env": np.arange(envs).repeat(count)}

@@ -7,13 +7,13 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ding.core.choices import MASK_COLUMNS
 from ding.core.errors import InputError, require_count
 from ding.core.observations import as_records, plain_arrays
 from ding.core.types import Columns
-from ding.data.demos.ordering import follows, run_ends
-from ding.data.demos.writers import COLUMNS, save_demos
+from ding.data.demos.ordering import follows, numbered, run_ends
+from ding.data.demos.writers import MASKS, OF_SUBSAMPLES, OPTIONAL, UNKNOWNS, columns_of, save_demos
 from ding.utils.files import PathLike
-from ding.utils.log import logger
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -31,6 +31,14 @@ class Demos:
     # Where only some steps of each episode are kept: the length and the return that each episode had.
     full_lengths: np.ndarray | None = None
     full_returns: np.ndarray | None = None
+    # The legal actions at `obs` and at `next_obs`, where the env gives them beside its observation.
+    action_mask: np.ndarray | None = None
+    next_action_mask: np.ndarray | None = None
+    is_success: np.ndarray | None = None  # at an episode's last step, whether the episode succeeded
+    # The steps of which the recording leaves something open. None where there is no such step.
+    unknown_next_obs: np.ndarray | None = None  # `next_obs` only repeats `obs`
+    unknown_end: np.ndarray | None = None  # the episode ends, and the recording does not say in which way
+    unrewarded: str = ""  # the part that had no rewards, where others had
 
     @classmethod
     def from_arrays(
@@ -43,30 +51,25 @@ class Demos:
         truncated: ArrayLike | None = None,
         *,
         episode: ArrayLike | None = None,
+        action_mask: ArrayLike | None = None,
+        next_action_mask: ArrayLike | None = None,
+        is_success: ArrayLike | None = None,
     ) -> Self:
         """Copy and check columns with one row a step.
 
         An episode ends at a flag, or where `episode` changes; rows with one `episode` value are brought together.
-        With `episode` and no flags, each episode is whole, and counts as terminated.
-        Without `next_obs`, it is the following `obs`, and an episode's last step repeats its own.
+        With `episode` and no flags, each episode is whole, and its end is of an unknown kind: `truncated` is set.
+        Without `next_obs`, it is the following `obs`, and that of an episode's last step is unknown.
         Observations of a Dict or Tuple space may be a dict of columns, or one dict or tuple a row. They become records.
         """
         given = dict(obs=obs, action=action, next_obs=next_obs, reward=reward)
         given |= dict(terminated=terminated, truncated=truncated, episode=episode)
-        columns = checked_columns(given)
-        rows = len(columns["obs"])
-        _, first_row, label = np.unique(columns.pop("episode", np.zeros(rows)), return_index=True, return_inverse=True)
-        order = np.argsort(first_row[label], kind="stable")
-        columns = {name: column[order] for name, column in columns.items()}
-        ended, timed_out = (columns.get(name, np.zeros(rows)).astype(bool) for name in ("terminated", "truncated"))
-        last = ended | timed_out | np.append(np.diff(label[order]) != 0, True)
-        if episode is not None and terminated is None and truncated is None:
-            ended = last
-        return cls(**vars(assembled(columns, ended, timed_out, last)))
+        given |= dict(action_mask=action_mask, next_action_mask=next_action_mask, is_success=is_success)
+        return cls(**vars(from_columns(given)))
 
     @classmethod
     def concatenate(cls, parts: Iterable["Demos"]) -> Self:
-        """The episodes of each, in turn. The result has rewards only if all parts have."""
+        """The episodes of each, in turn. The result has rewards, and masks, only if all parts have."""
         if not (given := list(parts)) or not all(isinstance(part, Demos) for part in given):
             raise InputError("concatenate takes a list of one or more Demos.")
         return cls(**vars(joined(given, [f"part {number}" for number in range(len(given))])))
@@ -79,6 +82,11 @@ class Demos:
         """Of whole episodes only. Empty where there are no rewards."""
         returns = _returns(self)
         return np.empty(0) if returns is None else returns[whole_episodes(self)]
+
+    @property
+    def success(self) -> np.ndarray | None:
+        """Whether each episode succeeded, where the recording says."""
+        return None if self.is_success is None else self.is_success[run_ends(self.episode)]
 
     def first_episodes(self, n: int) -> Self:
         """The first `n` episodes. One that lacks its beginning is passed over."""
@@ -105,11 +113,28 @@ class Demos:
         return replace(kept, full_lengths=episode_lengths(self), full_returns=_returns(self))
 
     def save(self, path: PathLike) -> None:
-        """Write `.npz`, or what the name asks for: `.csv`, `.tsv`, `.parquet`, `.hdf5`, or DI-engine's `.pkl`."""
+        """Write `.npz`, or what the name asks for: `.csv`, `.tsv`, `.parquet`, `.hdf5`, or DI-engine's `.pkl`.
+
+        A file of that name with other content is kept, as `NAME.earlier-1.npz` and so on.
+        """
         save_demos(self, path)
 
     def __repr__(self) -> str:
         return f"Demos({summary(self)})"
+
+
+def from_columns(given: Mapping[str, Any]) -> Demos:
+    """`Demos.from_arrays`, for any of the columns that a `Demos` has."""
+    columns = checked_columns(given)
+    rows, has_ids = len(columns["obs"]), "episode" in columns
+    _, first_row, label = np.unique(columns.pop("episode", np.zeros(rows)), return_index=True, return_inverse=True)
+    order = np.argsort(first_row[label], kind="stable")
+    columns = {name: columns.pop(name)[order] for name in list(columns)}
+    ended, timed_out = (columns.get(name, np.zeros(rows)).astype(bool) for name in ("terminated", "truncated"))
+    last = ended | timed_out | run_ends(label[order])
+    if has_ids and columns.keys().isdisjoint({"terminated", "truncated"}):
+        timed_out = columns["unknown_end"] = last
+    return assembled(columns, ended, timed_out, last)
 
 
 def checked_columns(given: Mapping[str, Any]) -> Columns:
@@ -129,16 +154,39 @@ def checked_columns(given: Mapping[str, Any]) -> Columns:
 
 def assembled(columns: Columns, terminated: np.ndarray, truncated: np.ndarray, last: np.ndarray) -> Demos:
     """From checked columns, in order. `last` marks each episode's last row."""
-    obs = columns["obs"]
+    following = np.arange(len(last)) + ~last
+    optional = {name: columns[name] != 0 for name in OPTIONAL if name in columns}
+    if "next_obs" not in columns:
+        optional["unknown_next_obs"] = unknown = last | optional.get("unknown_next_obs", False)
+        following -= unknown & ~last
+    if "action_mask" not in optional:
+        optional.pop("next_action_mask", None)
+    elif "next_action_mask" not in optional:
+        optional["next_action_mask"] = optional["action_mask"][following]
     return Demos(
-        obs=obs,
+        obs=columns["obs"],
         action=columns["action"],
-        next_obs=columns["next_obs"] if "next_obs" in columns else obs[np.arange(len(obs)) + ~last],
+        next_obs=columns["next_obs"] if "next_obs" in columns else columns["obs"][following],
         reward=columns.get("reward"),
         terminated=terminated,
         truncated=truncated,
-        episode=np.cumsum(last) - last,
+        episode=numbered(last),
+        **_without_empty_unknowns(optional),
     )
+
+
+def _without_empty_unknowns(optional: Columns) -> dict[str, Any]:
+    return {name: column for name, column in optional.items() if name not in UNKNOWNS or column.any()}
+
+
+def marked(demos: Demos, name: str) -> np.ndarray:
+    """One of the columns of unknowns, also where it is None."""
+    return np.zeros(len(demos), bool) if (column := getattr(demos, name)) is None else column
+
+
+def may_have_terminated(demos: Demos) -> np.ndarray:
+    """For comparing how long episodes last. A value must rest on `terminated` alone."""
+    return demos.terminated | marked(demos, "unknown_end")
 
 
 def joined(parts: Sequence[Demos], names: Sequence[str]) -> Demos:
@@ -152,9 +200,14 @@ def joined(parts: Sequence[Demos], names: Sequence[str]) -> Demos:
                 raise InputError(f"The rows of {name} have shape {found} in {source}, and {wanted} in {names[0]}.")
         columns[name] = np.concatenate([_laid_out_as(model, array) for array in arrays])
     rewards = [part.reward for part in parts if part.reward is not None]
-    if 0 < len(rewards) < len(parts):
-        lacking = next(name for part, name in zip(parts, names, strict=True) if part.reward is None)
-        logger.warning("There are no rewards in %s, so those of the others are left out.", lacking)
+    lacking = [part.unrewarded or name for part, name in zip(parts, names, strict=True) if part.reward is None]
+    columns |= _without_empty_unknowns(
+        {name: np.concatenate([marked(part, name) for part in parts]) for name in UNKNOWNS}
+    )
+    for name in (*MASKS, "is_success"):
+        found = [column for part in parts if (column := getattr(part, name)) is not None]
+        if len(found) == len(parts) and len({column.shape[1:] for column in found}) == 1:
+            columns[name] = np.concatenate(found)
 
     # Only the very first episode can say that it lacks its beginning. A later one is marked as unfinished.
     is_whole = [part.episode >= (number > 0 and part.starts_mid_episode) for number, part in enumerate(parts)]
@@ -168,6 +221,7 @@ def joined(parts: Sequence[Demos], names: Sequence[str]) -> Demos:
         reward=np.concatenate(rewards) if has_rewards else None,
         episode=np.concatenate([part.episode + offset for part, offset in zip(parts, offsets, strict=False)]),
         starts_mid_episode=first.starts_mid_episode,
+        unrewarded=lacking[0] if lacking and (rewards or any(part.unrewarded for part in parts)) else "",
         full_lengths=np.concatenate([episode_lengths(part) for part in parts]) if is_thinned else None,
         full_returns=np.concatenate(returns) if is_thinned and len(returns) == len(parts) else None,
     )
@@ -201,7 +255,7 @@ def _returns(demos: Demos) -> np.ndarray | None:
 
 
 def _rows(demos: Any, kept: np.ndarray) -> Any:
-    return replace(demos, **{name: column[kept] for name in COLUMNS if (column := getattr(demos, name)) is not None})
+    return replace(demos, **{name: column[kept] for name, column in columns_of(demos).items()})
 
 
 def whole_episodes(demos: Demos) -> np.ndarray:
@@ -219,6 +273,7 @@ def summary(demos: Demos) -> str:
 def as_steps(demos: Demos) -> Columns:
     """The columns, under the names that replay uses. A step whose successor was not kept counts as truncated."""
     has_gap = ~run_ends(demos.episode) & ~follows({"obs": demos.obs, "next_obs": demos.next_obs})
+    masks = {ours: getattr(demos, name) for ours, name in zip(MASK_COLUMNS, MASKS, strict=True)}
     return {
         "obs": demos.obs,
         "action": demos.action,
@@ -227,7 +282,38 @@ def as_steps(demos: Demos) -> Columns:
         "terminated": demos.terminated,
         "truncated": demos.truncated | has_gap if demos.full_lengths is None else ~demos.terminated,
         "first": np.append(True, np.diff(demos.episode) != 0),
+        **({} if demos.action_mask is None else masks),
     }
+
+
+def known_transitions(demos: Demos, reads_final_obs: bool = False) -> Demos:
+    """Without the steps whose `next_obs` is unknown. An episode that loses its last step ends a step sooner.
+
+    Nothing follows a termination, so such a step stays, unless the caller `reads_final_obs` even there.
+    """
+    if not (lost := marked(demos, "unknown_next_obs") & (reads_final_obs | ~demos.terminated)).any():
+        return demos
+    if lost.all():
+        raise InputError(
+            "No recorded step says which observation followed it, and this method needs that. Add next_obs to the "
+            "file, or a column that marks where its episodes end."
+        )
+    before = np.append(lost[1:], False) & ~run_ends(demos.episode)
+    ends: dict[str, Any] = {
+        name: marked(demos, name) | (before & np.roll(marked(demos, name), -1))
+        for name in ("terminated", "truncated", "unknown_end")
+    }
+    kept = _rows(replace(demos, **ends), ~lost)
+    episodes = np.unique(kept.episode)
+    totals = {name: values[episodes] for name in OF_SUBSAMPLES if (values := getattr(demos, name)) is not None}
+    return replace(kept, episode=numbered(run_ends(kept.episode)), **totals)
+
+
+def require_rewards(demos: Demos, source: str, advice: str) -> np.ndarray:
+    if demos.reward is None:
+        others = ", so those of the other files cannot be used" * bool(demos.unrewarded)
+        raise InputError(f"{demos.unrewarded or source} holds no rewards{others}. {advice}".rstrip())
+    return demos.reward
 
 
 def _column(name: str, values: ArrayLike) -> np.ndarray:
@@ -244,6 +330,8 @@ def _column(name: str, values: ArrayLike) -> np.ndarray:
             raise InputError(f"{name} is NaN or infinite in row {np.argwhere(~np.isfinite(part))[0, 0]}.")
     if name in ("obs", "action", "next_obs"):
         return column
+    if name in MASKS:
+        return column.reshape(len(column), -1)
     if column.size != len(column):
         raise InputError(f"{name} must have one value a step, not rows of shape {column.shape[1:]}.")
     return column.reshape(-1)

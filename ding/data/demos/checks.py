@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import math
 from collections.abc import Callable
 from typing import Any
@@ -9,8 +10,9 @@ from typing import Any
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
+from ding.core.choices import option_counts
 from ding.core.errors import InputError
-from ding.core.observations import Packer, is_nested, leaves, packed_shape, part_at
+from ding.core.observations import Packer, children, is_nested, leaves, packed_shape, part_at
 from ding.core.spec import EnvSpec
 from ding.data.demos.base import Demos
 from ding.data.demos.loading import DemoInput, load_demos, name_of
@@ -25,21 +27,38 @@ def load_for_env(given: DemoInput, spec: EnvSpec, *, state_only: bool = False, *
 
 def fit_to_env(demos: Demos, spec: EnvSpec, source: str, state_only: bool = False) -> Demos:
     """Raises `InputError` for demonstrations of another env. `source` names them in messages."""
-    observations, actions = spec.observation_space, spec.action_space
-    if state_only:  # whatever actions the file has are never read, so they need not fit
-        filler = np.concatenate([_any_action(leaf).ravel() for _, leaf in leaves(actions)])
-        demos = dataclasses.replace(demos, action=np.tile(filler, (len(demos), 1)).reshape(-1, *packed_shape(actions)))
     try:
         obs, next_obs = (_fit_observations(column, spec) for column in (demos.obs, demos.next_obs))
-        action = _fit_parts(demos.action, actions, "actions", functools.partial(_fit_actions, source=source))
+        if state_only:  # whatever actions the file has are never read, so they need not fit
+            action = _any_actions(spec.action_space, len(demos))
+        else:
+            fit = functools.partial(_fit_actions, source=source)
+            action = _fit_parts(demos.action, spec.action_space, "actions", fit)
+        demos = _with_fitting_masks(demos, spec)
     except InputError as error:
         raise InputError(f"{source} does not fit the env {spec.name}: {error}.") from None
-
-    for what, space, column in (("observations", observations, demos.obs), ("actions", actions, demos.action)):
-        if isinstance(space, Dict) and not column.dtype.names and not (state_only and what == "actions"):
-            order = ", ".join(".".join(path) for path, _ in leaves(space))
-            logger.warning("%s does not name the parts of its %s. They are read in the order %s.", source, what, order)
     return with_time_limits(dataclasses.replace(demos, obs=obs, action=action, next_obs=next_obs), spec.horizon, source)
+
+
+def _with_fitting_masks(demos: Demos, spec: EnvSpec) -> Demos:
+    options = sum(option_counts(spec.action_space))
+    if demos.action_mask is None or demos.next_action_mask is None or not options or not spec.uses_masks:
+        return dataclasses.replace(demos, action_mask=None, next_action_mask=None)
+    if found := {demos.action_mask.shape[1], demos.next_action_mask.shape[1]} - {options}:
+        raise InputError(
+            f"its action masks have {found.pop()} values, and {spec.action_space} needs {options}. If they mean "
+            'something else, set columns={"action_mask": None}'
+        )
+    # Where an episode has ended, nothing may be legal. A value is still taken there, and must be finite.
+    next_mask = demos.next_action_mask | ~demos.next_action_mask.any(1, keepdims=True)
+    return dataclasses.replace(demos, next_action_mask=next_mask)
+
+
+def _any_actions(space: Any, rows: int) -> np.ndarray:
+    values = np.concatenate([_any_action(leaf).ravel() for _, leaf in leaves(space)])
+    is_choice = isinstance(space, Discrete | MultiDiscrete)
+    dtype = np.int64 if is_choice else space.dtype if isinstance(space, MultiBinary) else np.float32
+    return np.tile(values.astype(dtype), (rows, 1)).reshape(rows, *packed_shape(space))
 
 
 def _any_action(space: Any) -> np.ndarray:
@@ -54,6 +73,13 @@ def _fit_actions(column: np.ndarray, space: Any, what: str, source: str) -> np.n
     if column.dtype.kind != "f":
         raise InputError(f"its {what} are whole numbers, and the env takes {space}")
     # The env never sees an action beyond its bounds, and a discriminator would win on range alone.
+    beyond = _outside(action, space, 1e-3)
+    if len(action) > 1 and (beyond.mean() > 2 / 3 or (len(action) >= 20 and beyond.mean(0).max() > 0.9)):
+        raise InputError(
+            f"its {what} run from {action.min():.3g} to {action.max():.3g}, and up to {beyond.mean(0).max():.1%} of "
+            f"them lie beyond the bounds of {space}, so the units differ. Convert them, or set env.act_scale as it was "
+            "when they were recorded. If the env clipped them, clip them too"
+        )
     if share := _outside(action, space, 0.0).mean():
         logger.warning("%s: %.1f%% of the action values lie beyond the bounds, and are clipped.", source, 100 * share)
         return action.clip(space.low, space.high).astype(np.float32)
@@ -66,7 +92,7 @@ def _fit_observations(column: np.ndarray, spec: EnvSpec) -> np.ndarray:
 
 
 def _fit_parts(column: np.ndarray, space: Any, what: str, fit: Callable[..., np.ndarray]) -> np.ndarray:
-    """In their packed form. For a Dict or Tuple, a plain table holds the values of its parts in order."""
+    """In their packed form. For a Tuple, a plain table holds the values of its parts in order."""
     if not is_nested(space):
         return fit(column, space, what)
     parts = list(leaves(space))
@@ -74,6 +100,12 @@ def _fit_parts(column: np.ndarray, space: Any, what: str, fit: Callable[..., np.
     if column.dtype.names:
         columns = [part_at(column, path) for path, _ in parts]
     elif column.shape[1:] == (sum(sizes),):
+        if _has_keys(space):
+            example = json.dumps({f"{'action' if what == 'actions' else 'obs'}_parts": _positions(space, 0)})
+            raise InputError(
+                f"its {what} do not name their parts, and a Dict's may be in any order. Give each part's positions. In "
+                f"the space's own order, that is columns={example:.2000}"
+            )
         split = np.split(column, np.cumsum(sizes)[:-1], axis=1)
         columns = [part.reshape(-1, *leaf.shape) for part, (_, leaf) in zip(split, parts, strict=True)]
     else:
@@ -83,6 +115,21 @@ def _fit_parts(column: np.ndarray, space: Any, what: str, fit: Callable[..., np.
         branch = functools.reduce(lambda node, key: node.setdefault(key, {}), path[:-1], tree)
         branch[path[-1]] = fit(part, leaf, f"{what} of {'.'.join(path)}")
     return Packer(space).pack(tree)
+
+
+def _has_keys(space: Any) -> bool:
+    """Whether the order of its values depends on the order of a Dict's keys."""
+    is_dict = isinstance(space, Dict) and len(space) > 1
+    return is_dict or (is_nested(space) and any(map(_has_keys, children(space).values())))
+
+
+def _positions(space: Any, start: int) -> Any:
+    if not is_nested(space):
+        return np.arange(start, start + math.prod(space.shape)).reshape(space.shape).tolist()
+    found = {}
+    for key, child in children(space).items():
+        found[key], start = _positions(child, start), start + math.prod(packed_shape(child))
+    return found
 
 
 def _fit(column: np.ndarray, space: Any, what: str) -> np.ndarray:

@@ -1,7 +1,6 @@
 """`load_demos`: named arrays out of a container, their names mapped to ours, and then the episodes."""
 
 import itertools
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -14,21 +13,18 @@ import numpy as np
 from ding.core.errors import InputError, describe
 from ding.core.types import Columns
 from ding.data.demos import buffers, containers, shards
-from ding.data.demos.base import Demos, joined, summary
+from ding.data.demos.base import Demos, from_columns, joined, summary
 from ding.data.demos.episodes import Origin, find_episodes
+from ding.data.demos.folders import files_in
 from ding.data.demos.names import FLAGS, HOW_TO_GIVE, Names, listed, split_path
+from ding.data.demos.ordering import run_ends, same_rows
 from ding.data.demos.steps import flat_steps
-from ding.data.demos.tables import Picked
-from ding.data.demos.writers import COLUMNS, EARLIER, FORMAT_VERSION, OF_SUBSAMPLES
-from ding.utils.files import PathLike, existing_file, require_known_version, user_path
+from ding.data.demos.tables import NoStepsError, Picked
+from ding.data.demos.writers import COLUMNS, FORMAT_VERSION, OF_SUBSAMPLES, OPTIONAL
+from ding.utils.files import PathLike, require_known_version
 from ding.utils.log import logger
 
 DemoInput = PathLike | Demos | Sequence[PathLike | Demos]
-
-_IN_A_FOLDER = ("data/main_data.hdf5", "main_data.hdf5", "expert_data.pkl")
-_NOT_STEPS = re.compile(
-    r"\..*|meta|videos|images|cache-.*\.arrow|(\w*metadata|dataset_info|dataset_dict|info|state|\w*config)\.json"
-)
 
 
 def load_demos(
@@ -43,18 +39,15 @@ def load_demos(
     names = Names(columns)
     if not (given := list(path) if isinstance(path, list | tuple) else [path]):
         raise InputError("The list of demonstrations is empty.")
-    sources = [source for item in given for source in _sources(item, names)]
-    parts: list[_Part] = []
-    for source in sources:
-        with _blaming(source):
-            part = _read(source, names, trust_pickle, len(sources) > 1)
-            if not part.has_actions and not state_only:
-                raise InputError(
-                    f"It has no action column{part.unread and f', and these are not read: {part.unread}'}. "
-                    f'Name it, as in columns={{"action": "..."}}, or set state_only to imitate states alone.'
-                    f"\n{HOW_TO_GIVE}"
-                )
-        parts.append(part)
+    sources = [[item] if isinstance(item, Demos) else files_in(item, names) for item in given]
+    is_one_of_several = sum(map(len, sources)) > 1
+    parts = [part for files in sources for part in _read_all(files, names, trust_pickle, is_one_of_several)]
+    for part in parts:
+        if not part.has_actions and not state_only:
+            raise InputError(
+                f"{part.name}: It has no action column{part.unread and f', and these are not read: {part.unread}'}. "
+                f'Name it, as in columns={{"action": "..."}}, or set state_only to imitate states alone.\n{HOW_TO_GIVE}'
+            )
 
     parts = _with_episodes_joined(parts)
     finished = [part.finish() for part in parts]
@@ -96,6 +89,7 @@ class _Part:
         if self.demos is None:
             with _blaming(self.name):
                 self.demos, self.steps = find_episodes(self.steps, self.origin, self.notes), {}
+                self.demos = _with_repeats_marked(self.demos)
         return self.demos
 
 
@@ -115,39 +109,20 @@ def _with_episodes_joined(parts: list[_Part]) -> list[_Part]:
     return [run[0] for run in runs]
 
 
-def _sources(item: Any, names: Names) -> list[Path | Demos]:
-    if isinstance(item, Demos):
-        return [item]
-    if not isinstance(item, str | os.PathLike):
-        raise InputError(f"Demonstrations must be a path, a Demos or a list of these, not {item!r:.60}.")
-    if not (path := user_path(item)).is_dir():
-        return [existing_file(path)]
-    if (known := next((path / name for name in _IN_A_FOLDER if (path / name).is_file()), None)) is not None:
-        if others := sorted(
-            file.name for file in known.parent.glob(f"*{known.suffix}") if file.name not in (known.name, "result.pkl")
-        ):
-            logger.warning("Only %s is read, and not %s beside it. To read more, give a list.", known, listed(others))
-        return [known]
-    if not (found := [*_walk(path, names)]):
-        raise InputError(f"{path} holds no file that ends in any of {', '.join(containers.SUFFIXES)}.")
-    return list(found)
-
-
-def _walk(folder: Path, names: Names) -> Iterator[Path]:
-    """The files of steps, with numbers in their names in order. A folder that is itself a container counts as one."""
-    if containers.is_one_table(folder, names):
-        yield folder
-        return
-    entries = [
-        entry for entry in folder.iterdir() if not (_NOT_STEPS.fullmatch(entry.name) or EARLIER.fullmatch(entry.name))
-    ]
-    for entry in sorted(entries, key=lambda entry: re.sub(r"\d+", lambda digits: digits[0].zfill(20), entry.name)):
-        if entry.is_dir():
-            yield from _walk(entry, names)
-        elif entry.suffix.lower() in containers.SUFFIXES:
-            yield entry
-        else:
-            logger.info("%s is passed over, since its name is not that of a file of steps.", entry)
+def _read_all(
+    sources: Sequence[Path | Demos], names: Names, trust_pickle: bool, is_one_of_several: bool
+) -> list[_Part]:
+    """Among files of steps in other formats, JSON that holds no steps only describes them."""
+    parts, has_others = [], not all(isinstance(source, Path) and source.suffix == ".json" for source in sources)
+    for source in sources:
+        with _blaming(source):
+            try:
+                parts.append(_read(source, names, trust_pickle, is_one_of_several))
+            except NoStepsError:
+                if not (has_others and isinstance(source, Path) and source.suffix == ".json"):
+                    raise
+                logger.info("%s holds no steps, and is passed over.", source)
+    return parts
 
 
 @contextmanager
@@ -158,6 +133,8 @@ def _blaming(source: Any) -> Iterator[None]:
         raise InputError(f"{name_of(source)}: {error}") from None
     except MemoryError:
         raise InputError(f"There is not enough memory left to read {name_of(source)}.") from None
+    except RecursionError:
+        raise InputError(f"{name_of(source)}: Its values are nested too deeply to be steps.") from None
     except PermissionError:
         raise InputError(f"There is no permission to read {name_of(source)}.") from None
     except Exception as error:  # zip, zlib, HDF5 and pickle raise a dozen kinds on a file that was cut or altered
@@ -174,38 +151,55 @@ def _read(source: Path | Demos, names: Names, trust_pickle: bool, is_one_of_seve
             version = np.asarray(table.columns["format_version"])
             require_known_version(int(version.max()), FORMAT_VERSION, "It")
             if version.ndim == 0 and table.columns.keys() >= set(COLUMNS) - {"reward"}:
-                return _Part(
-                    part.name, _native(table.columns, flat_steps(picked, []) if names.given else table.columns)
-                )
+                chosen = flat_steps(picked, []) if names.given or names.readings else table.columns
+                return _Part(part.name, _with_repeats_marked(_native(table.columns, chosen)))
         part.steps = flat_steps(picked, part.notes)
         titles = list(table.columns)
-        read = {split[0] for paths in found.values() for path in paths if (split := split_path(path, titles))}
+        read = {split[0] for paths in found.values() for path in paths if (split := split_path(path, table.columns))}
         part.unread = listed(unread) if (unread := [title for title in titles if title not in read]) else ""
-        for title in filter(re.compile(r"(?i)masks?|valid|padding").fullmatch, unread):
-            part.notes.append(f"{title} is not read. If it marks ends or padding, give not_done or episode_lengths.")
+        if not (found.keys() | names.given.keys()) & {*FLAGS, "episode_lengths"}:
+            for title in filter(re.compile(r"(?i)masks?|valid|padding").fullmatch, unread):
+                raise InputError(
+                    f"It has no end flags, but a column {title}. If that is 0 where an episode ends, set "
+                    f'columns={{"not_done": "{title}"}}. If it marks padding, give episode_lengths. If neither, set '
+                    'columns={"not_done": None}.'
+                )
         return part
 
 
 def _origin(picked: Picked, names: Names, is_one_of_several: bool) -> Origin:
     flag = next((name for name in FLAGS if name in picked.found), "")
+    written = None if picked.table.episodes else buffers.written_rows(picked.parts, picked.table.columns)
     return Origin(
         flag=picked.found[flag][0] if flag else "",
-        is_flag_named=flag in names.given,
-        is_buffer=flag in picked.table.guesses and not picked.table.episodes,
+        named=[name for name, titles in names.given.items() if titles or name not in FLAGS],
+        has_ids="episode" in picked.found,
+        is_buffer=bool(flag and picked.table.guesses) and not picked.table.episodes,
         is_di_engines=not {"collect_iter", "value_gamma"}.isdisjoint(picked.table.columns),
-        has_wrapped=buffers.is_ring(picked.table.columns) and picked.table.columns["full"],
+        has_wrapped=written is not None and bool((written < 0).any() or picked.table.columns.get("full")),
         is_one_of_several=is_one_of_several,
     )
 
 
 def _native(arrays: Mapping[str, Any], columns: Mapping[str, Any]) -> Demos:
     """What `Demos.save` wrote is taken as it is. `columns` are those of its `arrays` that the user chose."""
-    demos = Demos.from_arrays(**{name: columns[name] for name in COLUMNS if name in columns})
+    demos = from_columns({name: columns[name] for name in (*COLUMNS, *OPTIONAL) if name in columns})
     totals: dict[str, Any] = {name: arrays[name] for name in OF_SUBSAMPLES if name in arrays}
     for name, values in totals.items():
         if values.shape != (episodes := demos.episode[-1] + 1,):
             raise InputError(f"{name} must have one value for each of the {episodes} episodes.")
-    return replace(demos, starts_mid_episode=bool(arrays.get("starts_mid_episode", False)), **totals)
+    return replace(demos, starts_mid_episode=bool(np.any(arrays.get("starts_mid_episode"))), **totals)
+
+
+def _with_repeats_marked(demos: Demos) -> Demos:
+    """A file may stand in for each episode's last observation by repeating the one before, without saying so."""
+    last = np.flatnonzero(run_ends(demos.episode))
+    if demos.unknown_next_obs is not None or not same_rows(demos.obs[last], demos.next_obs[last]).all():
+        return demos
+    before = last[(last > 0) & (demos.episode[last - 1] == demos.episode[last])] - 1
+    if 2 * same_rows(demos.obs[before], demos.next_obs[before]).sum() >= len(before):  # they had come to rest
+        return demos
+    return replace(demos, unknown_next_obs=run_ends(demos.episode))
 
 
 def _report(parts: list[_Part]) -> None:

@@ -2,8 +2,11 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
 from difflib import get_close_matches
+from functools import lru_cache
+from numbers import Real
 from typing import Any
 
 from ding.config.settings import parse_columns
@@ -23,15 +26,28 @@ USUAL = {
     "episode_ends": "episode_ends indices",
     "episode_lengths": "episode_lengths traj_lengths lengths",
     "step": "step t timestep frame_index step_index",
-    "env": "env_id env_index env",
+    "env": "env_id env_index env_idx env_num env worker_id worker_index worker_idx worker",
+    "action_mask": "action_mask action_masks",
+    "next_action_mask": "next_action_mask next_action_masks",
+    "is_success": "is_success success next.success",
+    "unknown_next_obs": "unknown_next_obs",
+    "unknown_end": "unknown_end",
+    "starts_mid_episode": "starts_mid_episode",
 }
 """For each of our names, those that files give it, the likeliest first. Case and punctuation do not count."""
 
-VECTORS = ("obs", "action", "next_obs")
+VECTORS = ("obs", "action", "next_obs", "action_mask", "next_action_mask")
 """These may be spread over numbered columns, such as `state_0` and `state_1`."""
 
 FLAGS = ("terminated", "truncated", "done", "not_done")
 LABELS = ("episode", "step", "env")
+
+READINGS = {
+    "axes": '["episode", "step"] or ["step", "env"]',
+    "action_names": 'a dict of numbers, such as {"left": 0, "right": 1}',
+    **dict.fromkeys(["obs_parts", "action_parts"], 'a dict of positions, such as {"goal": [0, 1], "speed": 2}'),
+}
+"""The keys of `columns` that say how to read values, and not where they are. Each has its form, for messages."""
 
 HOW_TO_GIVE = "Give `columns` to load_demos, as reward_model.columns in a config, or after --columns."
 
@@ -47,7 +63,11 @@ class Names:
             given = parse_columns({} if columns is None else columns)
         except ValueError as error:
             raise InputError(f"columns {error}.") from None
-        self.given = {ours: _as_list(ours, theirs) for ours, theirs in given.items()}
+        self.given = {ours: _as_list(ours, theirs) for ours, theirs in given.items() if ours not in READINGS}
+        self.readings = {key: value for key, value in given.items() if key in READINGS and value is not None}
+        for key, value in self.readings.items():
+            if not _is_reading(key, value):
+                raise InputError(f"columns gives {value!r:.60} for {key}, which must be {READINGS[key]}.")
 
     def has_obs(self, titles: Sequence[str]) -> bool:
         if "obs" in self.given:
@@ -83,15 +103,19 @@ class Names:
         if "next_obs" in usual and (parts := _parts_of_one_title(found.get("obs", []), titles)):
             usual["next_obs"] = [f"{usual['next_obs'][0]}.{part}" for part in parts]
         found = {ours: matches for ours, matches in (usual | found).items() if matches}
-        if twice := [title for matches in found.values() for title in matches if titles.count(title) > 1]:
+        counts = Counter(titles)
+        if twice := [title for matches in found.values() for title in matches if counts[title] > 1]:
             raise InputError(f"The column {twice[0]} stands twice.")
         return found
 
 
-def split_path(path: str, titles: Sequence[str]) -> tuple[str, str] | None:
-    """The title that `path` starts with, and the rest of it."""
-    heads = [title for title in titles if re.match(f"/?{re.escape(title)}([./]|$)", path)]
-    return (head := max(heads, key=len), path.removeprefix("/")[len(head) + 1 :]) if heads else None
+def split_path(path: str, titles: Collection[str]) -> tuple[str, str] | None:
+    """The longest title that `path` starts with, and the rest of it."""
+    for end in reversed([mark.start() for mark in re.finditer(r"[./]|$", path)]):
+        for head in (path[:end], path[:end].removeprefix("/")):
+            if head in titles:
+                return head, path[end + 1 :]
+    return None
 
 
 def listed(titles: Sequence[str], most: int = 12) -> str:
@@ -112,14 +136,23 @@ def suggestion(titles: Sequence[str]) -> str:
     return f"Say which is which, by names or by positions from 0, in the form columns={form}."
 
 
+@lru_cache(2**16)
 def plain_name(title: str) -> str:
     return re.sub(r"[\W_]", "", title.lower())
 
 
+def _is_reading(key: str, value: Any) -> bool:
+    if key == "axes":
+        return isinstance(value, list | tuple) and tuple(value) in (("episode", "step"), ("step", "env"))
+    if not (isinstance(value, Mapping) and value):
+        return False
+    return key != "action_names" or all(isinstance(number, Real) for number in value.values())
+
+
 def _as_list(ours: str, theirs: Any) -> list[str | int]:
     if ours not in USUAL:
-        nearest = get_close_matches(str(ours), USUAL, 1)
-        advice = f"Did you mean {nearest[0]}?" if nearest else f"Its keys are our names: {', '.join(USUAL)}."
+        nearest = get_close_matches(str(ours), USUAL | READINGS, 1)
+        advice = f"Did you mean {nearest[0]}?" if nearest else f"Its keys are: {', '.join(USUAL | READINGS)}."
         raise InputError(f"columns has the key {ours!r}. {advice}")
     items = list(theirs) if isinstance(theirs, list | tuple) else [] if theirs is None else [theirs]
     if any(type(item) not in (str, int) for item in items) or (not items and (ours == "obs" or theirs is not None)):
@@ -143,19 +176,25 @@ def _given_titles(item: str | int, titles: Sequence[str]) -> list[str]:
 
 def _usual_titles(ours: str, titles: Sequence[str]) -> list[str]:
     """Those of the likeliest name. Flags of one meaning all count."""
-    found: list[str] = []
-    for name in USUAL[ours].split():
-        if not found or ours in FLAGS:
-            family = _family(name, titles)
-            found += _in_order(ours, family if ours in VECTORS else [pair for pair in family if pair[0] is None])
-    return found
+    families = [
+        family
+        for name in USUAL[ours].split()
+        if (family := [pair for pair in _family(name, titles) if ours in VECTORS or pair[0] is None])
+    ]
+    if len(families) > 1 and any(number is not None for family in families for number, _ in family):
+        rivals = [title for family in families for _, title in family]
+        raise InputError(
+            f"The columns {listed(rivals)} could all be {ours}, under different names. List those that are, in order, "
+            f"as in columns={json.dumps({ours: rivals[:4]})}."
+        )
+    return [title for family in (families if ours in FLAGS else families[:1]) for title in _in_order(ours, family)]
 
 
 def _family(name: str, titles: Sequence[str]) -> list[tuple[int | None, str]]:
     """The titles that are `name`, alone or with a number."""
-    pattern = re.compile(plain_name(name) + r"(\d*)")
-    matches = ((pattern.fullmatch(plain_name(title)), title) for title in titles)
-    return [(int(match[1]) if match[1] else None, title) for match, title in matches if match and match[0]]
+    stem = plain_name(name)
+    rests = ((plain[len(stem) :], title) for title in titles if (plain := plain_name(title)) and plain.startswith(stem))
+    return [(int(rest) if rest else None, title) for rest, title in rests if not rest or rest.isdecimal()]
 
 
 def _in_order(name: str, family: list[tuple[int | None, str]]) -> list[str]:

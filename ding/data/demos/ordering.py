@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 
+from ding.core.errors import InputError
 from ding.core.observations import plain_arrays
 from ding.core.types import Columns
 
@@ -63,7 +64,7 @@ def by_labels(steps: Columns, notes: list[str]) -> Columns:
     if "episode" in steps or "step" in steps:
         steps = _by_ids(steps, notes)
     if "step" in steps:
-        _note_missing_steps(steps, notes)
+        steps = _with_gaps_marked(steps, notes)
     return {name: column for name, column in steps.items() if name != "step"}
 
 
@@ -83,10 +84,10 @@ def _by_ids(steps: Columns, notes: list[str]) -> Columns:
     if "step" in steps:
         restarts = np.append(np.diff(steps["step"].astype(float)) < 0, False)
         if "episode" not in steps and not restarts.any():
-            notes.append(
-                "Its step numbers repeat, as if several envs took turns. Name the column that tells them apart as env."
+            raise InputError(
+                "Its step numbers repeat, as if several envs took turns. Name the column that tells them apart, as in "
+                'columns={"env": "worker"}. If they count something else, set columns={"step": None}.'
             )
-            return steps
         if "episode" in steps and (restarts & ~last & ~comes_back).any():
             notes.append("Its step numbers start again inside what it marks as one episode, which is parted there.")
         last |= restarts | (comes_back & ~run_ends(steps["step"]))
@@ -101,18 +102,20 @@ def _by_ids(steps: Columns, notes: list[str]) -> Columns:
     return _reordered(steps | {"episode": episode}, np.argsort(first_rows[episode], kind="stable"))
 
 
-def _note_missing_steps(steps: Columns, notes: list[str]) -> None:
+def _with_gaps_marked(steps: Columns, notes: list[str]) -> Columns:
+    """Where steps are missing, the following row's `obs` is not `next_obs`."""
     step, last = steps["step"], flagged(steps) | run_ends(steps.get("episode", steps.get("env", steps["step"] * 0)))
-    if (step % 1).any():
-        return
-    if gaps := np.count_nonzero((np.diff(step) > 1) & ~last[:-1]):
-        notes.append(
-            f"Its step numbers jump in {gaps:,} places, so steps are missing. Its episodes are kept as they are."
-        )
+    if (step % 1).any() or last.all():
+        return steps
+    strides = np.diff(step.astype(float), append=0)
+    if (gaps := (strides > max(strides[~last].min(), 1)) & ~last).any():
+        notes.append(f"Its step numbers jump in {gaps.sum():,} places, so steps are missing.")
+        steps = steps if "next_obs" in steps else steps | {"unknown_next_obs": gaps}
     firsts = step[np.append(True, last[:-1])]
     # A count that runs on from one episode to the next says nothing of their beginnings.
     if 0 < (late := np.count_nonzero(firsts > firsts.min())) < len(firsts) - 1:
         notes.append(f"By its step numbers, {late:,} episodes lack their beginning, so their returns are partial.")
+    return steps
 
 
 def by_chain(steps: Columns, always: bool) -> Columns | None:

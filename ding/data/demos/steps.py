@@ -3,11 +3,13 @@
 import numpy as np
 
 from ding.core.errors import InputError
+from ding.core.observations import plain_arrays
 from ding.core.types import Columns
-from ding.data.demos import axes, buffers
+from ding.data.demos import axes, buffers, continuity, readings
 from ding.data.demos.base import checked_columns, no_actions
-from ding.data.demos.names import FLAGS, LABELS, VECTORS
-from ding.data.demos.ordering import is_counter, numbered, run_ends
+from ding.data.demos.names import FLAGS, HOW_TO_GIVE, LABELS, VECTORS
+from ding.data.demos.ordering import flagged, is_counter, numbered, run_ends
+from ding.data.demos.successes import with_successes
 from ding.data.demos.tables import Picked
 from ding.data.demos.trees import as_array
 from ding.data.demos.tuples import USUAL_ORDER
@@ -23,27 +25,16 @@ def flat_steps(picked: Picked, notes: list[str]) -> Columns:
     parts, table = dict(picked.parts), picked.table
     _note_unusual_order(picked, notes)
     marks = {name: as_array(parts.pop(name)[0], name).ravel() for name in _OF_EPISODES if name in parts}
-    is_ring, is_n_step = buffers.is_ring(table.columns), "value_gamma" in table.columns
-    if table.episodes or (not (is_ring or is_n_step) and axes.has_episode_axis(parts)):
-        columns, lengths = axes.end_to_end(parts, table.episodes, picked.named)
-        if "episode_lengths" in marks:
-            columns, lengths = axes.without_padding(columns, lengths, marks.pop("episode_lengths"))
-        elif axes.seems_time_major(columns, lengths):
-            notes.append(
-                "Its first axis is read as episodes, but its observations change more smoothly along that axis than "
-                "along the second. If it is laid out as [step, env], swap the two axes."
-            )
-        if "reward" in columns and len(columns["reward"]) == len(lengths) != lengths.sum():
-            del columns["reward"]
-            notes.append("It has one reward for each episode, not for each step, so that is left out.")
-        last = _last_rows(lengths)
+    written = None if table.episodes else buffers.written_rows(parts, table.columns)
+    parts = parts if written is None else buffers.unrolled(parts, table.columns, written)
+    is_n_step, last = "value_gamma" in table.columns, None
+    is_flat = is_n_step or buffers.is_ring(table.columns)
+    if table.episodes or "axes" in picked.names.readings or (not is_flat and axes.has_episode_axis(parts)):
+        columns, last = _end_to_end(with_successes(parts, table.columns, by_episode=True), marks, picked, notes)
     else:
-        parts = buffers.unrolled(parts, table.columns) if is_ring else parts
-        arrays = {name: [as_array(part, name) for part in found] for name, found in parts.items()}
-        columns = {name: axes.side_by_side(found, name, picked.named) for name, found in arrays.items()}
-        if table.guesses.keys() == {"obs", "action"} and isinstance(parts["obs"][0], np.ndarray):
-            columns["action"] = columns["action"][: len(columns["obs"]) - 1]  # of a pair, the last is never taken
-        last = None
+        columns = _side_by_side(with_successes(parts, table.columns, by_episode=False), picked)
+    if "action" in columns and columns["action"].dtype.kind in "SU":
+        columns["action"] = readings.action_numbers(columns["action"], picked.names)
     if is_n_step and {"next_obs", "reward"} <= columns.keys() and columns["reward"][0].size > 1:
         columns = buffers.unfolded(columns, as_array(table.columns["value_gamma"], "value_gamma").ravel())
 
@@ -54,12 +45,66 @@ def flat_steps(picked: Picked, notes: list[str]) -> Columns:
     marks |= {"episode_start": columns.pop("episode_start").ravel()} if "episode_start" in columns else {}
     if (episode := _episode_labels(labels.get("episode"), last, marks, steps, picked, notes)) is not None:
         labels["episode"] = episode
-    return _aligned(columns, episode) | labels
+    columns = readings.with_named_parts(_aligned(columns, episode), picked.names) | labels
+    if picked.found.get("done") == ["is_last"] and "done" not in picked.named and "next_obs" not in columns:
+        return buffers.without_final_rows(columns)
+    return _one_end_each(columns) if table.are_named and "episode" in columns else columns
+
+
+def is_pair(picked: Picked) -> bool:
+    """Whether the file is just `(states, actions)`, as arrays."""
+    is_bare = picked.table.guesses.keys() == {"obs", "action"} and not picked.table.episodes
+    return is_bare and isinstance(picked.parts["obs"][0], np.ndarray)
+
+
+def _end_to_end(
+    parts: axes.Parts, marks: Columns, picked: Picked, notes: list[str]
+) -> tuple[Columns, np.ndarray | None]:
+    """From columns with two leading axes. Also the last row of each episode, or None if the second axis is envs."""
+    columns, lengths = axes.end_to_end(parts, picked.table.episodes, picked.named)
+    if (order := picked.names.readings.get("axes")) and order[0] == "step":
+        return axes.swapped(columns, lengths), None
+    if "episode_lengths" in marks:
+        columns, lengths = axes.without_padding(columns, lengths, marks.pop("episode_lengths"))
+    elif not (order or picked.table.are_named or "episode" in columns) and axes.seems_time_major(columns, lengths):
+        raise InputError(
+            f"Its arrays begin with axes of {len(lengths):,} and {lengths[0]:,}, which may be [step, env] or "
+            '[episode, step]. Say which, with columns={"axes": ["step", "env"]} or '
+            f'columns={{"axes": ["episode", "step"]}}.\n{HOW_TO_GIVE}'
+        )
+    if "reward" in columns and len(columns["reward"]) == len(lengths) != lengths.sum():
+        del columns["reward"]
+        notes.append("It has one reward for each episode, not for each step, so that is left out.")
+    return columns, _last_rows(lengths)
+
+
+def _side_by_side(parts: axes.Parts, picked: Picked) -> Columns:
+    arrays = {name: [as_array(part, name) for part in found] for name, found in parts.items()}
+    columns = {name: axes.side_by_side(found, name, picked.named) for name, found in arrays.items()}
+    if is_pair(picked) and "action" in columns and "action" not in picked.named:
+        if len(rows := np.flatnonzero(continuity.resets(columns["obs"]))):
+            raise InputError(
+                f"It is a pair of arrays, which would be one episode, but its observations jump after row {rows[0]}, "
+                "as at a reset. Save it with a column that marks the episodes. Or read it as steps without marks, with "
+                f'columns={{"obs": 0, "action": 1}}.\n{HOW_TO_GIVE}'
+            )
+        columns["action"] = columns["action"][: len(columns["obs"]) - 1]  # the last is never taken
+    return columns
+
+
+def _one_end_each(steps: Columns) -> Columns:
+    """Where the file names its episodes, a flag inside one ends nothing. robomimic sets one on each solved step."""
+    last = run_ends(steps["episode"])
+    is_padded = flagged(steps)[~last].any() and not any(part.any() for part in plain_arrays(steps["obs"][last]))
+    if is_padded or steps.keys().isdisjoint({"terminated", "truncated"}):
+        return steps
+    steps = steps | {name: steps[name] & last for name in ("terminated", "truncated", "unknown_end") if name in steps}
+    return steps | {"truncated": steps.get("truncated", False) | (last & ~flagged(steps))}
 
 
 def _note_unusual_order(picked: Picked, notes: list[str]) -> None:
     order = sorted(picked.found, key=lambda ours: picked.found[ours])
-    is_usual = len(order) in (2, 5, 6) and tuple(order) == USUAL_ORDER[: len(order)]
+    is_usual = len(order) in (2, 5, 6) and tuple(order[:4]) == USUAL_ORDER[: len(order)]
     if picked.table.guesses and not (picked.named or is_usual):
         notes.append(f"Its values have no names, and are read as ({', '.join(order)}). If that is wrong, give columns.")
 
@@ -122,6 +167,8 @@ def _aligned(columns: Columns, episode: np.ndarray | None) -> Columns:
             ended[last] = columns[name].ravel()
             columns[name] = ended
             columns.setdefault("truncated", last & ~ended)
+            if name == "done":  # `imitation` sets it at time limits too
+                columns.setdefault("unknown_end", ended)
     if "next_obs" not in columns and columns["obs"].ndim and len(columns["obs"]) > steps > 0:
         columns |= _with_last_observations(columns, last)
 
@@ -150,11 +197,13 @@ def _with_last_observations(columns: Columns, last: np.ndarray) -> Columns:
 
 
 def _with_two_flags(columns: Columns) -> Columns:
-    """`done` stands for both kinds of end. It is a termination unless another flag says otherwise."""
+    """`done` stands for both kinds of end. Alone, it is a termination until an env's time limit says otherwise."""
     flags = {name: columns.pop(name) != 0 for name in FLAGS if name in columns}
     if "not_done" in flags:
         flags.setdefault("done", ~flags.pop("not_done"))
     if (done := flags.pop("done", None)) is not None:
+        if not flags:
+            columns.setdefault("unknown_end", done)
         if "terminated" in flags:
             flags["truncated"] = flags.get("truncated", False) | (done & ~flags["terminated"])
         else:

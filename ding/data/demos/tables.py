@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ding.core.errors import InputError
-from ding.data.demos.names import HOW_TO_GIVE, Found, Names, listed, split_path, suggestion
+from ding.data.demos.names import HOW_TO_GIVE, Found, Names, listed, plain_name, split_path, suggestion
 from ding.data.demos.trees import Lazy, opened, parts_of, shape_of
 from ding.data.demos.tuples import MOST_IN_A_STEP, SAMPLE, is_mixed, usual_positions
 
@@ -23,6 +23,7 @@ class Table:
     columns: Mapping[str, Any]
     episodes: Sequence[str] = ()  # their labels, where the rows are known to be episodes
     guesses: Found = field(default_factory=dict)  # for values that have only positions
+    are_named: bool = False  # whether the file itself calls its rows episodes, as robomimic's `demo_0` does
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,16 @@ class Picked:
     parts: dict[str, list[Any]]
     found: Found
     table: Table
-    named: Collection[str]  # those of our names that the user gave
+    names: Names
+
+    @property
+    def named(self) -> Collection[str]:
+        """Those of our names that the user gave."""
+        return self.names.given.keys()
+
+
+class NoStepsError(InputError):
+    """Nothing in a file is taken for steps."""
 
 
 class _Located(NamedTuple):
@@ -51,19 +61,19 @@ def pick(tree: Any, names: Names) -> Picked:
             f'Choose one by its path, as in columns={{"obs": "{path}.{found["obs"][0]}"}}.'
         )
     parts = {ours: [_at(table.columns, title) for title in titles] for ours, titles in found.items()}
-    return Picked({ours: own for ours, own in parts.items() if own[0] is not None}, found, table, names.given.keys())
+    return Picked({ours: own for ours, own in parts.items() if own[0] is not None}, found, table, names)
 
 
 def refuse_unknown(tree: Any, names: Names) -> NoReturn:
     """Says what the file holds, in a few lines."""
     columns = table.columns if (table := _as_table(tree)) else {}
     if not columns:
-        raise InputError(f"It holds no steps, but a {type(tree).__name__} of shape {shape_of(tree)}.")
+        raise NoStepsError(f"It holds no steps, but a {type(tree).__name__} of shape {shape_of(tree)}.")
     lines = dict(line for _, line in zip(range(_MOST_LINES + 1), _contents(columns, ""), strict=False))
     shown = [f"  {path[:80]}: shape {shape}" for path, shape in list(lines.items())[:_MOST_LINES]]
     missing = f"columns gives {names.given['obs']} for obs" if "obs" in names.given else "Nothing in it is named as obs"
     more = ["  and more"] * (len(lines) > _MOST_LINES)
-    raise InputError("\n".join([f"{missing}. It holds:", *shown, *more, f"{suggestion(list(lines))} {HOW_TO_GIVE}"]))
+    raise NoStepsError("\n".join([f"{missing}. It holds:", *shown, *more, f"{suggestion(list(lines))} {HOW_TO_GIVE}"]))
 
 
 def _contents(columns: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, tuple[int, ...]]]:
@@ -109,7 +119,7 @@ def _may_hold_steps(node: Any) -> bool:
 
 
 def _at(columns: Mapping[str, Any], path: str) -> Any:
-    if (split := split_path(path, list(columns))) is None:
+    if (split := split_path(path, columns)) is None:
         raise InputError(f"columns names a part {path!r}, but there are only {listed(list(columns))}.")
     return _inside(columns[split[0]], split[1]) if split[1] else columns[split[0]]
 
@@ -137,6 +147,8 @@ def _as_table(node: Any) -> Table | None:
 def _from_sequence(items: list[Any], is_tuple: bool) -> Table | None:
     if all(map(_is_episode, items)):
         return _of_episodes(dict(zip(_count(items), items, strict=True)))
+    if _are_columns_of_episodes(items):
+        return _of_episodes(dict(zip(_count(items[0]), zip(*items, strict=True), strict=True)))
     if all(isinstance(item, np.ndarray) for item in items):
         are_alike = len({item.shape[1:] for item in items}) == 1 and items[0].ndim == 2
         is_pair = len(items) == 2 and are_alike and len(items[0]) - len(items[1]) in (0, 1)
@@ -151,6 +163,20 @@ def _from_sequence(items: list[Any], is_tuple: bool) -> Table | None:
     is_data = all(shape_of(item)[:1] > (0,) and not isinstance(item, Mapping) for item in items)
     steps = list(zip(*(item[:SAMPLE] for item in items), strict=False)) if is_data else []
     return Table(Lazy(range(len(items)), items.__getitem__), guesses=usual_positions(steps))
+
+
+def _are_columns_of_episodes(items: list[Any]) -> bool:
+    """As in `[obs, actions]`, where each is a list with an array for each episode."""
+    if not (2 <= len(items) <= MOST_IN_A_STEP and all(isinstance(item, list | tuple) and item for item in items)):
+        return False
+    if len(shape_of(items[0])) < 3 or len({*map(len, items)}) > 1 or isinstance(opened(items[0][0]), Mapping):
+        return False
+    shapes = [[shape_of(episode) for episode in column] for column in items]
+    if all(shape[:1] == (2,) for shape in shapes[0]):  # then each may as well be one step's observation and action
+        return False
+    if not all(map(all, shapes)) or any(len({shape[1:] for shape in column}) > 1 for column in shapes):
+        return False
+    return all(own[0] - other[0] in (0, 1) for column in shapes for own, other in zip(shapes[0], column, strict=True))
 
 
 def _is_episode(node: Any) -> bool:
@@ -191,8 +217,10 @@ def _numbered_groups(parts: Mapping[str, Any]) -> Table | None:
     groups = {numbered[title][2]: parts[title] for title in sorted(numbered, key=lambda title: int(numbered[title][2]))}
     if not all(map(_may_hold_steps, groups.values())):
         return None
-    may_be_steps = re.fullmatch(r"(step|t)?[\W_]?\d+", next(iter(numbered)).lower())
-    return _as_table(list(groups.values())) if may_be_steps else _of_episodes(groups)
+    if (word := plain_name(next(iter(numbered.values()))[1])) in ("", "t", "step"):
+        return _as_table(list(groups.values()))
+    table = _of_episodes(groups)
+    return table and replace(table, are_named=word in ("demo", "episode", "ep", "traj", "trajectory"))
 
 
 def _numbered_arrays(parts: Mapping[str, Any]) -> Table | None:

@@ -1,10 +1,11 @@
 """What an env's time limit tells of demonstrations that their file does not."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from ding.data.demos.base import Demos, episode_lengths
+from ding.data.demos.base import Demos, episode_lengths, marked
 from ding.data.demos.episodes import LEAST_FOLLOWING
 from ding.data.demos.ordering import numbered, run_ends, same_rows
 from ding.utils.log import logger
@@ -18,7 +19,27 @@ def with_time_limits(demos: Demos, limit: int | None, source: str) -> Demos:
     lengths = episode_lengths(demos)[demos.episode]
     is_unflagged = run_ends(demos.episode) & (lengths == limit) & ~demos.terminated
     at_limit = ~demos.truncated & (is_unflagged | (demos.terminated & (lengths >= limit)))
-    return replace(demos, terminated=demos.terminated & ~at_limit, truncated=demos.truncated | at_limit)
+    stays_unknown = marked(demos, "unknown_end") & ~demos.terminated & (lengths < limit)
+    return replace(
+        demos,
+        terminated=demos.terminated & ~at_limit,
+        truncated=demos.truncated | at_limit,
+        unknown_end=stays_unknown if stays_unknown.any() else None,
+    )
+
+
+def with_unknown_limit(demos: Demos, source: str) -> Demos:
+    """Where one flag marks both kinds of end, and several episodes last equally longest, a time limit may end them."""
+    lengths = episode_lengths(demos)[demos.episode]
+    longest = marked(demos, "unknown_end") & demos.terminated & (lengths == lengths.max()) & (lengths > 1)
+    if longest.sum() < 2:
+        return demos
+    logger.info(
+        "%s: %d episodes are done after %d steps, which may be a time limit, so their last states keep their value. "
+        "env.max_episode_steps can settle that.",
+        *(source, longest.sum(), lengths.max()),
+    )
+    return replace(demos, terminated=demos.terminated & ~longest, truncated=demos.truncated | longest)
 
 
 def _parted_at_limit(demos: Demos, limit: int, source: str) -> Demos:
@@ -27,18 +48,19 @@ def _parted_at_limit(demos: Demos, limit: int, source: str) -> Demos:
     if demos.full_lengths is not None or lengths.max() <= limit:
         return demos
     time = np.arange(len(demos)) - (lengths.cumsum() - lengths)[demos.episode]
-    cuts = ((time + 1) % limit == 0) & ~last
-    is_long = lengths[demos.episode] > limit
-    # A file with its own next_obs has shown that its steps go on. Without, an episode's last step repeats its obs.
-    lacks_next_obs = same_rows(demos.obs[last & is_long], demos.next_obs[last & is_long]).all()
+    cuts, unknown = ((time + 1) % limit == 0) & ~last, marked(demos, "unknown_next_obs")
+    # A file with its own next_obs has shown that its steps go on, but a pair of arrays has only been taken to.
+    is_pair = len(lengths) == 1 and marked(demos, "unknown_end")[-1] and (len(demos) + 1) % limit == 0
+    may_be_several = unknown[last & (lengths[demos.episode] > limit)].all() or (is_pair and _jumps_at(demos, cuts))
     problem = f"Episodes last up to {lengths.max():,} steps, but the env's time limit is {limit:,}."
-    if not (lacks_next_obs and ((lengths[lengths > limit] % limit == 0).all() or _jumps_at(demos, cuts))):
+    if not (may_be_several and ((lengths[lengths > limit] % limit == 0).all() or _jumps_at(demos, cuts))):
         logger.warning("%s: %s They are kept whole. If each is several, add a column that marks them.", source, problem)
         return demos
     logger.warning("%s: %s They are parted at the limit.", source, problem)
     next_obs = demos.next_obs.copy()
     next_obs[cuts] = demos.obs[cuts]
-    return replace(demos, next_obs=next_obs, truncated=demos.truncated | cuts, episode=numbered(last | cuts))
+    ends: dict[str, Any] = {"truncated": demos.truncated | cuts, "unknown_next_obs": unknown | cuts}
+    return replace(demos, next_obs=next_obs, episode=numbered(last | cuts), **ends)
 
 
 def _jumps_at(demos: Demos, cuts: np.ndarray) -> bool:

@@ -130,6 +130,8 @@ def as_array(node: Any, name: str) -> np.ndarray:
         return node
     if (parts := parts_of(node)) is not None:
         fields = {key: as_array(part, f"{name}.{key}") for key, part in parts.items()}
+        if "obs" in name:  # no network reads text, such as MiniGrid's mission
+            fields = {key: part for key, part in fields.items() if part.dtype.kind not in "SU"} or fields
         if len({column.shape[:1] for column in fields.values()} - {()}) != 1:
             raise InputError(f"The parts of {name} differ in length.")
         return as_records(fields)

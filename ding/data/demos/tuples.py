@@ -13,7 +13,7 @@ MOST_IN_A_STEP = 6
 SAMPLE = 20
 """The steps that are looked at."""
 
-USUAL_ORDER = ("obs", "action", "reward", "next_obs", "terminated", "truncated")
+USUAL_ORDER = ("obs", "action", "reward", "next_obs")
 
 
 def is_mixed(values: Sequence[Any]) -> bool:
@@ -39,7 +39,8 @@ def usual_positions(steps: Sequence[Sequence[Any]]) -> Found:
         return {}
     flags = [place for place in others if _is_flag(step[place])]
     numbers = [place for place in others if place not in flags and not isinstance(opened(step[place]), Mapping)]
-    names = ("reward", "terminated", "truncated") if numbers else ("terminated", "truncated")
+    ends = ("terminated", "truncated") if len(numbers[1:] + flags) > 1 else ("done",)
+    names = ("reward", *ends) if numbers else ends
     places = dict(zip(names, numbers + flags, strict=False), obs=0, action=action, next_obs=next_obs)
     return {ours: [str(place)] for ours, place in places.items() if place is not None}
 

@@ -22,6 +22,9 @@ from ding.utils.log import logger
 
 FORMAT_VERSION = 1
 COLUMNS = ("obs", "action", "next_obs", "reward", "terminated", "truncated", "episode")
+MASKS = ("action_mask", "next_action_mask")
+UNKNOWNS = ("unknown_next_obs", "unknown_end")
+OPTIONAL = (*MASKS, "is_success", *UNKNOWNS)  # further columns, of bools
 OF_SUBSAMPLES = ("full_lengths", "full_returns")  # one value an episode
 EARLIER = re.compile(r".*\.earlier-\d+(\.[^.]*)?")
 """The name of a file that was set aside."""
@@ -101,22 +104,31 @@ def require_savable(file: Path, is_flat: bool, as_hdf5: bool = False) -> None:
         import_extra("pyarrow", "arrow", "Parquet")
 
 
+def columns_of(demos: Recorded) -> dict[str, Any]:
+    """Those that it has, each with one row a step."""
+    return {name: column for name in (*COLUMNS, *OPTIONAL) if (column := getattr(demos, name)) is not None}
+
+
+def _with_start(demos: Recorded) -> dict[str, np.ndarray]:
+    """For formats that have nothing but columns."""
+    return columns_of(demos) | ({"starts_mid_episode": demos.episode == 0} if demos.starts_mid_episode else {})
+
+
 def _write_npz(demos: Recorded, stream: BinaryIO) -> None:
-    names = (*COLUMNS, *OF_SUBSAMPLES)
-    columns: dict[str, Any] = {name: column for name in names if (column := getattr(demos, name)) is not None}
-    np.savez(stream, format_version=FORMAT_VERSION, starts_mid_episode=demos.starts_mid_episode, **columns)
+    totals = {name: values for name in OF_SUBSAMPLES if (values := getattr(demos, name)) is not None}
+    arrays = columns_of(demos) | totals
+    np.savez(stream, format_version=FORMAT_VERSION, starts_mid_episode=demos.starts_mid_episode, **arrays)
 
 
 def _write_table(demos: Recorded, stream: BinaryIO, suffix: str) -> None:
     import pandas
 
     table: dict[str, np.ndarray] = {}
-    for name in COLUMNS:
-        if (column := getattr(demos, name)) is not None:
-            column = column.astype(np.int8) if column.dtype == bool and suffix != ".parquet" else column
-            table |= (
-                {name: column} if column.ndim == 1 else {f"{name}_{place}": part for place, part in enumerate(column.T)}
-            )
+    for name, column in _with_start(demos).items():
+        column = column.astype(np.int8) if column.dtype == bool and suffix != ".parquet" else column
+        table |= (
+            {name: column} if column.ndim == 1 else {f"{name}_{place}": part for place, part in enumerate(column.T)}
+        )
     frame = pandas.DataFrame(table, copy=False).assign(format_version=FORMAT_VERSION)
     if suffix == ".parquet":
         frame.to_parquet(stream, index=False, write_page_checksum=True)
@@ -129,7 +141,7 @@ def _write_hdf5(demos: Recorded, stream: BinaryIO) -> None:
     content = io.BytesIO()
     with import_extra("h5py", "hdf5", "HDF5").File(content, "w") as root:
         root.attrs["format_version"], root["done"] = FORMAT_VERSION, demos.terminated | demos.truncated
-        root.update({name: column for name in COLUMNS if (column := getattr(demos, name)) is not None})
+        root.update(_with_start(demos))
     stream.write(content.getbuffer())
 
 
@@ -148,15 +160,15 @@ def dump_steps(content: Any, stream: BinaryIO) -> None:
 
 
 def as_episodes(demos: Recorded) -> list[list[dict[str, Any]]]:
-    columns = {"obs": demos.obs, "next_obs": demos.next_obs, "action": demos.action}
+    columns = _with_start(demos) | {"done": demos.terminated | demos.truncated}
     if demos.reward is not None:
         columns["reward"] = demos.reward.astype(np.float32)
+    tensors = {"obs", "action", "next_obs", "reward", *MASKS}
     episodes: list[list[dict[str, Any]]] = [[] for _ in range(demos.episode[-1] + 1)]
     for row, episode in enumerate(demos.episode):
-        step = {name: _tensors(column[row]) for name, column in columns.items()}
-        terminated, truncated = bool(demos.terminated[row]), bool(demos.truncated[row])
-        ours = {"terminated": terminated, "truncated": truncated, "episode": int(episode)}
-        episodes[episode].append({**step, "done": terminated or truncated, **ours})
+        episodes[episode].append(
+            {name: _tensors(column[row]) if name in tensors else column[row].item() for name, column in columns.items()}
+        )
     return episodes
 
 

@@ -11,7 +11,8 @@ import torch
 
 from ding.core.errors import InputError
 from ding.core.types import Batch, Columns, RingPlan
-from ding.data.demos.base import Demos, as_steps
+from ding.data.demos.base import Demos, as_steps, known_transitions
+from ding.data.replay.mirror import indexable
 from ding.data.replay.ring import RingReplay
 from ding.data.replay.storage import ToTensor
 from ding.data.replay.view import ReplayView
@@ -24,8 +25,16 @@ def recorded_replay(steps: Columns, plan: RingPlan, rng: np.random.Generator, to
     return replay
 
 
-def expert_replay(demos: Demos, plan: RingPlan, rng: np.random.Generator, to_tensor: ToTensor) -> RingReplay:
-    return recorded_replay({name: column[:, None] for name, column in as_steps(demos).items()}, plan, rng, to_tensor)
+def one_env(demos: Demos) -> Columns:
+    """Their steps, [row, 1, ...]."""
+    return {name: column[:, None] for name, column in as_steps(demos).items()}
+
+
+def expert_replay(
+    demos: Demos, plan: RingPlan, rng: np.random.Generator, to_tensor: ToTensor, ignore_done: bool = False
+) -> RingReplay:
+    """The steps that can be given a target. With `ignore_done`, that reads the observation after a termination too."""
+    return recorded_replay(one_env(known_transitions(demos, ignore_done)), plan, rng, to_tensor)
 
 
 class ExpertMix:
@@ -34,7 +43,7 @@ class ExpertMix:
     They are spread evenly, so that each minibatch that is cut from the draw has that share, to within one window.
     """
 
-    _FILLERS = {"weight": 1, "id": -1, "obs_mask": 1, "next_obs_mask": 1}  # noqa: RUF012  (any other column that the expert lacks is 0)
+    _FILLERS = {"weight": 1, "id": -1}  # noqa: RUF012  (any other column that the expert lacks is 0)
 
     def __init__(self, replay: RingReplay, expert: RingReplay, share: float) -> None:
         if not 0 < share <= 1:
@@ -61,7 +70,14 @@ class ExpertMix:
     def draws(self) -> Iterator[Batch]:
         for window in self._replay.draws():
             expert = self._expert.draw(self._expert.uniform(self._count))
-            for name, column in window.items():
+            if "next_obs_mask" in window and "next_obs_mask" not in expert:
+                raise InputError(
+                    "The env gives masks of legal actions, but the recorded steps hold none, so their targets would "
+                    "rest on illegal actions. Record them again, or give the file action_mask and next_action_mask. "
+                    "To train without masks, set env.use_action_mask=False."
+                )
+            for name in window:
+                column = window[name] = indexable(window[name])
                 column[:, self._places] = (
                     expert[name].to(column.dtype) if name in expert else self._FILLERS.get(name, 0)
                 )

@@ -9,6 +9,12 @@ from torch import Tensor
 from ding.core.types import Batch, Columns
 
 _SHARE_OF_FREE_MEMORY = 0.25
+_WIDER = {torch.uint16: torch.int32, torch.uint32: torch.int64, torch.uint64: torch.int64}
+
+
+def indexable(column: Tensor) -> Tensor:
+    """torch can hold wide unsigned integers, but not write to chosen rows of them."""
+    return column.to(_WIDER[column.dtype]) if column.dtype in _WIDER else column
 
 
 def fits(columns: Columns, device: torch.device) -> bool:
@@ -20,8 +26,8 @@ class Mirror:
     """`columns` stay the truth, and are what a checkpoint holds."""
 
     def __init__(self, columns: Columns, to_tensor: Callable[[np.ndarray], Tensor]) -> None:
-        self._columns, self._to_tensor = columns, to_tensor
-        self._copies = {name: to_tensor(column[:1]).new_zeros(column.shape) for name, column in columns.items()}
+        self._columns, self._to_tensor = columns, lambda array: indexable(to_tensor(array))
+        self._copies = {name: self._to_tensor(column[:1]).new_zeros(column.shape) for name, column in columns.items()}
 
     def refresh(self, index: np.ndarray) -> None:
         places = self._to_tensor(index)

@@ -39,6 +39,13 @@ class BCConfig(DatasetSettings, QNetworkSettings):
         "model.actor_head_layer_num", 1, "With `actor_head_hidden_size`, the hidden layers after the first.", at_least=0
     )
     epochs: int = setting("learn.train_epoch", 100, "Passes over the demonstrations.", at_least=1)
+    held_out_share: float = setting(
+        "learn.held_out_share",
+        0.0,
+        "The share of the steps, from the end, that only measures `validation_loss`, and is never trained on.",
+        at_least=0,
+        below=1,
+    )
     batch_size: int = setting("learn.batch_size", 32, "Steps in one update.", at_least=1)
     optimizer: Literal["Adam", "SGD"] = setting("learn.optimizer", "Adam", "The optimiser.")
     learning_rate: float = setting("learn.learning_rate", 1e-3, "The optimiser's learning rate.", at_least=0)
@@ -76,8 +83,8 @@ class BCConfig(DatasetSettings, QNetworkSettings):
     )
 
     def split(self, rows: int) -> tuple[int, int]:
-        """How many rows are trained on (the last tenth is held out), and the updates in one epoch."""
-        trained = rows - rows // 10
+        """How many rows are trained on, and the updates in one epoch."""
+        trained = rows - int(rows * self.held_out_share + 1e-9)
         return trained, max(trained // self.batch_size, 1)
 
     def total_updates(self, rows: int) -> int | None:

@@ -14,7 +14,8 @@ def held_out_errors(policy: Any, steps: Batch) -> Batch:
     """For each scored step: the cloning error, and the squared 1-step TD error of the greedy policy's values."""
     config, actions = policy.config, policy.actions
     features, next_features = policy.encoder(steps["obs"]), policy.encoder(steps["next_obs"])
-    next_output = actions.mask(policy.actor_output(next_features), policy.mask_in(steps["next_obs"]))
+    legal = steps.get("next_obs_mask", policy.mask_in(steps["next_obs"]))
+    next_output = actions.mask(policy.actor_output(next_features), legal)
     action, next_action = actions(steps["action"]), actions.to_env(actions.greedy(next_output))
     discount = bootstrap_weight(steps["terminated"], config.discount_factor, config.ignore_done)
     target = td_target(steps["reward"], discount, _value(policy, next_features, actions(next_action)))

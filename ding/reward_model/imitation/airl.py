@@ -44,6 +44,7 @@ class AIRL(ImitationModel[AIRLConfig]):
     Config = AIRLConfig
     LOG_PROB_FLOOR = -5.0  # a dimension. Below it a row would say nothing of f, whichever side it came from.
     SCALE_FLOOR = SCALE_FLOOR
+    READS_NEXT_OBS = True
 
     def __init__(self, config: AIRLConfig, context: Context) -> None:
         super().__init__(config, context)

@@ -2,6 +2,7 @@
 
 import math
 from abc import abstractmethod
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Self, TypeVar
@@ -16,7 +17,7 @@ from ding.core.errors import InputError
 from ding.core.observations import has_images
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, Columns
-from ding.data.demos.base import Demos, as_steps
+from ding.data.demos.base import Demos, as_steps, known_transitions, marked, may_have_terminated
 from ding.data.demos.checks import load_for_env
 from ding.data.demos.loading import name_of
 from ding.model.actions import action_head
@@ -171,11 +172,13 @@ class ImitationModel(RewardModel[C]):
 
     Config: ClassVar[type[RewardConfig]] = ImitationConfig
     SCALE_FLOOR = 0.5
+    READS_NEXT_OBS = False  # even without `state_only`
 
     def __init__(self, config: C, context: Context) -> None:
         super().__init__(config, context)
         self.features: StepFeatures = self.adopt("features", StepFeatures(context.spec, config.state_only))
         self.absorbing = config.absorbing_states and not context.bootstraps_ends
+        self.sees_ends = self.absorbing  # whether a termination may be set apart from other steps
         # The discounted number of steps after a termination, at most the horizon's.
         absorbing_steps = min(context.gamma / max(1 - context.gamma, 1e-9), context.spec.horizon or 1000)
         self.absorbing_steps = absorbing_steps if self.absorbing else 0.0
@@ -183,7 +186,12 @@ class ImitationModel(RewardModel[C]):
         self._may_leak = not config.absorbing_states and not context.bootstraps_ends
 
     def set_demos(self, demos: Demos) -> None:
+        reads_final_obs = self.config.state_only or self.context.bootstraps_ends
+        if self.config.state_only or self.READS_NEXT_OBS:
+            demos = known_transitions(demos, reads_final_obs)
         self.demos = demos
+        # Else the agent would be told from the expert by terminating at all.
+        self.sees_ends = self.absorbing and not (marked(demos, "unknown_end") & ~demos.terminated).any()
         self.expert = self.runtime.batch(as_steps(demos) | {"episode": demos.episode})
         features: Any = self.scoring_state["features"]  # a subclass may have put its own in `self.features`
         features.fit(self.expert, self.runtime.batch(self.context.random_steps), self.SCALE_FLOOR)
@@ -195,8 +203,14 @@ class ImitationModel(RewardModel[C]):
         """Learn from the demonstrations, once before the run. It is not called when a saved reward is loaded."""
 
     def trust_in_ends(self, demos: Demos) -> float:
-        """Scale the absorbing reward by the share of expert episodes that terminate."""
-        return float(demos.terminated.sum() / (demos.episode[-1] + 1))
+        """Scale the absorbing reward by the share of expert episodes that may have terminated."""
+        return float(may_have_terminated(demos).sum() / (demos.episode[-1] + 1))
+
+    def extra_scoring_state(self) -> dict[str, Any]:
+        return {"sees_ends": self.sees_ends}
+
+    def load_extra_scoring_state(self, state: Mapping[str, Any]) -> None:
+        self.sees_ends = bool(state.get("sees_ends", self.absorbing))
 
     def observe_round(self, steps: Columns) -> None:
         self._warn_of_leak(steps["terminated"], "The agent's")

@@ -52,7 +52,7 @@ def network(config: AdversarialConfig, features: StepFeatures, size: int) -> nn.
 
 def with_end_flag(model: ImitationModel, steps: Batch) -> Tensor:
     """The step's features, and whether it is an absorbing one."""
-    flag = steps["terminated"].unsqueeze(-1) * (_END_FLAG * model.absorbing)
+    flag = steps["terminated"].unsqueeze(-1) * (_END_FLAG * model.sees_ends)
     return torch.cat([model.features(steps), flag], -1)
 
 

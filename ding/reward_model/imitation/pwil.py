@@ -13,7 +13,7 @@ from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.state import Fields
 from ding.core.types import Batch, Columns
-from ding.data.demos.base import Demos, episode_lengths, whole_episodes
+from ding.data.demos.base import Demos, episode_lengths, may_have_terminated, whole_episodes
 from ding.reward_model.base import Annotator, Context, Needs
 from ding.reward_model.imitation.base import ImitationConfig, ImitationModel, action_widths, refuse_images, wrong_width
 
@@ -53,12 +53,12 @@ class PWIL(ImitationModel[PWILConfig]):
         self.cost_column = f"{context.name}_cost"
 
     def fit(self, demos: Demos) -> None:
-        kept = self.runtime.tensor(self.rng.choice(len(demos), len(self.points), replace=False))
-        self.points.copy_(self.features(self.expert)[kept])
+        kept = self.rng.choice(len(demos), min(len(self.points), len(demos)), replace=False)
+        self.points.copy_(self.features(self.expert_steps(np.resize(kept, len(self.points)))))
         lengths = episode_lengths(demos)
         whole = lengths[whole_episodes(demos)]
         horizon = self.context.spec.horizon
-        if horizon is None or demos.terminated.sum() > len(whole) / 2:  # the task lasts as long as the expert took
+        if horizon is None or may_have_terminated(demos).sum() > len(whole) / 2:  # it lasts as long as the expert took
             horizon = round(np.mean(whole if len(whole) else lengths))
         self.horizon.fill_(horizon)
 

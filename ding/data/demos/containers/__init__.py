@@ -1,8 +1,12 @@
 """Opens each kind of file through its own library. The kind is told from the content."""
 
+import bz2
+import gzip
+import lzma
 import re
+import tempfile
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -12,17 +16,29 @@ from ding.data.demos.containers import arrays, arrow, delimited, json_values, pi
 from ding.data.demos.names import Names
 from ding.data.demos.tables import Picked, pick
 from ding.data.demos.trees import Lazy
-from ding.utils.memory import require_room_to_unpack
+from ding.utils.memory import require_room, require_room_to_unpack
 from ding.utils.text import open_text
 
 SUFFIXES = (
-    *(".npz", ".npy", ".h5", ".hdf5", ".pkl", ".pickle", ".pt", ".pth"),
+    *(".npz", ".npy", ".h5", ".hdf5", ".pkl", ".pickle", ".joblib", ".pt", ".pth"),
     *(".csv", ".tsv", ".json", ".jsonl", ".ndjson", ".parquet", ".arrow", ".feather"),
 )
 """Of the files that are read in a folder."""
 
+COMPRESSED = (".gz", ".bz2", ".xz")
+_UNPACKERS: dict[bytes, Callable[[Path], Any]] = {
+    rb"\x1f\x8b": gzip.open,
+    rb"BZh\d1AY": bz2.open,
+    rb"\xfd7zXZ": lzma.open,
+}
+
 # An object, perhaps below a comment that will be refused; a list of lists or objects; or a list on each line.
 _JSON = re.compile(r'\s*((//|#|```).*\s*)?\{\s*"|\s*\[\s*[\[{]|\s*\[.*\]\s*\[')
+
+
+def is_readable(file: Path) -> bool:
+    """By its name."""
+    return _unpacked_name(file).suffix.lower() in SUFFIXES
 
 
 def is_one_table(folder: Path, names: Names) -> bool:
@@ -35,8 +51,27 @@ def is_one_table(folder: Path, names: Names) -> bool:
 def columns_in(path: Path, names: Names, trust_pickle: bool) -> Iterator[Picked]:
     """Other columns can be read for as long as the block runs."""
     with ExitStack() as stack:
+        path = path if path.is_dir() else _unpacked(path, stack)
         tree = _tree_of_folder(path, trust_pickle) if path.is_dir() else _tree_of_file(path, trust_pickle, stack)
         yield delimited.read(path, names) if tree is delimited else pick(tree, names)
+
+
+def _unpacked_name(file: Path) -> Path:
+    return file.with_suffix("") if file.suffix.lower() in COMPRESSED else file
+
+
+def _unpacked(file: Path, stack: ExitStack) -> Path:
+    """A temporary copy, if it is compressed."""
+    with file.open("rb") as stream:
+        magic = stream.read(8)
+    if (unpack := next((opener for mark, opener in _UNPACKERS.items() if re.match(mark, magic)), None)) is None:
+        return file
+    copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), _unpacked_name(file).name)
+    with unpack(file) as packed, copy.open("wb") as stream:
+        while block := packed.read(2**24):
+            require_room(2 * (stream.tell() + len(block)), "Unpacked and checked, it")
+            stream.write(block)
+    return copy
 
 
 def _tree_of_folder(folder: Path, trusted: bool) -> Any:
@@ -60,9 +95,11 @@ def _tree_of_file(file: Path, trusted: bool, stack: ExitStack) -> Any:
         return arrays.read_npy(file, trusted)
     if magic.startswith((b"PAR1", b"ARROW1", b"\xff\xff\xff\xff")):
         return arrow.read(file, stack)
+    if pickles.is_deflated(magic):
+        return pickles.read_joblib(file, trusted)
     if re.match(rb"\x80[\2-\5]|\([ld]p\d|[\]}]q\0", magic):  # protocols 2 and up, 0 and 1
         return pickles.read(file, trusted)
-    if re.match(rb"\x1f\x8b|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd", magic):
+    if re.match(rb"\x1f\x8b|\x28\xb5\x2f\xfd|\x04\x22\x4d\x18", magic):
         raise InputError("It is compressed. Unpack it first.")
     if magic.startswith(b"\x89HDF") or (file.suffix.lower() in (".h5", ".hdf5") and b"\0" * 4 in magic):
         return arrays.read_hdf5(file, stack)

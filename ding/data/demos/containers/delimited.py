@@ -9,13 +9,14 @@ import numpy as np
 from ding.core.errors import InputError
 from ding.data.demos.names import FLAGS, USUAL, VECTORS, Names, plain_name
 from ding.data.demos.tables import Picked, Table, refuse_unknown
-from ding.utils.log import logger
+from ding.data.demos.writers import OPTIONAL
 from ding.utils.text import DelimitedText
 
 _WORDS = {
     **dict.fromkeys(["true", "yes", "y", "t", "wahr", "vrai", "verdadero"], "1"),
     **dict.fromkeys(["false", "no", "n", "f", "falsch", "faux", "falso", ""], "0"),
 }
+_YES_OR_NO = (*FLAGS, "episode_start", *OPTIONAL)
 _OUR_TITLES = {plain_name(name) for names in USUAL.values() for name in names.split()}
 
 
@@ -35,47 +36,51 @@ def read(file: Path, names: Names) -> Picked:
         refuse_unknown(dict.fromkeys(table.titles, np.empty(sum(map(len, table.chunks())))), names)
     found = names.find(table.titles)
     versions = {"format_version": ["format_version"]} if "format_version" in table.titles else {}
-    cells = _Cells()
+    cells, places = _Cells("action_names" in names.readings), {title: place for place, title in enumerate(table.titles)}
     chunks: dict[str, list[np.ndarray]] = {ours: [] for ours in found | versions}
-    for chunk in table.chunks(as_text=[found[ours][0] for ours in ("episode", "env") if ours in found]):
+    as_text = ["episode", "env", *["action"] * cells.has_action_names]
+    for chunk in table.chunks(as_text=[title for ours in as_text for title in found.get(ours, ())]):
         for ours, titles in (found | versions).items():
-            columns = [cells.read(chunk[table.titles.index(title)], ours, title) for title in titles]
+            columns = [cells.read(chunk[places[title]], ours, title) for title in titles]
             chunks[ours].append(
                 np.column_stack(columns) if ours in VECTORS else np.any(columns, 0) if columns[1:] else columns[0]
             )
     if not chunks["obs"]:
         raise InputError("It has a header, but no steps.")
-    if table.has_repeated_header and found.keys().isdisjoint({*FLAGS, "step", "next_obs"}):
-        logger.warning("%s: Its header stands again below, as in files that were joined. That ends no episode.", file)
+    if table.has_repeated_header and found.keys().isdisjoint({*FLAGS, "episode", "episode_start", "step", "next_obs"}):
+        raise InputError(
+            "Its header stands again below, as in files that were joined, and nothing says whether an episode ends "
+            "there. Give the files apart, or add a column of episodes or of end flags."
+        )
     cells.require_one_meaning_of_commas(table)
     parts = {ours: [np.concatenate(chunks.pop(ours))] for ours in list(chunks)}
     if "step" in parts and np.isnan(parts["step"][0]).any():  # it is a clock time, or some other note
         del parts["step"], found["step"]
     columns_left = dict.fromkeys(table.titles) | {name: parts.pop(name)[0] for name in versions}
-    return Picked(parts, found, Table(columns_left), names.given.keys())
+    return Picked(parts, found, Table(columns_left), names)
 
 
 class _Cells:
     """Turns a chunk of one column into numbers. pandas has done that already, unless the cells are unusual."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_action_names: bool) -> None:
+        self.has_action_names = has_action_names
         self._labels: dict[str, str] = {}  # the last of each column of them
         self._may_have_points: set[str] = set()  # titles
         self._first_comma = ""  # where it stands, for a message
         self._has_decimal_commas = False  # for certain
 
     def read(self, column: Any, ours: str, title: str) -> np.ndarray:
-        if ours in (
-            "episode",
-            "env",
-        ):  # any text names an episode, and a blank repeats the one above, as merged cells do
+        if ours in ("episode", "env"):  # any text is a name, and a blank repeats the one above, as merged cells do
             labels = column.str.strip().replace("", None).ffill().fillna(self._labels.get(ours, ""))
             self._labels[ours] = labels.iloc[-1]
             return labels.to_numpy(str)
+        if ours == "action" and column.dtype.kind not in "biuf" and (self.has_action_names or _are_words(column)):
+            return column.fillna("").to_numpy(str)
         if column.dtype.kind in "biuf":
             values = column.to_numpy(float)
             self._may_have_points |= {title} if ours != "step" and column.dtype.kind == "f" else set()
-            if ours in (*FLAGS, "episode_start"):
+            if ours in _YES_OR_NO:
                 values = np.nan_to_num(values, posinf=np.inf)
             text = column
         else:
@@ -83,7 +88,7 @@ class _Cells:
             if text.iloc[0].startswith("[") or (ours in VECTORS and re.match(r"\(.*,", text.iloc[0])):
                 return self._vectors(text, title)
             values = self._numbers(text, ours, title)
-        if ours != "step" and not np.isfinite(values).all():
+        if ours not in ("step", "is_success") and not np.isfinite(values).all():
             _refuse(text, ~np.isfinite(values), title)
         return values
 
@@ -98,7 +103,7 @@ class _Cells:
 
     def _numbers(self, text: Any, ours: str, title: str) -> np.ndarray:
         text = text.str.replace("\N{MINUS SIGN}", "-").str.removeprefix("'")
-        if ours in (*FLAGS, "episode_start"):
+        if ours in _YES_OR_NO:
             text = text.str.lower().replace(_WORDS)
         text = text.mask(text.str.fullmatch(r"[-+]?[1-9]\d{0,2}(,\d{3})+\.\d*"), text.str.replace(",", ""))
         if ours != "step":
@@ -117,6 +122,10 @@ class _Cells:
         if not np.isfinite(values).all():
             _refuse(text, ~np.isfinite(values).all(1), title, "a list of numbers")
         return values
+
+
+def _are_words(column: Any) -> bool:
+    return bool(column.astype("string").str.fullmatch(r"\s*[^\W\d][\w +-]*").fillna(False).all())
 
 
 def _floats(cells: list[str]) -> np.ndarray:

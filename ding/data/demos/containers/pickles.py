@@ -2,10 +2,14 @@
 
 import codecs
 import collections
+import importlib
 import io
+import mmap
 import pickle
 import types
 import zipfile
+import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -13,26 +17,52 @@ import numpy as np
 import torch
 
 from ding.core.errors import InputError
+from ding.data.demos.containers.sharing import unless_inflated
 from ding.data.demos.trees import Inert
 
 _STORAGES = dict(
     Float="<f4", Double="<f8", Half="<f2", Long="<i8", Int="<i4", Short="<i2", Char="i1", Byte="u1", Bool="?"
 )
+_JOBLIB = "It was written by joblib, whose reader can run code. If you trust the file, set trust_pickle."
 
 
 def load(stream: IO[bytes], trusted: bool) -> Any:
-    return pickle.load(stream) if trusted else _DataUnpickler(stream).load()
+    return unless_inflated(pickle.load(stream) if trusted else _DataUnpickler(stream).load())
 
 
 def read(file: Path, trusted: bool) -> Any:
     """A list, if several values were dumped one after another."""
     with file.open("rb") as stream:
+        if _names_joblib(stream):
+            return read_joblib(file, trusted)
         found = [load(stream, trusted)]
         if isinstance(found[0], int) and found[0] == torch.serialization.MAGIC_NUMBER:
             return read_torch(file, trusted)
         while stream.peek(1).startswith(b"\x80"):
             found.append(load(stream, trusted))
     return found[0] if len(found) == 1 else found
+
+
+def _names_joblib(stream: IO[bytes]) -> bool:
+    """Its arrays lie between the pickle's instructions, after one that names its own class."""
+    with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
+        return content.find(b"joblib.numpy_pickle", 0, 2**20) >= 0
+
+
+def is_deflated(start: bytes) -> bool:
+    """Whether it begins a pickle that zlib has compressed, as joblib does by default."""
+    with suppress(zlib.error):
+        return zlib.decompressobj().decompress(start, 1) == b"\x80"
+    return False
+
+
+def read_joblib(file: Path, trusted: bool) -> Any:
+    if not trusted:
+        raise InputError(_JOBLIB)
+    try:
+        return unless_inflated(importlib.import_module("joblib").load(file))
+    except ModuleNotFoundError as error:
+        raise InputError(f"It was written by joblib, and needs the package {error.name}. Install that.") from None
 
 
 def read_torch(file: Path, trusted: bool) -> Any:
@@ -45,7 +75,7 @@ def read_torch(file: Path, trusted: bool) -> Any:
         module = types.ModuleType("data_only")
         vars(module).update(Unpickler=_DataUnpickler, load=lambda stream, **_: load(stream, False))
     with file.open("rb") as stream:
-        return torch.load(stream, "cpu", pickle_module=module, weights_only=False)
+        return unless_inflated(torch.load(stream, "cpu", pickle_module=module, weights_only=False))
 
 
 class _DataUnpickler(pickle.Unpickler):
@@ -54,7 +84,7 @@ class _DataUnpickler(pickle.Unpickler):
         if module.startswith("pandas") and name == "DataFrame":
             raise InputError("It holds a pandas table, which needs its own code. If you trust it, set trust_pickle.")
         if module.startswith("joblib"):
-            raise InputError("It was written by joblib, in a format of its own. Save it again with pickle.dump.")
+            raise InputError(_JOBLIB)
         return _PLAIN_DATA.get(whole) or type(whole, (Inert,), {})
 
 
