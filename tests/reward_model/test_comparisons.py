@@ -1,5 +1,6 @@
 """Rewards from preferences and from ranks."""
 
+import itertools
 import math
 import shutil
 import sqlite3
@@ -16,7 +17,7 @@ from ding.config.files import as_source
 from ding.data import Demos
 from ding.entry import Trainer, serial_pipeline
 from ding.reward_model import load_reward
-from ding.reward_model.comparison.base import ComparisonModel, preference_loss
+from ding.reward_model.comparison.base import preference_loss
 from ding.reward_model.comparison.labels import Labels
 from ding.reward_model.comparison.segments import SegmentPool
 from ding.reward_model.comparison.teachers import EnvTeacher
@@ -222,21 +223,24 @@ def test_a_label_costs_the_file_no_more_work_when_there_are_many():
 
 
 @pytest.mark.parametrize("kind", ["preference", "trex"])
-def test_after_many_labels_that_agree_the_reward_can_still_be_given_a_peak(kind):
-    def teach(low, place, updates):
-        for _ in range(updates):
-            obs = np.float32(rng.uniform(low, low + 1, (16, 2, 1, 1)).repeat(50, 2))
-            steps = {"obs": obs, "action": np.ones((16, 2, 50), int), "valid": np.ones((16, 2, 50), bool)}
-            model.update(steps, np.abs(obs[:, :, 0, 0] - place).argmin(1))
-
-    record_expert()
-    rng, model = np.random.default_rng(0), built("dqn", "Line-v0", {"reward_model": section(kind)})[1].terms[0].model
-    teach(-1, 0.5, 200)  # so far, further right is always better
-    teach(0, 0.5, 100)
-    steps = {"obs": torch.linspace(0, 1, 11)[:, None], "action": torch.ones(11, dtype=torch.long)}
-    scores = ComparisonModel.score(model, steps)
-    assert abs(scores.argmax() - 5) <= 1
-    assert scores.max() < 0.9
+def test_the_reward_has_its_peak_at_a_place_far_from_where_a_random_policy_goes(kind):
+    walks = np.float32([np.minimum(0.05 * np.arange(50) - 1, end) for end in np.linspace(-1, 1, 20)])[..., None]
+    rewards = -abs(walks[..., 0] - 0.4)
+    if kind == "trex":
+        obs, is_last = walks.reshape(-1, 1), np.arange(1000) % 50 == 49
+        settings = {"expert_data_path": Demos.from_arrays(obs, 0 * obs, reward=rewards.ravel(), truncated=is_last)}
+    else:
+        settings = {"teacher": "labels.db", "update_per_collect": 40}
+        with closing(Labels(Path("labels.db"))) as labels:
+            for rows in map(list, itertools.combinations(range(20), 2)):
+                steps = dict(obs=walks[rows], action=0 * walks[rows], next_obs=walks[rows], env_reward=rewards[rows])
+                EnvTeacher(labels, 0, 0).ask(steps | {"valid": np.ones((2, 50), bool)})
+    model = {"reward_model": {"type": kind, **settings}}
+    serial_pipeline(pair("sac", "dizoo.toy:Track-v0", EAGER | model), max_env_step=32)
+    places = np.linspace(-1, 1, 21, dtype=np.float32)[:, None]
+    scores = load_reward("run")(places, 0 * places, places)
+    assert places[scores.argmax()] == pytest.approx(0.4, abs=0.11)
+    assert scores[-1] + 0.1 < scores.max() < 0.6  # far from the bound, where no label could move it
 
 
 @pytest.mark.parametrize("source", [dict(teacher="first"), dict(labels=0, labels_path="first/labels.db")])

@@ -12,7 +12,7 @@ from ding.core.errors import InputError, describe
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, Columns
-from ding.data.demos.base import Demos, no_actions, whole_episodes
+from ding.data.demos.base import Demos, may_have_terminated, no_actions, whole_episodes
 from ding.data.demos.checks import fit_to_env, load_for_env
 from ding.data.demos.containers import pickles
 from ding.data.demos.loading import name_of
@@ -170,9 +170,8 @@ class TREX(ComparisonModel[C]):
         lengths = np.bincount(demos.episode)
         firsts = lengths.cumsum() - lengths
         episodes = self._pairs_of_episodes(ranks, count)
-        room = np.where(
-            demos.terminated[firsts + lengths - 1][episodes], lengths[episodes].max(1)[:, None], lengths[episodes]
-        )
+        terminates = may_have_terminated(demos)[firsts + lengths - 1]
+        room = np.where(terminates[episodes], lengths[episodes].max(1)[:, None], lengths[episodes])
         length = np.minimum(self.rng.integers(self.config.min_length, self.config.max_length + 1, count), room.min(1))
         worse = self.rng.integers(np.minimum(room.min(1) - length, lengths[episodes].min(1) - 1) + 1)
         better = self.rng.integers(worse, np.minimum(room[:, 1] - length, lengths[episodes[:, 1]] - 1) + 1)
