@@ -7,6 +7,9 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from gymnasium.spaces import Box
+
 from ding.builder.experiment import Experiment, bind_experiment
 from ding.config.files import ConfigInput, NamedPair, dotted, load_pair, set_key
 from ding.core.errors import InputError, require_count
@@ -14,7 +17,7 @@ from ding.data.demos.base import Demos
 from ding.data.demos.writers import as_episodes, dump_steps, write_keeping_earlier
 from ding.entry.applications import StateDict, recorded
 from ding.entry.imitation import record_expert
-from ding.entry.recording import as_act, checked_action
+from ding.entry.recording import _conversion, as_act, checked_action
 from ding.entry.training import train
 from ding.pipeline.callback import Callback, Metrics
 from ding.pipeline.checkpoints import periodic
@@ -45,14 +48,20 @@ def serial_pipeline_dagger(
     """
     require_count("rounds", rounds)
     require_count("steps_per_round", steps_per_round)
-    experiment, act = bind_experiment(config, None, model), as_act(expert)
+    experiment = bind_experiment(config, None, model)
     if experiment.policy_class.data != "dataset":
         raise InputError(f"policy.type is {experiment.create.policy_type!r}, but serial_pipeline_dagger needs 'bc'.")
     space = experiment.env.probe().action_space
+    act = as_act(expert, space)
 
     def label(obs: Any, state: Any, taken: Any, reward: float, mask: Any) -> tuple[Any, Any]:
         if isinstance(expert, Policy):  # one with memory would assume that its own last action was taken
+            in_units = _conversion(expert.spec, space)
+            if taken is not None and isinstance(space, Box):
+                zero, one = in_units(np.zeros(space.shape)), in_units(np.ones(space.shape))
+                taken = (taken - zero) / np.where(one == zero, 1, one - zero)
             chosen, state, _ = expert.compute_single_action(obs, state, taken, reward, action_mask=mask)
+            chosen = in_units(chosen)
         else:
             chosen, state = act(obs, state, reward, mask)
         action = checked_action(chosen, space)

@@ -84,7 +84,8 @@ class CorrectedSource(Source):
             self._collector.envs.action_packer.unpack(rows["action"]),
             (rows["terminated"], rows["truncated"]),
         )
-        return Demos.from_arrays(obs, action, next_obs, None, *flags, episode=starts.cumsum())
+        masks = {"action_mask": rows.get("obs_mask"), "next_action_mask": rows.get("next_obs_mask")}
+        return Demos.from_arrays(obs, action, next_obs, None, *flags, episode=starts.cumsum(), **masks)
 
     def state_dict(self) -> dict[str, Any]:
         memories = [memory if _is_arrays(memory) else None for memory in self._memories]

@@ -1,5 +1,6 @@
 import shutil
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -121,6 +122,21 @@ def test_a_recurrent_expert_is_told_the_action_that_was_taken(monkeypatch):
     serial_pipeline_dagger(settings, expert, rounds=3, steps_per_round=4)
     labels = load_demos("run/expert_labels.npz")
     assert 0.2 * np.array(told[1:]) == pytest.approx((labels.next_obs - labels.obs)[:-1], abs=1e-5)
+
+
+def test_an_expert_that_was_trained_under_act_scale_labels_in_the_envs_units():
+    expert = built("sac", "Pendulum-v1", {"env.act_scale": True})[0]
+    serial_pipeline_dagger(config("Pendulum-v1"), expert, rounds=1, steps_per_round=10)
+    labels = load_demos("run/expert_labels.npz")
+    own = np.array([expert.compute_single_action(obs)[0] for obs in labels.obs])
+    assert labels.action == pytest.approx(2 * own, rel=1e-4)
+
+
+def test_the_labels_keep_the_envs_masks():
+    (taxi,) = (name for name in gym.registry if name.startswith("Taxi"))
+    serial_pipeline_dagger(config(taxi), lambda _: 0, rounds=1, steps_per_round=10)
+    labels = load_demos("run/expert_labels.npz")
+    assert np.array_equal(labels.action_mask, [*map(gym.make(taxi).unwrapped.action_mask, labels.obs)])
 
 
 def test_an_env_that_fails_and_starts_again_is_labelled_for_where_it_then_is():
