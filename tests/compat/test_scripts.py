@@ -13,13 +13,14 @@ from click.testing import CliRunner
 
 from ding.builder.experiment import bind_experiment
 from ding.cli.main import main
-from ding.config import compile_config
+from ding.config import compile_config, read_config
 from ding.data import load_demos
 from ding.entry import (
     collect_demo_data,
     episode_to_transitions,
     episode_to_transitions_filter,
     eval,
+    load_policy,
     serial_pipeline,
 )
 from ding.envs import DingEnvWrapper
@@ -35,6 +36,7 @@ from tests.helpers import (
     pair,
     play,
     result,
+    toward,
     weights,
 )
 
@@ -291,3 +293,43 @@ def test_a_missing_simulator_names_its_extra(kind, module, extra, monkeypatch):
     env_id = "PongNoFrameskip-v4" if kind == "atari" else "MiniGrid-Empty-5x5-v0"
     with pytest.raises(InputError, match=rf"ding-rl\[{extra}\]"):
         serial_pipeline((dict(env=dict(env_id=env_id)), dict(env=dict(type=kind), policy=dict(type="dqn"))))
+
+
+WIDE_PPO = dict(encoder_hidden_size_list=[64, 64, 128], actor_head_hidden_size=128, critic_head_hidden_size=128)
+COMPANIONS = {  # the networks of DI-engine's configs that load these experts
+    "cartpole_ppo": WIDE_PPO,
+    "cartpole_ppo_offpolicy": WIDE_PPO,
+    "cartpole_qrdqn": dict(encoder_hidden_size_list=[128, 128, 64], num_quantiles=64),
+    "pendulum_sac": dict(actor_head_hidden_size=128, critic_head_hidden_size=128),
+}
+
+
+@pytest.mark.parametrize("name", COMPANIONS)
+def test_an_expert_from_a_stock_config_is_recorded_by_di_engines_companion(name):
+    stock, create = read_config(next(ROOT.glob(f"dizoo/**/{name}_config.py")))
+    stock.env.evaluator_env_num = 0
+    stock.policy.learn.learner.hook.save_ckpt_after_iter = 100
+    serial_pipeline((stock, create), max_train_iter=0)
+    companion = dict(policy=dict(model=COMPANIONS[name])), create
+    collect_demo_data(companion, 0, 8, "steps.pkl", state_dict_path=f"{stock.exp_name}/ckpt/iteration_0.pth.tar")
+    assert len(load_demos("steps.pkl")) == 8
+
+
+def test_every_stock_config_has_the_sections_that_scripts_assign_into():
+    for path in ROOT.glob("dizoo/**/*_config.py"):
+        policy = read_config(path)[0].policy
+        assert {"model", "collect", "eval"} <= policy.keys(), path
+        assert policy.learn.learner.hook == {}, path
+
+
+def test_discrete_cql_learns_as_many_quantiles_as_it_is_told_to_and_keeps_its_penalty():
+    play("Line-v0", toward(1, noise=0), 5).save("steps.npz")
+    offline = {"policy.online": False, "policy.collect.data_path": "steps.npz", "policy.model.num_quantiles": 5}
+    gaps = []
+    for weight in (0, 5):
+        settings = offline | {"exp_name": f"run{weight}", "policy.learn.min_q_weight": weight}
+        serial_pipeline(pair("discrete_cql", "Line-v0", settings), max_train_iter=60)
+        output = load_policy(f"run{weight}/ckpt/iteration_60.pth.tar").eval_mode.forward({0: torch.zeros(1)})[0]
+        assert output["q"].shape == (3, 5)
+        gaps.append(output["logit"][2] - output["logit"][:2].max())
+    assert gaps[1] > gaps[0] + 0.05

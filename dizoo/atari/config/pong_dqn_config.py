@@ -17,8 +17,15 @@ pong_dqn_config = main_config = EasyDict(
         nstep=3,
         discount_factor=0.99,
         random_collect_size=10_000,
-        model=dict(encoder_hidden_size_list=[32, 64, 64, 512]),
-        learn=dict(update_per_collect=2, batch_size=32, learning_rate=1e-4, target_update_freq=500, grad_clip_value=10),
+        model=dict(encoder_hidden_size_list=[128, 128, 512]),
+        learn=dict(
+            update_per_collect=2,
+            batch_size=32,
+            learning_rate=1e-4,
+            target_update_freq=500,
+            grad_clip_value=10,
+            learner=dict(hook=dict()),
+        ),
         collect=dict(n_sample=8),
         eval=dict(evaluator=dict(eval_freq=25_000)),
         other=dict(

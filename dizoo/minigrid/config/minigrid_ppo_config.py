@@ -17,7 +17,9 @@ minigrid_ppo_config = main_config = EasyDict(
         obs_norm=True,
         recompute_adv=False,
         model=dict(encoder_hidden_size_list=[64], share_encoder=False, activation="tanh"),
-        learn=dict(epoch_per_collect=4, batch_size=128, learning_rate=1e-3, entropy_weight=0.01),
+        learn=dict(
+            epoch_per_collect=4, batch_size=128, learning_rate=1e-3, entropy_weight=0.01, learner=dict(hook=dict())
+        ),
         collect=dict(n_sample=1024, discount_factor=0.99, gae_lambda=0.95),
         eval=dict(evaluator=dict(eval_freq=640)),
     ),

@@ -11,9 +11,10 @@ halfcheetah_sac_config = main_config = EasyDict(
     policy=dict(
         random_collect_size=10_000,
         model=dict(actor_head_hidden_size=256, critic_head_hidden_size=256),
-        learn=dict(update_per_collect=8),
+        learn=dict(update_per_collect=8, learner=dict(hook=dict())),
         collect=dict(n_sample=8),
         eval=dict(evaluator=dict(eval_freq=20_000)),
+        other=dict(replay_buffer=dict()),
     ),
 )
 halfcheetah_sac_create_config = create_config = EasyDict(env=dict(type="mujoco"), policy=dict(type="sac"))

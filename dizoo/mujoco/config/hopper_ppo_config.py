@@ -10,7 +10,9 @@ hopper_ppo_config = main_config = EasyDict(
         obs_norm=True,
         recompute_adv=False,
         model=dict(encoder_hidden_size_list=[64], share_encoder=False, activation="tanh"),
-        learn=dict(epoch_per_collect=10, batch_size=128, learning_rate=3e-4, entropy_weight=0.0),
+        learn=dict(
+            epoch_per_collect=10, batch_size=128, learning_rate=3e-4, entropy_weight=0.0, learner=dict(hook=dict())
+        ),
         collect=dict(n_sample=2048, discount_factor=0.99, gae_lambda=0.95),
         eval=dict(evaluator=dict(eval_freq=3200)),
     ),

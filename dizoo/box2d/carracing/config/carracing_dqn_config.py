@@ -6,7 +6,6 @@ carracing_dqn_config = main_config = EasyDict(
     exp_name="carracing_dqn_seed0",
     max_env_step=2_000_000,
     env=dict(
-        wrappers=["GrayscaleObservation", dict(type="FrameStackObservation", stack_size=4)],
         collector_env_num=8,
         evaluator_env_num=4,
         n_evaluator_episode=4,
@@ -16,8 +15,15 @@ carracing_dqn_config = main_config = EasyDict(
         nstep=3,
         discount_factor=0.99,
         random_collect_size=5000,
-        model=dict(encoder_hidden_size_list=[32, 64, 64, 512]),
-        learn=dict(update_per_collect=2, batch_size=32, learning_rate=1e-4, target_update_freq=500, grad_clip_value=10),
+        model=dict(encoder_hidden_size_list=[64, 64, 128]),
+        learn=dict(
+            update_per_collect=2,
+            batch_size=32,
+            learning_rate=1e-4,
+            target_update_freq=500,
+            grad_clip_value=10,
+            learner=dict(hook=dict()),
+        ),
         collect=dict(n_sample=8),
         eval=dict(evaluator=dict(eval_freq=25_000)),
         other=dict(

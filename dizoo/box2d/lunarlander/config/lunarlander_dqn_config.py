@@ -10,7 +10,7 @@ lunarlander_dqn_config = main_config = EasyDict(
         nstep=3,
         discount_factor=0.99,
         model=dict(encoder_hidden_size_list=[512, 64]),
-        learn=dict(update_per_collect=4, batch_size=64),
+        learn=dict(update_per_collect=4, batch_size=64, learner=dict(hook=dict())),
         collect=dict(n_sample=16),
         eval=dict(evaluator=dict(eval_freq=10_000)),
         other=dict(replay_buffer=dict(replay_buffer_size=100_000), eps=dict(end=0.05, decay=30_000)),

@@ -9,10 +9,11 @@ lunarlander_ppo_config = main_config = EasyDict(
         env_id="LunarLander-v3", collector_env_num=16, evaluator_env_num=10, n_evaluator_episode=30, stop_value=240
     ),
     policy=dict(
-        obs_norm=True,
         recompute_adv=False,
-        model=dict(encoder_hidden_size_list=[64], share_encoder=False, activation="tanh"),
-        learn=dict(epoch_per_collect=8, batch_size=128, learning_rate=1e-3, entropy_weight=0.01),
+        model=dict(encoder_hidden_size_list=[128, 128, 64]),
+        learn=dict(
+            epoch_per_collect=8, batch_size=128, learning_rate=1e-3, entropy_weight=0.01, learner=dict(hook=dict())
+        ),
         collect=dict(n_sample=2048, discount_factor=0.995, gae_lambda=0.97),
         eval=dict(evaluator=dict(eval_freq=5120)),
     ),

@@ -9,8 +9,10 @@ acrobot_dqn_config = main_config = EasyDict(
     policy=dict(
         nstep=5,
         discount_factor=0.99,
-        model=dict(encoder_hidden_size_list=[64, 64]),
-        learn=dict(update_per_collect=2, batch_size=128, learning_rate=5e-4, target_update_freq=200),
+        model=dict(encoder_hidden_size_list=[256, 256]),
+        learn=dict(
+            update_per_collect=2, batch_size=128, learning_rate=5e-4, target_update_freq=200, learner=dict(hook=dict())
+        ),
         collect=dict(n_sample=8),
         eval=dict(evaluator=dict(eval_freq=2500)),
         other=dict(eps=dict(start=1.0, end=0.05, decay=8000), replay_buffer=dict(replay_buffer_size=50_000)),

@@ -10,10 +10,10 @@ acrobot_rainbow_config = main_config = EasyDict(
         nstep=3,
         discount_factor=0.99,
         model=dict(encoder_hidden_size_list=[64, 64], v_min=-100, v_max=0, n_atom=41),
-        learn=dict(update_per_collect=8, batch_size=64),
+        learn=dict(update_per_collect=8, batch_size=64, learner=dict(hook=dict())),
         collect=dict(n_sample=16),
         eval=dict(evaluator=dict(eval_freq=5000)),
-        other=dict(replay_buffer=dict(replay_buffer_size=100_000)),
+        other=dict(eps=dict(), replay_buffer=dict(replay_buffer_size=100_000)),
         obs_norm=True,
     ),
 )

@@ -10,7 +10,9 @@ cartpole_dqn_config = main_config = EasyDict(
         nstep=3,
         discount_factor=0.97,
         model=dict(obs_shape=4, action_shape=2, encoder_hidden_size_list=[128, 128, 64], dueling=True),
-        learn=dict(update_per_collect=5, batch_size=64, learning_rate=1e-3, target_update_freq=100),
+        learn=dict(
+            update_per_collect=5, batch_size=64, learning_rate=1e-3, target_update_freq=100, learner=dict(hook=dict())
+        ),
         collect=dict(n_sample=8),
         eval=dict(evaluator=dict(eval_freq=1000)),
         other=dict(

@@ -9,11 +9,13 @@ cartpole_fqf_config = main_config = EasyDict(
     policy=dict(
         nstep=3,
         discount_factor=0.97,
-        model=dict(encoder_hidden_size_list=[64, 64], num_quantiles=8, quantile_embedding_size=16),
-        learn=dict(update_per_collect=8, batch_size=64, learning_rate_fraction=1e-5, ent_coef=0.1),
+        model=dict(encoder_hidden_size_list=[128, 128, 64], num_quantiles=32, quantile_embedding_size=64),
+        learn=dict(
+            update_per_collect=8, batch_size=64, learning_rate_fraction=1e-5, ent_coef=0.1, learner=dict(hook=dict())
+        ),
         collect=dict(n_sample=16),
         eval=dict(evaluator=dict(eval_freq=1000)),
-        other=dict(replay_buffer=dict(replay_buffer_size=100_000)),
+        other=dict(eps=dict(), replay_buffer=dict(replay_buffer_size=100_000)),
     ),
 )
 cartpole_fqf_create_config = create_config = EasyDict(env=dict(type="cartpole"), policy=dict(type="fqf"))

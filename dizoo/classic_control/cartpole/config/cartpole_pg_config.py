@@ -7,8 +7,8 @@ cartpole_pg_config = main_config = EasyDict(
     max_env_step=400_000,
     env=dict(collector_env_num=8, evaluator_env_num=10, n_evaluator_episode=100, stop_value=195),
     policy=dict(
-        model=dict(encoder_hidden_size_list=[64], actor_head_layer_num=0),
-        learn=dict(batch_size=512, learning_rate=5e-3),
+        model=dict(encoder_hidden_size_list=[128, 128, 64]),
+        learn=dict(batch_size=512, learning_rate=5e-3, learner=dict(hook=dict())),
         collect=dict(n_sample=2048),
         eval=dict(evaluator=dict(eval_freq=40)),
     ),

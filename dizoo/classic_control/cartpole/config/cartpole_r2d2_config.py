@@ -11,10 +11,13 @@ cartpole_r2d2_config = main_config = EasyDict(
         nstep=3,
         burnin_step=2,
         learn_unroll_len=8,
-        model=dict(encoder_hidden_size_list=[32], res_link=True),
-        learn=dict(update_per_collect=8, batch_size=32, learning_rate=2e-3, target_update_theta=0.02),
+        model=dict(encoder_hidden_size_list=[128, 128, 64]),
+        learn=dict(
+            update_per_collect=8, batch_size=32, learning_rate=2e-3, target_update_theta=0.02, learner=dict(hook=dict())
+        ),
         collect=dict(n_sample=8),
         eval=dict(evaluator=dict(eval_freq=400)),
+        other=dict(eps=dict(), replay_buffer=dict()),
     ),
 )
 cartpole_r2d2_create_config = create_config = EasyDict(env=dict(type="cartpole"), policy=dict(type="r2d2"))

@@ -8,8 +8,21 @@ cartpole_ppo_rnd_config = main_config = EasyDict(
     env=dict(collector_env_num=8, evaluator_env_num=5, n_evaluator_episode=25, stop_value=195),
     policy=dict(
         on_policy=True,
-        model=dict(obs_shape=4, action_shape=2, encoder_hidden_size_list=[64], share_encoder=False, activation="tanh"),
-        learn=dict(update_per_collect=16, batch_size=64, learning_rate=5e-4, entropy_weight=0.01, adv_norm=True),
+        model=dict(
+            obs_shape=4,
+            action_shape=2,
+            encoder_hidden_size_list=[64, 64, 128],
+            actor_head_hidden_size=128,
+            critic_head_hidden_size=128,
+        ),
+        learn=dict(
+            update_per_collect=16,
+            batch_size=64,
+            learning_rate=5e-4,
+            entropy_weight=0.01,
+            adv_norm=True,
+            learner=dict(hook=dict()),
+        ),
         collect=dict(n_sample=256, discount_factor=0.98, gae_lambda=0.9),
         eval=dict(evaluator=dict(eval_freq=1280)),
     ),

@@ -10,10 +10,16 @@ pendulum_d4pg_config = main_config = EasyDict(
         model=dict(v_min=-600, v_max=0, n_atom=51),
         random_collect_size=1000,
         learn=dict(
-            update_per_collect=8, batch_size=128, learning_rate_critic=2e-3, target_theta=0.01, discount_factor=0.98
+            update_per_collect=8,
+            batch_size=128,
+            learning_rate_critic=2e-3,
+            target_theta=0.01,
+            discount_factor=0.98,
+            learner=dict(hook=dict()),
         ),
         collect=dict(n_sample=8, noise_sigma=0.2),
         eval=dict(evaluator=dict(eval_freq=3000)),
+        other=dict(replay_buffer=dict()),
     ),
 )
 pendulum_d4pg_create_config = create_config = EasyDict(env=dict(type="pendulum"), policy=dict(type="d4pg"))

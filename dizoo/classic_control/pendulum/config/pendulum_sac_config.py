@@ -8,7 +8,7 @@ pendulum_sac_config = main_config = EasyDict(
     env=dict(collector_env_num=8, evaluator_env_num=10, n_evaluator_episode=50, act_scale=False, stop_value=-150),
     policy=dict(
         random_collect_size=1000,
-        model=dict(obs_shape=3, action_shape=1, actor_head_hidden_size=64, critic_head_hidden_size=64),
+        model=dict(obs_shape=3, action_shape=1, actor_head_hidden_size=128, critic_head_hidden_size=128),
         learn=dict(
             update_per_collect=8,
             batch_size=128,
@@ -17,6 +17,7 @@ pendulum_sac_config = main_config = EasyDict(
             learning_rate_alpha=1e-3,
             target_theta=0.01,
             discount_factor=0.98,
+            learner=dict(hook=dict()),
         ),
         collect=dict(n_sample=8),
         eval=dict(evaluator=dict(eval_freq=3000)),
