@@ -22,7 +22,6 @@ from ding.core.types import Batch, Columns
 from ding.data.replay.view import ReplayView
 from ding.reward_model.base import Cadence, Context, RewardConfig, RewardModel
 from ding.reward_model.protocol import BaseRewardModel, Step, as_numpy
-from ding.utils.log import logger
 
 _READ = ("obs", "action", "env_reward", "next_obs", "terminated", "truncated")
 _NUMPY_DATA: list[Any] = [np.ndarray, np.dtype, np.zeros(0).__reduce__()[0], np.float64().__reduce__()[0]]
@@ -88,10 +87,7 @@ class _OwnState:
         return {"file": np.frombuffer(stream.getbuffer(), np.uint8)}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        try:
-            self.load(state["file"])
-        except InputError as error:
-            logger.warning("%s starts anew: %s.", type(self._model).__name__, error)
+        self.load(state["file"])
 
     def load(self, file: np.ndarray) -> None:
         try:
@@ -99,7 +95,10 @@ class _OwnState:
                 place = None if torch.cuda.is_available() else "cpu"
                 content = torch.load(io.BytesIO(file.tobytes()), place, weights_only=True)
         except pickle.UnpicklingError as error:
-            raise InputError(f"its state is more than plain data ({describe(error)[:120]})") from None
+            raise InputError(
+                f"the state_dict of {type(self._model).__name__} is more than plain data, so it cannot be restored "
+                f"({describe(error)[:120]}). Return only tensors, arrays, numbers, text, lists and dicts"
+            ) from None
         self._model.load_state_dict(content)
 
 

@@ -3,6 +3,7 @@
 import re
 import sys
 import types
+from fractions import Fraction
 from pathlib import Path
 
 import gymnasium as gym
@@ -246,3 +247,12 @@ def test_a_subclass_of_di_engines_policy_is_pointed_to_ours():
     POLICY_REGISTRY.register("mine")(type("Mine", (), {"config": {}, "_forward_learn": None}))
     with pytest.raises(InputError, match=r"docs/extending\.md"):
         serial_pipeline(pair("mine"))
+
+
+def test_a_run_whose_reward_model_cannot_be_restored_is_not_resumed_with_a_fresh_one():
+    unreadable = type("Unreadable", (Recorder,), {"state_dict": lambda _: {"share": Fraction(1, 3)}})
+    REWARD_MODEL_REGISTRY.register("unreadable")(unreadable)
+    config = pair(settings={"reward_model.type": "unreadable", "policy.learn.resume_training": True})
+    serial_pipeline(config, max_env_step=32)
+    with pytest.raises(InputError, match="cannot be resumed: the state_dict of Unreadable is more than plain data"):
+        serial_pipeline(config, max_env_step=64)
