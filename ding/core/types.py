@@ -58,6 +58,8 @@ class RingPlan:
     windows: int
     lookback: int = 0  # how many of those steps come before the one that is drawn
     priority: Prioritization | None = None
+    most_uses: float | None = None  # how often a step may be trained on
+    trained: int = 1  # the steps of a window, from the one that is drawn, that count as trained on
 
 
 ReplayPlan = RolloutPlan | RingPlan

@@ -3,6 +3,7 @@
 import ast
 import copy
 import math
+import numbers
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from torch import nn
 
 from ding.accel.runtime import Executor
 from ding.config.settings import Section, parse_columns, parse_demos, parse_shape, setting
+from ding.core.errors import InputError
 from ding.core.spec import EnvSpec
 from ding.core.types import HindsightPlan, Prioritization, RingPlan
 from ding.model.actions import action_head
@@ -37,6 +39,12 @@ def parse_activation(value: Any) -> nn.Module:
     except (AttributeError, KeyError, SyntaxError, TypeError, ValueError):
         pass
     raise ValueError(f"must be an activation module, or a name such as 'relu' or 'tanh', not {value!r}")
+
+
+def _parse_limit(value: Any) -> int | None:
+    if not isinstance(value, numbers.Real) or not value >= 1:
+        raise ValueError(f"must be a count from 1 up, not {value!r}")
+    return None if value == math.inf else int(value)
 
 
 def encoder_setting() -> Any:
@@ -237,6 +245,16 @@ class OffPolicyConfig(PolicyConfig):
         "Updates over which the importance weights' exponent rises to 1. With 0 it stays at `beta`.",
         at_least=0,
     )
+    most_uses: int | None = setting(
+        "other.replay_buffer.max_use",
+        None,
+        "How often a step may be trained on. A round with too few steps left makes no update. None is no limit.",
+        _parse_limit,
+    )
+
+    def problems(self) -> list[str]:
+        is_endless = self.most_uses is not None and getattr(self, "is_offline", False)
+        return super().problems() + ["other.replay_buffer.max_use cannot be set in an offline run."] * is_endless
 
     def ring(self, length: int, windows: int | None = None, lookback: int = 0) -> RingPlan:
         """By default, a window for each row of each update."""
@@ -244,11 +262,19 @@ class OffPolicyConfig(PolicyConfig):
         priority = Prioritization(
             alpha=self.priority_alpha, beta=beta, anneal_rounds=self.anneal_updates / self.update_per_collect
         )
+        windows = windows or self.update_per_collect * self.batch_size
+        trained = length - lookback - getattr(self, "nstep", 1) + 1
+        if self.most_uses and (least := 2 * windows * -(-trained // self.most_uses)) > self.replay_buffer_size:
+            raise InputError(
+                f"With this max_use, policy.other.replay_buffer.replay_buffer_size must be {least} or more."
+            )
         return RingPlan(
+            most_uses=self.most_uses,
+            trained=trained,
             capacity=self.replay_buffer_size,
             warm_up=max(self.random_collect_size, self.batch_size),
             length=length,
-            windows=windows or self.update_per_collect * self.batch_size,
+            windows=windows,
             lookback=lookback,
             priority=priority if self.priority else None,
         )

@@ -47,7 +47,6 @@ SHARED = {
     "eval.evaluator.eval_freq": (1000, 1),
     "eval.evaluator.render": (dict(render_freq=-1, mode="train_iter"), dict(render_freq=5)),
     f"{RING}.replay_buffer_size": (500, 600),
-    f"{RING}.max_use": (float("inf"), InputError),
     f"{RING}.max_staleness": (float("inf"), InputError),
     f"{RING}.alpha": (0.6, 1),
     f"{RING}.beta": (0.4, 1),
@@ -56,7 +55,8 @@ SHARED = {
     "model.norm_type": (None, "LN"),
 }
 PRIORITIES = dict.fromkeys(("priority", "priority_IS_weight"), (True, False))
-NO_PRIORITIES = dict.fromkeys(PRIORITIES, (False, InputError))
+NO_PRIORITIES = dict.fromkeys(PRIORITIES, (False, InputError)) | {f"{RING}.max_use": (float("inf"), InputError)}
+PRIORITIES |= {f"{RING}.max_use": (16, 2)}
 EPS = {
     "other.eps.type": ("exp", "linear"),
     "other.eps.start": (0.95, 1),

@@ -20,7 +20,9 @@ from ding.data.replay.view import ReplayView
 
 def recorded_replay(steps: Columns, plan: RingPlan, rng: np.random.Generator, to_tensor: ToTensor) -> RingReplay:
     """All these steps, [row, 1, ...], drawn uniformly. An episode that was cut short counts as truncated."""
-    replay = RingReplay(dataclasses.replace(plan, capacity=len(steps["obs"]), priority=None), rng, to_tensor)
+    replay = RingReplay(
+        dataclasses.replace(plan, capacity=len(steps["obs"]), priority=None, most_uses=None), rng, to_tensor
+    )
     replay.add(steps)
     return replay
 

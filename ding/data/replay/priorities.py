@@ -32,10 +32,19 @@ class Priorities:
     def draw(self, shares: np.ndarray) -> tuple[np.ndarray, Columns]:
         """From uniform numbers to slots, with each one's importance `weight` and `id`."""
         slots = self._tree.find(shares)
+        return slots, self.columns_for(slots)
+
+    @property
+    def weights(self) -> np.ndarray:
+        """Each slot's chance, but for a factor."""
+        return self._tree.weights
+
+    def columns_for(self, slots: np.ndarray) -> Columns:
+        """Call it once a draw."""
         chances = self._tree.weights[slots]
         weight = (chances.min() / chances) ** np.float32(self.beta)  # the largest in a draw is 1
         self._rounds += 1
-        return slots, {"weight": weight, "id": slots + (self._added - 1 - slots) // self._slots * self._slots}
+        return {"weight": weight, "id": slots + (self._added - 1 - slots) // self._slots * self._slots}
 
     def update(self, ids: np.ndarray, priorities: np.ndarray) -> None:
         if not np.isfinite(priorities).all():

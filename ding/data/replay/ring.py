@@ -16,6 +16,7 @@ from ding.data.replay.frames import FramePool
 from ding.data.replay.hindsight import Hindsight
 from ding.data.replay.priorities import Priorities
 from ding.data.replay.storage import StoredSteps, ToTensor
+from ding.data.replay.uses import Uses
 from ding.data.replay.view import ReplayView
 
 
@@ -57,13 +58,40 @@ class RingReplay(UniformReplay):
         super().__init__(plan.capacity, rng, to_tensor, pixels)
         self.plan = plan
         self.hindsight: Hindsight | None = None  # the builder sets it, since it needs the env
+        self._uses: Uses | None = None
+
+    def _allocate(self, steps: Columns, rows: int) -> Buffer:
+        if self.plan.most_uses is not None and self._uses is None:
+            self._uses = Uses(self.plan.most_uses, rows * self._envs, self.plan.trained)
+        return super()._allocate(steps, rows)
+
+    def add(self, steps: Columns) -> None:
+        super().add(steps)
+        if self._uses:
+            self._uses.extend(self.added)
 
     @property
     def ready(self) -> bool:
         return self.added >= self.plan.warm_up
 
     def draws(self) -> Iterator[Batch]:
-        yield self.draw(self.uniform(self.plan.windows))
+        if not self._uses:
+            yield self.draw(self.uniform(self.plan.windows))
+        elif (starts := self._unspent(self._uses)) is not None:
+            yield self.draw(starts)
+
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | (self._uses.state_dict() if self._uses else {})
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        super().load_state_dict(state)
+        if self._uses:
+            self._uses.load_state_dict(state)
+
+    def _unspent(self, uses: Uses, weights: np.ndarray | None = None) -> np.ndarray | None:
+        if (starts := uses.choose(self.rng, self.plan.windows, weights)) is not None:
+            uses.count(self.window_places(starts, self.plan.trained, 0))
+        return starts
 
     def draw(self, starts: np.ndarray) -> Batch:
         """The windows of the steps at these places."""
@@ -89,7 +117,12 @@ class PrioritizedReplay(RingReplay):
 
     def draws(self) -> Iterator[Batch]:
         plan = self.plan
-        slots, extras = self.priorities.draw(self.rng.random(plan.windows))
+        if not self._uses:
+            slots, extras = self.priorities.draw(self.rng.random(plan.windows))
+        elif (unspent := self._unspent(self._uses, self.priorities.weights)) is not None:
+            slots, extras = unspent, self.priorities.columns_for(unspent)
+        else:
+            return
         window = self.draw(slots)
         yield window | {name: self.to_tensor(np.tile(column, (plan.length, 1))) for name, column in extras.items()}
 
