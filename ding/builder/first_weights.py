@@ -39,7 +39,7 @@ def _clone(policy: Policy, demos: Demos) -> float:
         plan = RingPlan(capacity=0, warm_up=0, length=1, windows=0)
     plan = dataclasses.replace(plan, windows=config.batch_size)
     expert = recorded_replay(one_env(demos), plan, runtime.rng("cloning"), runtime.tensor)
-    for start in range(0, len(demos), rows := max(2**22 // demos.obs[0].size, 1)):  # statistics take float64 copies
+    for start in range(0, len(demos), rows := max(2**18 // demos.obs[0].size, 1)):  # statistics take float64 copies
         policy.encoder.update(runtime.tensor(demos.obs[start : start + rows]))
     return clone(policy, (window for _ in range(config.clone_updates) for window in expert.draws()))
 

@@ -61,7 +61,6 @@ class ReplayedData(FileData):
         plan, rng = policy.replay_plan(self._round_length, on_policy=False), runtime.rng("dataset")
         assert isinstance(plan, RingPlan)
         dataset, is_alone = recorded_replay(self._steps, plan, rng, runtime.tensor), partial(self._is_alone, policy)
-        self._steps = {name: column[:, None] for name, column in dataset.columns.items()}  # so that it is held once
         if isinstance(config, OfflineSettings):  # an expert's action, which DQfD clones, suits only the real goal
             dataset.hindsight = self._hindsight
         if config.is_offline:

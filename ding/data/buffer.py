@@ -39,6 +39,14 @@ class Buffer:
         buffer.store(data, truncate_ok)
         return buffer
 
+    @classmethod
+    def _over(cls, data: Mapping[str, np.ndarray]) -> Self:
+        """A full buffer whose storage is `data` itself."""
+        buffer = cls.from_data({name: column[:1] for name, column in data.items()})
+        buffer._arrays = {name: np.ascontiguousarray(column) for name, column in data.items()}
+        buffer.capacity = buffer._size = _count_rows(data)
+        return buffer
+
     def store(self, data: Mapping[str, np.ndarray], truncate_ok: bool = False) -> None:
         """Copy rows in, over the oldest. With `truncate_ok`, keep the last of more rows than fit."""
         if data.keys() != self._arrays.keys():

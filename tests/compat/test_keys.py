@@ -191,7 +191,7 @@ POLICIES = {
         "learn.decay_rate": (0.1, 0.5),
         "learn.warmup_lr": (1e-4, 1),
         "learn.warmup_epoch": (3, 1),
-        "learn.tanh_mask": (False, True),
+        "learn.tanh_mask": (False, InputError),
     },
 }
 TRAINED = {

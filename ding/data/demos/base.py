@@ -11,7 +11,7 @@ from ding.core.choices import MASK_COLUMNS
 from ding.core.errors import InputError, require_count
 from ding.core.observations import as_records, plain_arrays
 from ding.core.types import Columns
-from ding.data.demos.ordering import follows, numbered, run_ends
+from ding.data.demos.ordering import by_episode, follows, numbered, run_ends
 from ding.data.demos.writers import MASKS, OF_SUBSAMPLES, OPTIONAL, UNKNOWNS, columns_of, save_demos
 from ding.utils.files import PathLike
 
@@ -65,7 +65,8 @@ class Demos:
         given = dict(obs=obs, action=action, next_obs=next_obs, reward=reward)
         given |= dict(terminated=terminated, truncated=truncated, episode=episode)
         given |= dict(action_mask=action_mask, next_action_mask=next_action_mask, is_success=is_success)
-        return cls(**vars(from_columns(given)))
+        own = {name: column.copy() for name, column in checked_columns(given).items()}
+        return cls(**vars(from_columns(own)))
 
     @classmethod
     def concatenate(cls, parts: Iterable["Demos"]) -> Self:
@@ -123,15 +124,12 @@ class Demos:
         return f"Demos({summary(self)})"
 
 
-def from_columns(given: Mapping[str, Any]) -> Demos:
-    """`Demos.from_arrays`, for any of the columns that a `Demos` has."""
-    columns = checked_columns(given)
+def from_columns(columns: Columns) -> Demos:
+    """`Demos.from_arrays`, for checked columns. Those that are in order are not copied."""
     rows, has_ids = len(columns["obs"]), "episode" in columns
-    _, first_row, label = np.unique(columns.pop("episode", np.zeros(rows)), return_index=True, return_inverse=True)
-    order = np.argsort(first_row[label], kind="stable")
-    columns = {name: columns.pop(name)[order] for name in list(columns)}
+    columns = by_episode(columns) if has_ids else dict(columns)
     ended, timed_out = (columns.get(name, np.zeros(rows)).astype(bool) for name in ("terminated", "truncated"))
-    last = ended | timed_out | run_ends(label[order])
+    last = ended | timed_out | run_ends(columns.pop("episode", np.zeros(rows, bool)))
     if has_ids and columns.keys().isdisjoint({"terminated", "truncated"}):
         timed_out = columns["unknown_end"] = last
     return assembled(columns, ended, timed_out, last)
@@ -326,7 +324,7 @@ def _column(name: str, values: ArrayLike) -> np.ndarray:
     if len(column) == 0 or (column.size == 0 and name != "action"):
         raise InputError(f"{name} is empty.")
     for part in plain_arrays(column):
-        if part.dtype.kind == "f" and not np.isfinite(part).all():
+        if part.dtype.kind == "f" and part.size and not np.isfinite([part.min(), part.max()]).all():
             raise InputError(f"{name} is NaN or infinite in row {np.argwhere(~np.isfinite(part))[0, 0]}.")
     if name in ("obs", "action", "next_obs"):
         return column

@@ -148,7 +148,7 @@ def _fit(column: np.ndarray, space: Any, what: str) -> np.ndarray:
         valid = (column == np.round(column)) & (column >= space.start) & (column < space.start + count)
         if not valid.all():
             raise InputError(f"its {what} include {column[~valid][0]}, which is not in {space}")
-        return column.astype(np.int64)
+        return column.astype(np.int64, copy=False)
     if isinstance(space, MultiBinary) and what.startswith("actions") and not np.isin(column, (0, 1)).all():
         raise InputError(f"its {what} are not all 0 or 1, and the env's are {space}")
     if space.dtype.kind != "f" and column.dtype.kind == "f" and (column % 1).any():

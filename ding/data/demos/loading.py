@@ -13,13 +13,14 @@ import numpy as np
 from ding.core.errors import InputError, describe
 from ding.core.types import Columns
 from ding.data.demos import buffers, containers, shards
-from ding.data.demos.base import Demos, from_columns, joined, summary
+from ding.data.demos.base import Demos, checked_columns, from_columns, joined, summary
 from ding.data.demos.episodes import Origin, find_episodes
 from ding.data.demos.folders import files_in
 from ding.data.demos.names import FLAGS, HOW_TO_GIVE, Names, listed, split_path
 from ding.data.demos.ordering import run_ends, same_rows
 from ding.data.demos.steps import flat_steps
 from ding.data.demos.tables import NoStepsError, Picked
+from ding.data.demos.trees import as_array
 from ding.data.demos.writers import COLUMNS, FORMAT_VERSION, OF_SUBSAMPLES, OPTIONAL
 from ding.utils.files import PathLike, require_known_version
 from ding.utils.log import logger
@@ -151,7 +152,7 @@ def _read(source: Path | Demos, names: Names, trust_pickle: bool, is_one_of_seve
             version = np.asarray(table.columns["format_version"])
             require_known_version(int(version.max()), FORMAT_VERSION, "It")
             if version.ndim == 0 and table.columns.keys() >= set(COLUMNS) - {"reward"}:
-                chosen = flat_steps(picked, []) if names.given or names.readings else table.columns
+                chosen = flat_steps(picked, []) if names.given or names.readings else _as_they_are(picked)
                 return _Part(part.name, _with_repeats_marked(_native(table.columns, chosen)))
         part.steps = flat_steps(picked, part.notes)
         titles = list(table.columns)
@@ -181,9 +182,13 @@ def _origin(picked: Picked, names: Names, is_one_of_several: bool) -> Origin:
     )
 
 
+def _as_they_are(picked: Picked) -> Columns:
+    return {name: as_array(found[0], name) for name, found in picked.parts.items()}
+
+
 def _native(arrays: Mapping[str, Any], columns: Mapping[str, Any]) -> Demos:
     """What `Demos.save` wrote is taken as it is. `columns` are those of its `arrays` that the user chose."""
-    demos = from_columns({name: columns[name] for name in (*COLUMNS, *OPTIONAL) if name in columns})
+    demos = from_columns(checked_columns({name: columns[name] for name in (*COLUMNS, *OPTIONAL) if name in columns}))
     totals: dict[str, Any] = {name: arrays[name] for name in OF_SUBSAMPLES if name in arrays}
     for name, values in totals.items():
         if values.shape != (episodes := demos.episode[-1] + 1,):

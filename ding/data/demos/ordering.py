@@ -28,11 +28,12 @@ def same_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """To the precision of float32."""
     same = np.ones(len(first), bool)
     for left, right in zip(plain_arrays(first), plain_arrays(second), strict=True):
-        values = tuple(range(1, left.ndim))
-        equal = (left == right).all(values)
-        for rows in np.array_split(np.flatnonzero(~equal), left.size // 2**20 + 1) if left.dtype.kind == "f" else ():
-            equal[rows] = np.isclose(left[rows], right[rows], rtol=1e-6, atol=1e-6).all(values)
-        same &= equal
+        values, size = tuple(range(1, left.ndim)), max(2**18 * len(left) // max(left.size, 1), 1)
+        for rows in (slice(start, start + size) for start in range(0, len(left), size)):  # so that little is held
+            equal = (left[rows] == right[rows]).all(values)
+            if left.dtype.kind == "f" and not equal.all():
+                equal[~equal] = np.isclose(left[rows][~equal], right[rows][~equal], rtol=1e-6, atol=1e-6).all(values)
+            same[rows] &= equal
     return same
 
 
@@ -48,6 +49,14 @@ def is_counter(values: np.ndarray) -> bool:
 def follows(steps: Columns) -> np.ndarray:
     """Whether each row's `next_obs` is the following row's `obs`."""
     return np.append(same_rows(steps["next_obs"][:-1], steps["obs"][1:]), False)
+
+
+def by_episode(steps: Columns) -> Columns:
+    """The rows of each `episode` together, in the order of their first rows."""
+    ids = steps["episode"]
+    return dict(
+        steps if (ids[1:] >= ids[:-1]).all() else _reordered(steps, np.argsort(_by_first_row(ids), kind="stable"))
+    )
 
 
 def by_labels(steps: Columns, notes: list[str]) -> Columns:

@@ -23,6 +23,7 @@ def recorded_replay(steps: Columns, plan: RingPlan, rng: np.random.Generator, to
     replay = RingReplay(
         dataclasses.replace(plan, capacity=len(steps["obs"]), priority=None, most_uses=None), rng, to_tensor
     )
+    replay.is_fixed = True
     replay.add(steps)
     return replay
 

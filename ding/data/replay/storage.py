@@ -30,6 +30,7 @@ class StoredSteps:
         self._envs = 0
         self.added = 0
         self.episodes = EpisodeIndex()
+        self.is_fixed = False  # whether its first steps are its only ones, so that it needs no copy of them
         self.with_episode_ids = False  # whether windows have an `episode` column, which costs a search
 
     def add(self, steps: Columns) -> None:
@@ -73,7 +74,7 @@ class StoredSteps:
 
     def _allocate(self, steps: Columns, rows: int) -> Buffer:
         try:
-            self._buffer = Buffer.from_data(steps, rows)
+            self._buffer = Buffer._over(steps) if self.is_fixed else Buffer.from_data(steps, rows)
         except MemoryError as error:
             raise RunError(f"policy.other.replay_buffer.replay_buffer_size is too large: {error}") from None
         self.columns = {name: array.reshape(-1, *array.shape[2:]) for name, array in self._buffer._arrays.items()}

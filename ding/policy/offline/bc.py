@@ -17,12 +17,12 @@ from ding.model.adapters import PlainAdapter
 from ding.model.networks import QNetwork
 from ding.policy.base import Policy
 from ding.policy.batches import shuffled_rows
-from ding.policy.config import NO_PRIORITIES, DatasetSettings, PolicyConfig, QNetworkSettings
+from ding.policy.config import NO_PRIORITIES, DatasetSettings, EpsilonSchedule, PolicyConfig, QNetworkSettings
 from ding.rl_utils.batches import take_rows
 
 
 @dataclass(frozen=True, kw_only=True)
-class BCConfig(DatasetSettings, QNetworkSettings):
+class BCConfig(EpsilonSchedule, DatasetSettings, QNetworkSettings):
     continuous: bool | None = setting(
         "continuous", None, "Whether the actions are continuous. It is only checked against the env."
     )
@@ -72,15 +72,8 @@ class BCConfig(DatasetSettings, QNetworkSettings):
         at_least=0,
     )
 
-    no_effect = (
-        *PolicyConfig.no_effect,
-        *NO_PRIORITIES,
-        "learn.update_per_collect",
-        "learn.tanh_mask",
-        "other.eps",
-        "other.replay_buffer",
-        "model.action_space",
-    )
+    no_effect = (*PolicyConfig.no_effect, *NO_PRIORITIES, "learn.update_per_collect", "model.action_space")
+    fixed = {**PolicyConfig.fixed, "learn.tanh_mask": False}  # noqa: RUF012
 
     def split(self, rows: int) -> tuple[int, int]:
         """How many rows are trained on, and the updates in one epoch."""
@@ -140,7 +133,10 @@ class BCPolicy(Policy[BCConfig]):
         return self.network(features)
 
     def noise(self, count: int) -> np.ndarray:
-        return self.actions.noise(self.rng, count, std=0.1)
+        noise = self.actions.noise(self.rng, count, std=0.1)
+        if not self.actions.enumerable:
+            return noise
+        return self.config.with_epsilon(noise, self.rng, self.runtime.clock.env_step)
 
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:

@@ -131,7 +131,7 @@ class StepFeatures(nn.Module):
     def fit(self, expert: Batch, random: Batch, floor: float) -> None:
         """No scale is below `floor` times a random policy's: else a precise expert would make all else look alike."""
         for moments, part in ((self.states, self._state), (self.moves, self._move)):
-            for start in range(0, len(expert["obs"]), rows := max(2**24 // self.size, 1)):
+            for start in range(0, len(expert["obs"]), rows := max(2**19 // self.size, 1)):
                 moments.update(part({name: column[start : start + rows] for name, column in expert.items()}))
             spread = part(random).flatten(0, -2).std(0)
             noise = (self.states if self.state_only else moments).rounding_noise()  # a change has its state's noise
