@@ -130,10 +130,13 @@ class StepFeatures(nn.Module):
 
     def fit(self, expert: Batch, random: Batch, floor: float) -> None:
         """No scale is below `floor` times a random policy's: else a precise expert would make all else look alike."""
+        rows = {name: random[name].flatten(0, random["terminated"].ndim - 1) for name in ("obs", "action", "next_obs")}
         for moments, part in ((self.states, self._state), (self.moves, self._move)):
-            for start in range(0, len(expert["obs"]), rows := max(2**19 // self.size, 1)):
-                moments.update(part({name: column[start : start + rows] for name, column in expert.items()}))
-            spread = part(random).flatten(0, -2).std(0)
+            of_random = RunningMoments(len(moments.mean)).to(moments.mean.device)
+            for side, steps in ((moments, expert), (of_random, rows)):
+                for start in range(0, len(steps["obs"]), count := max(2**19 // self.size, 1)):
+                    side.update(part({name: column[start : start + count] for name, column in steps.items()}))
+            spread = (of_random.variance * of_random.count / (of_random.count - 1).clamp(min=1)).sqrt().float()
             noise = (self.states if self.state_only else moments).rounding_noise()  # a change has its state's noise
             is_constant = moments.variance.sqrt() < noise.maximum(1e-6 * spread)
             scale = torch.where(is_constant, 2 * spread, moments.std.maximum(floor * spread))
@@ -228,7 +231,7 @@ class ImitationModel(RewardModel[C]):
 
     def parts(self, updates: int, batch_size: int) -> int:
         """Into how many parts to cut these updates, so that the features of one part fit in memory."""
-        return min(-(-updates * batch_size * self.features.size // 2**24), updates)
+        return min(-(-updates * batch_size * self.features.size // 2**22), updates)
 
     def _warn_of_leak(self, terminated: np.ndarray, whose: str) -> None:
         if self._may_leak and terminated.any():
