@@ -1,25 +1,39 @@
 """Policies that users write, or derive from ours."""
 
+import re
+
 import pytest
 import torch
 
 from ding.entry import serial_pipeline
 from ding.model.adapters import PlainAdapter
-from ding.policy import Policy
 from ding.utils import POLICY_REGISTRY, InputError
 from tests.compat.models import Plain, model_for
-from tests.helpers import SMALL, built, mean_return, pair, play, toward
-from tests.policy.released_example import Bandit
+from tests.helpers import ROOT, SMALL, built, mean_return, pair, play, toward
 
 WARM_START = {"policy.warm_start": dict(updates=1000, data_path="expert.npz")}
 
 
-class Minimal(Policy):
-    """Only what every algorithm must supply."""
+def documented(name):
+    """The class of that name in docs/extending.md, unregistered."""
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "docs/extending.md").read_text(), re.S)
+    (source,) = [block.partition("\nconfig = ")[0] for block in blocks if f"class {name}(" in block]
+    exec(re.sub(r"@POLICY_REGISTRY.*\n", "", source), names := {"__name__": __name__})
+    return names[name]
 
-    Config = Bandit.Config
-    build, replay_plan = Bandit.build, Bandit.replay_plan
-    decide, prepare, update = Bandit.decide, Bandit.prepare, Bandit.update
+
+Minimal = documented("Bandit")
+
+
+class Bandit(Minimal):
+    """With what a warm start needs."""
+
+    def build(self):
+        super().build()
+        self.actor_optimizer = self.optimizer
+
+    def actor_output(self, features):
+        return self.actor(features)
 
 
 @pytest.fixture
@@ -33,7 +47,7 @@ def test_a_users_policy_learns(policy, register):
     assert mean_return(serial_pipeline(pair("mine", "Match-v0"), max_train_iter=40), "Match-v0", 20) == 1
 
 
-def test_a_warm_start_takes_preference_for_actor_output(register):
+def test_a_warm_start_fits_actor_output(register):
     register(Bandit)
     play("Line-v0", toward(-1), 10).save("expert.npz")
     assert mean_return(serial_pipeline(pair("mine", "Line-v0", WARM_START), max_env_step=0), "Line-v0") < -8
@@ -61,7 +75,7 @@ def test_a_subclass_under_another_name_trains_a_users_model_as_its_parent_does(n
 
 
 def test_a_new_policy_takes_a_users_model_by_declaring_an_adapter(register):
-    register(Minimal, model_adapters={"logits": PlainAdapter})
+    register(Minimal, model_adapters={"actor": PlainAdapter})
     torch.manual_seed(0)
     model = Plain(2, 2)
     policy = serial_pipeline(
@@ -72,7 +86,7 @@ def test_a_new_policy_takes_a_users_model_by_declaring_an_adapter(register):
 
 
 @pytest.mark.parametrize(
-    ("adapters", "message"), [({}, "not supported for 'mine'"), ({"actor": PlainAdapter}, "'mine' lists 'actor'")]
+    ("adapters", "message"), [({}, "not supported for 'mine'"), ({"logits": PlainAdapter}, "'mine' lists 'logits'")]
 )
 def test_a_users_model_that_no_network_would_call_is_refused(adapters, message, register):
     register(Minimal, model_adapters=adapters)

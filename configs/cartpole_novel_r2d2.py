@@ -1,8 +1,0 @@
-"""The former name of cartpole_no_velocity_r2d2.py. It keeps its own folder, so that its runs resume."""
-
-from pathlib import Path
-
-from ding.config import read_config
-
-main_config, create_config = read_config(Path(__file__).with_name("cartpole_no_velocity_r2d2.py"))
-main_config.exp_name = "runs/cartpole_novel_r2d2"
