@@ -13,7 +13,7 @@ from ding.utils.files import require_writable
 
 
 @contextmanager
-def build_job(experiment: Experiment, seed: int, resuming: bool) -> Iterator[Job]:
+def build_job(experiment: Experiment, seed: int | None, resuming: bool) -> Iterator[Job]:
     """Everything that can be refused is built before envs are started. They are closed when the block ends."""
     require_writable(experiment.run.exp_name)
     data = read_data(experiment)

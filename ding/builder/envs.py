@@ -8,6 +8,7 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
+from ding.accel.runtime import Runtime
 from ding.builder.experiment import Experiment
 from ding.builder.job import Evaluator
 from ding.core.errors import InputError, RunError, describe
@@ -17,23 +18,40 @@ from ding.data.demos.base import Demos
 from ding.data.demos.checks import fit_to_env
 from ding.envs.config import EnvConfig, Role
 from ding.envs.manager import EnvManager, EpisodeSeeds, ManagerType
+from ding.envs.rendering import picture
 from ding.model.actions import action_head
 from ding.policy.base import Policy
 from ding.reward_model import diagnostics
 from ding.utils.seeding import keeping_global_states, stream
 from ding.worker.collector import Collector
 from ding.worker.distance import ExpertDistance
-from ding.worker.evaluator import evaluate, evaluation_seeds
+from ding.worker.evaluator import Outcome, evaluate, evaluation_seeds
 from ding.worker.random_play import RandomActor
 from ding.worker.recorder import record_episodes
+
+_LOWEST_SEEDS = {"evaluation": 2**27, "final evaluation": 2**28, "training": 2**29}
+"""Each use has the seeds from its own up to the next one's, so no two uses share a start, whatever the runs' seeds.
+
+Users' own seeds lie below these, those of recordings from 2**30 up, and those of random play from 2**31.
+"""
+
+
+def _first_seed(use: str, rng: np.random.Generator) -> int:
+    return int(rng.integers(lowest := _LOWEST_SEEDS[use], 3 * lowest // 2))
+
+
+def collecting_seeds(experiment: Experiment, runtime: Runtime, training: bool, first_env: int = 0) -> EpisodeSeeds:
+    """With `dynamic_seed`, each episode has its own seed. Else env i has seed + i."""
+    rng, is_separate = runtime.rng("envs"), training and experiment.env.seeding == "separate"
+    first = _first_seed("training", rng) if is_separate else int(rng.integers(2**30, 2**31))
+    if experiment.dynamic_seed:
+        return evaluation_seeds(first, experiment.env.collector_env_num)
+    return lambda env, _: runtime.seed + first_env + env
 
 
 @contextmanager
 def collecting(experiment: Experiment, policy: Policy, training: bool, first_env: int = 0) -> Iterator[Collector]:
-    """With `dynamic_seed`, each episode has its own seed, far from those of evaluation. Else env i has seed + i."""
-    seed, count = policy.runtime.seed, experiment.env.collector_env_num
-    offset = int(policy.runtime.rng("envs").integers(2**30, 2**31))
-    seeds = evaluation_seeds(offset, count) if experiment.dynamic_seed else lambda env, _: seed + first_env + env
+    seeds, count = collecting_seeds(experiment, policy.runtime, training, first_env), experiment.env.collector_env_num
     with _start(experiment.env, experiment.create.manager, count, seeds, "train" if training else "record") as envs:
         yield Collector(envs, partial(policy.act, explore=training or policy.stochastic), policy.runtime.timer)
 
@@ -47,12 +65,18 @@ def evaluating(
     if not config.n_evaluator_episode:
         raise InputError("env.n_evaluator_episode is 0, so there is no episode to evaluate on. Set it to 1 or more.")
     count = 1 if film else min(max(config.evaluator_env_num, 1), config.n_evaluator_episode)
-    seeds, manager = evaluation_seeds(policy.runtime.seed, count), "base" if film else _plain(experiment)
-    with _start(config, manager, count, seeds, "film" if film else "evaluate") as envs:
+    seed, manager = policy.runtime.seed, "base" if film else _plain(experiment)
+
+    def seeds(use: str) -> EpisodeSeeds:
+        return evaluation_seeds(_first_seed(use, stream(seed, use)) if config.seeding == "separate" else seed, count)
+
+    def play(final: bool = False) -> Outcome:
+        envs.seeds = seeds("final evaluation" if final else "evaluation")
+        return evaluate(collector, config.n_evaluator_episode, config.max_eval_steps, distance, config.info_metric)
+
+    with _start(config, manager, count, seeds("evaluation"), "film" if film else "evaluate") as envs:
         collector = Collector(envs, partial(policy.act, explore=False))
-        yield partial(
-            evaluate, collector, config.n_evaluator_episode, config.max_eval_steps, distance, config.info_metric
-        )
+        yield play
 
 
 def film_again(env: gym.Env, seed: int, before: np.ndarray, during: np.ndarray) -> tuple[list[Any], Any, float]:
@@ -64,9 +88,7 @@ def film_again(env: gym.Env, seed: int, before: np.ndarray, during: np.ndarray) 
         for step, action in enumerate([*before, *during]):
             obs = env.step(head.single(action))[0]
             if step >= len(before):
-                frames.append(env.render())
-    if frames[0] is None:
-        raise NotImplementedError("the env draws no pictures")
+                frames.append(picture(env))
     return frames, obs, env.metadata.get("render_fps") or 30
 
 
@@ -89,6 +111,7 @@ def random_steps_of(experiment: Experiment, policy: Policy) -> Columns:
 
 def _start(config: EnvConfig, manager: ManagerType, count: int, seeds: EpisodeSeeds, role: Role) -> EnvManager:
     """One env has been made and closed before, so a failure here is likely to come of having several."""
+    config.require_same_env()
     try:
         return EnvManager.start(config, manager, count, seeds, role)
     except InputError:

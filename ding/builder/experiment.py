@@ -1,6 +1,5 @@
 """Turns a config pair into checked settings. Nothing is started or written here."""
 
-import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
@@ -13,13 +12,14 @@ import ding.llm
 import ding.policy  # noqa: F401  (these three fill their registries)
 from ding.builder.create_config import CreateConfig
 from ding.builder.policies import device_for
-from ding.builder.resuming import resume_beside_config
+from ding.builder.resuming import find_run_to_resume
 from ding.builder.run_config import LanguageRunConfig, RunConfig
 from ding.compat.env import UserEnvConfig
 from ding.compat.methods import implied_reward_type, refuse_unsupported_methods, translate
 from ding.config.binder import Binder
 from ding.config.files import ConfigInput, Tree, as_source, dotted, load_pair, merged, set_key
-from ding.config.settings import Section, settings_of, unbind
+from ding.config.objects import secrets_left_out
+from ding.config.settings import Section, unbind
 from ding.core.errors import InputError, Problems
 from ding.core.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY, Registry
 from ding.data.demos.loading import missing_files
@@ -66,7 +66,10 @@ class Experiment:
         return device_for(self.policy, self.model)
 
     def with_networks_of(self, checkpoint: Mapping[str, Any]) -> "Experiment":
-        """`noisy_net` once had no effect, so a checkpoint of a config that sets it may hold plain layers."""
+        """`noisy_net` and `num_quantiles` once had no effect, so a checkpoint may lack what its config asks for."""
+        saved = dotted(checkpoint.get("main_config", {}))
+        if self.create.policy_type == "discrete_cql" and saved and "policy.model.num_quantiles" not in saved:
+            return replace(self, policy=replace(self.policy, quantiles=None))
         if not getattr(self.policy, "noisy", False) or self.model is not None:
             return self
         if not isinstance(weights := checkpoint.get("model"), Mapping) or any("_sigma" in key for key in weights):
@@ -79,6 +82,7 @@ class Experiment:
         has_prompts = self.policy_class.data == "prompts"
         env = self.env.without_python_rows() if has_prompts else self.env
         main = merged(unbind(self.run), {"env": unbind(env), "policy": unbind(self.policy)})
+        del main["seed"]  # it tells apart the runs of one config, and is stored beside it
         main = merged(main, unbind(self.bco)) if self.bco else main
         if models := [{"type": entry.kind, **unbind(entry.config)} for entry in self.rewards]:
             main["reward_model"] = models[0] if self.rewards[0].key == "reward_model" and not has_prompts else models
@@ -99,8 +103,7 @@ def bind_experiment(
     Without `with_reward_model` that section is not read, unless it is also what evaluates the policy, as for prompts.
     """
     main, create_tree = pair = load_pair(config)
-    if isinstance(config, str | os.PathLike):
-        resume_beside_config(pair)
+    find_run_to_resume(pair)
     if with_reward_model:
         refuse_unsupported_methods(main, pair.source)
     translate(main, create_tree)
@@ -108,6 +111,8 @@ def bind_experiment(
         set_key(create_tree, "env.type", "none")
 
     problems = Problems(pair.source)
+    for section in ("env", "policy", *["reward_model"] * with_reward_model):
+        problems.add("\n".join(secrets_left_out(main.get(section), section)))
     create_binder = Binder(create_tree, problems)
     create = create_binder.bind(CreateConfig, owner="the create config")
     create_binder.finish()
@@ -127,7 +132,6 @@ def bind_experiment(
     else:
         env = _bind_env(binder, problems, create_binder.take("env.type"), env_setting)
     policy = bind_part(binder, problems, "policy", POLICY_REGISTRY, policy_type)
-    binder.of_other_parts = _keys_of_policies
     if model is not None and policy is not None and not has_prompts:
         binder.take("policy.model")  # its other keys may be the user's
     bco = binder.bind(BCOConfig) if "bco" in main else None
@@ -173,12 +177,6 @@ def _keeping_up(policy: TDSettings, envs: int, rewards: list[RewardEntry]) -> TD
     steps = policy.round_length(envs) * envs
     rival = max((entry.config.rival_updates(steps) for entry in rewards), default=0)
     return replace(policy, update_per_collect=max(policy.update_per_collect, min(int(rival), steps)))
-
-
-def _keys_of_policies() -> set[str]:
-    sections = [policy.Config for policy in POLICY_REGISTRY.values() if hasattr(policy, "Config")]
-    declared = {declared.key for section in sections for declared in settings_of(section).values()}
-    return {f"policy.{key}" for key in declared.union(*({*section.no_effect, *section.fixed} for section in sections))}
 
 
 def _has_no_env(main: Tree, create: Tree) -> bool:
@@ -265,7 +263,7 @@ def bind_rewards(binder: Binder, problems: Problems, main: Tree, create_kind: An
     return rewards
 
 
-def compiled(main: Tree, create: Tree | None, seed: int, save_as: str | None) -> EasyDict:
+def compiled(main: Tree, create: Tree | None, seed: int | None, save_as: str | None) -> EasyDict:
     """For `ding.config.compile_config`. Without a create config, the types are read from the main one."""
     types = {part: {"type": main.get(part, {}).get("type")} for part in ("env", "policy")}
     experiment = bind_experiment((main, types if create is None else create), demos_exist=False)
@@ -273,4 +271,5 @@ def compiled(main: Tree, create: Tree | None, seed: int, save_as: str | None) ->
     if save_as and not (path := experiment.run.exp_name / save_as).exists():
         with atomic_write(path) as stream:
             stream.write(as_source(full, creation).encode())
+    seed = (experiment.run.seed or 0) if seed is None else seed
     return EasyDict(merged(merged(full, {part: creation[part] for part in types}), {**main, "seed": seed}))

@@ -137,10 +137,13 @@ class EnvData(Data):
 
     def levels(self) -> dict[str, float | None]:
         returns = () if (demos := self.demonstrations()) is None else demos.episode_returns
+        successes = None if demos is None else demos.success
         return {
             "random_return": mean_return(self._random_steps) if self._random_steps else None,
             "expert_return": float(np.mean(returns)) if len(returns) else None,
             "random_distance": self._distance.of_random_play if self._distance else None,
+            "expert_success_rate": None if successes is None else float(np.mean(successes)),
+            "expert_episodes": None if successes is None else len(successes),
         }
 
     def make_replay(self, policy: Policy, mixer: Mixer) -> Replay:
@@ -169,7 +172,7 @@ class EnvData(Data):
     @contextmanager
     def source(self, policy: Policy) -> Iterator[Source]:
         if self.experiment.create.collector == "ray":
-            with remote_source(self.experiment, policy, self._round_length) as source:
+            with remote_source(self.experiment, policy, self._round_length) as (source, self._seeds):
                 yield source
         else:
             with collecting(self.experiment, policy, training=True) as collector:
@@ -189,7 +192,7 @@ class EnvData(Data):
     def evaluate_once(self, policy: Policy, mixer: Mixer, video_folder: Path | None) -> list[float]:
         env = replace(self.experiment.env, replay_path=video_folder or self.experiment.env.replay_path)
         with evaluating(replace(self.experiment, env=env), policy, film=env.replay_path is not None) as evaluate:
-            return evaluate().returns
+            return evaluate(final=True).returns
 
     def open_rewards(self, mixer: Mixer, folder: Path, resources: ExitStack) -> None:
         spare_env = cache(lambda index: resources.enter_context(self.experiment.env.make("train", index)))

@@ -20,8 +20,10 @@ from ding.reward_model.mixer import Mixer
 from ding.worker.evaluator import Outcome
 from ding.worker.sources import Source
 
-Evaluator = Callable[[], Outcome]
-"""Plays the episodes of one evaluation."""
+
+class Evaluator(Protocol):
+    def __call__(self, final: bool = False) -> Outcome:
+        """Plays the same episodes each time. The `final` ones are others, which have chosen nothing."""
 
 
 class Learner(Protocol):
@@ -30,6 +32,7 @@ class Learner(Protocol):
     runtime: Runtime
     spec: EnvSpec
     model: Any  # a module
+    folder: Path | None
 
     @property
     def data(self) -> DataKind: ...

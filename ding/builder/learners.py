@@ -40,8 +40,9 @@ def read_data(experiment: Experiment) -> Data:
     return data
 
 
-def build_learners(experiment: Experiment, seed: int, data: Data | None = None) -> tuple[Any, Mixer]:
+def build_learners(experiment: Experiment, seed: int | None, data: Data | None = None) -> tuple[Any, Mixer]:
     data = data or read_data(experiment)
+    seed = (experiment.run.seed or 0) if seed is None else seed
     runtime = make_runtime(experiment.policy, seed, ranks.place.shard, experiment.model)
     with seeded(runtime):
         policy = data.make_policy(runtime)

@@ -51,6 +51,7 @@ def imitation_config(recipe: Recipe, spec: EnvSpec, demos: Demos, budget: int | 
     episodes = int(np.clip(6000 // lengths.mean(), 16 if recipe == "refine" else 6, 100))
     shared = dict(
         label="imitate",
+        final_policy="best",
         max_env_step=budget,
         env=dict(
             collector_env_num=8,

@@ -4,15 +4,18 @@ import copy
 import dataclasses
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
 
-from ding.builder.envs import collecting
+from ding.accel.runtime import Runtime
+from ding.builder.envs import collecting, collecting_seeds
 from ding.builder.experiment import Experiment
 from ding.builder.policies import make_runtime, seeded, tuned_for
 from ding.core.spec import EnvSpec
 from ding.distributed.cluster import ray_session
+from ding.envs.manager import EpisodeSeeds
 from ding.policy.base import Policy
 from ding.worker.collector import Collector
 from ding.worker.evaluator import quotas
@@ -21,7 +24,8 @@ from ding.worker.sources import Source
 
 
 @contextmanager
-def remote_source(experiment: Experiment, policy: Policy, round_length: int) -> Iterator[Source]:
+def remote_source(experiment: Experiment, policy: Policy, round_length: int) -> Iterator[tuple[Source, EpisodeSeeds]]:
+    """The source, and the seeds of its envs' episodes."""
     env, count = experiment.env, min(experiment.run.workers or 4, experiment.env.collector_env_num)
     acting = dataclasses.replace(  # a collector's node may have no GPU
         experiment,
@@ -36,7 +40,7 @@ def remote_source(experiment: Experiment, policy: Policy, round_length: int) -> 
         ray_session(experiment.run.ray_address) as ray,
         RemoteSource(ray, factory, count, policy, round_length) as source,
     ):
-        yield source
+        yield source, factory.seeds()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,13 +54,26 @@ class _WorkerFactory:
     shares: list[int]  # how many envs each collector has
     registered: dict[str, Any]  # brings along an env that was registered in the learner's process
 
+    def _share(self, index: int, generation: int) -> tuple[Experiment, Runtime, int]:
+        """A collector's settings and random streams, and the place of its first env among all."""
+        env = dataclasses.replace(self.experiment.env, collector_env_num=self.shares[index])
+        runtime = make_runtime(self.experiment.policy, self.seed, f"{self.shard} of collector {index}.{generation}")
+        return dataclasses.replace(self.experiment, env=env), runtime, sum(self.shares[:index])
+
+    def seeds(self) -> EpisodeSeeds:
+        """As the collectors choose them, until one is replaced."""
+        by_env = []
+        for index, count in enumerate(self.shares):
+            experiment, runtime, first_env = self._share(index, 0)
+            seeds = collecting_seeds(experiment, runtime, True, first_env)
+            by_env += [partial(seeds, env) for env in range(count)]
+        return lambda env, episode: by_env[env](episode)
+
     @contextmanager
     def __call__(self, index: int, generation: int) -> Iterator[tuple[Policy, Collector]]:
         gym.registry.update(self.registered)
-        env = dataclasses.replace(self.experiment.env, collector_env_num=self.shares[index])
-        experiment = dataclasses.replace(self.experiment, env=env)
-        runtime = make_runtime(experiment.policy, self.seed, f"{self.shard} of collector {index}.{generation}")
+        experiment, runtime, first_env = self._share(index, generation)
         with seeded(runtime):
             policy = experiment.policy_class(experiment.policy, self.spec, runtime, experiment.model)
-        with tuned_for(policy), collecting(experiment, policy, True, first_env=sum(self.shares[:index])) as collector:
+        with tuned_for(policy), collecting(experiment, policy, True, first_env) as collector:
             yield policy, collector

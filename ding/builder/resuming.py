@@ -1,32 +1,55 @@
-"""Lets a run go on from the config in its own folder, wherever that folder has been moved to."""
+"""Finds the run that a config is to resume, and keeps that run's value of each default that has changed since."""
 
 import json
 from contextlib import suppress
 from pathlib import Path
 
-from ding.config.files import NamedPair, dotted, is_checkpoint, set_key
+from ding.config.files import NamedPair, Tree, dotted, is_checkpoint, set_key
+from ding.core.errors import InputError
+from ding.utils.checkpoint import read_checkpoint
 from ding.utils.files import user_path
+from ding.utils.migrations import changed_defaults
+from ding.utils.runs import ExactFolder, newest_run, periodic
 
-_RESUME = "policy.learn.resume_training"
 
-
-def resume_beside_config(pair: NamedPair) -> None:
-    """If the pair is a run's own, and is to be resumed, point `exp_name` and the paths inside it at where it now is."""
-    main, source = pair[0], user_path(pair.source)
-    is_runs_own = is_checkpoint(source) or source.name in ("total_config.py", "formatted_total_config.py")
-    if not (is_runs_own and dotted(main).get(_RESUME) is True):
+def find_run_to_resume(pair: NamedPair) -> None:
+    """If the pair asks to resume, make its `exp_name` the folder of the one run that it means."""
+    main = pair[0]
+    name = main.get("exp_name", "default_experiment")
+    if dotted(main).get("policy.learn.resume_training") is not True or not (isinstance(name, str | Path) and name):
         return
+    if not isinstance(name, ExactFolder):
+        main["exp_name"] = ExactFolder(_folder_beside_config(pair) or newest_run(user_path(name)))
+    for checkpoint in periodic(main["exp_name"]).values():
+        with suppress(InputError):  # one that cannot be read is reported later
+            return _keep_defaults(pair, read_checkpoint(checkpoint, holding="main_config"))
+
+
+def _keep_defaults(pair: NamedPair, checkpoint: Tree) -> None:
+    """Of the sections that the config still has, as they were."""
+    stored, given = dotted(checkpoint["main_config"]), dotted(pair[0])
+    for place, key, _ in changed_defaults(checkpoint["main_config"], checkpoint["create_config"]):
+        is_there = place in ("env", "policy") or any(other.startswith(f"{place}.") for other in given)
+        if is_there and (whole := f"{place}.{key}") not in given and whole in stored:
+            set_key(pair[0], whole, stored[whole])
+
+
+def _folder_beside_config(pair: NamedPair) -> Path | None:
+    """That of the run whose own config this is. If it has been moved, the paths inside it are pointed there."""
+    main, source = pair[0], user_path(pair.source)
+    if not (is_checkpoint(source) or source.name in ("total_config.py", "formatted_total_config.py")):
+        return None
     folder = source.parent.parent if is_checkpoint(source) else source.parent
     if not (folder / "ckpt").is_dir() or _recorded_name(folder, main.get("exp_name")) != main.get("exp_name"):
-        return  # the file was copied out of its run, or the user has chosen another exp_name
+        return None  # the file was copied out of its run, or the user has chosen another exp_name
     former = Path(main["exp_name"])
     if former.resolve() == folder.resolve():
-        return
+        return former
     for key, value in dotted(main).items():
         if key.endswith("_path") and isinstance(value, str) and Path(value).is_relative_to(former):
             moved = folder / Path(value).relative_to(former)
             set_key(main, key, str(moved) if moved.exists() else value)
-    main["exp_name"] = str(folder)
+    return folder
 
 
 def _recorded_name(folder: Path, otherwise: object) -> object:

@@ -37,6 +37,9 @@ class RunConfig(Section):
         "The run's folder. If it holds another run, the time is added to its name.",
     )
     label: str | None = setting("label", None, "What reports call this run's method.")
+    final_policy: Literal["last", "best"] = setting(
+        "final_policy", "last", "The policy that the result measures, and that an entry function returns."
+    )
     max_env_step: int = setting("max_env_step", UNLIMITED, "The budget in env steps.", at_least=0)
     max_train_iter: int = setting("max_train_iter", UNLIMITED, "The budget in updates.", at_least=0)
     loggers: tuple[LoggerName, ...] = setting(
@@ -56,7 +59,13 @@ class RunConfig(Section):
     save_seconds: float = setting(
         f"{HOOK}.save_ckpt_after_seconds", 600.0, "The most seconds between checkpoints.", above=0
     )
-    keep: int = setting(f"{HOOK}.keep_ckpt", 3, "How many `iteration_N` checkpoints are kept. 0 keeps all.", at_least=0)
+    keep: int | None = setting(
+        f"{HOOK}.keep_ckpt",
+        None,
+        "How many `iteration_N` checkpoints are kept. 0 keeps all. None keeps 3, and with `save_ckpt_after_iter` the "
+        "weights of all.",
+        at_least=0,
+    )
     multi_gpu: bool = setting("policy.multi_gpu", False, "Under `torchrun`, average the gradients of all processes.")
     workers: int | None = setting(
         "policy.collect.collector.workers", None, "Ray collectors that share the envs. None is up to 4.", at_least=1
@@ -84,8 +93,9 @@ class RunConfig(Section):
     save_path: Path | None = setting(
         "policy.collect.save_path", None, "The file that recorded demonstrations are written to.", _optional_path
     )
-
-    no_effect = ("seed",)
+    seed: int | None = setting(
+        "seed", None, "The seed, unless the call or the command gives one. None is 0.", at_least=0
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 from ding.builder.data import Data
 from ding.builder.experiment import Experiment, bind_experiment, bind_part
+from ding.builder.from_prompts import load_language_weights
 from ding.builder.learners import build_learners, read_data
 from ding.builder.policies import make_runtime, seeded
 from ding.compat.weights import load_weights
@@ -17,12 +18,13 @@ from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.llm.model import LanguageModel
 from ding.reward_model.mixer import Mixer
-from ding.utils.checkpoint import read_checkpoint, restore
+from ding.utils.checkpoint import read_checkpoint
 from ding.utils.files import PathLike
+from ding.utils.runs import ExactFolder
 
 
 def trained_for(
-    experiment: Experiment, seed: int, state: Mapping[str, Any] | None, path: PathLike | None
+    experiment: Experiment, seed: int | None, state: Mapping[str, Any] | None, path: PathLike | None
 ) -> tuple[Any, Mixer, Data]:
     """With the weights of `state`, of `path`, or of the config's own path. A language model has some without any."""
     run, is_pretrained = experiment.run, experiment.policy_class.data == "prompts"
@@ -65,6 +67,7 @@ def saved_policy(file: Path, model: Any, tokenizer: Any, cuda: bool, trust: bool
         else:
             policy = policy_class(config, _spec(file, content, trust), runtime, model)
     _load(policy, content, file)
+    policy.folder = ExactFolder(file.absolute().parent.parent) if file.absolute().parent.name == "ckpt" else None
     return policy
 
 
@@ -77,6 +80,6 @@ def _spec(file: Path, content: Mapping[str, Any], trust: bool) -> EnvSpec:
 
 def _load(policy: Any, state: Mapping[str, Any], source: object) -> None:
     if policy.data == "prompts":
-        restore(policy.parts(training=False), state, source)
+        load_language_weights(policy, state, source)
     else:
         load_weights(policy, state, source)

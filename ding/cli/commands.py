@@ -16,7 +16,6 @@ from ding.builder.experiment import bind_experiment
 from ding.builder.job import Learner
 from ding.builder.kept_demos import with_demos_in
 from ding.builder.learners import read_data
-from ding.builder.resuming import resume_beside_config
 from ding.builder.run_config import within
 from ding.builder.trained import trained_for
 from ding.cli.catalog import list_types, stock_config
@@ -26,7 +25,8 @@ from ding.compat.methods import with_sqil
 from ding.config.files import NamedPair, Tree, changed_keys, dotted, load_pair, parse_value, set_key
 from ding.core.errors import InputError, Problems
 from ding.core.fingerprints import Fingerprints
-from ding.pipeline.imitating import Verdict, imitation_pair
+from ding.pipeline.imitating import imitation_pair
+from ding.pipeline.verdict import Verdict
 from ding.utils.files import atomic_write, require_writable, user_path
 from ding.utils.log import logger, quietly
 
@@ -40,7 +40,7 @@ class Command:
     env: str | None
     policy: str | None
     mode: str
-    seeds: tuple[int, ...]
+    seeds: tuple[int | None, ...]  # None is the config's
     overrides: tuple[str, ...]
     sweeps: tuple[str, ...]
     jobs: int | None
@@ -65,7 +65,9 @@ class Command:
     imitation_pairs: dict[str, NamedPair] = field(default_factory=dict)
 
     def run(self) -> None:
-        seeds = chosen_seeds(self.seeds, self.overrides, self.sweeps)
+        seeds = chosen_seeds(tuple(seed or 0 for seed in self.seeds), self.overrides, self.sweeps)
+        if self.seeds == (None,) and not any(map(is_seed, self.overrides + self.sweeps)):
+            seeds = self.seeds  # type: ignore[assignment]
         replace(self, seeds=seeds, overrides=tuple(itertools.filterfalse(is_seed, self.overrides)))._run_mode()
 
     def _run_mode(self) -> None:
@@ -130,8 +132,6 @@ class Command:
             set_key(pair[0], "policy.learn.resume_training", True)
         if self.load_path and self._trains:
             set_key(pair[0], "policy.learn.learner.hook.load_ckpt_before_run", self.load_path)
-        if not self.exp_name:
-            resume_beside_config(pair)
         return pair
 
     def _train(self) -> None:
@@ -144,7 +144,7 @@ class Command:
         else:
             self._train_one(pair, seed)
 
-    def _train_one(self, pair: NamedPair, seed: int) -> None:
+    def _train_one(self, pair: NamedPair, seed: int | None) -> None:
         policy: Learner
         if self.mode in _EXPERT_MODES:
             expert = load_pair(self.expert_config, self.trust) if self.expert_config else None
@@ -164,7 +164,7 @@ class Command:
         if self.profile is not None:
             click.echo(table := policy.runtime.timer.table())
         if self.profile:
-            with atomic_write(user_path(self.profile) / f"profile_seed{seed}.txt") as stream:
+            with atomic_write(user_path(self.profile) / f"profile_seed{policy.runtime.seed}.txt") as stream:
                 stream.write(f"{table}\n".encode())
 
     def _cells(self, pair: NamedPair) -> list[Cell]:
@@ -175,7 +175,7 @@ class Command:
         cells: list[Cell] = []
         problems, runs = Problems(), {}
         for point in itertools.product(*[choices(sweep) for sweep in self.sweeps if not is_seed(sweep)]):
-            for seed in dict.fromkeys(self.seeds):
+            for seed in dict.fromkeys((pair[0].get("seed") or 0) if seed is None else seed for seed in self.seeds):
                 name = "/".join([*map(folder_name, point), f"seed{seed}"])
                 folder, profile = user_path(parent, name), self.profile and str(Path(self.profile, name).parent)
                 one = replace(

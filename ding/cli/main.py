@@ -53,7 +53,7 @@ class _Count(click.ParamType):
     type=_Count(),
     multiple=True,
     default=[0],
-    help="The seed. Give it several times to train one run for each.",
+    help="The seed, by default the config's or 0. Give it several times to train one run for each.",
 )
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Set a dotted key of the main config.")
 @click.option("--sweep", "sweeps", multiple=True, metavar="KEY=A,B,C", help="Train with each value. Repeatable.")
@@ -132,6 +132,7 @@ def main(run_dirs: tuple[str, ...], expert_returns: tuple[str, ...], **options: 
         else:
             from ding.cli.commands import Command
 
+            options["seeds"] = options["seeds"] if "seeds" in _given_flags() else (None,)
             Command(**options).run()
     except (InputError, RunError) as error:
         click.echo(f"error: {error}", err=True)

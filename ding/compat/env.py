@@ -12,12 +12,13 @@ from easydict import EasyDict
 from gymnasium import spaces
 
 from ding.config.files import Tree, merged
-from ding.config.objects import restored, saved
+from ding.config.objects import plain, restored, saved
 from ding.config.settings import OpenSection, settings_of, unbind
 from ding.core.conformance import as_flag, as_reward, conformer
 from ding.core.errors import describe
 from ding.envs.config import EnvConfig, Role
 from ding.envs.protocol import BaseEnv
+from ding.envs.rendering import choose_mujoco_backend
 from ding.utils.log import logger
 
 
@@ -32,7 +33,7 @@ class UserEnvConfig(EnvConfig, OpenSection):
 
     @property
     def name(self) -> str:
-        return getattr(self.maker, "__name__", repr(self.maker))
+        return getattr(self.maker, "__name__", None) or plain(self.maker)
 
     def make_unwrapped(self, role: Role, index: int) -> gym.Env:
         configs = self._configs(collecting=role in ("train", "record") or not self.evaluator_env_num)
@@ -48,7 +49,7 @@ class UserEnvConfig(EnvConfig, OpenSection):
 
     def saved_objects(self) -> Tree:
         ours = {declared.key.partition(".")[0] for declared in settings_of(type(self)).values()}
-        return super().saved_objects() | {key: saved(value) for key, value in self.raw.items() if key not in ours}
+        return super().saved_objects() | saved({key: value for key, value in self.raw.items() if key not in ours})
 
     def make(self, role: Role = "evaluate", index: int = 0) -> gym.Env:
         """`act_scale` is the env's own business: it scales its actions itself."""
@@ -60,6 +61,7 @@ class UserEnvConfig(EnvConfig, OpenSection):
     def filmed(self, env: gym.Env, folder: Path) -> gym.Env:
         if not isinstance(env, UserEnv):
             return super().filmed(env, folder)
+        choose_mujoco_backend()
         try:
             env.inner.enable_save_replay(str(folder))
         except NotImplementedError as error:

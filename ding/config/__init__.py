@@ -10,7 +10,7 @@ __all__ = ["compile_config", "read_config"]
 
 
 def compile_config(
-    cfg: Tree, *_: Any, seed: int = 0, create_cfg: Tree | None = None, save_cfg: bool = False, **options: Any
+    cfg: Tree, *_: Any, seed: int | None = None, create_cfg: Tree | None = None, save_cfg: bool = False, **options: Any
 ) -> EasyDict:
     """A checked copy of the main config `cfg`, with every default, the types of `create_cfg`, and `seed`.
 

@@ -87,6 +87,7 @@ def read_config(path: PathLike, trust: bool = False) -> tuple[EasyDict, EasyDict
     if suffix != ".py" and not trust:
         require_no_code(main, create, file, may_import=suffix != ".pth")
     if suffix == ".pth":
+        main["seed"] = content.get("seed")
         for key in ("policy.load_path", "policy.learn.learner.load_path"):
             set_key(main, key, str(file))
         for key in [key for key, _ in walk(main, "") if key.endswith(".trust_pickle") and not trust]:
@@ -163,7 +164,7 @@ def dotted(tree: Any, prefix: str = "") -> Tree:
 
 def absence_matters(key: str) -> bool:
     """Else only one kind of part has the key, or it is newer than the saved config that lacks it."""
-    return key.endswith(".type") or key.startswith(("env.env_kwargs.", "env.wrappers"))
+    return key.endswith(".type") or ".columns." in key or key.startswith(("env.env_kwargs.", "env.wrappers"))
 
 
 def changed_keys(old: Tree, new: Tree) -> dict[str, tuple[Any, Any]]:

@@ -2,6 +2,7 @@
 
 A tuple stays a tuple. Any other object that JSON lacks becomes a note, `{"$saved": kind, "shown": ...}`, from which
 it is rebuilt. A note of the kind "lost" stands for an object that cannot be, and using it is an error.
+Secrets are left out.
 """
 
 import os
@@ -18,6 +19,7 @@ import numpy as np
 from gymnasium import Space
 
 from ding.core.errors import InputError, describe
+from ding.core.secrets import LEFT_OUT, is_secret, without_secrets
 
 USE_OWN_CONFIG = "Give the run's own config with -c, and the checkpoint with --load-path."
 _KIND = "$saved"
@@ -32,19 +34,30 @@ def plain(value: Any) -> Any:
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, Mapping):
-        return {plain(repr(key) if isinstance(key, tuple) else key): plain(item) for key, item in value.items()}
+        return {plain(repr(key) if isinstance(key, tuple) else key): plain(item) for key, item in _public(value)}
     if isinstance(value, list | tuple):
         return [plain(item) for item in value]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if type(value) in _SCALARS:
-        return value
+        return without_secrets(value) if type(value) is str and "://" in value else value
     if type(value) is partial:
-        named = (f"{key}={plain(item)!r}" for key, item in value.keywords.items())
+        named = (f"{key}={plain(item)!r}" for key, item in _public(value.keywords))
         return f"{plain(value.func)}({', '.join([*map(repr, plain(value.args)), *named])})"
     if hasattr(value, "__qualname__"):
         return f"{value.__module__}:{value.__qualname__}"
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value))  # an address would make every run's config differ
+    return without_secrets(re.sub(r" at 0x[0-9a-fA-F]+", "", repr(value)))  # an address differs in every run
+
+
+def _public(mapping: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
+    return ((key, LEFT_OUT if is_secret(key, item) else item) for key, item in mapping.items())
+
+
+def secrets_left_out(value: Any, key: str) -> list[str]:
+    """A problem for each secret that a saved config lacks."""
+    keys = [at for at, item in walk(value, key) if isinstance(item, str) and LEFT_OUT in item]
+    named = dict.fromkeys(re.split(r"\.(?:shown|parts)\b", at)[0] for at in keys)
+    return [f"{at} holds a secret, which saved configs leave out. {USE_OWN_CONFIG}" for at in named]
 
 
 def is_note(value: Any) -> bool:
@@ -54,11 +67,11 @@ def is_note(value: Any) -> bool:
 def saved(value: Any) -> Any:
     """`value` in types that a checkpoint, a Python file and JSON can all hold. `restored` undoes it."""
     if type(value) in _SCALARS or is_note(value):
-        return value
+        return value if is_note(value) else plain(value)
     if type(value) in (list, tuple):
         return type(value)(map(saved, value))
     if isinstance(value, Mapping) and not isinstance(value, Space) and all(type(key) in _SCALARS for key in value):
-        return {key: saved(item) for key, item in value.items()}
+        return {key: saved(item) for key, item in _public(value)}
     kind, details = _how_to_rebuild(value)
     return {_KIND: kind, "shown": plain(value), **details}
 
@@ -74,7 +87,7 @@ def _how_to_rebuild(value: Any) -> tuple[str, dict[str, Any]]:
     if type(value) is set:
         return "set", {"parts": [saved(item) for item in sorted(value, key=repr)]}
     if isinstance(value, dict):
-        return "dict", {"parts": [[saved(key), saved(item)] for key, item in value.items()]}
+        return "dict", {"parts": [[saved(key), saved(item)] for key, item in _public(value)]}
     if type(value) is partial:
         return "partial", {"parts": saved([value.func, value.args, value.keywords])}
     if name := importable_name(value):

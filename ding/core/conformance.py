@@ -4,6 +4,7 @@ The checks run at every step, so a value that is already right passes after a co
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from numbers import Number
 from typing import Any
 
@@ -85,9 +86,9 @@ def _nested_conformer(space: Dict | Tuple, path: tuple[str, ...]) -> Conformer:
 def _converted(value: Any, space: Any, field: str) -> np.ndarray:
     given = _numbers(value, field, f"numbers of shape {space.shape}")
     if given.shape != space.shape:
-        # Networks flatten all but images, so only an image can be scrambled by reading its values in order.
+        # A vector has only one order. But of two grids of different shapes, one may be the other transposed.
         sides, declared = given.squeeze().shape, tuple(side for side in space.shape if side != 1)
-        scrambled = len(sides) > 1 and sides != declared and image_shape(space) is not None
+        scrambled = len(sides) > 1 and len(declared) > 1 and sides != declared
         if scrambled or given.size != np.prod(space.shape):
             raise Misfit(f"{field} has shape {given.shape}, not {space.shape} as declared")
         given = given.reshape(space.shape)
@@ -115,6 +116,15 @@ def as_reward(value: Any) -> float:
 
 def as_flag(value: Any, name: str) -> bool:
     return value is not None and bool(_single(value, f"the flag `{name}`"))
+
+
+def success_in(info: Any) -> bool | None:
+    """`info["is_success"]`, or else `info["success"]`. None where neither is there, as a true or false value."""
+    for key in ("is_success", "success"):
+        with suppress(Misfit):
+            if key in info and (value := _single(info[key], key)) in (0, 1):
+                return bool(value)
+    return None
 
 
 def _single(value: Any, field: str) -> float:

@@ -4,6 +4,8 @@ import numbers
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from ding.core.secrets import without_secrets
+
 
 class InputError(ValueError):
     """A config, file or argument is wrong. Raised before anything is written, with one problem a line."""
@@ -48,4 +50,4 @@ def require_count(subject: str, count: object, least: int = 1) -> None:
 
 def describe(error: BaseException) -> str:
     """An exception from other people's code, on one line."""
-    return " ".join(f"{type(error).__name__}: {error}".split())
+    return without_secrets(" ".join(f"{type(error).__name__}: {error}".split()))

@@ -29,6 +29,10 @@ def digest(arrays: Iterable[np.ndarray]) -> str:
     return content.hexdigest()[:32]
 
 
-def changed_inputs(old: Mapping[str, list[str]], new: Mapping[str, list[str]]) -> list[str]:
-    """The keys whose content differs. Nothing is known of a key that either side lacks."""
-    return [key for key in old if key in new and set(old[key]).isdisjoint(new[key])]
+def changed_inputs(old: Mapping[str, list[str]], new: Mapping[str, list[str]], read_anew: bool = False) -> list[str]:
+    """The keys whose content differs. Nothing is known of a key that either side lacks.
+
+    With `read_anew`, the settings for reading have changed, so that the same bytes no longer prove the same data.
+    """
+    start = -1 if read_anew else 0
+    return [key for key in old if key in new and set(old[key][start:]).isdisjoint(new[key][start:])]

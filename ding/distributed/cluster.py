@@ -16,7 +16,6 @@ from urllib.parse import urlsplit
 from ding.core.errors import InputError, describe
 
 _ANSWER_SECONDS = 5
-_PRIVATE = {"RAY_USAGE_STATS_ENABLED": "0"}
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on any system: else it looks up an outside address of its own
 
 
@@ -30,7 +29,7 @@ def ray_session(address: str | None) -> Iterator[Any]:
         _require_reachable(str(address))
     variables = {"PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)}
     with ExitStack() as stack:
-        with _environment(_PRIVATE | ({} if address else _LOOPBACK)), ExitStack() as starting:
+        with _environment({} if address else _LOOPBACK), ExitStack() as starting:
             try:
                 import ray
             except ImportError as error:

@@ -18,10 +18,11 @@ from ding.core.observations import are_flat
 from ding.core.spec import EnvSpec
 from ding.data.demos.base import Demos, summary
 from ding.data.demos.loading import DemoInput, load_demos, name_of
-from ding.data.demos.writers import as_episodes, dump_steps, require_savable, save_demos
+from ding.data.demos.writers import as_episodes, dump_steps, require_savable, save_demos, write_keeping_earlier
 from ding.pipeline.checkpoints import best_in
 from ding.utils.files import PathLike, atomic_write, user_path
 from ding.utils.log import logger
+from ding.utils.runs import newest_run
 from ding.utils.seeding import keeping_global_states
 from ding.utils.turns import Turns
 from ding.worker.recorder import record_episodes, record_steps
@@ -34,25 +35,28 @@ def load_policy(
 ) -> Any:
     """The policy in a checkpoint, or the best one in a run's folder. It needs no config, demonstrations or env.
 
+    Of several runs that were started under one name, that name means the newest.
     A policy that was trained with `model=` needs a module of the same class, into which its weights are loaded.
     `trust` is for older checkpoints, whose env is made once to read its spaces: it lets their config name code to run.
     """
-    file = best_in(given) if (given := user_path(path)).is_dir() else given
+    given = user_path(path)
+    file = given if given.is_file() or not (folder := newest_run(given)).is_dir() else best_in(folder)
     with Turns().taken(), keeping_global_states():
         return saved_policy(file, model, tokenizer, cuda, trust)
 
 
 def eval(
     input_cfg: ConfigInput | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     env_setting: Any = None,
     model: Any = None,
     state_dict: StateDict | None = None,
     load_path: PathLike | None = None,
     replay_path: PathLike | None = None,
 ) -> float:
-    """The greedy policy's mean env return over `env.n_evaluator_episode` episodes, with seeds from `seed` up.
+    """The greedy policy's mean env return over `env.n_evaluator_episode` episodes.
 
+    They are those of the final evaluation of a run with this seed, which chose no checkpoint.
     With `replay_path`, or `env.replay_path`, each episode is also written there as a video.
     Without `input_cfg`, the config is the one in the checkpoint.
     """
@@ -70,7 +74,7 @@ def eval(
 
 def collect_demo_data(
     input_cfg: ConfigInput,
-    seed: int,
+    seed: int | None,
     collect_count: int,
     expert_data_path: PathLike | None = None,
     env_setting: Any = None,
@@ -85,7 +89,7 @@ def collect_demo_data(
 
 def collect_episodic_demo_data(
     input_cfg: ConfigInput,
-    seed: int,
+    seed: int | None,
     collect_count: int,
     expert_data_path: PathLike,
     env_setting: Any = None,
@@ -119,7 +123,7 @@ def episode_to_transitions_filter(
             f"No episode of {name_of(data_path)} reaches {min_episode_return}: the best has {returns.max():g}."
         )
     steps = [step for steps in kept for step in (steps if nstep == 1 else fold_steps(steps, nstep, gamma=0.99))]
-    with atomic_write(user_path(expert_data_path)) as stream:
+    with write_keeping_earlier(user_path(expert_data_path)) as stream:
         dump_steps(steps, stream)
 
 
@@ -133,7 +137,7 @@ def _note_config(experiment: Experiment, name: str) -> None:
 
 def recorded(
     experiment: Experiment,
-    seed: int,
+    seed: int | None,
     state: StateDict | None,
     load_path: PathLike | None,
     count: int,
@@ -156,13 +160,13 @@ def recorded(
 
 def record_to_file(
     experiment: Experiment,
-    seed: int,
+    seed: int | None,
     state: StateDict | None,
     load_path: PathLike | None,
     count: int,
     path: PathLike | None,
     by_episode: bool,
-) -> None:
+) -> Demos:
     if not (path := path or experiment.run.save_path) and experiment.policy_class.data != "prompts":
         raise InputError("There is nowhere to write: give expert_data_path, or policy.collect.save_path.")
     file, as_hdf5 = user_path(path or ""), experiment.run.data_type == "hdf5"
@@ -176,3 +180,4 @@ def record_to_file(
         save_demos(demos, file.with_name(f"{file.stem}_demos.hdf5"))
     _note_config(experiment, "collect_demo_data_config.py")
     logger.info("Wrote %s: %s.", file, summary(demos))
+    return demos

@@ -6,7 +6,6 @@ with the checkpoint's own if that is None. Without that key, they read the file 
 
 from collections.abc import Iterable
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from ding.builder.experiment import Experiment, bind_experiment
@@ -14,14 +13,13 @@ from ding.compat.methods import as_expert, with_sqil
 from ding.config.files import ConfigInput, NamedPair, dotted, load_pair, set_key
 from ding.core.errors import InputError
 from ding.entry.applications import recorded
+from ding.entry.imitation import in_units_of, recording_of
 from ding.entry.training import train
 from ding.pipeline.callback import Callback
-from ding.pipeline.checkpoints import periodic
 from ding.policy.base import Policy
 from ding.policy.datasets import OfflineSettings
 from ding.policy.value.dqfd import DemonstrationLosses
 from ding.reward_model.saved import require_same_spaces
-from ding.utils.checkpoint import read_checkpoint
 
 _WEIGHTS, _FILE, _STEPS = (
     "policy.collect.model_path",
@@ -33,7 +31,7 @@ _SQIL_STEPS, _BCO_EPISODES = 10_000, 100
 
 def serial_pipeline_offline(
     input_cfg: ConfigInput,
-    seed: int = 0,
+    seed: int | None = None,
     env_setting: Any = None,
     model: Any = None,
     max_train_iter: float | None = 1e10,
@@ -60,7 +58,7 @@ def serial_pipeline_offline(
 def serial_pipeline_dqfd(
     input_cfg: ConfigInput,
     expert_cfg: ConfigInput | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     env_setting: Any = None,
     model: Any = None,
     expert_model: Any = None,
@@ -96,7 +94,7 @@ serial_pipeline_r2d3 = serial_pipeline_dqfd
 def serial_pipeline_sqil(
     input_cfg: ConfigInput,
     expert_cfg: ConfigInput | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     env_setting: Any = None,
     model: Any = None,
     expert_model: Any = None,
@@ -123,7 +121,7 @@ def serial_pipeline_sqil(
 def serial_pipeline_bco(
     input_cfg: ConfigInput,
     expert_cfg: ConfigInput | None = None,
-    seed: int = 0,
+    seed: int | None = None,
     env_setting: Any = None,
     model: Any = None,
     expert_model: Any = None,
@@ -159,21 +157,19 @@ def _recording(
     key: str,
     expert_cfg: ConfigInput | None,
     weights: Any,
-    seed: int,
+    seed: int | None,
     env_setting: Any,
     expert_model: Any,
     count: int,
     by_episode: bool = False,
 ) -> Any:
     """The value for `key`: a new recording, which the run saves in its folder, or the one that it began with."""
-    if experiment.run.resume and (checkpoints := periodic(experiment.run.exp_name)):
-        began_with = dotted(read_checkpoint(checkpoints[min(checkpoints)])["main_config"]).get(key)
-        if began_with and (file := experiment.run.exp_name / Path(began_with).name).is_file():
-            return file
+    if experiment.run.resume and (file := recording_of(experiment.run.exp_name, key)):
+        return file
     config = as_expert(load_pair(weights if expert_cfg is None else expert_cfg))
     expert, spec = bind_experiment(config, env_setting, expert_model, with_reward_model=False), experiment.env.probe()
 
     def check(theirs: Any) -> None:
         require_same_spaces(theirs, spec.observation_space, spec.action_space, "The expert")
 
-    return recorded(expert, seed, None, weights, count, by_episode, check)
+    return recorded(in_units_of(experiment, expert), seed, None, weights, count, by_episode, check)

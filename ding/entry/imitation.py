@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,27 +11,30 @@ import gymnasium as gym
 from ding.builder.experiment import Experiment, bind_experiment
 from ding.builder.rewards import reward_mismatches
 from ding.builder.run_config import within
-from ding.config.files import ConfigInput
+from ding.config.files import ConfigInput, dotted
 from ding.config.settings import parse_demos
 from ding.core.errors import InputError, Problems
 from ding.data.demos.loading import DemoInput
-from ding.entry.applications import load_policy, record_to_file
+from ding.entry.applications import record_to_file
 from ding.entry.training import train
 from ding.pipeline.callback import Callback
-from ding.pipeline.checkpoints import periodic
-from ding.pipeline.imitating import Verdict, imitation_pair
+from ding.pipeline.folder import unused_names
+from ding.pipeline.imitating import imitation_pair
+from ding.pipeline.verdict import Verdict
 from ding.policy.base import Policy
 from ding.reward_model.imitation.base import ImitationConfig
 from ding.reward_model.saved import require_same_spaces
+from ding.utils.checkpoint import read_checkpoint
 from ding.utils.files import PathLike
 from ding.utils.log import logger
+from ding.utils.runs import periodic
 
 
 def imitate(
     env: str | Callable[[], gym.Env],
     demos: DemoInput,
     *,
-    seed: int = 0,
+    seed: int | None = None,
     max_env_step: float | None = None,
     exp_name: PathLike | None = None,
     state_only: bool = False,
@@ -48,14 +52,13 @@ def imitate(
         key: value for key, value in dict(max_env_step=max_env_step, exp_name=exp_name).items() if value is not None
     }
     pair = imitation_pair(env, demos, state_only, {**given, **(settings or {})})
-    trainer = train(bind_experiment(pair), seed, None, None, [*callbacks, Verdict()])
-    return load_policy(trainer.folder, cuda=trainer.policy.runtime.device.type == "cuda")
+    return train(bind_experiment(pair), seed, None, None, [*callbacks, Verdict()]).policy
 
 
 def serial_pipeline_gail(
     input_cfg: ConfigInput,
     expert_cfg: ConfigInput | None,
-    seed: int = 0,
+    seed: int | None = None,
     model: Any = None,
     max_train_iter: float | None = 1e10,
     max_env_step: float | None = 1e10,
@@ -72,7 +75,7 @@ def serial_pipeline_gail(
     within(experiment.run, max_train_iter, max_env_step)  # a wrong limit is refused before anything is recorded
     _imitation_config(experiment)
     if collect_data:
-        record_expert(experiment, expert_cfg, seed)
+        experiment = record_expert(experiment, expert_cfg, seed)
     return train(experiment, seed, max_train_iter, max_env_step, callbacks).policy
 
 
@@ -83,21 +86,52 @@ def _imitation_config(experiment: Experiment) -> ImitationConfig:
     return config
 
 
-def record_expert(experiment: Experiment, expert: Experiment | ConfigInput | None, seed: int) -> None:
-    """Into the file of the run's imitation model, unless the run is being resumed."""
-    config = _imitation_config(experiment)
+def record_expert(experiment: Experiment, expert: Experiment | ConfigInput | None, seed: int | None) -> Experiment:
+    """Into the file of the run's imitation model. Returns the experiment, with a recording that is its run's alone."""
+    config, run = _imitation_config(experiment), experiment.run
     if not isinstance(file := config.demos_path, Path):
         raise InputError(
             "reward_model.expert_data_path must be the one file to record into, or set collect_data=False."
         )
-    if experiment.run.resume and periodic(experiment.run.exp_name) and file.exists():
-        logger.info("The run goes on with the recording that it began with, %s.", file)
-        return
+
+    def reading(**place: Any) -> Experiment:
+        own = dataclasses.replace(config, **place)
+        rewards = [entry._replace(config=own) if entry.config is config else entry for entry in experiment.rewards]
+        return dataclasses.replace(experiment, run=run, rewards=tuple(rewards))
+
+    if run.resume and periodic(run.exp_name):
+        key = next(entry.key for entry in experiment.rewards if entry.config is config)
+        if (file := recording_of(run.exp_name, f"{key}.expert_data_path") or file).exists():
+            logger.info("The run goes on with the recording that it began with, %s.", file)
+            return experiment if file == config.demos_path else reading(expert_data_path=file)
     if expert is None:
         raise InputError("expert_cfg is missing. To use demonstrations that exist, set collect_data=False.")
     expert = expert if isinstance(expert, Experiment) else bind_experiment(expert, with_reward_model=False)
-    _require_recordable(experiment, expert)
-    record_to_file(expert, seed, None, config.expert_model_path, config.collect_count, file, by_episode=False)
+    _require_recordable(experiment, expert := in_units_of(experiment, expert))
+
+    is_in_folder = file.resolve().parent == run.exp_name.resolve()
+    if is_in_folder and not run.resume:
+        run = dataclasses.replace(run, exp_name=next(unused_names(run.exp_name)))
+        file = run.exp_name / file.name
+    seed = run.seed if seed is None else seed
+    demos = record_to_file(expert, seed, None, config.expert_model_path, config.collect_count, file, by_episode=False)
+    if is_in_folder:
+        return reading(expert_data_path=file) if config.expert_data_path else reading(data_path=run.exp_name)
+    return reading(expert_data_path=demos)  # a later run may record there too, so this one keeps a copy
+
+
+def in_units_of(learner: Experiment, expert: Experiment) -> Experiment:
+    """The expert, with its actions scaled as the learner's are. Its network acts in [-1, 1] either way."""
+    return dataclasses.replace(expert, env=dataclasses.replace(expert.env, act_scale=learner.env.act_scale))
+
+
+def recording_of(folder: Path, key: str) -> Path | None:
+    """The file in a run's folder that it began with, as the value of `key`."""
+    for checkpoint in reversed(periodic(folder).values()):
+        with suppress(InputError):
+            began_with = dotted(read_checkpoint(checkpoint)["main_config"]).get(key)
+            return file if began_with and (file := folder / Path(began_with).name).is_file() else None
+    return None
 
 
 def _require_recordable(experiment: Experiment, expert: Experiment) -> None:
@@ -112,7 +146,7 @@ def _require_recordable(experiment: Experiment, expert: Experiment) -> None:
 
 def serial_pipeline_bc(
     input_cfg: ConfigInput,
-    seed: int,
+    seed: int | None,
     data_path: DemoInput,
     model: Any = None,
     max_iter: float | None = 1e6,

@@ -16,7 +16,7 @@ from ding.policy.base import Policy
 
 def serial_pipeline(
     input_cfg: ConfigInput,
-    seed: int = 0,
+    seed: int | None = None,
     env_setting: Any = None,
     model: Any = None,
     max_train_iter: float | None = 1e10,
@@ -36,7 +36,7 @@ def serial_pipeline(
 
 def serial_pipeline_onpolicy(
     input_cfg: ConfigInput,
-    seed: int = 0,
+    seed: int | None = None,
     env_setting: Any = None,
     model: Any = None,
     max_train_iter: float | None = 1e10,
@@ -51,7 +51,7 @@ def serial_pipeline_onpolicy(
 
 def serial_pipeline_reward_model(
     input_cfg: ConfigInput,
-    seed: int = 0,
+    seed: int | None = None,
     env_setting: Any = None,
     model: Any = None,
     max_train_iter: float | None = 1e10,
@@ -70,7 +70,7 @@ serial_pipeline_reward_model_offpolicy = serial_pipeline_ngu = serial_pipeline_r
 
 def serial_pipeline_reward_model_onpolicy(
     input_cfg: ConfigInput,
-    seed: int = 0,
+    seed: int | None = None,
     env_setting: Any = None,
     model: Any = None,
     max_train_iter: float | None = 1e10,
@@ -85,7 +85,7 @@ def serial_pipeline_reward_model_onpolicy(
 
 def serial_pipeline_llm(
     input_cfg: ConfigInput,
-    seed: int = 0,
+    seed: int | None = None,
     model: Any = None,
     tokenizer: Any = None,
     max_train_iter: float | None = 1e10,
@@ -105,7 +105,7 @@ def serial_pipeline_llm(
 
 def train(
     experiment: Experiment,
-    seed: int,
+    seed: int | None,
     max_train_iter: float | None,
     max_env_step: float | None,
     callbacks: Iterable[Callback],

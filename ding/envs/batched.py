@@ -13,7 +13,6 @@ from ding.core.errors import InputError, describe
 from ding.envs.config import EnvConfig, Role
 from ding.envs.presets import AtariConfig, RegisteredEnv
 from ding.envs.registered import listing, successor
-from ding.utils.log import logger
 
 _CHANGES = ("wrappers", "hide_obs", "act_scale", "rew_clip", "norm_reward", "delay_reward_step", "env_kwargs")
 _POOL_NAMES = {"use_contact_forces": "use_contact_force"}
@@ -123,7 +122,7 @@ class PoolEnvs(VectorEnv):
         self.num_envs, self.single_observation_space = count, spec.observation_space
         self.single_action_space = spec.action_space
         if config.use_action_mask and listed.name == "Taxi":  # the one env of Gymnasium's that gives a mask
-            logger.warning("EnvPool's %s gives no mask of legal actions, so only evaluations heed it.", self._id)
+            raise _cannot("env_pool", f"give {self._id}'s mask of legal actions (env.use_action_mask=False ignores it)")
         pairs = (pool.observation_space, spec.observation_space), (pool.action_space, spec.action_space)
         if any(theirs.shape != ours.shape or flatdim(theirs) != flatdim(ours) for theirs, ours in pairs):
             raise InputError(f"EnvPool's {self._id} has other spaces than {config.name}. Use another env_manager.type.")

@@ -20,11 +20,10 @@ from ding.config.settings import Section, setting
 from ding.core.errors import InputError, describe
 from ding.core.observations import leaves, unsupported
 from ding.core.spec import EnvSpec
-from ding.envs.normalizers import warn_of_normalizer
+from ding.envs.normalizers import refuse_normalizer, reward_normalizer
 from ding.envs.registered import install_hint
 from ding.envs.video import Video
 from ding.envs.wrappers import HideObservation, named_wrapper, unit_actions
-from ding.utils.log import logger
 
 Role = Literal["train", "record", "evaluate", "film"]
 
@@ -76,6 +75,17 @@ class EnvConfig(Section, ABC):
     )
     max_eval_steps: int = setting(
         "max_eval_steps", 30_000, "An evaluated or recorded episode that lasts this long is cut.", at_least=1
+    )
+    seeding: Literal["separate", "consecutive"] = setting(
+        "seeding",
+        "separate",
+        "`separate` gives training, evaluation and the final evaluation each its own episodes, unlike any recorded "
+        "ones. With `consecutive`, episode k of every evaluation has the seed `seed + k`.",
+    )
+    strict: bool = setting(
+        "strict",
+        True,
+        "Refuse an env that normalises its own observations, or whose mask may not fit its actions. False warns.",
     )
     act_scale: bool = setting("act_scale", False, "Make a Box action space [-1, 1].")
     use_action_mask: bool = setting(
@@ -162,9 +172,12 @@ class EnvConfig(Section, ABC):
             except (ImportError, AttributeError, TypeError, ValueError) as error:
                 advice = f" {USE_OWN_CONFIG}" if re.search(r"__main__:|<\w+>", str(entry)) else ""  # it was saved
                 found.append(f"wrappers.{index} is {entry!r}, which is no wrapper: {describe(error)}.{advice}")
-        for key, text in objects_saved_as_text(self.saved_objects(), "env"):
-            logger.warning("%s is the text %r, not that object, so the env may differ. %s", key, text, USE_OWN_CONFIG)
         return found
+
+    def require_same_env(self) -> None:
+        """Before it is played. The oldest saved configs hold only the text of an object among the env's arguments."""
+        for key, text in objects_saved_as_text(self.saved_objects(), "env"):
+            raise InputError(f"{key} is the text {text!r}, not that object, so the env would differ. {USE_OWN_CONFIG}")
 
     def probe(self) -> EnvSpec:
         """Make one env, read its spaces, and close it."""
@@ -176,8 +189,13 @@ class EnvConfig(Section, ABC):
             raise InputError(f"The env {self.name} cannot be made: {describe(error)}{install_hint(error)}") from error
         spaces: Any = env.observation_space, env.action_space
         horizon = env.spec.max_episode_steps if env.spec else None
-        warn_of_normalizer(env, self.name)
-        env.close()
+        with env:
+            refuse_normalizer(env, self.name, self.strict)
+            if self.strict and not self.evaluates and reward_normalizer(env):
+                raise InputError(
+                    f"The env {self.name} is wrapped in NormalizeReward, so its training episodes cannot judge the "
+                    "run. Remove the wrapper, or give the run evaluator envs."
+                )
         return checked_spec(EnvSpec(self.name, spaces[0], spaces[1], horizon, self.hide_obs, self.use_action_mask))
 
 

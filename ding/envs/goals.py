@@ -1,5 +1,6 @@
 """Reads what a goal env computes from goals: Gymnasium's `compute_reward`, and `compute_terminated` if it has one."""
 
+import copy
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -25,11 +26,12 @@ def goal_functions(env: gym.Env, name: str) -> tuple[Any, Any]:
     achieved, desired = (space[key] for key in _GOALS)
     if achieved.shape is None or achieved.shape != desired.shape:
         raise InputError(f"policy.other.her needs goals of one shape, but {name} has {achieved} and {desired}.")
-    goal = np.asarray(env.reset(seed=0)[0]["desired_goal"])
+    starts = [copy.deepcopy(env.reset(seed=seed)[0]) for seed in range(2)]
+    goals = np.array([start[key] for start in starts for key in _GOALS])
 
     def in_rows(method: str, dtype: type) -> Any:
         try:
-            return _in_rows(env.get_wrapper_attr(method), goal, dtype)
+            return _in_rows(env.get_wrapper_attr(method), goals, dtype)
         except Exception as error:  # a user's env can raise anything
             raise InputError(
                 f"policy.other.her calls {method} of {name} with two goals and an empty info, and that fails: "
@@ -40,20 +42,19 @@ def goal_functions(env: gym.Env, name: str) -> tuple[Any, Any]:
     return in_rows("compute_reward", np.float32), terminated
 
 
-def _in_rows(function: Callable[..., Any], goal: np.ndarray, dtype: type) -> Callable[..., np.ndarray]:
-    """Many envs take only one goal at a time. A trial shows whether this one can be given a batch."""
+def _in_rows(function: Callable[..., Any], goals: np.ndarray, dtype: type) -> Callable[..., np.ndarray]:
+    """Many envs take only one goal at a time. A trial on its own `goals` shows whether this one takes a batch."""
 
     def singly(achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-        pairs = zip(achieved.astype(goal.dtype), desired.astype(goal.dtype), strict=True)
+        pairs = zip(achieved.astype(goals.dtype), desired.astype(goals.dtype), strict=True)
         return np.array([function(*pair, {}) for pair in pairs], dtype).reshape(len(achieved))
 
     def together(achieved: np.ndarray, desired: np.ndarray) -> np.ndarray:
-        values = function(achieved.astype(goal.dtype), desired.astype(goal.dtype), np.full(len(achieved), {}))
+        values = function(achieved.astype(goals.dtype), desired.astype(goals.dtype), np.full(len(achieved), {}))
         return np.asarray(values, dtype).reshape(len(achieved))
 
-    desired = np.stack([goal] * (goal.size + 2))  # a count that no axis of a goal has
-    achieved = desired.copy()
-    achieved[1::2] = 1 - achieved[1::2]
+    rows = np.arange(goals[0].size + 2)  # a count that no axis of a goal has
+    achieved, desired = goals[(rows + 1) % len(goals)], goals[rows // 2 * 2 % len(goals) + 1]
     expected = singly(achieved, desired)
     with suppress(Exception):
         if np.allclose(together(achieved, desired), expected):

@@ -23,7 +23,7 @@ EpisodeSeeds = Callable[[int, int], int]
 """The seed of an episode, from its env's index and the number of episodes that this env has started."""
 
 Reports = dict[str, list[Any]]
-"""What envs gave as episodes ended: `info["episode_info"]`, `is_success`, and the key that `env.eval_metric` names."""
+"""What envs gave as episodes ended: `info["episode_info"]`, success, and the key that `env.eval_metric` names."""
 
 
 class EnvManager:

@@ -12,12 +12,22 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from ding.core.conformance import OLD_GYM, PLAIN_NUMBERS, Misfit, as_flag, as_reward, conformer, first_observation
-from ding.core.errors import RunError
+from ding.core.conformance import (
+    OLD_GYM,
+    PLAIN_NUMBERS,
+    Misfit,
+    as_flag,
+    as_reward,
+    conformer,
+    first_observation,
+    success_in,
+)
+from ding.core.errors import InputError, RunError
 from ding.core.observations import Packer, is_nested
+from ding.core.secrets import without_secrets
 from ding.envs.config import EnvConfig, Role
 from ding.envs.masks import MaskReader
-from ding.envs.normalizers import find_normalizer, warn_of_normalizer
+from ding.envs.normalizers import UnscaledReward, observation_normalizer, refuse_normalizer, unscaled_reward
 from ding.envs.registered import Registrations
 from ding.utils.processes import exit_with_parent
 
@@ -52,11 +62,12 @@ class Member(gym.Wrapper):
             registry.install()
         super().__init__(config.make(role, index))
         self._conform = conformer(self.observation_space)
-        self._masks = MaskReader(self.env, config.name, config.use_action_mask, warns=index == 0)
+        self._masks = MaskReader(self.env, config.name, config.use_action_mask, index == 0, config.strict)
         self._unpack = Packer(self.action_space).unpack_action if is_nested(self.action_space) else None
-        self._reported = ("is_success", *filter(None, [config.info_metric]))
+        self._metric, self._role, self._strict = config.info_metric, role, config.strict
         # Some envs build their wrappers in the first reset, after `probe` has looked.
-        self._may_add_normalizer = role == "train" and index == 0 and find_normalizer(self.env) is None
+        self._is_new, self._may_add_normalizer = True, index == 0 and observation_normalizer(self.env) is None
+        self._unscaled: UnscaledReward | None = None
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
         if self._in_worker and seed is not None:  # forked workers all inherit one generator state
@@ -67,14 +78,21 @@ class Member(gym.Wrapper):
             mask = self._masks.after_reset(obs, result[1])
         except Exception as error:
             raise self._failure(error, "reset") from error
-        if self._may_add_normalizer:
-            self._may_add_normalizer = False
-            warn_of_normalizer(self.env, self._name)
+        if self._is_new and self._may_add_normalizer:
+            try:
+                refuse_normalizer(self.env, self._name, self._strict)
+            except InputError as error:
+                raise env_failure(self._name, self._index, f"cannot be used. {error}") from None
+        if self._role != "train" and (self._is_new or self._unscaled):
+            self._unscaled = unscaled_reward(self.env)
+        self._is_new = False
         return obs, mask
 
     def step(self, action: Any) -> Any:
         try:
             obs, reward, terminated, truncated, info = self.env.step(self._unpack(action) if self._unpack else action)
+            if self._unscaled:
+                reward = self._unscaled.take()
             if type(reward) not in PLAIN_NUMBERS:
                 reward = as_reward(reward)
             if terminated is not False:
@@ -89,7 +107,11 @@ class Member(gym.Wrapper):
 
     def _report(self, info: dict[str, Any]) -> dict[str, Any]:
         """All that is passed on from the info, since merging all of it is slow."""
-        found = {**info.get("episode_info", {}), **{key: info[key] for key in self._reported if key in info}}
+        found = dict(info.get("episode_info", {}))
+        if (success := success_in(info)) is not None:
+            found["is_success"] = success
+        if self._metric in info:
+            found[self._metric] = info[self._metric]
         return {"report": (found,)} if found else {}
 
     def repeat(self, actions: Sequence[Sequence[Any]]) -> tuple[Any, float] | None:
@@ -109,4 +131,5 @@ class Member(gym.Wrapper):
         if isinstance(error, Misfit):
             return env_failure(self._name, self._index, f"returned a bad value from {method}: {error}.")
         hint = f"\n{OLD_GYM}." if _OLD_GYM_SYMPTOMS[method].search(str(error)) else ""
-        return env_failure(self._name, self._index, f"raised an error:\n{traceback.format_exc().rstrip()}{hint}")
+        trace = without_secrets(traceback.format_exc().rstrip())
+        return env_failure(self._name, self._index, f"raised an error:\n{trace}{hint}")

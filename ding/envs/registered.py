@@ -18,6 +18,7 @@ _SUCCESSORS: dict[str, tuple[str, dict[str, Any]]] = {
     **{f"{name}-v{n}": (f"{name}-v4", {}) for name in (*_MUJOCO, "Humanoid", "HumanoidStandup") for n in (2, 3)},
     **{f"Ant-v{n}": ("Ant-v4", {"use_contact_forces": True}) for n in (2, 3)},
 }
+_ROBOTICS = ("Fetch", "HandReach", "HandManipulate", "AdroitHand", "FrankaKitchen", "PointMaze_", "AntMaze_")
 _EXTRAS = {
     "gymnasium_robotics": "robotics",
     **dict.fromkeys(["box2d", "swig"], "box2d"),
@@ -87,10 +88,7 @@ def import_family(env_id: str) -> None:
         importlib.import_module("ale_py")
     elif env_id.startswith(("MiniGrid-", "BabyAI-")):
         importlib.import_module("minigrid")
-    elif (
-        env_id.startswith(("Fetch", "HandReach", "HandManipulate", "PointMaze_", "AntMaze_"))
-        and env_id not in gym.registry
-    ):
+    elif env_id.startswith(_ROBOTICS) and env_id not in gym.registry:
         importlib.import_module("gymnasium_robotics")
     elif env_id.startswith("dmc/"):
         importlib.import_module("ding.envs.dmc")

@@ -7,6 +7,12 @@ from typing import Any
 _NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+)?")
 _FRACTION = re.compile(r"(?:(?<![\d.])(\d+) ?)?\\[dt]?frac(\{-?[\d.]+\}|\d)(\{[\d.]+\}|\d)")  # with any whole part
 _DECORATION = re.compile(r"(?<=[^\W\d])\}?\$?\^\{?\d+\}?|\\?\$|\\!|\\,(?=\d{3})")  # such as the 2 of m^2
+_RATIO = re.compile(r"(?<![\w.,/^])(?:(\d+) (?=\d+/))?(\d+(?:\.\d+)?) ?/ ?(\d+(?:\.\d+)?)(?![\d/^]|,\d)")
+_EXPRESSION = r"(?:\\sqrt|√|sqrt)(?:\[\d+\])? ?[{(]?[\d.]*\d|[\d.]*\d ?(?:\\pi|π|\^ ?[{(]?-?\d+)"
+_NUMBER_OR_EXPRESSION = re.compile(rf"{_EXPRESSION}|(?P<number>{_NUMBER.pattern})")
+_TYPESETTING = re.compile(r"\^\{?\\circ|\\(?:text|math)[a-z]*|\\mbox|\\displaystyle|\\[ ,;:%]|[{}%°~€£]")
+_WORD = r"(?!sqrt|pi\b)[^\W\d_π]"
+_WITH_WORDS = re.compile(rf"(?:{_WORD}+:? +)*\+?({_NUMBER.pattern})(?:(?: +|(?={_WORD}{{2}}))(?:{_WORD}|[ /])*)?\.?")
 
 
 def final_answer(solution: str) -> str:
@@ -16,9 +22,14 @@ def final_answer(solution: str) -> str:
 
 
 def numbers_in(completion: str) -> list[float]:
-    """If it has a box, only those in its last one. Commas group thousands."""
-    boxed = _last_box(completion)
-    return [as_number(found) for found in _NUMBER.findall(_plain(completion if boxed is None else boxed))]
+    """If it has a box, only the number that its last one holds. Commas group thousands.
+
+    A number that is part of a root, a power or a multiple of pi is NaN, since the answer is then not that number.
+    """
+    if (boxed := _last_box(completion)) is None:
+        return [as_number(found["number"]) for found in _NUMBER_OR_EXPRESSION.finditer(_plain(completion))]
+    whole = _WITH_WORDS.fullmatch(_TYPESETTING.sub(" ", _plain(boxed)).rpartition("=")[2].strip())
+    return [as_number(whole[1])] if whole else []
 
 
 def _last_box(text: str) -> str | None:
@@ -47,4 +58,5 @@ def _plain(text: str) -> str:
         above, below = (as_number(part.strip("{}")) for part in fraction.group(2, 3))
         return f"{float(fraction[1] or 0) + above / below:.12f}" if below else fraction[0]
 
-    return _FRACTION.sub(divided, _DECORATION.sub("", text.replace("\N{MINUS SIGN}", "-").replace("{,}", ",")))
+    text = _DECORATION.sub("", text.replace("\N{MINUS SIGN}", "-").replace("{,}", ","))
+    return _RATIO.sub(divided, _FRACTION.sub(divided, text))

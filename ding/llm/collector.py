@@ -45,6 +45,9 @@ class PromptsConfig(Section):
         "Without `eval_prompts`, how many prompts are held out, up to a fifth of them.",
         at_least=1,
     )
+    holds_out: bool = setting(
+        "hold_out_eval_prompts", True, "Train on no prompt that is evaluated, even if `prompts` has it too."
+    )
     column: str | None = setting("prompt_column", None, "The column of prompts. None is `prompt` or `messages`.")
     template: str | None = setting("template", None, "Text to put round each plain-text prompt, which is `{prompt}`.")
     system_prompt: str | None = setting(
@@ -89,9 +92,13 @@ class PromptsConfig(Section):
             held = [rows[index] for index in sorted(chosen)]
         texts = {str(row.prompt) for row in held}
         unseen = [row for row in rows if str(row.prompt) not in texts]
-        if len(unseen) < len(rows) and (self.eval_prompts is not None or not unseen):
-            logger.warning("%d prompts are both trained on and evaluated.", len(rows) - len(unseen))
+        if not self.holds_out and (self.eval_prompts is not None or not unseen):
             return rows, held
+        if not unseen:
+            raise InputError(
+                "Every prompt of env.prompts is held out for evaluation, so none is left to train on. Give more, or "
+                "set env.hold_out_eval_prompts=False to be evaluated on what is trained on."
+            )
         return unseen, held
 
 

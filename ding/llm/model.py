@@ -4,7 +4,7 @@ import copy
 import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from ding.core.errors import InputError, describe
+from ding.core.fingerprints import digest
 from ding.llm.causal import Completions, any_shape_attention, sample, set_training
 from ding.llm.config import GRPOConfig
 from ding.utils.extras import import_extra
@@ -93,6 +94,14 @@ class LanguageModel:
         self._frozen = copy.deepcopy(self.network).requires_grad_(False) if needs_copy else None
         if device.type == "cuda" if config.gradient_checkpointing is None else config.gradient_checkpointing:
             _recompute_layers(self.network)
+
+    @cached_property
+    def base_digest(self) -> list[str]:
+        """Of the weights that are not trained, and so are in no checkpoint. It is the same in either precision."""
+        frozen = (weight for weight in self.network.parameters() if not weight.requires_grad)
+        return [
+            digest(weight.detach().to("cpu", torch.bfloat16).reshape(-1).view(torch.uint8).numpy() for weight in frozen)
+        ]
 
     def encode(self, prompt: Prompt) -> list[int]:
         if isinstance(prompt, str) and not self._chat:

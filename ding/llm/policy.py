@@ -1,6 +1,7 @@
 """The learner of GRPO and its variants, which differ only in the functions that their config names."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any, ClassVar
 
 import torch
@@ -42,6 +43,7 @@ class GRPOPolicy:
     Config: ClassVar[type[GRPOConfig]] = GRPOConfig
     data: ClassVar[DataKind] = "prompts"
     executor = "eager"
+    folder: Path | None = None
 
     def __init__(self, config: GRPOConfig, language_model: LanguageModel, runtime: Runtime) -> None:
         self.config, self.runtime, self.language_model = config, runtime, language_model

@@ -5,19 +5,21 @@
 
 import math
 import re
-from collections.abc import Mapping
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from ding.builder.job import Job
 from ding.config.files import changed_keys
+from ding.config.objects import saved
 from ding.core.errors import DamagedFile, InputError, RunError, describe
 from ding.core.fingerprints import changed_inputs
 from ding.core.state import as_arrays, as_tensors, is_finite
 from ding.reward_model.saved import save_reward
 from ding.utils.checkpoint import read_checkpoint, save_checkpoint, write_tensors
 from ding.utils.log import logger
+from ding.utils.runs import periodic
 
 _SHAPING = re.compile(
     r"seed|(env|policy|collector|reward_model(\.\d+)?)\.type|env\.(env_id|collector_env_num|act_scale)"
@@ -27,10 +29,10 @@ _SHAPING = re.compile(
 """Keys that decide what is stored, or what it means. A change to another is refused only if a tensor does not fit."""
 
 
-def periodic(folder: Path) -> dict[int, Path]:
-    """By their number of updates, the newest first."""
-    found = (re.fullmatch(r"iteration_(\d+)\.pth\.tar", path.name) for path in folder.glob("ckpt/iteration_*"))
-    return dict(sorted(((int(match[1]), folder / "ckpt" / match[0]) for match in found if match), reverse=True))
+_READING = re.compile(r".*\.(columns(\..*)?|episodes|subsample)")
+"""Keys that decide which steps are read from a file."""
+
+_USUALLY_KEPT = 3
 
 
 def best_in(folder: Path) -> Path:
@@ -90,6 +92,25 @@ class Checkpoints:
             raise InputError(f"No checkpoint in {paths[0].parent} is whole. To start again, choose another exp_name.")
         return None
 
+    def load_best_weights(self) -> None:
+        """Into the policy, if it has been evaluated."""
+        if (path := self._folder / "ckpt" / "ckpt_best.pth.tar").is_file():
+            self._job.policy.parts(training=False).load_state_dict(read_checkpoint(path))
+
+    @contextmanager
+    def final_weights(self) -> Iterator[None]:
+        """While the block runs, the policy is the one that `final_policy` names."""
+        if self._job.config.final_policy == "last":
+            yield
+            return
+        parts = self._job.policy.parts(training=False)
+        last = parts.state_dict()
+        self.load_best_weights()
+        try:
+            yield
+        finally:
+            parts.load_state_dict(last)
+
     def best_evaluation(self) -> dict[str, float]:
         """That of `ckpt_best`, which may be newer than the checkpoint that is resumed from."""
         with suppress(InputError):
@@ -115,7 +136,7 @@ class Checkpoints:
     def _load(self, path: Path, content: Mapping[str, Any], stored: Mapping[str, Any], with_source: bool) -> None:
         job = self._job
         changes = changed_keys(
-            {**content["main_config"], "seed": content["seed"]}, {**job.pair[0], "seed": self._runtime.seed}
+            {**saved(content["main_config"]), "seed": content["seed"]}, {**job.pair[0], "seed": self._runtime.seed}
         ) | changed_keys(content["create_config"], job.pair[1])
         changes = {
             key: change for key, change in changes.items() if key not in ("exp_name", "policy.learn.resume_training")
@@ -124,7 +145,7 @@ class Checkpoints:
         refused = [change for key, change in told.items() if _SHAPING.fullmatch(key)]
         refused += [
             f"the content of {key} is not what the run was trained on. Put that back, or choose another exp_name"
-            for key in changed_inputs(content.get("inputs", {}), job.inputs)
+            for key in changed_inputs(content.get("inputs", {}), job.inputs, any(map(_READING.fullmatch, changes)))
         ]
         if refused:
             raise InputError("\n".join(f"{path} cannot be resumed: {change}." for change in refused))
@@ -143,10 +164,12 @@ class Checkpoints:
 
     def _prune(self, companion: Path) -> None:
         """One that is newer than this run's place was passed over as damaged. It is left, and not counted."""
-        now, keep = self._runtime.clock.train_iter, self._job.config.keep
-        for path in [path for updates, path in periodic(self._folder).items() if updates <= now][keep:] if keep else ():
-            path.unlink()
-        others = {f"replay_{updates}" for updates in periodic(self._folder) if updates != now}
+        now, config = self._runtime.clock.train_iter, self._job.config
+        earlier = [updates for updates in periodic(self._folder) if updates <= now]
+        old = earlier[_USUALLY_KEPT if config.keep is None else config.keep or len(earlier) :]
+        for updates in old if config.keep is not None or config.save_freq is None else ():
+            periodic(self._folder)[updates].unlink()
+        others = {f"replay_{updates}" for updates in periodic(self._folder).keys() - {now, *old}}
         for path in companion.parent.glob("replay_[0-9]*_[0-9]*.pt"):
             if path != companion and path.name.rpartition("_")[0] not in others:
                 path.unlink()

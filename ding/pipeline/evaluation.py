@@ -54,13 +54,14 @@ class Evaluation(Callback):
         """The one that chooses `ckpt_best`."""
         return self.ranking.in_use(self.evaluations)
 
-    def scores(self) -> list[str]:
-        """The latest evaluation in words. The return of an env that pays nothing is left out."""
-        if not self.evaluations:
+    def scores(self, outcome: Outcome | None = None) -> list[str]:
+        """The latest evaluation, or another outcome, in words. The return of an env that pays nothing is left out."""
+        returns, measures = outcome or (self.returns, self.measures)
+        if not returns:
             return []
-        paid = not self.measures or any(row["return"] for row in self.evaluations)
-        returned = [f"return {self.evaluations[-1]['return']:.5g}"] if paid else []
-        return returned + [f"{name} {value:.3g}" for name, value in self.measures.items()]
+        paid = not measures or any(returns) or any(row["return"] for row in self.evaluations)
+        returned = [f"return {np.mean(returns):.5g}"] if paid else []
+        return returned + [f"{name} {value:.3g}" for name, value in measures.items()]
 
     def on_start(self, trainer: Any) -> None:
         self._evaluate_if_due()
@@ -89,17 +90,27 @@ class Evaluation(Callback):
         outcome = self._play()
         return self._announce(outcome) if outcome.returns else {}
 
-    def _play_on_first_rank(self) -> Outcome:
-        return ranks.from_first(Outcome([]) if ranks.place.rank else self._play())
+    def final(self) -> Outcome:
+        """On episodes that have chosen no checkpoint and stopped no run, where there can be such."""
+        if self._job.evaluate is None or self._job.policy.data == "prompts":
+            return Outcome(self.returns, self.measures)
+        returns, measures = self._play_on_first_rank(final=True)
+        self._timer.lap("evaluate")
+        if "success_rate" in self.measures:  # an env may give that key only when it is true
+            measures = {"success_rate": 0.0} | measures
+        return Outcome(returns, measures)
 
-    def _play(self) -> Outcome:
+    def _play_on_first_rank(self, final: bool = False) -> Outcome:
+        return ranks.from_first(Outcome([]) if ranks.place.rank else self._play(final))
+
+    def _play(self, final: bool = False) -> Outcome:
         if self._job.evaluate is None:
             return Outcome(self._training_returns.copy())
         self._meter.require_finite()
         self._timer.lap("log")
         # Among several ranks it cannot be given up, since the others wait for its result.
         with keeping_global_states(), self._signals.promptly() if ranks.place.size == 1 else nullcontext():
-            return self._job.evaluate()
+            return self._job.evaluate(final)
 
     def _announce(self, outcome: Outcome) -> Metrics:
         returns, measures = outcome.returns, self._with_metric(outcome.measures)
@@ -127,7 +138,7 @@ class Evaluation(Callback):
         if metric != "success_rate":
             raise InputError(f"env.eval_metric is {metric!r}, but no episode of {env} ended with that key in its info.")
         if not self.evaluations:
-            logger.warning("No episode of %s ended with a true or false info['is_success'], so none succeeded.", env)
+            logger.warning("No episode of %s ended with is_success or success in its info, so none succeeded.", env)
         return measures | {metric: 0.0}
 
     def _tell_of_metric(self) -> None:

@@ -10,10 +10,9 @@ import numpy as np
 import torch
 from torch.utils._pytree import tree_map_only
 
-from ding.core.errors import InputError
+from ding.core.errors import InputError, RunError
 from ding.pipeline.callback import Callback
 from ding.reward_model.mixer import unique_names
-from ding.utils.log import logger
 
 
 class Events:
@@ -28,9 +27,9 @@ class Events:
         self.error: Exception | None = None  # the one that is being held back
         self.raised: Exception | None = None  # the one that was last let through
         self._trainer, self._under_way = trainer, set[str]()
-        self._unsaveable: set[str] = set()
         self.before: list[Callback] = []  # our own callbacks that hear of an event before the user's
         self.after: list[Callback] = []
+        self.after_users: Callable[[], None] = lambda: None  # looks for what a callback has changed
         self._methods: dict[str, list[list[Callable[..., None]]]] = {}
 
     def send(self, hook: str, *arguments: Any) -> None:
@@ -45,6 +44,7 @@ class Events:
             for callback in self.users.values():
                 with self._holding_errors():
                     getattr(callback, hook)(self._trainer, *(dict(a) if isinstance(a, dict) else a for a in arguments))
+                    self.after_users()
             for method in after:
                 method(self._trainer, *arguments)
         finally:
@@ -65,20 +65,17 @@ class Events:
             raise self.raised
 
     def state_dict(self) -> dict[str, Any]:
-        """A state that would keep the checkpoint from opening is left out."""
+        """A state that would keep the checkpoint from opening is left out, and is an error once the rest is saved."""
         states = {}
         for name, callback in self.users.items():
             with self._holding_errors():
                 state = tree_map_only(np.generic, np.generic.item, callback.state_dict())
-                if _is_plain_data(state):
-                    states[name] = state
-                elif name not in self._unsaveable:
-                    self._unsaveable.add(name)
-                    logger.warning(
-                        "The state_dict of the callback %s is not saved. It may hold only numbers, text and tensors, "
-                        "and lists and dicts of those.",
-                        name,
+                if not _is_plain_data(state):
+                    raise RunError(
+                        f"The state_dict of the callback {name} cannot be saved. It may hold only numbers, text and "
+                        "tensors, and lists and dicts of those."
                     )
+                states[name] = state
         return states
 
     def load_state_dict(self, states: Mapping[str, Any]) -> None:

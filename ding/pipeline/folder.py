@@ -1,9 +1,7 @@
 """The folder that a run leaves behind."""
 
-import glob
 import itertools
 import subprocess
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,6 +11,7 @@ import filelock
 from ding.config.files import Tree, as_source
 from ding.core.errors import InputError
 from ding.utils.files import atomic_write, remove_drafts
+from ding.utils.runs import names_for, note_start
 
 _SETTINGS_FILES = ("total_config.py", "formatted_total_config.py")
 _WRITTEN_BY_A_RUN = (
@@ -42,6 +41,8 @@ def claimed(wanted: Path, resume: bool) -> Iterator[Path]:
     try:
         for place in (folder, folder / "ckpt", folder / "reward_model" / "ckpt"):
             remove_drafts(place)
+        if not _is_used(folder):
+            note_start(folder)
         yield folder
     finally:
         lock.release()
@@ -54,19 +55,12 @@ def write_settings(folder: Path, pair: tuple[Tree, Tree]) -> None:
     _note_git_state(folder)
 
 
-def nothing_to_resume(folder: Path) -> str:
-    """A sentence for the log. It names the folders that runs of this name have been sent to."""
-    whole = folder.resolve()
-    others = sorted(path.parent.name for path in whole.parent.glob(f"{glob.escape(whole.name)}_{'[0-9]' * 6}_*/ckpt"))
-    hint = f" There are checkpoints beside it, in {', '.join(others)}: to go on from one, make that the exp_name."
-    return f"There is no checkpoint to resume in {folder}, so the run starts from the beginning." + hint * bool(others)
-
-
 def _note_git_state(folder: Path) -> None:
-    """Of the repository that the run was started in, if there is one."""
+    """Of the repository that the run was started in, if there is one. Uncommitted lines may hold secrets."""
     if not any((parent / ".git").exists() for parent in (Path.cwd(), *Path.cwd().parents)):
         return
-    for name, arguments in {"git_log.txt": ["log", "-n", "20"], "git_diff.txt": ["diff", "--no-ext-diff"]}.items():
+    commands = {"git_log.txt": ["log", "-n", "20", "--no-patch"], "git_diff.txt": ["diff", "HEAD", "--name-status"]}
+    for name, arguments in commands.items():
         with suppress(OSError, subprocess.SubprocessError):
             done = subprocess.run(["git", *arguments], capture_output=True, timeout=10, stdin=subprocess.DEVNULL)
             (folder / name).write_bytes(done.stdout)
@@ -74,9 +68,7 @@ def _note_git_state(folder: Path) -> None:
 
 def unused_names(wanted: Path) -> Iterator[Path]:
     """`wanted`, then the same name with the time, less those that hold a run."""
-    stamped = f"{wanted.resolve()}{time.strftime('_%y%m%d_%H%M%S')}"
-    candidates = itertools.chain([wanted, Path(stamped)], (Path(f"{stamped}_{n}") for n in itertools.count(2)))
-    return itertools.filterfalse(_is_used, candidates)
+    return itertools.filterfalse(_is_used, names_for(wanted))
 
 
 def _is_used(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""What `imitate` adds to an ordinary run: a config pair before it, and a verdict after it."""
+"""Chooses the config pair that `imitate` runs."""
 
 from collections.abc import Callable, Mapping
 from tempfile import TemporaryDirectory
@@ -7,12 +7,12 @@ from typing import Any, cast
 import gymnasium as gym
 
 from ding.builder.experiment import bind_experiment
-from ding.builder.recipe import GOOD_CLONE, MATCHED, Recipe, imitation_config, policy_type
+from ding.builder.recipe import GOOD_CLONE, Recipe, imitation_config, policy_type
 from ding.config.files import NamedPair, Tree, merged, set_key
 from ding.core.errors import InputError
 from ding.data.demos.loading import DemoInput
 from ding.model.actions import action_head
-from ding.pipeline.callback import Callback, Metrics
+from ding.pipeline.callback import Metrics
 from ding.pipeline.ranking import DISTANCE
 from ding.pipeline.trainer import Trainer
 from ding.reward_model.imitation.base import ImitationConfig
@@ -75,29 +75,3 @@ def _first_evaluation(pair: NamedPair) -> Metrics:
         with Trainer((main, pair[1]), seed=0) as trainer:
             trainer.run()
     return trainer.result["best"] if trainer.result else {}
-
-
-class Verdict(Callback):
-    """Says in plain words how near the best policy came."""
-
-    def on_end(self, trainer: Any) -> None:
-        if trainer.result is None or DISTANCE not in (best := trainer.result["best"]):
-            return
-        file = trainer.folder / "ckpt" / "ckpt_best.pth.tar"
-        facts = f"Its expert_distance is {best[DISTANCE]:.2f}, where 0 is held-out demonstrations and 1 is random play."
-        shortfall = best[DISTANCE]
-        if "success_rate" in best:
-            facts = f"It succeeds in {best['success_rate']:.0%} of episodes. {facts}"
-            shortfall = 1 - best["success_rate"] if trainer.result["eval_metric"] == "success_rate" else shortfall
-        facts += f" It is the policy after {best['env_step']:,.0f} env steps, and is saved in {file}."
-        advice = "More env steps or more demonstrations may help."
-        if trainer.result["eval_metric"] == DISTANCE and trainer.result["random_distance"] < 1:
-            cause = "the states of these demonstrations can hardly be told from those of random play"
-            logger.warning("The policy cannot be judged, since %s. It is saved in %s.", cause, file)
-        elif shortfall <= 2 * MATCHED:  # two evaluations of one policy differ by about that margin
-            logger.info("The policy matches the expert. %s", facts)
-        elif shortfall <= 0.7:
-            logger.warning("The policy is only part of the way to the expert. %s %s", facts, advice)
-        else:
-            check = "Check that the demonstrations are of this env, in its units and its order of values."
-            logger.warning("Imitation failed. %s %s %s", facts, advice, check)

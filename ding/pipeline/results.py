@@ -6,23 +6,29 @@ import time
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from ding.builder.job import Job
 from ding.pipeline.callback import Callback, Metrics
 from ding.pipeline.evaluation import Evaluation
 from ding.utils.files import RESULT_VERSION, atomic_write
+from ding.worker.evaluator import Outcome
 
 
-def summarise(job: Job, evaluation: Evaluation, best: Metrics, executor: str, resumed_from: int) -> dict[str, Any]:
+def summarise(
+    job: Job, evaluation: Evaluation, final: Outcome, best: Metrics, executor: str, resumed_from: int
+) -> dict[str, Any]:
     """The content of `result.json`."""
     latest = evaluation.evaluations[-1] if evaluation.evaluations else {}
+    of_expert = ("random_distance", "expert_success_rate", "expert_episodes")
     return {
-        **evaluation.measures,
-        **({"random_distance": job.levels["random_distance"]} if "expert_distance" in evaluation.measures else {}),
+        **final.measures,
+        **{name: job.levels[name] for name in of_expert if job.levels.get(name) is not None},
         "format_version": RESULT_VERSION,
         "stop": evaluation.ranking.reaches_stop_value(latest, evaluation.evaluations),
         **vars(job.policy.runtime.clock),
-        "eval_value": latest.get("return"),
-        "eval_value_raw": evaluation.returns,
+        "eval_value": float(np.mean(final.returns)) if final.returns else None,
+        "eval_value_raw": final.returns,
         "eval_metric": evaluation.metric,
         "best": best,
         "finish_time": time.ctime(),

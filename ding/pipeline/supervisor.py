@@ -11,7 +11,7 @@ from ding.pipeline.callback import Metrics
 from ding.pipeline.checkpoints import Checkpoints
 from ding.pipeline.evaluation import Evaluation, Filming
 from ding.pipeline.events import Events
-from ding.pipeline.folder import claimed, nothing_to_resume, write_settings
+from ding.pipeline.folder import claimed, write_settings
 from ding.pipeline.held_out import HeldOut
 from ding.pipeline.learning_rates import LearningRates
 from ding.pipeline.loggers import make_loggers
@@ -23,7 +23,9 @@ from ding.pipeline.saving import Saving
 from ding.pipeline.signals import Signals
 from ding.pipeline.waiting import Waiting
 from ding.utils.log import log_to_file, logger
+from ding.utils.runs import ExactFolder
 from ding.utils.turns import Turns
+from ding.worker.evaluator import Outcome
 
 
 class Supervisor:
@@ -34,7 +36,7 @@ class Supervisor:
         self._writes, config = not ranks.place.rank, job.config
         loggers = make_loggers(config.loggers)
         folder = resources.enter_context(claimed(config.exp_name, config.resume)) if self._writes else Path()
-        self.folder = ranks.from_first(folder.absolute())
+        self.folder = job.policy.folder = ExactFolder(ranks.from_first(folder.absolute()))
         if self._writes:
             job.keep_demos(folder)
             turns.add_setting(resources.enter_context(log_to_file(self.folder / "log" / "run.txt")))
@@ -62,7 +64,7 @@ class Supervisor:
             self._resume()
         if self._writes:
             self._results.withdraw()
-            write_settings(self.folder, job.pair)
+            write_settings(self.folder, ({**job.pair[0], "seed": job.policy.runtime.seed}, job.pair[1]))
         logger.info("Training on %s, in %s. It runs on %s.", job.policy.spec.name, folder, job.policy.runtime.hardware)
         job.policy.runtime.timer.lap("start")
 
@@ -108,7 +110,9 @@ class Supervisor:
     def finish(self) -> None:
         job, self.stopping = self._job, False
         self._logs.end_period()
-        result = summarise(job, self.evaluation, self._saving.best, self._latest_executor, self._resumed_from)
+        with self._files.final_weights():
+            final = self.evaluation.final()
+        result = summarise(job, self.evaluation, final, self._saving.best, self._latest_executor, self._resumed_from)
         if self._held_out:
             self._held_out.bring_up_to_date(self._clock.train_iter)
             result["held_out"] = self._held_out.errors
@@ -122,8 +126,9 @@ class Supervisor:
         self.result = result
         if self._clock.env_step and not self._clock.train_iter:
             logger.warning("The budget ended before the first update: see policy.random_collect_size.")
-        scores = " and ".join(self._scores())
-        logger.info("Finished%s. The results are in %s.", scores and f" with {scores}", self.folder)
+        scores = " and ".join(self._scores(final))
+        subject = f", for the {job.config.final_policy} policy" if job.evaluate else ""
+        logger.info("Finished%s. The results are in %s.", scores and f" with {scores}{subject}", self.folder)
         self.agree()
 
     def rescue(self, whole: bool) -> None:
@@ -143,9 +148,11 @@ class Supervisor:
 
     def end(self) -> None:
         self._events.send("on_end")
+        if self.result is not None and self._job.config.final_policy == "best":
+            self._files.load_best_weights()
 
-    def _scores(self) -> list[str]:
-        return self.evaluation.scores() + (self._held_out.scores() if self._held_out else [])
+    def _scores(self, outcome: Outcome | None = None) -> list[str]:
+        return self.evaluation.scores(outcome) + (self._held_out.scores() if self._held_out else [])
 
     @property
     def _latest_executor(self) -> str:
@@ -164,7 +171,7 @@ class Supervisor:
     def _resume(self) -> None:
         """The other ranks go on from a copy of rank 0's replay, on new episodes."""
         if (state := self._files.resume(with_source=self._writes)) is None:
-            logger.warning("%s", nothing_to_resume(self._job.config.exp_name))
+            logger.info("There is no checkpoint to resume in %s, so the run starts from the beginning.", self.folder)
         else:
             self.evaluation.load_state_dict(state)
             self._logs.load_state_dict(state)

@@ -14,11 +14,11 @@ from ding.config.files import ConfigInput, Tree, copy_tree
 from ding.core.errors import InputError, RunError, describe
 from ding.distributed import ranks
 from ding.pipeline.callback import Callback, Metrics
-from ding.pipeline.checkpoints import periodic
 from ding.pipeline.events import Events
 from ding.pipeline.loop import play_round
 from ding.pipeline.supervisor import Supervisor
 from ding.utils.checkpoint import read_checkpoint
+from ding.utils.runs import periodic
 from ding.utils.turns import Turns
 
 
@@ -32,7 +32,7 @@ class Trainer:
     def __init__(
         self,
         config: ConfigInput | Experiment,
-        seed: int = 0,
+        seed: int | None = None,
         *,
         model: Any = None,
         env_setting: Any = None,
@@ -51,6 +51,8 @@ class Trainer:
             experiment = _like_its_start(experiment, resuming)
             self._job = stack.enter_context(build_job(experiment, seed, resuming))
             self._runtime, self._rank = self._job.policy.runtime, ranks.place.rank
+            self._runtime.notice_changes_to(self._job.policy, [term.model for term in self._job.reward_model.learned])
+            self._events.after_users = self._runtime.adopt_changes
             self._turns.add_setting(partial(tuned_for, self._job.policy))
             self._supervisor = Supervisor(self._job, self._events, self._turns, stack)
             self._resources = stack.pop_all()
@@ -193,6 +195,7 @@ class Trainer:
         if self._turns.is_taken:
             if playing:
                 raise RunError(f"A callback cannot call trainer.{playing}(), since it is itself called by a round.")
+            self._runtime.adopt_changes()
             yield
             return
         if self._refusal:
@@ -200,6 +203,7 @@ class Trainer:
         with self._supervisor.signals, self._turns.taken(), _system_errors(self.folder, self._events):
             self._runtime.timer.skip()
             try:
+                self._runtime.adopt_changes()
                 yield
                 self._events.raise_any()
             except BaseException:
@@ -238,7 +242,7 @@ def _system_errors(folder: Path, events: Events | None = None) -> Iterator[None]
 def _like_its_start(experiment: Experiment, resuming: bool) -> Experiment:
     """With the layers of the checkpoint that it goes on from. One that cannot be read is reported later."""
     path = next(iter(periodic(experiment.run.exp_name).values())) if resuming else experiment.run.start_from
-    if path and getattr(experiment.policy, "noisy", False):
+    if path and (getattr(experiment.policy, "noisy", False) or experiment.create.policy_type == "discrete_cql"):
         with suppress(InputError):
             return experiment.with_networks_of(read_checkpoint(path))
     return experiment

@@ -6,6 +6,7 @@ What only some algorithms need is in helpers that they call or hold: `batches`, 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
 
 import numpy as np
@@ -67,6 +68,9 @@ class Policy(ABC, Generic[C]):
     has_second_critic: ClassVar[bool] = False
     keeps_bonus_apart: ClassVar[bool] = False  # it wants any bonus in `intrinsic_reward`, and not added to the reward
 
+    folder: Path | None = None
+    """The folder of the run that trains it, or that it was loaded from."""
+
     reference: "Self | None" = None
     """The frozen policy of `config.reference_checkpoint`."""
 
@@ -78,12 +82,6 @@ class Policy(ABC, Generic[C]):
 
     actor_optimizer: FlatOptimizer
     """The optimiser of the weights that `actor_output` reads. A warm start needs it."""
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        """`preference` is the earlier name of `actor_output`."""
-        super().__init_subclass__(**options)
-        if "preference" in vars(cls) and "actor_output" not in vars(cls):
-            cls.actor_output = vars(cls)["preference"]  # type: ignore[method-assign]
 
     def __init__(self, config: C, spec: EnvSpec, runtime: Runtime, model: nn.Module | None = None) -> None:
         self.config, self.spec, self.runtime, self.user_model = config, spec, runtime, model
@@ -99,7 +97,6 @@ class Policy(ABC, Generic[C]):
         self.training_state: dict[str, Stateful] = {}  # and all that training needs besides
         self.rng = runtime.rng("policy")
         self._packer, self._observes_mask = Packer(spec.observation_space), bool(spec.mask_paths)
-        self._warnings: set[str] = set()
         self._decide, self._update = runtime.capture(self.decide), runtime.capture(self.update)
         self.build()
         if unused := [
@@ -196,11 +193,6 @@ class Policy(ABC, Generic[C]):
 
     def with_masks(self, window: Batch) -> Batch:
         if not self._observes_mask:
-            if self.needs_mask and self.learns_off_policy and ("expert" in window or "obs_mask" not in window):
-                self._warn_once(
-                    "Recorded steps hold no masks, so their targets may rest on illegal actions. To prevent that, make "
-                    "the mask part of the observation, as obs['action_mask'], and record the steps again."
-                )
             return window
         return window | {f"{name}_mask": mask_in(window[name], self.spec) for name in ("obs", "next_obs")}
 
@@ -287,20 +279,11 @@ class Policy(ABC, Generic[C]):
 
     def _given_mask(self, mask: Any) -> Columns:
         if mask is None:
-            if self.needs_mask:
-                self._warn_once(
-                    "This policy was trained with masks of legal actions, so give it the env's action_mask."
-                )
             return {}
         try:
             return {"obs_mask": MaskFormat(self.spec.action_space).read(mask)[None]}
         except Misfit as error:
             raise InputError(f"The policy cannot act in the env {self.spec.name}: {error}.") from None
-
-    def _warn_once(self, message: str) -> None:
-        if message and message not in self._warnings:
-            self._warnings.add(message)
-            logger.warning("%s", message)
 
     def _inputs(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
         noise = self.noise(len(obs)) if explore else np.zeros((len(obs), self.actions.size))
@@ -308,8 +291,16 @@ class Policy(ABC, Generic[C]):
             memory |= self.recurrence.blank(len(obs))
         if self._observes_mask and "obs_mask" not in memory:
             memory["obs_mask"] = mask_in(torch.from_numpy(obs), self.spec).numpy()
+        if self.needs_mask and "obs_mask" not in memory:
+            raise InputError(
+                "This policy was trained with masks of legal actions, and without one would take illegal ones. "
+                "Give compute_single_action the env's as action_mask=."
+            )
         if "obs_mask" in memory and not self.heeds_masks:
-            self._warn_once(f"The env gives a mask of legal actions, but {self._type!r} does not declare heeds_masks.")
+            raise InputError(
+                f"The env {self.spec.name} gives a mask of legal actions, but {self._type!r} does not declare "
+                "heeds_masks, so it would take illegal ones. To ignore the mask, set env.use_action_mask=False."
+            )
         return {"obs": obs, "noise": noise.astype(np.float32), **memory}
 
     def _for_env(self, columns: Columns) -> Columns:

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ding.accel.onnx.export import quiet
 from ding.core.choices import MASK_KEY
-from ding.core.errors import RunError, describe
+from ding.core.errors import InputError, RunError, describe
 from ding.core.observations import leaves
 from ding.model.actions import HybridHead
 from ding.model.spaces import flat_features
@@ -47,6 +47,8 @@ class _Greedy(nn.Module):
 
 
 def export_policy(policy: Any, path: Path) -> None:
+    if path.suffix.lower() != ".onnx":
+        raise InputError(f"{path} must end in .onnx, which is the format of an export. For torch, see load_policy.")
     examples = {
         ".".join(["obs", *names]): np.zeros((2, *space.shape), np.float32 if space.dtype.kind == "f" else space.dtype)
         for names, space in leaves(policy.spec.observation_space)

@@ -19,7 +19,6 @@ from ding.policy.batches import window_masks
 from ding.policy.config import TDSettings
 from ding.rl_utils.returns import Masks
 from ding.rl_utils.sequences import fold_along_time, same_episode, sequence_priority
-from ding.utils.log import logger
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,7 +46,7 @@ class Recurrence:
     def __init__(self, memory: Memory, config: SequenceSettings, actions: ActionHead, runtime: Runtime) -> None:
         self.memory, self.config, self.actions, self.runtime = memory, config, actions, runtime
         self.state_size = memory.state_size + actions.size
-        self._warned_of_reward = False
+        self.reads_reward = bool(config.reads_reward and memory.lstm and memory.reads.stop > actions.size)  # to act
 
     # Acting.
 
@@ -78,9 +77,10 @@ class Recurrence:
         if prev_action is not None:
             action = np.array(prev_action, np.float32).reshape(1, *(space.shape or ()))
             state[:, self.memory.state_size :] = self.actions(self.runtime.tensor(action)).cpu().numpy()
-        if prev_reward is None and self.config.reads_reward and not self._warned_of_reward:
-            self._warned_of_reward = True
-            logger.warning("prev_reward is missing, and taken for 0, but policy.%s is set.", self.config.reads_reward)
+        if prev_reward is None and self.reads_reward:
+            raise InputError(
+                f"This policy reads the last reward (policy.{self.config.reads_reward}), so give it prev_reward."
+            )
         return {"state": state, "prev_reward": np.full(1, 0 if prev_reward is None else prev_reward, np.float32)}
 
     # Training.

@@ -21,6 +21,7 @@ from ding.reward_model.protocol import BaseRewardModel
 from ding.reward_model.terms import Term, make_term
 from ding.utils.checkpoint import read_checkpoint, save_checkpoint
 from ding.utils.files import PathLike, user_path
+from ding.utils.runs import newest_run
 
 REWARD_FOLDER = Path("reward_model", "ckpt")
 
@@ -62,7 +63,9 @@ def reward_file(path: Path) -> Path:
 
     It is `ckpt_last` or `ckpt_best`. Where a model's own `save` has those names, it is `reward_last` or `reward_best`.
     """
-    file = path / REWARD_FOLDER / "ckpt_last.pth.tar" if path.is_dir() else path
+    file = (
+        path if path.is_file() or not (run := newest_run(path)).is_dir() else run / REWARD_FOLDER / "ckpt_last.pth.tar"
+    )
     beside = file.with_name(file.name.replace("ckpt_", "reward_", 1))
     return beside if beside.is_file() else file
 

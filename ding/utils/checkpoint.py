@@ -2,6 +2,7 @@
 
 import zipfile
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from ding.core.errors import DamagedFile, InputError, RunError, describe
 from ding.core.state import Parts, is_finite
 from ding.utils.files import PathLike, atomic_write, existing_file, require_known_version
 from ding.utils.memory import require_room_to_unpack
+from ding.utils.migrations import upgrade_config
 
 FORMAT_VERSION = 1
 
@@ -47,6 +49,8 @@ def read_checkpoint(path: PathLike, holding: str = "model", kind: str = "policy"
         require_known_version(content.get("format_version", 1), FORMAT_VERSION, file)  # a saved state_dict has none
     if not isinstance(content, dict) or holding not in content:
         raise DamagedFile(f"{file} holds no {kind}.")
+    with suppress(KeyError, TypeError, AttributeError):  # it may hold no config, or a malformed one
+        upgrade_config(content["main_config"], content["create_config"])
     return content
 
 

@@ -21,7 +21,8 @@ def user_path(*parts: PathLike) -> Path:
     """With `~` expanded. A name that only starts with one, and is no user's, stays as it is."""
     if "\0" in (text := str(Path(*parts))):
         raise InputError(f"must be a path, not {text!r}")
-    return Path(os.path.expanduser(text))  # noqa: PTH111
+    kind = type(parts[0]) if len(parts) == 1 and isinstance(parts[0], Path) else Path  # an `ExactFolder` stays one
+    return kind(os.path.expanduser(text))  # noqa: PTH111
 
 
 def existing_file(path: PathLike) -> Path:

@@ -14,7 +14,7 @@ import torch
 
 from ding.core.spec import EnvSpec
 from ding.core.types import Columns
-from ding.data.demos.base import Demos, episode_lengths
+from ding.data.demos.base import Demos, episode_lengths, may_have_terminated
 from ding.model.spaces import flat_features, images_in
 from ding.utils.log import logger
 
@@ -53,7 +53,7 @@ class ExpertDistance:
     def __init__(self, demos: Demos, random_steps: Columns, spec: EnvSpec, episodes: int, points: int = POINTS) -> None:
         self._space, self._episodes, self._most_points = spec.observation_space, episodes, points
         ends = np.append(np.flatnonzero(np.diff(demos.episode)) + 1, len(demos))
-        parts = np.split(demos.next_obs, ends[:-1]), episode_lengths(demos), demos.terminated[ends - 1]
+        parts = np.split(demos.next_obs, ends[:-1]), episode_lengths(demos), may_have_terminated(demos)[ends - 1]
         self._expert = [Trajectory(*fields) for fields in zip(*parts, strict=True)]
         self._random = _trajectories(random_steps)
         self._length = max(trajectory.length for trajectory in self._expert)

@@ -1,6 +1,5 @@
 """Plays a fixed set of episodes, and measures them."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -43,7 +42,7 @@ class _Played:
 
 
 def evaluation_seeds(seed: int, envs: int) -> EpisodeSeeds:
-    """Episode k of every evaluation has the seed `seed + k`, however many envs share the work."""
+    """Episode k has the seed `seed + k`, however many envs share the work."""
     return lambda env, episode: seed + env + envs * episode
 
 
@@ -65,10 +64,7 @@ def evaluate(
     if distance is not None:
         measures["expert_distance"] = distance([Trajectory(np.array(e.states), e.length, e.terminated) for e in played])
     if any("is_success" in episode.info for episode in played):
-        with suppress(RunError):  # the key may mean something else to this env
-            successes = [episode.info.get("is_success") for episode in played]
-            rate = _mean([False if value is None else value for value in successes], "is_success", collector.envs.name)
-            measures["success_rate"] = rate
+        measures["success_rate"] = float(np.mean([episode.info.get("is_success", False) for episode in played]))
     if info_key and (values := [episode.info[info_key] for episode in played if info_key in episode.info]):
         measures[info_key] = _mean(values, info_key, collector.envs.name)
     return Outcome([episode.env_return for episode in played], measures)

@@ -31,7 +31,7 @@ def test_train_record_imitate_and_evaluate():
     assert ding(f"-m collect {best} --episodes 3 --output expert.npz").exit_code == 0
     assert len(load_demos("expert.npz").episode_returns) == 3
     ding("--train-iter 6 --exp-name gail --set reward_model.type=gail --set reward_model.expert_data_path=expert.npz")
-    assert torch.load("gail/ckpt/iteration_6.pth.tar")["reward_model"]
+    assert torch.load("gail/ckpt/iteration_32.pth.tar")["reward_model"]
     assert float(ding("-m eval --load-path run/ckpt/iteration_8.pth.tar").stdout) == result()["eval_value"]
 
 

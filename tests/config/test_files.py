@@ -111,4 +111,4 @@ def test_anchors_merges_an_empty_section_and_a_note_are_no_slips(caplog):
         f"{YAML_END}note: first try\n"
     )
     assert read_config("c.yaml")[0] == {"reward_model": None, "policy": dict(nstep=3, cuda=False, discount_factor=0.5)}
-    assert [record.getMessage().split(" stands")[0] for record in caplog.records] == ["c.yaml: line 12: note"]
+    assert not caplog.records

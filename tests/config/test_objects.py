@@ -119,11 +119,10 @@ def test_a_checkpoint_scores_as_its_run_did():
     assert evaluate("run/ckpt/ckpt_best.pth.tar") == result()["eval_value"] == 15
 
 
-def test_a_config_that_saved_objects_as_text_is_the_same_run_and_gets_a_warning(caplog):
+def test_a_config_that_saved_objects_as_text_is_the_same_run_and_is_not_played():
     main, create = bind_experiment(config_with([Pay.HIGH, (1, 2), np.ones(2)])).as_pair()
-    assert "-c" not in caplog.text
     older = plain(main)
     assert older["env"]["env_kwargs"] == {"kept": ["<Pay.HIGH: 5.0>", [1, 2], [1.0, 1.0]]}
     assert not changed_keys(older, main)
-    bind_experiment((older, create))
-    assert "env.env_kwargs.kept.0 is the text '<Pay.HIGH: 5.0>'" in caplog.text
+    with pytest.raises(InputError, match=r"env\.env_kwargs\.kept\.0 is the text '<Pay\.HIGH: 5\.0>'"):
+        bind_experiment((older, create)).env.require_same_env()

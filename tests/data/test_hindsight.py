@@ -1,5 +1,7 @@
 """Hindsight replay: which goals a draw gets, and what follows from them."""
 
+from typing import ClassVar
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -104,6 +106,38 @@ def test_it_learns_to_flip_bits_where_dqn_alone_does_not(seed):
     assert "success_rate" in str(result())
 
 
+class Crashing(Escalator):
+    """Each third step costs 100, whatever the goal. It knows only the goals that it has shown."""
+
+    shown: ClassVar = set()
+
+    def reset(self, **options):
+        obs, info = super().reset(**options)
+        self.shown.update(tuple(goal) for goal in obs.values())
+        return obs, info
+
+    def step(self, action):
+        obs, reward, *others = super().step(action)
+        self.shown.add(tuple(self.place))
+        return obs, reward - 100 * (self.place[1] == 3), *others
+
+    def compute_reward(self, achieved, desired, info):
+        assert np.ndim(achieved) > 1 or {tuple(achieved), tuple(desired)} <= self.shown
+        return super().compute_reward(achieved, desired, info)
+
+
+gym.register("Crashing-v0", Crashing)
+
+
+def test_a_new_goal_keeps_a_penalty_and_no_goal_is_invented(monkeypatch):
+    seen = watched(monkeypatch)
+    settings = FUTURE | {"policy.learn.update_per_collect": 10}
+    policy = serial_pipeline(pair("dqn", "Crashing-v0", settings), max_env_step=64)
+    achieved, goal = policy.encoder(seen[-1]["next_obs"]).unflatten(-1, (2, 2)).unbind(-2)
+    assert torch.equal(seen[-1]["reward"], (achieved == goal).all(-1).float() - 1 - 100 * (achieved[..., 1] == 3))
+    assert set(seen[-1]["reward"].unique().tolist()) == {0, -1, -100, -101}
+
+
 class Plain(gym.Env):
     """Two bits to flip, with no `compute_terminated`."""
 
@@ -120,12 +154,12 @@ class Plain(gym.Env):
 gym.register("Plain-v0", Plain, disable_env_checker=True)
 
 
-def test_an_env_that_ends_at_its_goal_without_saying_so_ends_at_no_other(monkeypatch, caplog):
+def test_an_env_that_ends_at_its_goal_without_saying_so_ends_at_each_new_one_and_at_no_other(monkeypatch):
     seen = watched(monkeypatch)
     settings = FUTURE | {"policy.other.her.her_strategy": "episode"}
     serial_pipeline(pair("dqn", "Plain-v0", settings, bonus=0), max_env_step=96)
-    assert seen[-1]["reward"][seen[-1]["terminated"]].unique().tolist() == [1]
-    assert caplog.text.count("has no compute_terminated") == 1
+    assert torch.equal(seen[-1]["reward"], seen[-1]["terminated"].float())
+    assert 0 < seen[-1]["reward"].mean() < 1
     with pytest.raises(RunError, match="paid 101 for a step"):
         serial_pipeline(pair("dqn", "Plain-v0", settings, bonus=100), max_env_step=96)
 

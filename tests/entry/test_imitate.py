@@ -18,8 +18,8 @@ from ding.pipeline.imitating import imitation_pair
 from ding.reward_model import load_reward
 from ding.utils import InputError
 from dizoo.toy import reach
-from tests.helpers import at_random, built, mainly, mean_return, play, result, toward, weights
-from tests.reward_model.helpers import record_expert, section
+from tests.helpers import at_random, mainly, mean_return, play, result, toward, weights
+from tests.reward_model.helpers import record_expert
 
 QUICK = {
     "policy.executor": "eager",
@@ -127,11 +127,3 @@ def test_bad_input_is_named_and_writes_nothing(env, demos, message):
     with pytest.raises(InputError, match=message):
         imitate(env, demos)
     assert not Path("runs").exists()
-
-
-@pytest.mark.parametrize(("updates", "warned"), [(1, True), (40, False)])
-def test_a_discriminator_that_far_outruns_the_policy_gets_a_warning(updates, warned, caplog):
-    record_expert(continuous=True)
-    settings = {"reward_model": section("gail", quick=False), "policy.learn.update_per_collect": updates}
-    built("sac", "Line-v0", settings | {"policy.collect.n_sample": 8}, continuous=True)
-    assert ("ding.entry.imitate" in caplog.text) == warned

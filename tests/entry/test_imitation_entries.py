@@ -80,7 +80,7 @@ def test_serial_pipeline_gail_records_its_expert_first():
     section = dict(type="gail", data_path="data", expert_model_path="expert/ckpt/ckpt_best.pth.tar", collect_count=50)
     serial_pipeline_gail(pair("dqn", "Line-v0", {"reward_model": section}), pair("ppo", "Line-v0"), max_train_iter=2)
     assert len(load_demos("data/expert_data.pkl")) == 50
-    assert result()["train_iter"] == 3
+    assert result()["train_iter"] == 32
 
     before = Path("data/expert_data.pkl").read_bytes()
     with pytest.raises(InputError, match="input_size"):
@@ -97,4 +97,4 @@ def test_without_collect_data_the_file_is_used_as_it_is_and_no_expert_is_loaded(
         pair("dqn", "Line-v0", {"reward_model": section}), "absent.py", max_train_iter=2, collect_data=False
     )
     assert Path("expert_data.pkl").read_bytes() == before
-    assert result()["train_iter"] == 3
+    assert result()["train_iter"] == 32

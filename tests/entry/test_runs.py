@@ -61,7 +61,8 @@ def test_no_update_comes_before_the_warm_up_ends(caplog):
 
 
 def test_the_best_checkpoint_is_that_of_the_best_evaluation():
-    config = pair("dqn", "CartPole-v1", {"policy.eval.evaluator.eval_freq": 9, "policy.learn.learning_rate": 0.03})
+    settings = {"policy.eval.evaluator.eval_freq": 9, "policy.learn.learning_rate": 0.03, "env.seeding": "consecutive"}
+    config = pair("dqn", "CartPole-v1", settings)
     serial_pipeline(config, max_train_iter=90)
     means = [event.value for event in EventAccumulator("run/log/serial").Reload().Scalars("evaluator_step/reward_mean")]
     assert entry.eval(config, load_path="run/ckpt/ckpt_best.pth.tar") == max(means) > min(means)

@@ -78,6 +78,7 @@ def test_a_reward_and_flags_may_be_arrays_of_one_value_at_any_step(kind):
         (Box(-9, 9, (2,)), np.zeros(3, np.float32), r"observation has shape \(3,\), not \(2,\)"),
         (Box(-9, 9, (2,)), 1.0, r"observation has shape \(\), not \(2,\)"),
         (Box(-9, 9, (2,)), [1, None], r"observation is \[1, None\], not numbers"),
+        (Box(-9, 9, (2, 3)), np.zeros((3, 2)), r"shape \(3, 2\), not \(2, 3\)"),
         (IMAGE, np.zeros((3, 8, 9), np.uint8), r"shape \(3, 8, 9\), not \(8, 9, 3\)"),
         (IMAGE, np.full((8, 9, 3), 0.5), "holds 0.5"),
         (IMAGE, np.full((8, 9, 3), 256), "holds 256"),

@@ -1,4 +1,5 @@
 import multiprocessing
+import sys
 
 import gymnasium as gym
 import numpy as np
@@ -125,3 +126,9 @@ def test_an_episode_that_never_ends_is_cut_in_a_recording(length, cut, caplog):
     assert demos.episode_returns.tolist() == [20, 20, 20]
     assert (demos.truncated.sum(), demos.terminated.sum()) == ((3, 0) if cut else (0, 3))
     assert ("3 of the 3 recorded episodes of Counter-v0 did not end" in caplog.text) == cut
+
+
+def test_an_env_of_an_extra_is_found_or_the_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "gymnasium_robotics", None)
+    monkeypatch.delitem(gym.registry, "AdroitHandDoor-v1", raising=False)
+    assert "ding-rl[robotics]" in GymnasiumConfig(env_id="AdroitHandDoor-v1").problems()[0]

@@ -13,7 +13,7 @@ from ding.core.spec import EnvSpec
 from ding.entry import load_policy, record_demos, serial_pipeline, serial_pipeline_bco
 from ding.envs import DingEnvWrapper
 from ding.model.spaces import mask_in
-from ding.utils import InputError, RunError
+from ding.utils import POLICY_REGISTRY, InputError, RunError
 from tests.helpers import built, mainly, pair, policy_cases, result, weights
 from tests.policy.helpers import EAGER, make_constant, transition
 from tests.reward_model.helpers import section
@@ -152,7 +152,7 @@ def test_the_entropy_is_that_of_the_legal_actions(name):
 @pytest.mark.parametrize(
     ("name", "place"), mainly([("dqn", "info"), ("ppo", "observation"), ("r2d2", "method")], ("dqn", "info"))
 )
-def test_a_loaded_policy_and_its_exported_file_heed_the_mask(name, place, caplog):
+def test_a_loaded_policy_and_its_exported_file_heed_the_mask(name, place):
     serial_pipeline(pair(name, "Strict-v0", place=place), max_train_iter=4)
     (policy := load_policy("run")).export("policy.onnx")
     masks, time = np.eye(4, dtype=bool), np.zeros((4, 1), np.float32)
@@ -162,8 +162,9 @@ def test_a_loaded_policy_and_its_exported_file_heed_the_mask(name, place, caplog
     else:
         feed = {"obs": time, "action_mask": masks} | (policy.recurrence.blank(4) if policy.recurrence else {})
         singly = [policy.compute_single_action([0], action_mask=mask)[0] for mask in masks]
-        policy.compute_single_action([0])
-        assert "give it the env's action_mask" in caplog.text
+        for without_mask in (policy.compute_single_action, lambda obs: policy.eval_mode.forward({0: obs})):
+            with pytest.raises(InputError, match="as action_mask="):
+                without_mask([0])
     assert onnxruntime.InferenceSession("policy.onnx").run(["action"], feed)[0].tolist() == singly == [1, 2, 3, 4]
 
 
@@ -222,13 +223,21 @@ def test_it_passes_through_di_engines_wrapper(place):
     assert serial_pipeline(pair(), env_setting=setting, max_train_iter=3).needs_mask
 
 
-def test_a_wrapper_that_hides_it_is_warned_of(caplog):
-    with pytest.raises(RunError, match="it is illegal"):
+def test_a_wrapper_that_hides_it_is_refused():
+    with pytest.raises(RunError, match="hidden or does not fit"):
         serial_pipeline(pair("dqn", "Strict-v0", {"env.wrappers": ["FlattenObservation"]}, place="observation"))
-    assert "hidden or does not fit" in caplog.text
 
 
-def test_any_expert_that_can_take_it_is_given_it_and_its_steps_are_warned_of(caplog):
+def test_a_policy_or_a_manager_that_would_not_heed_it_is_refused(monkeypatch):
+    monkeypatch.setattr(POLICY_REGISTRY["dqn"], "heeds_masks", False)
+    with pytest.raises(InputError, match="does not declare heeds_masks"):
+        serial_pipeline(pair("dqn", "Strict-v0"), max_train_iter=1)
+    main, create = pair("ppo", next(name for name in gym.registry if name.startswith("Taxi")))
+    with pytest.raises(InputError, match="env_pool"):
+        serial_pipeline((main, create | {"env_manager": {"type": "env_pool"}}), max_train_iter=1)
+
+
+def test_any_expert_that_can_take_it_is_given_it():
     class Maskable:
         def predict(self, obs, state=None, deterministic=False, action_masks=None):
             return 1 + action_masks.argmax(), None
@@ -236,5 +245,4 @@ def test_any_expert_that_can_take_it_is_given_it_and_its_steps_are_warned_of(cap
     for expert in (Maskable(), built("dqn", "Strict-v0")[0]):
         demos = record_demos("Strict-v0", expert, 4)
     settings = {"policy.collect.data_path": demos, "policy.collect.dataset_share": 0.5}
-    serial_pipeline(pair("dqfd", "Strict-v0", settings), max_train_iter=3)
-    assert "Recorded steps hold no masks" in caplog.text
+    assert serial_pipeline(pair("dqfd", "Strict-v0", settings), max_train_iter=3).runtime.clock.train_iter == 3

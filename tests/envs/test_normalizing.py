@@ -1,3 +1,6 @@
+from contextlib import nullcontext
+from dataclasses import replace
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -6,12 +9,16 @@ from gymnasium.wrappers import NormalizeObservation
 
 from ding.compat.env import UserEnvConfig
 from ding.core.spec import EnvSpec
+from ding.data import load_demos
+from ding.entry import collect_episodic_demo_data, serial_pipeline
 from ding.envs import DingEnvWrapper
 from ding.envs.manager import EnvManager
 from ding.envs.presets import CartPoleConfig, GymnasiumConfig
 from ding.model.moments import RunningMoments
 from ding.reward_model.imitation.base import StepFeatures
+from ding.utils import InputError, RunError
 from ding.worker.evaluator import evaluation_seeds
+from tests.helpers import pair, result
 
 
 def normalized(*_):
@@ -37,13 +44,30 @@ class Lazy(DingEnvWrapper):
         (CartPoleConfig(wrappers=("NormalizeReward",)), 0),
     ],
 )
-def test_a_normalizing_wrapper_gets_one_warning_wherever_it_is(config, warnings, caplog, monkeypatch):
+def test_a_wrapper_that_normalises_observations_is_refused_wherever_it_is(config, warnings, caplog, monkeypatch):
     monkeypatch.setitem(gym.registry, "Normalized-v0", gym.envs.registration.EnvSpec("Normalized-v0", normalized))
-    config.probe()
-    with EnvManager.start(config, "base", 2, evaluation_seeds(0, 2), "train") as envs:
-        envs.reset()
-        envs.reset()
+
+    def start(config):
+        config.probe()
+        with EnvManager.start(config, "base", 2, evaluation_seeds(0, 2), "train") as envs:
+            envs.reset()
+            envs.reset()
+
+    start(replace(config, strict=False))  # as a run that a release stored has it
     assert caplog.text.count("set policy.obs_norm=True") == warnings
+    with pytest.raises((InputError, RunError), match=r"set policy\.obs_norm=True") if warnings else nullcontext():
+        start(config)
+
+
+def test_evaluations_and_recordings_have_the_reward_from_before_it_was_normalised():
+    wrappers = ["NormalizeReward", dict(type="ClipReward", max_reward=2)]
+    config = pair(settings={"env.wrappers": wrappers}, reward=70.0)
+    weights = serial_pipeline(config, max_train_iter=1).eval_mode.state_dict()
+    assert result()["eval_value"] == result()["best"]["return"] == 210
+    collect_episodic_demo_data(config, 0, 2, "played.npz", state_dict=weights)
+    assert load_demos("played.npz").episode_returns.tolist() == [210, 210]
+    with pytest.raises(InputError, match="training episodes cannot judge"):
+        serial_pipeline(pair(settings={"env.wrappers": wrappers, "env.evaluator_env_num": 0}))
 
 
 def columns(scale, seed=0):

@@ -1,4 +1,4 @@
-"""The runs in `v1_more` open, and go on exactly as the release that wrote them would, whatever defaults have changed."""
+"""The runs in `v1_more` open, and go on as the release that wrote them would, whatever defaults have changed."""
 
 import csv
 import shutil

@@ -47,7 +47,7 @@ def test_any_column_can_hold_the_prompts(suffix):
     with pytest.raises(InputError, match=r"env\.prompt_column"):
         PromptsConfig(prompts=file).read()
     framed = PromptsConfig(
-        prompts=file, eval_prompts=file, column="question", template="{x} {prompt}", system_prompt="Be brief."
+        prompts=file, eval_prompts=["another"], column="question", template="{x} {prompt}", system_prompt="Be brief."
     )
     first = framed.read()[0][0]
     assert first.prompt == [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "{x} What is 0?"}]

@@ -143,7 +143,10 @@ def test_a_reward_function_that_fails_is_named_and_the_last_checkpoint_stays(lat
         ({"reward_model": dict(type="rnd")}, "'rnd' cannot score text"),
         ({"reward_model.column": "solution"}, "numeric needs a column 'solution'"),
         ({"reward_model": dict(type="regex", pattern="(")}, "pattern must be a regular expression"),
-        ({"env.prompts": [dict(prompt="1", answer="two")]}, "item 0: answer is 'two', which is not a number"),
+        (
+            {"env.prompts": [dict(prompt=text, answer="two") for text in "12"]},
+            "item .: answer is 'two', which is not a number",
+        ),
     ],
 )
 def test_bad_input_is_named_and_makes_no_folder(settings, message):

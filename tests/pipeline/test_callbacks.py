@@ -121,12 +121,12 @@ def test_a_callback_with_state_steers_a_resumed_run_as_it_does_an_unbroken_one()
     assert not torch.equal(weights(resumed), weights(plain))
 
 
-def test_a_state_that_is_more_than_plain_data_is_left_out_of_a_checkpoint_that_still_opens(caplog):
+def test_a_state_that_is_more_than_plain_data_is_an_error_and_leaves_a_checkpoint_that_opens():
     odd = on("state_dict", lambda: {"recent": collections.deque([Path()])})
-    for updates in (3, 6):
-        serial_pipeline(pair("dqn", "Line-v0", SETTINGS), max_train_iter=updates, callbacks=[odd])
-    assert result()["resumed_from"] == 3
-    assert "The state_dict of the callback On is not saved" in caplog.text
+    with pytest.raises(RunError, match="The state_dict of the callback On cannot be saved"):
+        serial_pipeline(pair("dqn", "Line-v0", SETTINGS), max_train_iter=3, callbacks=[odd])
+    serial_pipeline(pair("dqn", "Line-v0", SETTINGS), max_train_iter=3)
+    assert "Resumed from" in Path("run/log/run.txt").read_text()
 
 
 def test_a_callback_may_save_and_evaluate_but_not_step():

@@ -25,7 +25,7 @@ def config(**hook):
     return pair("dqn", "Line-v0", settings)
 
 
-@pytest.mark.parametrize(("hook", "kept"), [({}, [15, 12, 9]), ({"keep_ckpt": 0}, [15, 12, 9, 6, 3, 0])])
+@pytest.mark.parametrize(("hook", "kept"), [({"keep_ckpt": 3}, [15, 12, 9]), ({"keep_ckpt": 0}, [15, 12, 9, 6, 3, 0])])
 def test_old_checkpoints_are_pruned_with_their_companions(hook, kept):
     serial_pipeline(config(**hook), max_train_iter=15)
     assert list(periodic(Path("run"))) == kept

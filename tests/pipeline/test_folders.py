@@ -73,14 +73,13 @@ def test_a_stray_file_displaces_no_run_and_is_left_alone(stray):
     assert (result()["train_iter"], path.read_text(), list(Path().glob("run_*"))) == (3, "mine", [])
 
 
-def test_a_resume_that_finds_nothing_says_so_and_points_to_a_displaced_run(caplog):
+def test_a_resume_finds_a_run_that_was_displaced():
     Path("run").mkdir()
     Path("run/total_config.py").touch()
     serial_pipeline(pair(), max_train_iter=3)
     (displaced,) = Path().glob("run_*")
     serial_pipeline(pair(settings=RESUME), max_train_iter=3)
-    assert "There is no checkpoint to resume in run" in caplog.text
-    assert f"There are checkpoints beside it, in {displaced}" in caplog.text
+    assert result(displaced)["resumed_from"] == 3
 
 
 @pytest.mark.parametrize("config", ["total_config.py", "ckpt/iteration_3.pth.tar"])

@@ -152,7 +152,7 @@ class Reporting(gym.Wrapper):
 @pytest.mark.parametrize("manager", ["base", "subprocess"])
 def test_success_and_any_info_key_are_those_of_the_counted_episodes(manager):
     settings = {"env.wrappers": [Reporting], "env.n_evaluator_episode": 7, "env.eval_metric": "height"}
-    main, create = pair("dqn", "Line-v0", settings | {"env.stop_value": 3} | OFTEN)
+    main, create = pair("dqn", "Line-v0", settings | {"env.stop_value": 3, "env.seeding": "consecutive"} | OFTEN)
     serial_pipeline((main, create | {"env_manager": {"type": manager}}), max_train_iter=100)
     assert (result()["height"], result()["success_rate"]) == (3, 2 / 7)
     assert (result()["stop"], result()["train_iter"]) == (True, 3)

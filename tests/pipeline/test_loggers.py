@@ -13,7 +13,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from ding.entry import serial_pipeline
 from ding.pipeline.loggers.csv import CsvLogger
 from ding.utils import InputError
-from tests.helpers import pair, result, weights
+from tests.helpers import at_random, pair, play, result, weights
 
 HOOK = "policy.learn.learner.hook"
 
@@ -138,3 +138,13 @@ def test_a_logger_that_is_not_there_is_refused_before_anything_is_written(name, 
     with pytest.raises(InputError, match=message):
         serial_pipeline(config(name))
     assert not Path("run").exists()
+
+
+@pytest.mark.exhaustive
+def test_wandb_charts_an_offline_run_by_its_updates():
+    wandb = pytest.importorskip("wandb")
+    settings = {"loggers": ["wandb"], "policy.online": False, "policy.collect.data_path": play("Line-v0", at_random, 2)}
+    serial_pipeline(pair("discrete_cql", "Line-v0", settings), max_train_iter=4)
+    wandb.teardown()
+    (file,) = Path("run/log/wandb").glob("offline-*/*.wandb")
+    assert [record.metric.step_metric for record in wandb_records(file) if record.metric.glob_name] == ["train_iter"]

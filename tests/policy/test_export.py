@@ -7,7 +7,8 @@ from click.testing import CliRunner
 from ding.cli.main import main
 from ding.core.observations import leaves, part_at
 from ding.entry import serial_pipeline
-from tests.helpers import pair, play, policy_cases, toward
+from ding.utils import InputError
+from tests.helpers import built, pair, play, policy_cases, toward
 from tests.policy.helpers import exhaustive_where
 
 CASES = [(name, "Line-v0", {"continuous": box}) for name, box in policy_cases()] + [
@@ -67,3 +68,8 @@ def test_an_exported_policy_acts_as_compute_single_action_does(name, env_id, env
         if policy.recurrence:
             np.testing.assert_allclose(later[0], states, atol=1e-5)
             memory = {"state": later[0]}
+
+
+def test_a_name_that_promises_another_format_is_refused():
+    with pytest.raises(InputError, match=r"door\.pt must end in \.onnx"):
+        built()[0].export("door.pt")

@@ -146,7 +146,7 @@ def test_only_the_env_whose_episode_ended_forgets():
 
 @pytest.mark.parametrize("continuous", [False, True])
 def test_single_actions_with_state_equal_the_evaluators(continuous):
-    settings = lengths("rnn_sac", 0, 4) | {"env.n_evaluator_episode": 1}
+    settings = lengths("rnn_sac", 0, 4) | {"env.n_evaluator_episode": 1, "env.seeding": "consecutive"}
     policy = serial_pipeline(pair("rnn_sac", "Line-v0", settings, continuous=continuous), 10_000, max_train_iter=20)
     memory = {"state": None}
 
@@ -160,6 +160,8 @@ def test_single_actions_with_state_equal_the_evaluators(continuous):
     assert returns == pytest.approx(result()["eval_value_raw"], abs=1e-4)
     with pytest.raises(InputError, match="state must be None"):
         policy.compute_single_action([0], state=[1, 2])
+    with pytest.raises(InputError, match="give it prev_reward"):
+        policy.compute_single_action([0], memory["state"])
 
 
 @every_policy

@@ -1,15 +1,16 @@
 """Hindsight experience replay (Andrychowicz et al., 2017): draw a step as if its goal had been one that was reached."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from ding.core.errors import RunError
 from ding.core.observations import Packer
+from ding.core.state import Fields
 from ding.core.types import Columns, HindsightPlan
 from ding.data.replay.storage import StoredSteps
-from ding.utils.log import logger
 
 GoalFunction = Callable[[np.ndarray, np.ndarray], np.ndarray]
 """From achieved and desired goals, [row, ...], to a value for each row."""
@@ -29,7 +30,9 @@ class Hindsight:
     """A window has one new goal for all its steps, chosen for the step that it was drawn for."""
 
     def __init__(self, plan: HindsightPlan, goals: Goals) -> None:
-        self._plan, self._goals, self._has_warned = plan, goals, False
+        self._plan, self._goals = plan, goals
+        self._ended = self._went_on = 0  # of the drawn steps that were at their real goal
+        self._state = Fields(self, "_ended", "_went_on")
 
     def relabelled(self, stored: StoredSteps, starts: np.ndarray, places: np.ndarray) -> Columns:
         """The columns that depend on the goal, for the windows at `places`, [time, batch]."""
@@ -42,19 +45,20 @@ class Hindsight:
         rows = np.flatnonzero(np.tile(stored.rng.random(len(starts)) < self._plan.share, len(places)))
         obs["desired_goal"][rows] = next_obs["desired_goal"][rows] = reached["achieved_goal"][rows % len(starts)]
 
-        reward = goals.reward(achieved, next_obs["desired_goal"])
-        best = goals.reward(achieved[:1], achieved[:1])[0]
-        self._require_agreement(np.delete(reward, rows), np.delete(steps["env_reward"], rows), best)
+        paid, desired = steps["env_reward"], next_obs["desired_goal"][rows]
+        best, computed = goals.reward(achieved[:1], achieved[:1])[0], goals.reward(achieved, real)
+        reward, at_goal = goals.reward(achieved[rows], desired) if len(rows) else paid[rows], computed == best
+        apart = self._apart_from_goal(computed, paid, best)
 
         ended = rows[steps["terminated"][rows]]
         steps["truncated"][ended] = True  # whatever the goal, the episode has no later step
         if goals.terminated is not None:
             steps["terminated"][ended] = ~goals.terminated(achieved[ended], real[ended])  # as by a fall
-            steps["terminated"][rows] |= goals.terminated(achieved[rows], next_obs["desired_goal"][rows])
-        elif len(succeeded := ended[steps["env_reward"][ended] == best]):
-            steps["terminated"][succeeded] = reward[succeeded] == best
-            self._warn_of_ends()
-        steps["env_reward"][rows] = reward[rows]
+            steps["terminated"][rows] |= goals.terminated(achieved[rows], desired)
+        elif self._ends_at_goal(steps["terminated"][at_goal]):
+            steps["terminated"][ended] = ~at_goal[ended]
+            steps["terminated"][rows] |= reward == best
+        paid[rows] = np.minimum(reward + apart[rows], np.maximum(reward, best))
         return {name: column.reshape(*shape, *column.shape[1:]) for name, column in steps.items()}
 
     def _goal_places(self, stored: StoredSteps, starts: np.ndarray) -> np.ndarray:
@@ -63,27 +67,34 @@ class Hindsight:
         earliest = {"future": times, "final": stop - 1, "episode": first}[self._plan.strategy]
         return stored.places(stored.rng.integers(earliest, stop), envs)
 
-    def _warn_of_ends(self) -> None:
-        if not self._has_warned:
-            self._has_warned = True
-            logger.warning(
-                "The env %s ends at its goal, but has no compute_terminated(achieved_goal, desired_goal, info). "
-                "Without that method, a relabelled step that reaches its new goal does not end there.",
-                self._goals.name,
-            )
+    def _ends_at_goal(self, terminated: np.ndarray) -> bool:
+        """For an env without `compute_terminated`: whether most of its steps at their goal have been the last."""
+        self._ended += int(terminated.sum())
+        self._went_on += int((~terminated).sum())
+        return self._ended > self._went_on
 
-    def _require_agreement(self, computed: np.ndarray, paid: np.ndarray, best: float) -> None:
-        """On the steps that keep their goal. A few may differ, where float32 moves a goal across a threshold.
+    def _apart_from_goal(self, computed: np.ndarray, paid: np.ndarray, best: float) -> np.ndarray:
+        """What each step paid beside `compute_reward`, such as a penalty for a crash. A new goal leaves it as it is.
 
-        But none may pay more than `best`, the reward at a goal.
+        Where most steps differ, or most of those at their goal, or one pays more than `best`, the reward at a goal,
+        the difference may well depend on the goal.
         """
         tolerance = 1e-3 * (1 + np.abs(paid))
-        wrong = np.flatnonzero(np.abs(computed - paid) > tolerance)
-        if len(wrong) <= 2 + len(paid) // 4:
-            wrong = wrong[(paid > best + tolerance)[wrong]]
-        if len(wrong):
+        differs, at_goal = np.abs(computed - paid) > tolerance, computed == best
+        wrong = paid > best + tolerance
+        for among in (np.ones_like(at_goal), at_goal):
+            if np.count_nonzero(differs & among) > 8 + np.count_nonzero(among) // 2:
+                wrong |= differs & among
+        if len(rows := np.flatnonzero(wrong & differs)):
             raise RunError(
-                f"The env {self._goals.name} paid {paid[wrong[0]]:g} for a step, but its compute_reward gives "
-                f"{computed[wrong[0]]:g}. Hindsight replay needs a reward that depends on the two goals alone, and "
-                "that no wrapper changes."
+                f"The env {self._goals.name} paid {paid[rows[0]]:g} for a step, but its compute_reward gives "
+                f"{computed[rows[0]]:g}. Hindsight replay needs a reward that depends on the two goals alone, but for "
+                "penalties now and then, and that no wrapper changes."
             )
+        return np.where(differs, paid - computed, 0)
+
+    def state_dict(self) -> dict[str, Any]:
+        return self._state.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._state.load_state_dict(state)

@@ -9,6 +9,7 @@ from typing import Any
 from ding.pipeline.callback import Callback, Metrics
 from ding.pipeline.loggers.records import settings_of
 from ding.utils.files import atomic_write
+from ding.utils.runs import periodic
 from ding.utils.spreadsheets import as_cell
 
 FORMAT_VERSION = 1
@@ -22,9 +23,8 @@ class CsvLogger(Callback):
         self._write_values("config.csv", {"format_version": FORMAT_VERSION, **settings_of(trainer)})
         (self._folder / "result.csv").unlink(missing_ok=True)
         # A run that was killed has logged beyond the checkpoint that it goes on from, and will log those rows again.
-        place = (trainer.env_step, trainer.train_iter)
-        rows = [row for row in self._rows() if (0, 0) < place >= (int(row["env_step"]), int(row["train_iter"]))]
-        self._rewrite(rows)
+        place, rows = (trainer.env_step, trainer.train_iter), self._rows() if periodic(trainer.folder) else []
+        self._rewrite([row for row in rows if (int(row["env_step"]), int(row["train_iter"])) <= place])
 
     def on_log(self, trainer: Any, scalars: Metrics) -> None:
         row = {"env_step": trainer.env_step, "train_iter": trainer.train_iter, **scalars}

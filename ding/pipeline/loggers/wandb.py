@@ -24,10 +24,12 @@ class WandbLogger(Callback):
             config=settings_of(trainer),
             allow_val_change=True,
             reinit="create_new",  # it leaves alone any other run of this process
-            settings={"console": "off"},
+            # The command line and the repository's diff, which the client would upload, may hold secrets.
+            settings={"console": "off", "x_disable_meta": True, "disable_git": True, "disable_code": True},
         )
         id_file.write_text(self._run.id)
-        self._run.define_metric("*", step_metric="env_step" if trainer.policy.data != "dataset" else "train_iter")
+        is_offline = trainer.policy.data == "dataset" or getattr(trainer.policy.config, "is_offline", False)
+        self._run.define_metric("*", step_metric="train_iter" if is_offline else "env_step")
 
     def on_log(self, trainer: Any, scalars: Metrics) -> None:
         self._run.log({"env_step": trainer.env_step, "train_iter": trainer.train_iter, **scalars})

@@ -1,0 +1,41 @@
+"""Tells secrets by their names, so that no saved config, log, tracker or error message holds one."""
+
+import re
+
+LEFT_OUT = "<secret, not saved>"
+
+_SECRET_WORDS = re.compile(
+    r"(secret|password|passwd|passphrase|pwd|credential|authorization|auth|cookie|bearer|jwt)s?$"
+    r"|(api|access|secret|private|licen[cs]e|auth|app|ssh|client|subscription|account|service|signing)keys?(id)?$"
+)
+_VOCABULARY = {"pad", "eos", "bos", "unk", "sep", "cls", "mask", "start", "end", "stop", "special"}
+_IN_A_URL = re.compile(r"(?<=://)[^/\s@:]*:[^/\s@]+(?=@)")
+_IN_A_QUERY = re.compile(r"(?<=[?&])([\w-]+)=([^&\s'\"]+)")
+_IN_A_REPR = re.compile(r"""([\w-]{1,60})(?:['"]: |=)b?(['"])(.*?)\2""")
+
+
+def is_secret(name: object, value: object) -> bool:
+    """Such as `api_key`, `hfToken` or `db_password`, but not `max_tokens`, `pad_token` or `goal_key`."""
+    if not isinstance(name, str) or value is None or isinstance(value, bool):
+        return False
+    words = [word.lower() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*", name)]
+    is_text, joined = isinstance(value, str | bytes), "".join(words)
+    if _SECRET_WORDS.search(joined):
+        return not isinstance(value, int | float) or not joined.endswith("secret")  # a game may have a secret number
+    if joined.endswith("token"):
+        return is_text and _VOCABULARY.isdisjoint(words)
+    looks_random = is_text and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])\S{16,}", str(value)) is not None
+    return "key" in words and looks_random
+
+
+def without_secrets(text: str) -> str:
+    """Free text, such as a repr or an error's message, in which a name may stand before its value."""
+
+    def hidden(match: re.Match[str]) -> str:
+        start, stop = (place - match.start() for place in match.span(match.re.groups))
+        is_hidden = is_secret(match[1], match[match.re.groups])
+        return match[0][:start] + LEFT_OUT + match[0][stop:] if is_hidden else match[0]
+
+    if "://" in text:
+        text = _IN_A_QUERY.sub(hidden, _IN_A_URL.sub(LEFT_OUT, text))
+    return _IN_A_REPR.sub(hidden, text)
