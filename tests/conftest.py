@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 import torch
 
+import ding  # noqa: F401  (it turns telemetry off, before any test imports a library that has some)
 import tests.toy_envs  # noqa: F401  (registers them)
 
 torch.set_num_threads(1)
