@@ -67,7 +67,7 @@ NARROW = {"policy.model.v_min": -10, "policy.model.v_max": 10}
 TASKS = {
     **{f"{name}_arms": Case(name, "Arms-v0", 4000, 80) for name in ("c51", "rainbow")},
     **{f"{name}_cartpole": Case(name, "CartPole-v1", 50_000, 150) for name in ("c51", "rainbow")},
-    "d4pg_pendulum": Case("d4pg", "Pendulum-v1", 200_000, -250),
+    "d4pg_pendulum": Case("d4pg", "Pendulum-v1", 150_000, -250),
 }
 CASES = {
     **{f"{name}_x{scale:g}": replace(case, scale=scale) for name, case in TASKS.items() for scale in (0.01, 1, 100)},
@@ -77,6 +77,8 @@ CASES = {
         for name, case in TASKS.items()
     },
     "gail_sac": (GAIL := Case("sac", "Pendulum-v1", 30_000, -250, reward_model="gail")),
+    "gail_td3": replace(GAIL, policy="td3", env_steps=45_000),
+    **{f"{model}_sac": replace(GAIL, reward_model=model) for model in ("airl", "guided_cost")},
     "gail_sac_control": GAIL.control({"reward_model.learning_rate": 0}),
 }
 
