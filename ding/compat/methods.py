@@ -169,7 +169,9 @@ def _count_episodes(main: Tree, env_type: object, problems: Problems) -> None:
         return
     with suppress(AttributeError, ImportError, TypeError, gym.error.Error):  # it has no id, or no time limit
         spec = listing(given.get("env.env_id") or ENV_REGISTRY.get(str(env_type)).name)  # type: ignore[union-attr]
-        steps = operator.index(episodes) * given.get("env.env_kwargs.max_episode_steps", spec.max_episode_steps)
+        steps = operator.index(episodes) * (
+            given.get("env.env_kwargs.max_episode_steps") or spec.max_episode_steps or 0
+        )
     if steps <= 0 or given.get("policy.collect.n_sample", steps) != steps:
         problems.add(
             f"policy.collect.n_episode is {episodes!r}, but it must be a count, for an env with a time limit, in a "

@@ -58,6 +58,11 @@ class EvalMode(Mode):
     def forward(self, data: Mapping[Any, Any], eps: float | None = None) -> dict[Any, dict[str, Any]]:
         """From each env's observation to its `action` and `logit`, and PPO's `value`."""
         policy, by_index = self._policy, isinstance(self._policy.actions, ChoiceHead)
+        if policy.recurrence and policy.recurrence.reads_reward:
+            raise InputError(
+                f"This policy reads the last reward (policy.{policy.config.reads_reward}), which forward is not given. "
+                "Use compute_single_action, with prev_reward."
+            )
         obs = pack_all(list(data.values()), policy.spec.observation_space)
         explore = self.explores and (policy.stochastic or eps is None or not by_index)
         inputs = policy.runtime.batch(policy._inputs(obs, explore))

@@ -15,6 +15,7 @@ from torch import nn
 from ding.accel.runtime import Executor
 from ding.config.settings import Section, parse_columns, parse_demos, parse_shape, setting
 from ding.core.errors import InputError
+from ding.core.observations import has_images
 from ding.core.spec import EnvSpec
 from ding.core.types import HindsightPlan, Prioritization, RingPlan
 from ding.model.actions import action_head
@@ -42,9 +43,9 @@ def parse_activation(value: Any) -> nn.Module:
 
 
 def _parse_limit(value: Any) -> int | None:
-    if not isinstance(value, numbers.Real) or not value >= 1:
+    if not (isinstance(value, numbers.Real) and float(value) >= 1):
         raise ValueError(f"must be a count from 1 up, not {value!r}")
-    return None if value == math.inf else int(value)
+    return None if value == math.inf else int(float(value))
 
 
 def encoder_setting() -> Any:
@@ -129,7 +130,7 @@ class PolicyConfig(Section):
         parse_demos,
     )
 
-    no_effect = (
+    no_effect: ClassVar[tuple[str, ...]] = (
         *("collect.model_path", "collect.collector_logit", "collect.collector.collect_print_freq"),
         *("collect.env_num", "collect.collector_env_num", "eval.env_num", "eval.evaluator.render"),
     )
@@ -151,6 +152,10 @@ class PolicyConfig(Section):
 
     def overflows(self, envs: int) -> list[str]:
         """What the replay cannot hold, with this many envs."""
+        return []
+
+    def unused(self, spec: EnvSpec) -> list[str]:
+        """Settings that would do nothing here. A new run refuses them; a stored one may hold them, and must go on."""
         return []
 
     def round_length(self, envs: int) -> int:
@@ -374,7 +379,7 @@ class ActorCriticSizes(CloningSettings):
     encoder: tuple[int, ...] | None = setting(
         "model.encoder_hidden_size_list",
         None,
-        "The image encoder's three channel counts and output size. Unused without images.",
+        "The image encoder's three channel counts and output size. It needs images.",
         at_least=1,
     )
     actor_size: int = setting("model.actor_head_hidden_size", 64, "Width of the actor.", at_least=1)
@@ -385,6 +390,13 @@ class ActorCriticSizes(CloningSettings):
     critic_layers: int = setting(
         "model.critic_head_layer_num", 1, "Hidden layers in each critic, after its first.", at_least=0
     )
+
+    def unused(self, spec: EnvSpec) -> list[str]:
+        problem = (
+            f"policy.model.encoder_hidden_size_list is for images, and the env {spec.name} has none. Set "
+            "policy.model.actor_head_hidden_size and policy.model.critic_head_hidden_size."
+        )
+        return super().unused(spec) + [problem] * (self.encoder is not None and not has_images(spec.observation_space))
 
     @property
     def actor_head(self) -> list[int]:

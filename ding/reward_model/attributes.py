@@ -26,6 +26,7 @@ from ding.accel.flat import FlatOptimizer
 from ding.accel.runtime import Step
 from ding.config.settings import unbind
 from ding.core.errors import InputError
+from ding.core.secrets import is_secret, without_secrets
 from ding.data.demos.base import Demos
 from ding.reward_model.base import RewardModel
 
@@ -69,7 +70,7 @@ class Attributes:
         values = {"state_dict()": self._model.state_dict()} if self._by_hand else self._values()
         content = {
             "values": _Writer(self._model, self._shared(), self._constructed).write_all(values),
-            "settings": repr(unbind(self._model.config)),
+            "settings": without_secrets(repr(unbind(self._model.config))),
             "untouched": [k for k, v in values.items() if type(v) in _PLAIN and self._initial.get(k, ...) is v],
         }
         # As bytes, since a checkpoint refuses tensors that are not finite, and a running minimum may start at infinity.
@@ -84,7 +85,8 @@ class Attributes:
         if self._by_hand:
             model.load_state_dict(values["state_dict()"])
             return
-        if content["settings"] != repr(unbind(model.config)):  # a number that `__init__` took from a setting follows it
+        # A number that `__init__` took from a setting follows it.
+        if without_secrets(content["settings"]) != without_secrets(repr(unbind(model.config))):
             values |= {name: current[name] for name in content["untouched"] if name in current}
         for name in [name for name in vars(model) if self._is_cache(name)]:
             delattr(model, name)
@@ -98,7 +100,7 @@ class Attributes:
         return {
             name: value
             for name, value in vars(self._model).items()
-            if name not in left_out and not self._is_cache(name)
+            if name not in left_out and not self._is_cache(name) and not is_secret(name, value)
         }
 
     def _shared(self) -> dict[str, Any]:

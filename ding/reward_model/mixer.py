@@ -43,9 +43,9 @@ class Mixer:
         for term in self._training:
             if share := term.model.config.needs.expert_share:
                 assert term.demos is not None and isinstance(replay, RingReplay)
-                replay = ExpertMix(
-                    replay, expert_replay(term.demos, replay.plan, term.model.rng, replay.to_tensor), share
-                )
+                rng, ignore_done = term.model.rng, term.model.context.bootstraps_ends
+                expert = expert_replay(term.demos, replay.plan, rng, replay.to_tensor, ignore_done)
+                replay = ExpertMix(replay, expert, share)
         return replay
 
     def open(self, surroundings: Surroundings) -> None:

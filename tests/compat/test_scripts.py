@@ -333,3 +333,9 @@ def test_discrete_cql_learns_as_many_quantiles_as_it_is_told_to_and_keeps_its_pe
         assert output["q"].shape == (3, 5)
         gaps.append(output["logit"][2] - output["logit"][:2].max())
     assert gaps[1] > gaps[0] + 0.05
+
+
+def test_the_modes_refuse_a_policy_that_acts_on_the_last_reward():
+    policy, _ = built("rnn_sac", settings={"policy.model.policy_model.lstm_use_prev_reward": True})
+    with pytest.raises(InputError, match="compute_single_action"):
+        policy.eval_mode.forward({0: torch.zeros(2)})

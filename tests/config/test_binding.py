@@ -233,3 +233,9 @@ def test_a_mixin_does_not_undo_the_keys_and_defaults_of_another(name):
 
 def test_iql_leaves_advantages_in_the_units_of_the_reward():
     assert not bare("iql", {}).policy.adv_norm
+
+
+@pytest.mark.parametrize(("env", "count"), [("Line-v0", 1), ("dizoo.toy:Catch-v0", 0)])
+def test_an_image_encoders_widths_are_unused_without_images(env, count):
+    experiment = bind_experiment(pair("discrete_sac", env, {"policy.model.encoder_hidden_size_list": [4, 4, 4, 8]}))
+    assert len(experiment.policy.unused(experiment.env.probe())) == count

@@ -3,6 +3,7 @@
 import logging
 import threading
 from dataclasses import dataclass
+from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
@@ -216,3 +217,16 @@ def test_a_saved_reward_loads_on_an_env_with_32_bit_discrete_spaces():
     env = load_reward("run").wrap(narrow(gym.make("Line-v0")))
     env.reset(seed=0)
     assert np.isfinite(env.step(1)[1])
+
+
+def test_an_attribute_that_is_a_secret_is_not_saved(register):
+    class Remote(Predictor):
+        def __init__(self, config, context):
+            super().__init__(config, context)
+            self.api_key, self.address = "sk-made-up-0123", "judge-on-loopback"
+
+    register(Remote)
+    serial_pipeline(config(), max_env_step=32)
+    stored = b"".join(path.read_bytes() for path in Path("run").rglob("*.pth.tar"))
+    assert b"judge-on-loopback" in stored
+    assert b"sk-made-up-0123" not in stored

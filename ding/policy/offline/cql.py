@@ -120,7 +120,7 @@ class DiscreteCQLPolicy(DQNPolicy[DiscreteCQLConfig]):
         return {"total_loss": td_loss + penalty, "td_loss": td_loss, "conservative_loss": penalty}
 
 
-class QuantileCQLPolicy(QRDQNPolicy, DiscreteCQLPolicy):  # type: ignore[misc]
+class QuantileCQLPolicy(QRDQNPolicy, DiscreteCQLPolicy):
     """The same penalty, on the means of QR-DQN's quantiles."""
 
     Config = DiscreteCQLConfig  # type: ignore[assignment]
