@@ -56,8 +56,6 @@ class ReplayedData(FileData):
     def make_replay(self, policy: Policy, mixer: Mixer) -> Replay:
         config, runtime = self.experiment.policy, policy.runtime
         self._read_steps(mixer)
-        if any(reward.config.needs.own_steps_only for reward in self.experiment.rewards):
-            self._warn_if_unpaid(mixer.rewards(runtime.batch(next(_parts(self._steps))))["reward"])
         plan, rng = policy.replay_plan(self._round_length, on_policy=False), runtime.rng("dataset")
         assert isinstance(plan, RingPlan)
         dataset, is_alone = recorded_replay(self._steps, plan, rng, runtime.tensor), partial(self._is_alone, policy)
@@ -106,16 +104,20 @@ class ReplayedData(FileData):
             steps = {name: column[~held] for name, column in steps.items()}
         self._steps = steps
 
-    def _warn_if_unpaid(self, reward: torch.Tensor) -> None:
+    def _require_pay(self, policy: Policy, mixer: Mixer) -> None:
+        reward = mixer.rewards(policy.runtime.batch(next(_parts(self._steps))))["reward"]
         if (share := (reward == 0).float().mean().item()) > 0.5:
-            logger.warning(
-                "The reward model pays nothing for %.0f%% of the steps in %s. It pays an episode for only as long as "
-                "one of the expert's lasts, so cut any longer ones into such parts.",
-                *(100 * share, name_of(self.experiment.policy.data_path)),
+            raise InputError(
+                f"The reward model pays nothing for {share:.0%} of the steps in "
+                f"{name_of(self.experiment.policy.data_path)}. It pays an episode for only as long as one of the "
+                "expert's lasts, so cut any longer ones into such parts."
             )
 
     def set_first_weights(self, policy: Policy, mixer: Mixer, resuming: bool) -> None:
         """The normaliser sees the dataset once. So do the reward models of an offline run, which then label it."""
+        needs = [reward.config.needs for reward in self.experiment.rewards]
+        if not resuming and any(need.own_steps_only and not need.expert_share for need in needs):
+            self._require_pay(policy, mixer)
         for part in () if resuming else _parts(self._steps):
             policy.observe(part)
             if self.experiment.policy.is_offline:

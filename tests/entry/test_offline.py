@@ -186,11 +186,17 @@ def test_no_return_is_summed_across_rows_that_do_not_follow_one_another():
     assert np.flatnonzero(as_steps(swapped)["truncated"][:12]).tolist() == [2, 3, 6, 7, 11]
 
 
-def test_a_log_that_outlasts_the_experts_episodes_is_warned_of(caplog):
+def test_a_log_that_outlasts_the_experts_episodes_is_refused():
     play("Line-v0", at_random, 2, max_episode_steps=100).save("log.npz")
     play("Line-v0", toward(1), 1).save("expert.npz")
-    serial_pipeline_offline(config(settings={"reward_model": section("pwil")}), max_train_iter=4)
-    assert "pays nothing for 88% of the steps" in caplog.text
+    with pytest.raises(InputError, match="pays nothing for 88% of the steps"):
+        serial_pipeline_offline(config(settings={"reward_model": section("pwil")}), max_train_iter=4)
+
+
+def test_a_log_whose_resets_cannot_be_found_gives_no_targets():
+    np.savez("log.npz", obs=np.linspace(-1, 1, 31)[:, None], action=np.ones(31, int), reward=np.ones(31))
+    with pytest.raises(InputError, match=r"log\.npz: No recorded step says which observation followed it"):
+        serial_pipeline_offline(config(), max_train_iter=4)
 
 
 def test_epochs_count_the_files_steps():

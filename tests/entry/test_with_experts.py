@@ -91,3 +91,23 @@ def test_a_bonus_waits_for_the_agents_own_steps():
 def test_what_cannot_work_is_refused_with_the_reason(entry, given, message):
     with pytest.raises(InputError, match=message):
         entry(given)
+
+
+def test_bco_infers_no_action_for_a_step_that_leads_nowhere():
+    demos = play("Line-v0", toward(1), 3)
+    np.savez("states.npz", obs=demos.obs, episode=demos.episode)
+    settings = {"policy.collect.data_path": "states.npz", "policy.executor": "eager", "bco": {}}
+    with Trainer(pair("bc", "Line-v0", settings)) as trainer:
+        steps = trainer._job.source.collect()
+    assert sorted(steps["next_obs"].ravel()) == sorted(demos.next_obs[~demos.truncated].ravel())
+
+
+def test_sqil_replays_no_step_that_leads_nowhere():
+    demos = play("Line-v0", toward(1, noise=0), 3)
+    np.savez("steps.npz", obs=np.linspace(-1, 1, 36)[:, None], action=demos.action, episode=demos.episode)
+    settings = {"reward_model": dict(type="sqil", expert_data_path="steps.npz"), "policy.executor": "eager"}
+    with Trainer(pair("dqn", "Line-v0", settings | {"policy.learn.batch_size": 256})) as trainer:
+        trainer.step()
+        (window,) = trainer._job.replay.draws()
+    assert (window["next_obs"] > window["obs"])[window["expert"]].all()
+    assert window["expert"].any() and not window["terminated"].any()

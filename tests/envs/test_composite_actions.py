@@ -121,12 +121,12 @@ def test_it_is_recorded_cloned_recorded_again_and_loaded(space, suffix):
     assert bool(again.action.dtype.names) == (space in HYBRIDS)
 
 
-def test_a_table_holds_a_dicts_parts_in_the_spaces_order(tmp_path, caplog):
+def test_a_table_holds_a_dicts_parts_where_columns_says(tmp_path):
     rows = ["0,1,0.3,1.9,1", "1,3,1.9,0.3,1"] * 10
     (tmp_path / "expert.csv").write_text("\n".join(["obs,action_0,action_1,action_2,done", *rows]))
     config = pair("bc", "Aim-v0", fast("bc") | {"policy.collect.data_path": "expert.csv"}, space="dict")
+    config[0]["policy"]["columns"] = {"action_parts": {"amount": [1, 2], "kind": 0}}
     assert mean_return(serial_pipeline(config), "Aim-v0", space="dict") > 0.95
-    assert "They are read in the order kind, amount" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -36,7 +36,7 @@ class Demos:
     next_action_mask: np.ndarray | None = None
     is_success: np.ndarray | None = None  # at an episode's last step, whether the episode succeeded
     # The steps of which the recording leaves something open. None where there is no such step.
-    unknown_next_obs: np.ndarray | None = None  # `next_obs` only repeats `obs`
+    unknown_next_obs: np.ndarray | None = None  # `next_obs` is only a stand-in
     unknown_end: np.ndarray | None = None  # the episode ends, and the recording does not say in which way
     unrewarded: str = ""  # the part that had no rewards, where others had
 

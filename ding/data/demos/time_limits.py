@@ -55,7 +55,9 @@ def _parted_at_limit(demos: Demos, limit: int, source: str) -> Demos:
     problem = f"Episodes last up to {lengths.max():,} steps, but the env's time limit is {limit:,}."
     if not (may_be_several and ((lengths[lengths > limit] % limit == 0).all() or _jumps_at(demos, cuts))):
         logger.warning("%s: %s They are kept whole. If each is several, add a column that marks them.", source, problem)
-        return demos
+        is_unmarked = (unknown & ~demos.terminated & ~demos.truncated)[last] & (lengths > limit)
+        hides_resets = is_unmarked[demos.episode]  # so any step may be the one that leads into another episode
+        return replace(demos, unknown_next_obs=unknown | hides_resets) if hides_resets.any() else demos
     logger.warning("%s: %s They are parted at the limit.", source, problem)
     next_obs = demos.next_obs.copy()
     next_obs[cuts] = demos.obs[cuts]
