@@ -16,23 +16,23 @@ from ding.core.errors import InputError, require_count
 from ding.data.demos.base import Demos
 from ding.data.demos.writers import as_episodes, dump_steps, write_keeping_earlier
 from ding.entry.applications import StateDict, recorded
-from ding.entry.imitation import record_expert
+from ding.entry.imitation import record_expert, recording_of
 from ding.entry.recording import _conversion, as_act, checked_action
 from ding.entry.training import train
 from ding.pipeline.callback import Callback, Metrics
-from ding.pipeline.checkpoints import periodic
 from ding.policy.base import Policy
 from ding.reward_model.comparison.played import are_experts_episodes, note_source
 from ding.reward_model.comparison.trex import TREXConfig
 from ding.utils.files import PathLike
 from ding.utils.log import logger
+from ding.utils.runs import newest_run, periodic
 from ding.worker.corrections import Corrections
 
 
 def serial_pipeline_dagger(
     config: ConfigInput,
     expert: Any,
-    seed: int = 0,
+    seed: int | None = None,
     *,
     rounds: int = 10,
     steps_per_round: int = 500,
@@ -85,7 +85,7 @@ class _SaveNewLabels(Callback):
 
 def serial_pipeline_guided_cost(
     input_cfg: ConfigInput,
-    seed: int = 0,
+    seed: int | None = None,
     env_setting: Any = None,
     model: Any = None,
     expert_model: Any = None,
@@ -105,13 +105,13 @@ def serial_pipeline_guided_cost(
     experiment = bind_experiment(pair, env_setting, model, demos_exist=not weights)
     if weights:
         expert = bind_experiment(pair, env_setting, expert_model, with_reward_model=False)
-        record_expert(experiment, expert, seed)
+        experiment = record_expert(experiment, expert, seed)
     return train(experiment, seed, max_train_iter, max_env_step, callbacks).policy
 
 
 def serial_pipeline_preference_based_irl(
     input_cfg: ConfigInput,
-    seed: int = 0,
+    seed: int | None = None,
     env_setting: Any = None,
     model: Any = None,
     max_train_iter: float | None = 1e10,
@@ -126,7 +126,7 @@ def serial_pipeline_preference_based_irl(
 
 def serial_pipeline_preference_based_irl_onpolicy(
     input_cfg: ConfigInput,
-    seed: int = 0,
+    seed: int | None = None,
     env_setting: Any = None,
     model: Any = None,
     max_train_iter: float | None = 1e10,
@@ -148,9 +148,9 @@ def trex_collecting_data(args: Any = None) -> tuple[list[str], list[Any], list[A
     if args is None:
         parser = argparse.ArgumentParser()
         parser.add_argument("--cfg", required=True)
-        parser.add_argument("--seed", type=int, default=0)
+        parser.add_argument("--seed", type=int)
         args = parser.parse_known_args()[0]
-    return _collect(bind_experiment(_with_type(args.cfg, "trex")), getattr(args, "seed", 0))
+    return _collect(bind_experiment(_with_type(args.cfg, "trex")), getattr(args, "seed", None))
 
 
 def collect_episodic_demo_data_for_trex(
@@ -184,14 +184,27 @@ def _ranking_config(experiment: Experiment) -> TREXConfig | None:
     return next((found for found in configs if isinstance(found, TREXConfig) and not found.expert_data_path), None)
 
 
-def _with_episodes(config: ConfigInput, seed: int, env_setting: Any, model: Any) -> Experiment:
-    experiment = bind_experiment(_with_type(config, "trex"), env_setting, model)
+def _with_episodes(config: ConfigInput, seed: int | None, env_setting: Any, model: Any) -> Experiment:
+    experiment = _with_own_episodes(bind_experiment(_with_type(config, "trex"), env_setting, model))
     if (ranking := _ranking_config(experiment)) and (file := ranking.checkpoint_episodes_path):
         if file.exists() and not _needs_playing(ranking, experiment):
             logger.info("T-REX ranks the episodes in %s.", file)
         else:
             _collect(experiment, seed)
     return experiment
+
+
+def _with_own_episodes(experiment: Experiment) -> Experiment:
+    """A resumed run reads the file that it began with. That of a second run lies in the first one's folder."""
+    ranking, run = _ranking_config(experiment), experiment.run
+    if not (ranking and run.resume and periodic(run.exp_name)):
+        return experiment
+    key = next(entry.key for entry in experiment.rewards if entry.config is ranking)
+    if not ((file := recording_of(run.exp_name, f"{key}.checkpoint_episodes_path")) and file.exists()):
+        return experiment
+    own = dataclasses.replace(ranking, checkpoint_episodes_path=file)
+    rewards = (entry._replace(config=own) if entry.config is ranking else entry for entry in experiment.rewards)
+    return dataclasses.replace(experiment, rewards=tuple(rewards))
 
 
 def _needs_playing(config: TREXConfig, experiment: Experiment) -> bool:
@@ -201,15 +214,16 @@ def _needs_playing(config: TREXConfig, experiment: Experiment) -> bool:
     if (are_theirs := are_experts_episodes(config)) is not None:
         return not are_theirs
     is_resumed = experiment.run.resume and periodic(experiment.run.exp_name)
-    return not is_resumed and bool(periodic(config.expert_model_path))
+    return not is_resumed and bool(periodic(newest_run(config.expert_model_path)))
 
 
-def _collect(experiment: Experiment, seed: int) -> tuple[list[str], list[Any], list[Any], list[Any]]:
+def _collect(experiment: Experiment, seed: int | None) -> tuple[list[str], list[Any], list[Any], list[Any]]:
     if (config := _ranking_config(experiment)) is None or not (
         config.expert_model_path and config.checkpoint_episodes_path
     ):
         raise InputError("reward_model.expert_model_path is missing. It is the run whose checkpoints are to be played.")
-    files = _checkpoints(config, config.expert_model_path)
+    files = _checkpoints(config, newest_run(config.expert_model_path))
+    seed = (experiment.run.seed or 0) if seed is None else seed
     player = dataclasses.replace(experiment, rewards=(), env=dataclasses.replace(experiment.env, collector_env_num=1))
     played: list[Demos] = [
         recorded(player, seed + place, None, file, 1, by_episode=True) for place, file in enumerate(files.values())

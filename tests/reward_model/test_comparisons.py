@@ -441,6 +441,9 @@ def test_a_second_trex_run_ranks_the_episodes_of_its_own_expert(is_noted):
     entry.trex_collecting_data(SimpleNamespace(cfg=ranking("two", exp_name="apart"), seed=0))
     assert Path("run/episodes_data.pkl").read_bytes() == Path("apart/episodes_data.pkl").read_bytes() != first
     assert Path("run/episodes_data.earlier-1.pkl").read_bytes() == first
+    resumed = entry.serial_pipeline_preference_based_irl(ranking("two", **RESUME), max_env_step=64)
+    assert (resumed.folder.name.startswith("run_"), result(resumed.folder)["resumed_from"]) == (True, 3)
+    assert not (resumed.folder / "episodes_data.pkl").exists()
 
 
 @pytest.mark.parametrize("key", ["policy.collect.model_path", "reward_model.expert_model_path"])
