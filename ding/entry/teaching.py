@@ -4,6 +4,7 @@ import argparse
 import dataclasses
 import pickle
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,14 @@ from ding.core.errors import InputError, require_count
 from ding.data.demos.base import Demos
 from ding.data.demos.writers import as_episodes, dump_steps, write_keeping_earlier
 from ding.entry.applications import StateDict, recorded
-from ding.entry.imitation import record_expert, recording_of
+from ding.entry.imitation import record_expert
 from ding.entry.recording import _conversion, as_act, checked_action
 from ding.entry.training import train
 from ding.pipeline.callback import Callback, Metrics
 from ding.policy.base import Policy
 from ding.reward_model.comparison.played import are_experts_episodes, note_source
 from ding.reward_model.comparison.trex import TREXConfig
+from ding.utils.checkpoint import read_checkpoint
 from ding.utils.files import PathLike
 from ding.utils.log import logger
 from ding.utils.runs import newest_run, periodic
@@ -197,10 +199,14 @@ def _with_episodes(config: ConfigInput, seed: int | None, env_setting: Any, mode
 def _with_own_episodes(experiment: Experiment) -> Experiment:
     """A resumed run reads the file that it began with. That of a second run lies in the first one's folder."""
     ranking, run = _ranking_config(experiment), experiment.run
-    if not (ranking and run.resume and periodic(run.exp_name)):
+    if not (ranking and run.resume) or (ranking.checkpoint_episodes_path or Path()).is_file():
         return experiment
-    key = next(entry.key for entry in experiment.rewards if entry.config is ranking)
-    if not ((file := recording_of(run.exp_name, f"{key}.checkpoint_episodes_path")) and file.exists()):
+    key, file = next(entry.key for entry in experiment.rewards if entry.config is ranking), Path()
+    for checkpoint in periodic(run.exp_name).values():
+        with suppress(InputError):  # a damaged one is reported when the run is resumed
+            file = Path(dotted(read_checkpoint(checkpoint)["main_config"]).get(f"{key}.checkpoint_episodes_path") or "")
+            break
+    if not file.is_file():
         return experiment
     own = dataclasses.replace(ranking, checkpoint_episodes_path=file)
     rewards = (entry._replace(config=own) if entry.config is ranking else entry for entry in experiment.rewards)
