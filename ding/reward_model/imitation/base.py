@@ -193,8 +193,9 @@ class ImitationModel(RewardModel[C]):
         if self.config.state_only or self.READS_NEXT_OBS:
             demos = known_transitions(demos, reads_final_obs)
         self.demos = demos
-        # Else the agent would be told from the expert by terminating at all.
-        self.sees_ends = self.absorbing and not (marked(demos, "unknown_end") & ~demos.terminated).any()
+        # Where most of the expert's ends are of an unknown kind, terminating at all must not give the agent away.
+        unknown_ends = np.count_nonzero(marked(demos, "unknown_end") & ~demos.terminated)
+        self.sees_ends = self.absorbing and bool(2 * unknown_ends <= demos.episode[-1] + 1)
         self.expert = self.runtime.batch(as_steps(demos) | {"episode": demos.episode})
         features: Any = self.scoring_state["features"]  # a subclass may have put its own in `self.features`
         features.fit(self.expert, self.runtime.batch(self.context.random_steps), self.SCALE_FLOOR)
