@@ -81,12 +81,15 @@ class RingReplay(UniformReplay):
             yield self.draw(starts)
 
     def state_dict(self) -> dict[str, Any]:
-        return super().state_dict() | (self._uses.state_dict() if self._uses else {})
+        state = super().state_dict() | (self._uses.state_dict() if self._uses else {})
+        return state | ({"hindsight": self.hindsight.state_dict()} if self.hindsight else {})
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         super().load_state_dict(state)
         if self._uses:
             self._uses.load_state_dict(state)
+        if self.hindsight and "hindsight" in state:  # a resume may turn it on
+            self.hindsight.load_state_dict(state["hindsight"])
 
     def _unspent(self, uses: Uses, weights: np.ndarray | None = None) -> np.ndarray | None:
         if (starts := uses.choose(self.rng, self.plan.windows, weights)) is not None:
