@@ -12,7 +12,6 @@ from gymnasium.spaces import Discrete
 from ding.config.files import Tree, merged
 from ding.core.observations import has_images
 from ding.core.spec import EnvSpec
-from ding.data.demos.base import Demos, episode_lengths
 
 Recipe = Literal["refine", "search"]
 
@@ -41,9 +40,11 @@ def policy_type(spec: EnvSpec) -> str:
     return "discrete_sac" if isinstance(spec.action_space, Discrete) else "sac"
 
 
-def imitation_config(recipe: Recipe, spec: EnvSpec, demos: Demos, budget: int | None, metric: str | None) -> Tree:
-    """The main config, less what names the env and the files."""
-    pixels, lengths = has_images(spec.observation_space), episode_lengths(demos)
+def imitation_config(
+    recipe: Recipe, spec: EnvSpec, lengths: np.ndarray, budget: int | None, metric: str | None
+) -> Tree:
+    """The main config, less what names the env and the files. `lengths` are those of the demonstrations."""
+    pixels = has_images(spec.observation_space)
     budget = (50_000 if pixels else 300_000) if budget is None else budget
     warm_up, updates_a_round = min(2000, budget // 10), 10 if pixels else 20
     updates = max((budget - warm_up) * updates_a_round // _ROUND, 1)

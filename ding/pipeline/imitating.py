@@ -1,5 +1,6 @@
 """Chooses the config pair that `imitate` runs."""
 
+import gc
 from collections.abc import Callable, Mapping
 from tempfile import TemporaryDirectory
 from typing import Any, cast
@@ -10,6 +11,7 @@ from ding.builder.experiment import bind_experiment
 from ding.builder.recipe import GOOD_CLONE, Recipe, imitation_config, policy_type
 from ding.config.files import NamedPair, Tree, merged, set_key
 from ding.core.errors import InputError
+from ding.data.demos.base import episode_lengths
 from ding.data.demos.loading import DemoInput
 from ding.model.actions import action_head
 from ding.pipeline.callback import Metrics
@@ -47,18 +49,19 @@ def imitation_pair(
                 f"The env {spec.name} acts in {spec.action_space}, and imitate needs finite bounds. Give it a function "
                 "that makes the env with a bounded action_space, wide enough for the demonstrations."
             )
-        shown = reading.read_input(spec)
+        lengths = episode_lengths(reading.read_input(spec))
 
     budget = draft.run.max_env_step if "max_env_step" in given else None
 
     def pair(recipe: Recipe, metric: str = DISTANCE) -> NamedPair:
-        main = merged(imitation_config(recipe, spec, shown, budget, given["env"].get("eval_metric", metric)), given)
+        main = merged(imitation_config(recipe, spec, lengths, budget, given["env"].get("eval_metric", metric)), given)
         return NamedPair(main, create | {"policy": {"type": policy_type(spec)}}, "")
 
     recipe: Recipe = "search" if reading.state_only else "refine"
     if recipe == "refine":
         logger.info("Cloning the demonstrations, to see how near that comes.")
     start = _first_evaluation(pair(recipe))
+    gc.collect()  # that trainer holds the demonstrations, and the run will read them again
     if recipe == "refine" and DISTANCE in start:
         recipe = "refine" if start[DISTANCE] <= GOOD_CLONE or start.get("success_rate", 0) >= 0.5 else "search"
         plan = "refine it" if recipe == "refine" else "start from nothing"

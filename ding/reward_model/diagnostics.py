@@ -43,7 +43,7 @@ class Diagnostics:
             # Without the lump sum at a termination, which would swamp a mean.
             method = "reward" if isinstance(term.model, ImitationModel) else "score"
             groups = {"agent": agent, **self._fixed[term.name]}
-            scores = {group: term.score(steps, method).flatten().cpu().numpy() for group, steps in groups.items()}
+            scores = {group: _scores(term, steps, method) for group, steps in groups.items()}
             found = {f"{group}_mean": values.mean() for group, values in scores.items() if len(values)}
             found["rank_correlation"] = rank_correlation(scores["agent"], agent["env_reward"].cpu().numpy())
             if "expert" in scores:
@@ -71,6 +71,14 @@ class Diagnostics:
                 if name in self._once_could
                 else "Check the demonstrations, and their units.",
             )
+
+
+def _scores(term: Term, steps: Batch, method: str) -> np.ndarray:
+    """In parts, since the features of images are large."""
+    parts = zip(*(column.chunk(steps["obs"].numel() // 2**20 + 1) for column in steps.values()), strict=True)
+    return (
+        torch.cat([term.score(dict(zip(steps, part, strict=True)), method).flatten() for part in parts]).cpu().numpy()
+    )
 
 
 def _thinned(values: np.ndarray) -> list[float]:

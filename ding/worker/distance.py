@@ -38,7 +38,7 @@ class _Fold(NamedTuple):
     """Some demonstrations are held out, and matched with the rest. Episodes to be judged take their place."""
 
     held_out: list[Trajectory]
-    rest: torch.Tensor
+    rest: np.ndarray  # their states, as the env gives them: features of images take four times the room
     times: np.ndarray  # the moments of the held-out episodes that are matched, from 0 to 1
 
 
@@ -103,12 +103,12 @@ class ExpertDistance:
             times = _spread(min(len(expert[0].states), 2 * self._most_points))
             is_even = (times * min(10, len(times))).astype(int) % 2 == 0
             halves = [times[is_even], times[~is_even]] if len(times) > 1 else [times, times]
-            return [_Fold(expert, self._points(expert, rest), held) for held, rest in (halves, halves[::-1])]
+            return [_Fold(expert, self._states(expert, rest), held) for held, rest in (halves, halves[::-1])]
         size, folds, rng = min(self._episodes, len(expert) // 2), [], np.random.default_rng(0)
         for first in range(min(len(expert), MOST_FOLDS)):
             order = [expert[first], *(expert[number] for number in rng.permutation(len(expert)) if number != first)]
             held, rest = order[:size], order[size:]
-            folds.append(_Fold(held, self._points(rest, self._times_of(rest)), self._times_of(held)))
+            folds.append(_Fold(held, self._states(rest, self._times_of(rest)), self._times_of(held)))
         return folds
 
     def _times_of(self, trajectories: Sequence[Trajectory]) -> np.ndarray:
@@ -116,22 +116,26 @@ class ExpertDistance:
 
     @cached_property
     def _scale(self) -> torch.Tensor:
-        expert, random = (self._features(side, _spread(POINTS)).std(0) for side in (self._expert, self._random))
+        expert, random = (
+            self._features(self._states(side, _spread(POINTS))).std(0) for side in (self._expert, self._random)
+        )
         scale = expert.maximum(SCALE_FLOOR * random)
         for image in images_in(self._space):  # a pixel that is seldom lit says no more than one that often is
             scale[image.start : image.stop] = scale[image.start : image.stop].square().mean().sqrt()
         return torch.where(scale < 1e-6, 1.0, scale)
 
-    def _points(self, trajectories: Sequence[Trajectory], times: np.ndarray) -> torch.Tensor:
-        return self._features(trajectories, times) / self._scale
+    def _features(self, states: np.ndarray) -> torch.Tensor:
+        return flat_features(torch.from_numpy(states), self._space).float()
 
     def _match(self, trajectories: Sequence[Trajectory], fold: _Fold) -> float:
         """The states of the smaller side are repeated."""
-        sides = self._points(trajectories, fold.times), fold.rest
+        sides = self._states(trajectories, fold.times), fold.rest
         shares = _spread(max(map(len, sides)))
-        return _matching_cost(*(side[(shares * len(side)).astype(int)] for side in sides))
+        return _matching_cost(
+            *(self._features(side[(shares * len(side)).astype(int)]).div_(self._scale) for side in sides)
+        )
 
-    def _features(self, trajectories: Sequence[Trajectory], times: np.ndarray) -> torch.Tensor:
+    def _states(self, trajectories: Sequence[Trajectory], times: np.ndarray) -> np.ndarray:
         """The episodes take turns to give the state at each time.
 
         One that terminates stays in its last state for as long as the longest demonstration lasts.
@@ -140,7 +144,7 @@ class ExpertDistance:
         for (states, length, terminated), time in zip(itertools.cycle(trajectories), times):
             stretch = max(self._length / length, 1) if terminated else 1
             rows.append(states[min(int(time * stretch * len(states)), len(states) - 1)])
-        return flat_features(torch.from_numpy(np.array(rows)), self._space).float()
+        return np.array(rows)
 
 
 def _spread(count: int) -> np.ndarray:
@@ -152,7 +156,7 @@ def _matching_cost(points: torch.Tensor, others: torch.Tensor) -> float:
     from scipy.optimize import linear_sum_assignment  # it takes a third of a second to import
 
     centre = others.mean(0)  # distances come from products, which would lose digits far from the origin
-    costs = (torch.cdist(points - centre, others - centre) / len(centre) ** 0.5).tanh().numpy()
+    costs = (torch.cdist(points.sub_(centre), others.sub_(centre)) / len(centre) ** 0.5).tanh().numpy()
     return float(costs[linear_sum_assignment(costs)].mean())
 
 
