@@ -98,8 +98,15 @@ def reward_section(kind: str, env: str) -> dict[str, Any]:
 
 
 def prompted(kind: str, reward: dict[str, Any], folder: str) -> None:
+    from transformers import AutoModelForSequenceClassification
+
     from tests.llm import tiny
 
+    if reward["type"] == "classifier":
+        AutoModelForSequenceClassification.from_config(tiny.llama(num_labels=1, pad_token_id=0).config).save_pretrained(
+            "judge"
+        )
+        tiny.tokenizer().save_pretrained("judge")
     rewards = [dict(type="length", weight=0.1), reward]
     serial_pipeline(tiny.config(kind, {"exp_name": folder, "max_train_iter": 2, "reward_model": rewards}))
 
@@ -120,7 +127,7 @@ def cases() -> Iterator[tuple[str, Run]]:
 
     for kind in sorted(REWARD_MODEL_REGISTRY, key=lambda kind: kind == "frozen"):  # which loads an earlier case's
         if REWARD_MODEL_REGISTRY[kind].__module__.startswith("ding.llm"):
-            needed = dict(pattern="1", function=lambda completions, **_: list(map(len, completions)), name="tiny")
+            needed = dict(pattern="1", function=lambda completions, **_: list(map(len, completions)), name="judge")
             section = {key: needed[key] for key in needed.keys() & keys_of(REWARD_MODEL_REGISTRY[kind])}
             yield f"{kind} with grpo", partial(prompted, "grpo", {"type": kind, **section})
             continue
