@@ -10,7 +10,7 @@ bipedalwalker_ppo_config = main_config = EasyDict(
         recompute_adv=False,
         model=dict(encoder_hidden_size_list=[128, 128, 64]),
         learn=dict(
-            epoch_per_collect=10, batch_size=256, learning_rate=5e-4, entropy_weight=0.0, learner=dict(hook=dict())
+            epoch_per_collect=10, batch_size=256, learning_rate=3e-4, entropy_weight=0.0, learner=dict(hook=dict())
         ),
         collect=dict(n_sample=4096, discount_factor=0.99, gae_lambda=0.95),
         eval=dict(evaluator=dict(eval_freq=3200)),

@@ -12,9 +12,14 @@ lunarlander_ppo_config = main_config = EasyDict(
         recompute_adv=False,
         model=dict(encoder_hidden_size_list=[128, 128, 64]),
         learn=dict(
-            epoch_per_collect=8, batch_size=128, learning_rate=1e-3, entropy_weight=0.01, learner=dict(hook=dict())
+            epoch_per_collect=10,
+            batch_size=64,
+            learning_rate=3e-4,
+            value_weight=2.0,
+            entropy_weight=0.003,
+            learner=dict(hook=dict()),
         ),
-        collect=dict(n_sample=2048, discount_factor=0.995, gae_lambda=0.97),
+        collect=dict(n_sample=2048, discount_factor=0.99, gae_lambda=0.95),
         eval=dict(evaluator=dict(eval_freq=5120)),
     ),
 )
