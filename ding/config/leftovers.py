@@ -32,6 +32,7 @@ FIXED: dict[str, Any] = {
     "policy.reward_batch_norm": False,
     "policy.nstep_return": False,
     "policy.priority": False,
+    "policy.random_collect_size": 0,
     "policy.priority_IS_weight": False,
     "policy.learn.ce_label_smooth": False,
     "policy.learn.init_w": 3e-3,
