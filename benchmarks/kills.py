@@ -19,8 +19,8 @@ from torch.utils._pytree import tree_leaves
 from benchmarks.peers import ROOT
 from ding.config import read_config
 from ding.entry import serial_pipeline
-from ding.pipeline.checkpoints import periodic
 from ding.utils.log import quietly
+from ding.utils.run_folder import RunFolder
 
 STEPS = 20_000
 
@@ -41,11 +41,11 @@ def started(demos: str, folder: Path) -> multiprocessing.Process:
 
 
 def newest(folder: Path) -> int:
-    return max(periodic(folder), default=-1)
+    return max(RunFolder(folder).checkpoints(), default=-1)
 
 
 def weights(folder: Path) -> list[torch.Tensor]:
-    content = torch.load(periodic(folder)[newest(folder)], weights_only=True)
+    content = torch.load(RunFolder(folder).checkpoints()[newest(folder)], weights_only=True)
     return [leaf for leaf in tree_leaves(content | {"resume": None}) if isinstance(leaf, torch.Tensor)]
 
 

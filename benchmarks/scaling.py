@@ -22,8 +22,8 @@ from benchmarks.peers import ROOT, measured, row
 from benchmarks.workloads import ENVS, STEPS, ding_config
 from ding.distributed.cluster import ray_session
 from ding.entry import serial_pipeline
-from ding.pipeline.checkpoints import periodic
 from ding.utils.log import quietly
+from ding.utils.run_folder import RunFolder
 
 
 def seconds(*arguments: object) -> float:
@@ -79,7 +79,7 @@ def grid(folder: Path) -> None:
     def run(jobs: int) -> tuple[float, list[dict[str, torch.Tensor]]]:
         options = ["--exp-name", folder / str(jobs), "--jobs", jobs, *(f"-s{seed}" for seed in range(4))]
         took = seconds("-m", "ding.entry", "-c", "configs/pendulum_td3.py", *options)
-        last = [next(iter(periodic(folder / str(jobs) / f"seed{seed}").values())) for seed in range(4)]
+        last = [next(iter(RunFolder(folder / str(jobs) / f"seed{seed}").checkpoints().values())) for seed in range(4)]
         return took, [torch.load(path)["model"] for path in last]
 
     seconds("-m", "ding.entry", "-c", "configs/pendulum_td3.py", "--exp-name", folder / "warm", "--train-iter", 200)

@@ -87,7 +87,8 @@ def pair(policy="dqn", env="Counter-v0", settings=None, **env_kwargs):
 
 def built(*args, seed=0, **kwargs):
     """The policy and the reward model of `pair(...)`, untrained."""
-    return build_learners(bind_experiment(pair(*args, **kwargs)), seed)
+    learners = build_learners(bind_experiment(pair(*args, **kwargs)), seed)
+    return learners.policy, learners.mixer
 
 
 def policy_cases(reinforcing=False):
@@ -173,9 +174,9 @@ def fast(name):
     if name in ("td3", "ddpg", "td3_bc", "d4pg"):  # a quick actor would saturate before the critic knew anything
         return {"policy.learn.learning_rate_critic": 0.01, "policy.collect.noise_sigma": 0.7}
     soft = {"policy.learn.alpha": 0.02, "policy.learn.auto_alpha": False} if "sac" in name or name == "cql" else {}
-    if name == "pg":  # likewise, without any critic
+    if name in ("pg", "a2c"):  # likewise, with no critic or one that has yet to learn
         return {"policy.learn.learning_rate": 0.003}
-    bold = {"cql": {"policy.learn.min_q_weight": 0.1}, "iql": {"policy.learn.beta": 3}}.get(name, {})
+    bold = {"cql": {"policy.learn.min_q_weight": 0.1}, "iql": {"policy.learn.beta": 30}}.get(name, {})
     return {"policy.learn.learning_rate": 0.01} | soft | bold
 
 

@@ -16,7 +16,7 @@ from ding.accel.snapshot import is_foreign
 from ding.core.errors import RunError
 
 _HOOKS = ("_forward_hooks", "_forward_pre_hooks", "_backward_hooks", "_backward_pre_hooks")
-_OWN = ("training", "needs_mask")  # a run changes these itself
+_OWN = ("training", "folder")  # a run changes these itself
 _VALUES, _REQUIRES_GRAD = operator.methodcaller("values"), operator.attrgetter("requires_grad")
 
 

@@ -64,8 +64,9 @@ class Runtime:
     def batch(self, columns: Columns, names: Iterable[str] | None = None) -> Batch:
         return {name: self.tensor(columns[name]) for name in names or columns}
 
-    def capture(self, function: StepFunction) -> "Step":
-        return Step(function, self)
+    def capture(self, function: StepFunction, at_once: bool = False) -> "Step":
+        """`at_once` is for a step that will be called often, and whose calls the clock does not count."""
+        return Step(function, self, at_once)
 
     def notice_changes_to(self, policy: Any, reward_models: Iterable[Any] = ()) -> None:
         """From here on, `adopt_changes` covers these. A user's own reward model minds its own weights."""
@@ -102,7 +103,7 @@ class Runtime:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         vars(self.clock).update(state["clock"])
         if self.executor == "auto":  # one that is asked for by name is tried afresh
-            self._captures.update(copy.deepcopy(state.get("captures", {})))
+            self._captures.update(copy.deepcopy(state["captures"]))
         for phase, seconds in state["seconds"].items():
             self.timer.seconds[phase] += seconds
         for name, position in state["streams"].items():
@@ -121,8 +122,8 @@ class Step:
     It is called with gradients on, whatever the caller's mode. docs/executors.md says which functions can be captured.
     """
 
-    def __init__(self, function: StepFunction, runtime: Runtime) -> None:
-        self._function, self._runtime = function, runtime
+    def __init__(self, function: StepFunction, runtime: Runtime, at_once: bool = False) -> None:
+        self._function, self._runtime, self._at_once = function, runtime, at_once
         self._name = getattr(function, "__qualname__", type(function).__name__)
         runtime._step_names[self._name] += 1
         self._number = runtime._step_names[self._name]  # tells it from others of that name, in a resumed run too
@@ -156,8 +157,8 @@ class Step:
                     del self._runners[shapes]
 
     def _runner(self, batch: Batch | Columns, stacked: bool) -> Runner:
-        wanted = self._runtime.executor
-        if wanted == "eager" or (wanted == "auto" and self._runtime.clock.train_iter < AUTO_SWITCH_UPDATES):
+        wanted, is_early = self._runtime.executor, self._runtime.clock.train_iter < AUTO_SWITCH_UPDATES
+        if wanted == "eager" or (wanted == "auto" and is_early and not self._at_once):
             return self._eager
         shapes = tuple([tensor.shape[stacked:] for tensor in batch.values()])
         if shapes not in self._runners:

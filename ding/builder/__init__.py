@@ -1,1 +1,1 @@
-"""The one way from a config pair to the parts of a run, be its data envs, a dataset or prompts."""
+"""From a config pair to the parts of a run, as a chain of values: `Experiment`, `Inputs`, `Learners`, `Feed`, `Job`."""

@@ -10,7 +10,6 @@ import numpy as np
 
 from ding.accel.runtime import Runtime
 from ding.builder.experiment import Experiment
-from ding.builder.job import Evaluator
 from ding.core.errors import InputError, RunError, describe
 from ding.core.spec import EnvSpec
 from ding.core.types import Columns
@@ -25,7 +24,7 @@ from ding.reward_model import diagnostics
 from ding.utils.seeding import keeping_global_states, stream
 from ding.worker.collector import Collector
 from ding.worker.distance import ExpertDistance
-from ding.worker.evaluator import Outcome, evaluate, evaluation_seeds
+from ding.worker.evaluator import Evaluator, Outcome, evaluate, evaluation_seeds
 from ding.worker.random_play import RandomActor
 from ding.worker.recorder import record_episodes
 
@@ -101,12 +100,12 @@ def play_episodes(experiment: Experiment, spec: EnvSpec, act: Callable[..., Any]
         return fit_to_env(record_episodes(collector, episodes, experiment.env.max_eval_steps), spec, "The episodes")
 
 
-def random_steps_of(experiment: Experiment, policy: Policy) -> Columns:
+def random_steps_of(experiment: Experiment, spec: EnvSpec, run_seed: int) -> Columns:
     """A uniformly random policy's, for comparison. They are neither trained on nor counted."""
     count = 2 if experiment.env.evaluates and experiment.rewards else 1  # the simulator may allow only one instance
-    seed = int(stream(policy.runtime.seed, "random steps").integers(2**31, 2**32))
+    seed = int(stream(run_seed, "random steps").integers(2**31, 2**32))
     with _start(experiment.env, _plain(experiment), count, evaluation_seeds(seed, count), "train") as envs:
-        return Collector(envs, RandomActor(policy.spec, count, seed)).collect(diagnostics.ROWS // count)
+        return Collector(envs, RandomActor(spec, count, seed)).collect(diagnostics.ROWS // count)
 
 
 def _start(config: EnvConfig, manager: ManagerType, count: int, seeds: EpisodeSeeds, role: Role) -> EnvManager:

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import torch
@@ -10,16 +12,14 @@ from easydict import EasyDict
 import ding.envs
 import ding.llm
 import ding.policy  # noqa: F401  (these three fill their registries)
-from ding.builder.create_config import CreateConfig
-from ding.builder.policies import device_for
-from ding.builder.resuming import find_run_to_resume
-from ding.builder.run_config import LanguageRunConfig, RunConfig
+from ding.builder.resuming import find_run_to_resume, stored_config
+from ding.builder.run_config import CreateConfig, LanguageRunConfig, RunConfig
 from ding.compat.env import UserEnvConfig
 from ding.compat.methods import implied_reward_type, refuse_unsupported_methods, translate
 from ding.config.binder import Binder
 from ding.config.files import ConfigInput, Tree, as_source, dotted, load_pair, merged, set_key
 from ding.config.objects import secrets_left_out
-from ding.config.settings import Section, unbind
+from ding.config.settings import Section, settings_of, unbind
 from ding.core.errors import InputError, Problems
 from ding.core.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY, Registry
 from ding.data.demos.loading import missing_files
@@ -27,13 +27,15 @@ from ding.envs.config import EnvConfig
 from ding.llm.collector import PromptsConfig
 from ding.llm.verifiers import functions_as_sections, verifier_mismatches
 from ding.policy.config import DatasetSettings, TDSettings
-from ding.policy.datasets import OfflineSettings
+from ding.policy.datasets import OfflineSettings, ReplayedSettings
 from ding.reward_model.adapter import UserRewardConfig
 from ding.reward_model.base import RewardConfig
 from ding.reward_model.imitation.base import ImitationConfig
 from ding.reward_model.protocol import BaseRewardModel
 from ding.utils.files import atomic_write
 from ding.utils.log import logger
+from ding.utils.migrations import absent_layers
+from ding.utils.run_folder import RunFolder
 from ding.worker.inverse import BCOConfig
 
 
@@ -65,17 +67,47 @@ class Experiment:
     def device(self) -> torch.device:
         return device_for(self.policy, self.model)
 
-    def with_networks_of(self, checkpoint: Mapping[str, Any]) -> "Experiment":
-        """`noisy_net` and `num_quantiles` once had no effect, so a checkpoint may lack what its config asks for."""
-        saved = dotted(checkpoint.get("main_config", {}))
-        if self.create.policy_type == "discrete_cql" and saved and "policy.model.num_quantiles" not in saved:
-            return replace(self, policy=replace(self.policy, quantiles=None))
-        if not getattr(self.policy, "noisy", False) or self.model is not None:
+    @cached_property
+    def kind(self) -> str:
+        """What the policy learns from. `ding.builder.feeds` has a function for each kind."""
+        if self.corrections or self.bco:
+            return "corrections" if self.corrections else "observations"
+        if isinstance(self.policy, ReplayedSettings) and self.policy.replays_dataset:
+            return "offline" if self.policy.is_offline else "envs and dataset"
+        return self.policy_class.data
+
+    @cached_property
+    def resumes(self) -> bool:
+        """Whether it goes on from a checkpoint."""
+        return self.run.resume and bool(RunFolder(self.run.exp_name).checkpoints())
+
+    @property
+    def round_length(self) -> int:
+        return self.policy.round_length(self.env.collector_env_num)
+
+    def began_with(self, key: str) -> Path | None:
+        """The file that this key named when the run that is resumed was saved: now in its folder, or where it was."""
+        stored = stored_config(self.run.exp_name) if self.resumes else None
+        name = Path((stored and dotted(stored[0]).get(key)) or "")
+        return next(filter(Path.is_file, (self.run.exp_name / name.name, name)), None)
+
+    def key_of(self, reward: RewardConfig) -> str:
+        return next(entry.key for entry in self.rewards if entry.config is reward)
+
+    def with_reward(self, reward: RewardConfig, **changes: Any) -> "Experiment":
+        own = replace(reward, **changes)
+        return replace(self, rewards=tuple(e._replace(config=own) if e.config is reward else e for e in self.rewards))
+
+    def with_networks_of(self, state: Mapping[str, Any]) -> "Experiment":
+        """Without the layers that the config asks for, and these weights were trained without."""
+        absent = absent_layers(state, self.create.policy_type) if self.model is None else {}
+        if not (
+            changes := {name: value for name, value in absent.items() if getattr(self.policy, name, value) != value}
+        ):
             return self
-        if not isinstance(weights := checkpoint.get("model"), Mapping) or any("_sigma" in key for key in weights):
-            return self
-        logger.warning("The checkpoint was trained without noisy layers, so policy.noisy_net is turned off.")
-        return replace(self, policy=replace(self.policy, noisy=False))
+        keys = ", ".join(f"policy.{settings_of(type(self.policy))[name].key}" for name in changes)
+        logger.warning("The checkpoint was trained without the layers of %s, which is turned off.", keys)
+        return replace(self, policy=replace(self.policy, **changes))
 
     def as_pair(self) -> tuple[Tree, Tree]:
         """A config pair, in plain values, that binds to these settings again."""
@@ -87,6 +119,17 @@ class Experiment:
         if models := [{"type": entry.kind, **unbind(entry.config)} for entry in self.rewards]:
             main["reward_model"] = models[0] if self.rewards[0].key == "reward_model" and not has_prompts else models
         return main, {"policy": {"type": self.create.policy_type}} if has_prompts else unbind(self.create)
+
+
+def device_for(config: Any, model: Any = None) -> torch.device:
+    """For a policy's config, and any model of the user's own."""
+    wanted = config.cuda
+    weight = next(model.parameters(), None) if isinstance(model, torch.nn.Module) else None
+    if wanted and weight is not None and weight.is_cuda:
+        return weight.device
+    if wanted == "auto":
+        wanted = config.executor == "cuda_graph" or (weight is None and config.executor != "onnx")
+    return torch.device("cuda" if wanted and torch.cuda.is_available() else "cpu")
 
 
 def bind_experiment(
@@ -112,7 +155,7 @@ def bind_experiment(
 
     problems = Problems(pair.source)
     for section in ("env", "policy", *["reward_model"] * with_reward_model):
-        problems.add("\n".join(secrets_left_out(main.get(section), section)))
+        problems.add(*secrets_left_out(main.get(section), section))
     create_binder = Binder(create_tree, problems)
     create = create_binder.bind(CreateConfig, owner="the create config")
     create_binder.finish()
@@ -145,8 +188,7 @@ def bind_experiment(
     rewards = bind_rewards(binder, problems, main, reward_type) if with_reward_model or has_prompts else []
     binder.take("reward_model.type" if with_reward_model else "reward_model")
     if has_prompts:
-        for problem in verifier_mismatches(rewards, is_given=bool(main.get("reward_model") or reward_type)):
-            problems.add(problem)
+        problems.add(*verifier_mismatches(rewards, is_given=bool(main.get("reward_model") or reward_type)))
     elif run is not None:
         rewards = [_with_demos_found(entry, run, problems, demos_exist) for entry in rewards]
 
@@ -271,5 +313,6 @@ def compiled(main: Tree, create: Tree | None, seed: int | None, save_as: str | N
     if save_as and not (path := experiment.run.exp_name / save_as).exists():
         with atomic_write(path) as stream:
             stream.write(as_source(full, creation).encode())
-    seed = (experiment.run.seed or 0) if seed is None else seed
-    return EasyDict(merged(merged(full, {part: creation[part] for part in types}), {**main, "seed": seed}))
+    return EasyDict(
+        merged(merged(full, {part: creation[part] for part in types}), {**main, "seed": experiment.run.seed_or(seed)})
+    )

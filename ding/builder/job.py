@@ -1,85 +1,81 @@
-"""What a run is made of."""
+"""Puts the parts of a training run together."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any, Protocol
+from functools import cache, cached_property, partial
+from typing import Any
 
+import numpy as np
 from torch import Tensor, nn
 
-from ding.accel.runtime import Runtime
-from ding.builder.run_config import RunConfig
+from ding.builder.envs import film_again, play_episodes
+from ding.builder.experiment import Experiment
+from ding.builder.feeds import FEEDS, Feed
+from ding.builder.inputs import Inputs, read_inputs
+from ding.builder.learners import build_learners, set_first_weights, tuned_for
+from ding.builder.run_config import RunConfig, within
 from ding.config.files import Tree
+from ding.core.errors import InputError
 from ding.core.fingerprints import Fingerprints
-from ding.core.spec import EnvSpec
-from ding.core.state import Parts, Stateful
-from ding.core.types import Batch, Columns, DataKind
-from ding.data.replay.ring import Replay
+from ding.reward_model.base import RunServices
 from ding.reward_model.mixer import Mixer
-from ding.worker.evaluator import Outcome
-from ding.worker.sources import Source
+from ding.utils.checkpoint import read_checkpoint
+from ding.utils.files import require_writable
+from ding.utils.run_folder import RunFolder
 
 
-class Evaluator(Protocol):
-    def __call__(self, final: bool = False) -> Outcome:
-        """Plays the same episodes each time. The `final` ones are others, which have chosen nothing."""
-
-
-class Learner(Protocol):
-    """What the loop asks of a policy, be it an agent's or a language model's."""
-
-    runtime: Runtime
-    spec: EnvSpec
-    model: Any  # a module
-    folder: Path | None
-
-    @property
-    def data(self) -> DataKind: ...
-
-    @property
-    def training_state(self) -> Mapping[str, Stateful]: ...
-
-    @property
-    def executor(self) -> str: ...
-
-    def observe(self, steps: Columns) -> None: ...
-
-    def learn(self, window: Batch) -> Batch: ...
-
-    def parts(self, training: bool) -> Parts: ...
-
-
-class Diagnostics(Protocol):
-    def __call__(self, window: Batch) -> dict[str, float]:
-        """Scalars to log after an evaluation. `window` is the latest that was trained on, or empty."""
-
-    def summary(self) -> dict[str, object]:
-        """Plain values, for `history.json`."""
-
-
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Job:
-    config: RunConfig
-    pair: tuple[Tree, Tree]  # every setting, in plain values
-    keep_demos: Callable[[Path], None]  # saves those that were given in memory in a folder, and names them in `pair`
-    inputs: Fingerprints  # of the files that it learns from
-    source: Source
-    replay: Replay
-    policy: Learner
+    """A run that is ready to train, and has yet to be given a folder."""
+
+    experiment: Experiment
+    fingerprints: Fingerprints  # of the files that it learns from
+    policy: Any  # a Policy, or a language model's
     reward_model: Mixer
-    evaluate: Evaluator | None  # None in a run without evaluator envs
-    held_out_errors: Callable[[], dict[str, float]] | None
-    film: Callable[[Path], None] | None  # writes videos of evaluation episodes into a folder
-    open_rewards: Callable[[Path, ExitStack], None]  # gives the reward models their folder
-    eval_metric: str | None
-    stop_value: float
-    levels: dict[str, float | None]  # the returns of the expert and of random play, and the latter's distance
-    diagnostics: Diagnostics | None
-    export: Callable[[Path], None]  # writes, in the run's folder, what a finished run leaves beside its checkpoints
+    feed: Feed
+
+    @cached_property
+    def config(self) -> RunConfig:
+        """The experiment's, with any limit that the data sets to its budget."""
+        return within(self.experiment.run, self.feed.updates, None)
+
+    @cached_property
+    def pair(self) -> tuple[Tree, Tree]:
+        """Every setting, in plain values."""
+        return self.experiment.as_pair()
 
     def buffers(self) -> Iterator[Tensor]:
         """The running statistics of the policy and of the reward models, which no gradient changes."""
         for part in (self.policy.model, *self.policy.training_state.values()):
             yield from part.buffers() if isinstance(part, nn.Module) else ()
         yield from self.reward_model.shared_tensors()
+
+    def services(self, folder: RunFolder, resources: ExitStack) -> RunServices:
+        spare_env = cache(lambda index: resources.enter_context(self.experiment.env.make("train", index)))
+
+        def film(env: int, episode: int, before: np.ndarray, during: np.ndarray) -> Any:
+            assert self.feed.seeds is not None
+            return film_again(spare_env(env), self.feed.seeds(env, episode), before, during)
+
+        return RunServices(folder, resources, film, partial(play_episodes, self.experiment, self.policy.spec))
+
+
+def build_job(experiment: Experiment, seed: int | None, resources: ExitStack, inputs: Inputs | None = None) -> Job:
+    """Its envs are entered into `resources`. `inputs` are the experiment's, if they have been read already."""
+    require_writable(experiment.run.exp_name)
+    experiment = _with_layers_of_its_start(experiment)
+    learners = build_learners(experiment, seed, inputs or read_inputs(experiment))
+    with tuned_for(policy := learners.policy):
+        feed = FEEDS[experiment.kind](learners, resources)
+        set_first_weights(learners)
+    fingerprints = learners.inputs.fingerprints | (policy.fingerprints if experiment.kind == "prompts" else {})
+    return Job(experiment, fingerprints, policy, learners.mixer, feed)
+
+
+def _with_layers_of_its_start(experiment: Experiment) -> Experiment:
+    run = experiment.run
+    if path := next(iter(RunFolder(run.exp_name).checkpoints().values())) if experiment.resumes else run.start_from:
+        with suppress(InputError):  # a checkpoint that cannot be read is reported later
+            return experiment.with_networks_of(read_checkpoint(path))
+    return experiment

@@ -12,7 +12,7 @@ import gymnasium as gym
 from ding.accel.runtime import Runtime
 from ding.builder.envs import collecting, collecting_seeds
 from ding.builder.experiment import Experiment
-from ding.builder.policies import make_runtime, seeded, tuned_for
+from ding.builder.learners import make_runtime, seeded, tuned_for
 from ding.core.spec import EnvSpec
 from ding.distributed.cluster import ray_session
 from ding.envs.manager import EpisodeSeeds
@@ -24,7 +24,7 @@ from ding.worker.sources import Source
 
 
 @contextmanager
-def remote_source(experiment: Experiment, policy: Policy, round_length: int) -> Iterator[tuple[Source, EpisodeSeeds]]:
+def remote_source(experiment: Experiment, policy: Policy) -> Iterator[tuple[Source, EpisodeSeeds]]:
     """The source, and the seeds of its envs' episodes."""
     env, count = experiment.env, min(experiment.run.workers or 4, experiment.env.collector_env_num)
     acting = dataclasses.replace(  # a collector's node may have no GPU
@@ -38,7 +38,7 @@ def remote_source(experiment: Experiment, policy: Policy, round_length: int) -> 
     factory = _WorkerFactory(acting, policy.spec, policy.runtime.seed, policy.runtime.shard, shares, registered)
     with (
         ray_session(experiment.run.ray_address) as ray,
-        RemoteSource(ray, factory, count, policy, round_length) as source,
+        RemoteSource(ray, factory, count, policy, experiment.round_length) as source,
     ):
         yield source, factory.seeds()
 

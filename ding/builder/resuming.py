@@ -1,15 +1,14 @@
 """Finds the run that a config is to resume, and keeps that run's value of each default that has changed since."""
 
-import json
 from contextlib import suppress
 from pathlib import Path
 
-from ding.config.files import NamedPair, Tree, dotted, is_checkpoint, set_key
+from ding.config.files import NamedPair, Tree, dotted, set_key
 from ding.core.errors import InputError
 from ding.utils.checkpoint import read_checkpoint
 from ding.utils.files import user_path
 from ding.utils.migrations import changed_defaults
-from ding.utils.runs import ExactFolder, newest_run, periodic
+from ding.utils.run_folder import ExactFolder, RunFolder
 
 
 def find_run_to_resume(pair: NamedPair) -> None:
@@ -19,16 +18,24 @@ def find_run_to_resume(pair: NamedPair) -> None:
     if dotted(main).get("policy.learn.resume_training") is not True or not (isinstance(name, str | Path) and name):
         return
     if not isinstance(name, ExactFolder):
-        main["exp_name"] = ExactFolder(_folder_beside_config(pair) or newest_run(user_path(name)))
-    for checkpoint in periodic(main["exp_name"]).values():
-        with suppress(InputError):  # one that cannot be read is reported later
-            return _keep_defaults(pair, read_checkpoint(checkpoint, holding="main_config"))
+        main["exp_name"] = ExactFolder(_folder_beside_config(pair) or RunFolder.named(user_path(name)).path)
+    if stored := stored_config(main["exp_name"]):
+        _keep_defaults(pair, *stored)
 
 
-def _keep_defaults(pair: NamedPair, checkpoint: Tree) -> None:
+def stored_config(folder: Path) -> tuple[Tree, Tree] | None:
+    """That of a run's newest whole checkpoint."""
+    for checkpoint in RunFolder(folder).checkpoints().values():
+        with suppress(InputError):  # a damaged one is reported when the run is resumed
+            content = read_checkpoint(checkpoint, holding="main_config")
+            return content["main_config"], content["create_config"]
+    return None
+
+
+def _keep_defaults(pair: NamedPair, main: Tree, create: Tree) -> None:
     """Of the sections that the config still has, as they were."""
-    stored, given = dotted(checkpoint["main_config"]), dotted(pair[0])
-    for place, key, _ in changed_defaults(checkpoint["main_config"], checkpoint["create_config"]):
+    stored, given = dotted(main), dotted(pair[0])
+    for place, key, _ in changed_defaults(main, create):
         is_there = place in ("env", "policy") or any(other.startswith(f"{place}.") for other in given)
         if is_there and (whole := f"{place}.{key}") not in given and whole in stored:
             set_key(pair[0], whole, stored[whole])
@@ -36,12 +43,10 @@ def _keep_defaults(pair: NamedPair, checkpoint: Tree) -> None:
 
 def _folder_beside_config(pair: NamedPair) -> Path | None:
     """That of the run whose own config this is. If it has been moved, the paths inside it are pointed there."""
-    main, source = pair[0], user_path(pair.source)
-    if not (is_checkpoint(source) or source.name in ("total_config.py", "formatted_total_config.py")):
-        return None
-    folder = source.parent.parent if is_checkpoint(source) else source.parent
-    if not (folder / "ckpt").is_dir() or _recorded_name(folder, main.get("exp_name")) != main.get("exp_name"):
+    main, run = pair[0], RunFolder.holding(user_path(pair.source))
+    if run is None or _recorded_name(run, main.get("exp_name")) != main.get("exp_name"):
         return None  # the file was copied out of its run, or the user has chosen another exp_name
+    folder = run.path
     former = Path(main["exp_name"])
     if former.resolve() == folder.resolve():
         return former
@@ -52,7 +57,7 @@ def _folder_beside_config(pair: NamedPair) -> Path | None:
     return folder
 
 
-def _recorded_name(folder: Path, otherwise: object) -> object:
+def _recorded_name(run: RunFolder, otherwise: object) -> object:
     with suppress(OSError, ValueError, KeyError):
-        return json.loads((folder / "history.json").read_bytes())["main_config"]["exp_name"]
+        return run.read_history()["main_config"]["exp_name"]
     return otherwise

@@ -58,7 +58,7 @@ def _unmet(needs: Needs, kind: str, name: str) -> Iterator[str]:
         yield f"type {kind!r} is set to have a critic of its own, but {name!r} has no second critic. {advice}"
 
 
-def load_reward_inputs(experiment: Experiment, spec: EnvSpec, problems: Problems) -> RewardInputs:
+def read_reward_inputs(experiment: Experiment, spec: EnvSpec, problems: Problems) -> RewardInputs:
     inputs: RewardInputs = {}
     models: list[RewardEntry] = []  # with those that a saved reward holds
     for entry in experiment.rewards:

@@ -1,45 +1,40 @@
 """Builds a policy that has been trained: for a config, or from its checkpoint alone."""
 
-import dataclasses
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from ding.builder.data import Data
 from ding.builder.experiment import Experiment, bind_experiment, bind_part
-from ding.builder.from_prompts import load_language_weights
-from ding.builder.learners import build_learners, read_data
-from ding.builder.policies import make_runtime, seeded
-from ding.compat.weights import load_weights
+from ding.builder.learners import Learners, build_learners, load_into, make_runtime, seeded
 from ding.config.binder import Binder
 from ding.config.files import load_pair
 from ding.core.errors import InputError, Problems
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.llm.model import LanguageModel
-from ding.reward_model.mixer import Mixer
 from ding.utils.checkpoint import read_checkpoint
 from ding.utils.files import PathLike
-from ding.utils.runs import ExactFolder
+from ding.utils.run_folder import RunFolder
 
 
 def trained_for(
     experiment: Experiment, seed: int | None, state: Mapping[str, Any] | None, path: PathLike | None
-) -> tuple[Any, Mixer, Data]:
+) -> Learners:
     """With the weights of `state`, of `path`, or of the config's own path. A language model has some without any."""
-    run, is_pretrained = experiment.run, experiment.policy_class.data == "prompts"
+    run = experiment.run
     source: object = "state_dict"
     if state is None and (path := path or run.learner_load_path or run.state_dict_path or run.load_path):
         state, source = read_checkpoint(path), path
-    if state is None and not is_pretrained:
+    if state is None and experiment.kind != "prompts":
         raise InputError("There is no policy to use: give a checkpoint's path or a state_dict, or policy.load_path.")
     experiment = experiment.with_networks_of(state or {})
     if experiment.policy.executor == "cuda_graph" and experiment.device.type == "cpu":  # it was trained elsewhere
-        experiment = dataclasses.replace(experiment, policy=dataclasses.replace(experiment.policy, executor="auto"))
-    policy, mixer = build_learners(experiment, seed, data := read_data(experiment))
+        experiment = replace(experiment, policy=replace(experiment.policy, executor="auto"))
+    learners = build_learners(experiment, seed)
     if state is not None:
-        _load(policy, state, source)
-    return policy, mixer, data
+        load_into(learners.policy, state, source)
+    return learners
 
 
 def saved_policy(file: Path, model: Any, tokenizer: Any, cuda: bool, trust: bool) -> Any:
@@ -52,34 +47,22 @@ def saved_policy(file: Path, model: Any, tokenizer: Any, cuda: bool, trust: bool
         raise InputError(f"{file} holds a policy of type {kind!r}. Import the module that registers that type first.")
     if "statistics" in content and model is None:
         raise InputError(f"{file} was trained with a model of your own. Pass a new one of that class as model=.")
-
     problems = Problems(str(file))
     config = bind_part(Binder(main, problems), problems, "policy", POLICY_REGISTRY, kind)
     problems.raise_any()
-    runtime = make_runtime(dataclasses.replace(config, cuda=cuda), content["seed"])
-    runtime = dataclasses.replace(runtime, executor="eager")
+
+    runtime = replace(make_runtime(replace(config, cuda=cuda), content["seed"]), executor="eager")
     runtime.clock.env_step, runtime.clock.train_iter = content["last_step"], content["last_iter"]
     policy_class = POLICY_REGISTRY[kind]
     with seeded(runtime):
         if policy_class.data == "prompts":
             language_model = LanguageModel(config, runtime.device, model, tokenizer, main["env"]["chat"])
             policy = policy_class(config, language_model, runtime)
+        elif content["spec"] is None:  # then the env is made once, to read its spaces
+            spec = bind_experiment(load_pair(file, trust), with_reward_model=False).env.probe()
+            policy = policy_class(config, spec, runtime, model)
         else:
-            policy = policy_class(config, _spec(file, content, trust), runtime, model)
-    _load(policy, content, file)
-    policy.folder = ExactFolder(file.absolute().parent.parent) if file.absolute().parent.name == "ckpt" else None
+            policy = policy_class(config, EnvSpec.from_content(content["spec"]), runtime, model)
+    load_into(policy, content, file)
+    policy.folder = folder.exact if (folder := RunFolder.holding(file)) else None
     return policy
-
-
-def _spec(file: Path, content: Mapping[str, Any], trust: bool) -> EnvSpec:
-    """A checkpoint that does not hold its env's spaces has the env made once, to read them."""
-    if "spec" in content:
-        return EnvSpec.from_content(content["spec"])
-    return bind_experiment(load_pair(file, trust), with_reward_model=False).env.probe()
-
-
-def _load(policy: Any, state: Mapping[str, Any], source: object) -> None:
-    if policy.data == "prompts":
-        load_language_weights(policy, state, source)
-    else:
-        load_weights(policy, state, source)

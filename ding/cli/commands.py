@@ -13,25 +13,27 @@ import click
 
 from ding import entry
 from ding.builder.experiment import bind_experiment
-from ding.builder.job import Learner
-from ding.builder.kept_demos import with_demos_in
-from ding.builder.learners import read_data
+from ding.builder.inputs import read_inputs, with_demos_in
 from ding.builder.run_config import within
 from ding.builder.trained import trained_for
 from ding.cli.catalog import list_types, stock_config
 from ding.cli.grid import FORKS, Cell, apart, run_grid
 from ding.cli.sweeps import choices, chosen_seeds, folder_name, is_seed, require_effect
 from ding.compat.methods import with_sqil
-from ding.config.files import NamedPair, Tree, changed_keys, dotted, load_pair, parse_value, set_key
+from ding.config.files import NamedPair, Tree, changed_keys, dotted, load_pair, parse_value, set_setting
 from ding.core.errors import InputError, Problems
 from ding.core.fingerprints import Fingerprints
-from ding.pipeline.imitating import imitation_pair
-from ding.pipeline.verdict import Verdict
+from ding.imitation.choice import Imitation
+from ding.imitation.verdict import Verdict
 from ding.utils.files import atomic_write, require_writable, user_path
 from ding.utils.log import logger, quietly
+from ding.utils.run_folder import RunFolder
 
-_CREATE_KEYS = ("env.type", "env_manager.type", "policy.type", "collector.type")
 _EXPERT_MODES = ("serial_sqil", "serial_dqfd")
+
+
+def _chosen_pair(arguments: dict[str, Any]) -> tuple[Tree, Tree]:
+    return Imitation(**arguments).chosen_pair()
 
 
 @dataclass(frozen=True)
@@ -62,7 +64,7 @@ class Command:
     profile: str | None
     query: str | None
     # Choosing one takes seconds, so the runs of a grid share them.
-    imitation_pairs: dict[str, NamedPair] = field(default_factory=dict)
+    imitation_pairs: dict[str, tuple[Tree, Tree]] = field(default_factory=dict)
 
     def run(self) -> None:
         seeds = chosen_seeds(tuple(seed or 0 for seed in self.seeds), self.overrides, self.sweeps)
@@ -104,15 +106,25 @@ class Command:
             # A path or a label stays text even where it looks like a number.
             yield key.strip(), text if key.endswith(("_path", "exp_name", "label")) else parse_value(text)
 
+    def _all_settings(self) -> Tree:
+        """Those of `--set`, and those that other flags stand for."""
+        flags = {"exp_name": self.exp_name, "policy.learn.resume_training": self.resume}
+        flags["policy.learn.learner.hook.load_ckpt_before_run"] = self._trains and self.load_path
+        return dict(self._settings()) | {key: value for key, value in flags.items() if value}
+
+    def _imitation(self, settings: Tree) -> dict[str, Any]:
+        """The arguments of `imitate`."""
+        if self.config or self.policy or not (self.env and self.demos):
+            raise InputError("-m imitate takes -e ENV_ID and --demos PATH, and chooses the config and the policy.")
+        flags: Tree = {"max_env_step": self.env_step, "max_train_iter": self.train_iter}
+        flags["reward_model.columns"] = self.columns and parse_value(self.columns)
+        settings = {key: value for key, value in flags.items() if value is not None} | settings
+        return dict(env=self.env, demos=self.demos, state_only=self.state_only, settings=settings)
+
     def _given_pair(self) -> NamedPair:
         if self.mode == "imitate":
-            if self.config or self.policy or not (self.env and self.demos):
-                raise InputError("-m imitate takes -e ENV_ID and --demos PATH, and chooses the config and the policy.")
-            settings: Tree = {} if self.env_step is None else {"max_env_step": self.env_step}
-            settings |= {"reward_model.columns": parse_value(self.columns)} if self.columns else {}
-            settings |= {key: value for key, value in self._settings() if key not in _CREATE_KEYS}
-            if (choice := repr(settings)) not in self.imitation_pairs:
-                self.imitation_pairs[choice] = apart(imitation_pair, self.env, self.demos, self.state_only, settings)
+            if (choice := repr(arguments := self._imitation(dict(self._settings())))) not in self.imitation_pairs:
+                self.imitation_pairs[choice] = apart(_chosen_pair, arguments)
             return load_pair(self.imitation_pairs[choice])
         stock = stock_config(f"{self.env}_{self.policy}") if self.env and self.policy and not self.config else None
         if not (file := self.config or stock or self.load_path):
@@ -121,31 +133,24 @@ class Command:
 
     def _pair(self) -> NamedPair:
         pair = self._given_pair()
-        for key, value in self._settings():
-            is_type = key in _CREATE_KEYS or (key == "reward_model.type" and "reward_model" in pair[1])
-            set_key(pair[is_type], key, value)
-            if key == "reward_model.type":  # it may stand in both
-                set_key(pair[0], key, value)
-        if self.exp_name:
-            pair[0]["exp_name"] = self.exp_name
-        if self.resume:
-            set_key(pair[0], "policy.learn.resume_training", True)
-        if self.load_path and self._trains:
-            set_key(pair[0], "policy.learn.learner.hook.load_ckpt_before_run", self.load_path)
+        for key, value in self._all_settings().items():
+            set_setting(pair, key, value)
         return pair
 
     def _train(self) -> None:
-        pair, (seed, *others) = self._pair(), dict.fromkeys(self.seeds)
+        seed, *others = dict.fromkeys(self.seeds)
         if self.mode == "serial_gail" and self.expert_config is None:
             click.echo("The expert's config file, or nothing for this run's own: ", nl=False, err=True)
             replace(self, expert_config=sys.stdin.readline().strip())._train()
         elif others or self.sweeps or self.ray is not None:
-            run_grid(self._cells(pair), self.jobs, self.ray)
+            run_grid(self._cells(self._pair()), self.jobs, self.ray)
+        elif self.mode == "imitate":
+            self._show_profile(entry.imitate(seed=seed, **self._imitation(self._all_settings())))
         else:
-            self._train_one(pair, seed)
+            self._train_one(self._pair(), seed)
 
     def _train_one(self, pair: NamedPair, seed: int | None) -> None:
-        policy: Learner
+        policy: Any
         if self.mode in _EXPERT_MODES:
             expert = load_pair(self.expert_config, self.trust) if self.expert_config else None
             pipeline = getattr(entry, self.mode.replace("serial", "serial_pipeline"))
@@ -161,6 +166,9 @@ class Command:
                 entry, "serial_pipeline" + self.mode.removeprefix("serial").replace("trex", "preference_based_irl")
             )
             policy = pipeline(pair, seed, max_train_iter=self.train_iter, max_env_step=self.env_step)
+        self._show_profile(policy)
+
+    def _show_profile(self, policy: Any) -> None:
         if self.profile is not None:
             click.echo(table := policy.runtime.timer.table())
         if self.profile:
@@ -194,7 +202,7 @@ class Command:
 
     def _fingerprints(self, pair: NamedPair) -> Fingerprints:
         """Of the files that a run of this pair would read now. A run that records its own expert has none yet."""
-        return {} if self._expert(pair) is not None else read_data(bind_experiment(pair)).fingerprints()
+        return {} if self._expert(pair) is not None else read_inputs(bind_experiment(pair)).fingerprints
 
     def _train_cell(self, settings: tuple[Tree, Tree]) -> None:
         """In a fresh process, where running the config file also registers what it defines."""
@@ -227,7 +235,7 @@ class Command:
         if not isinstance(section, dict) or not section.get("expert_model_path"):
             return None
         folder = user_path(section.get("data_path") or pair[0].get("exp_name", "."))
-        demos = section.get("expert_data_path") or folder / "expert_data.pkl"
+        demos = section.get("expert_data_path") or RunFolder(folder).recording
         return pair if isinstance(demos, str | Path) and not user_path(demos).exists() else None
 
     def _collect(self, pair: NamedPair) -> None:
@@ -244,5 +252,5 @@ class Command:
         experiment = bind_experiment(self._pair(), with_reward_model=False)
         if output.is_dir() and experiment.policy_class.data != "prompts":
             raise InputError(f"{output} is a folder. Give the name of the .onnx file to write.")
-        trained_for(experiment, 0, None, self.load_path)[0].export(output)
+        trained_for(experiment, 0, None, self.load_path).policy.export(output)
         logger.info("Wrote %s.", output)

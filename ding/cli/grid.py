@@ -31,6 +31,7 @@ from ding.distributed.cluster import ray_session
 from ding.pipeline.signals import Signals
 from ding.utils.log import logger, quietly
 from ding.utils.processes import exit_with_parent
+from ding.utils.run_folder import RunFolder
 
 _MAY_DIFFER = (
     "label",
@@ -69,7 +70,7 @@ class Cell:
 
     def history(self) -> dict[str, Any]:
         with suppress(OSError, ValueError):
-            return json.loads((self.folder / "history.json").read_bytes())
+            return RunFolder(self.folder).read_history()
         return {}
 
     def review(self) -> None:
@@ -79,12 +80,12 @@ class Cell:
         changes = changed_keys(history["main_config"], json.loads(json.dumps(self.pair[0])))
         changes |= changed_keys(history["create_config"], json.loads(json.dumps(self.pair[1])))
         others = [key for key in changes if not key.startswith(_MAY_DIFFER)]
-        if history.get("inputs") and not others:
+        if history["inputs"] and not others:
             with quietly():
                 others = [f"content of {key}" for key in changed_inputs(history["inputs"], self.fingerprints())]
         if others:
             self.end(f"{self.folder} holds a run with another {', '.join(others)}. Choose another exp_name.")
-        elif (self.folder / "result.json").exists() and not changes.keys() & {"max_env_step", "max_train_iter"}:
+        elif RunFolder(self.folder).result.exists() and not changes.keys() & {"max_env_step", "max_train_iter"}:
             self.status = "skipped"
 
     def end(self, error: str) -> None:

@@ -7,8 +7,7 @@ from statistics import mode
 from typing import Any, NamedTuple
 
 import ding.builder.experiment  # noqa: F401  (it fills the registries)
-from ding.builder.create_config import CreateConfig
-from ding.builder.run_config import RunConfig
+from ding.builder.run_config import CreateConfig, RunConfig
 from ding.config.objects import plain
 from ding.config.settings import REQUIRED, Section, settings_of
 from ding.core.registry import ENV_REGISTRY, POLICY_REGISTRY, REWARD_MODEL_REGISTRY

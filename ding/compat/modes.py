@@ -44,7 +44,7 @@ class Mode:
     def state_dict(self) -> dict[str, Any]:
         """A copy on the CPU, which later training does not change."""
         return self._policy.parts(self.training).state_dict() | (
-            {"needs_mask": True} if self._policy.needs_mask else {}
+            {"needs_mask": True} if self._policy.act.needs_mask else {}
         )
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
@@ -65,7 +65,7 @@ class EvalMode(Mode):
             )
         obs = pack_all(list(data.values()), policy.spec.observation_space)
         explore = self.explores and (policy.stochastic or eps is None or not by_index)
-        inputs = policy.runtime.batch(policy._inputs(obs, explore))
+        inputs = policy.runtime.batch(policy.act.inputs(obs, explore))
         if eps and by_index and self.explores:
             noise = epsilon_noise(policy.rng, len(obs), policy.actions.size, eps)
             inputs["noise"] = inputs["noise"] + policy.runtime.tensor(noise).float()

@@ -41,7 +41,7 @@ def load_weights(policy: Policy, state: Mapping[str, Any], source: object, for_t
 
     state_spec = state.get("spec")
     if state.get("needs_mask") and policy.spec.uses_masks:
-        policy.needs_mask = True
+        policy.act.needs_mask = True
     whole = for_training and any("total" in part for part in state.values() if isinstance(part, Mapping))
     if policy.user_model is not None:
         state = {**policy.parts(training=False).state_dict(), "model": None, **state}

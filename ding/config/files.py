@@ -15,7 +15,7 @@ import yaml
 from easydict import EasyDict
 from gymnasium import Space
 
-from ding.config.guards import DEEPEST, MOST_VALUES, require_modest, require_no_code
+from ding.config.guards import DEEPEST, MOST_VALUES, require_no_code, require_size_limits
 from ding.config.layout import PAIR_NAMES, json_keys, require_sound_layout, yaml_keys
 from ding.config.objects import is_note, plain, walk
 from ding.core.errors import InputError, describe
@@ -82,7 +82,7 @@ def read_config(path: PathLike, trust: bool = False) -> tuple[EasyDict, EasyDict
         raise InputError(f"{file} must define {' and '.join(missing)}, each a dict.")
 
     trees = [content[name] for name in PAIR_NAMES]
-    require_modest(trees, _parts, file, math.inf if suffix == ".py" else MOST_VALUES)
+    require_size_limits(trees, _parts, file, math.inf if suffix == ".py" else MOST_VALUES)
     main, create = map(copy_tree, trees)
     if suffix != ".py" and not trust:
         require_no_code(main, create, file, may_import=suffix != ".pth")
@@ -115,7 +115,7 @@ def _read_yaml(file: Path) -> Any:
         return node.value if isinstance(node, yaml.SequenceNode) else []
 
     loader = _YamlLoader(file.read_bytes())
-    require_modest(root := loader.get_single_node(), parts, file)
+    require_size_limits(root := loader.get_single_node(), parts, file)
     require_sound_layout(list(yaml_keys(root, loader.anchored)) if root else [], file)
     return root and loader.construct_document(root)
 
@@ -131,7 +131,7 @@ def load_pair(config: ConfigInput, trust: bool = False) -> NamedPair:
         return NamedPair(copy_tree(main), copy_tree(create), str(config))
     if not (isinstance(config, Sequence) and len(config) == 2 and all(isinstance(part, Mapping) for part in config)):
         raise InputError("A config is a pair of dicts, (main_config, create_config), or the path of a config file.")
-    require_modest(list(config), _parts, "The config", math.inf)
+    require_size_limits(list(config), _parts, "The config", math.inf)
     return NamedPair(copy_tree(config[0]), copy_tree(config[1]), getattr(config, "source", ""))
 
 
@@ -184,6 +184,16 @@ def set_key(tree: Tree, key: str, value: Any) -> None:
         node[int(leaf) if isinstance(node, list) else leaf] = value
     except (AttributeError, IndexError, TypeError, ValueError):
         raise InputError(f"{key} cannot be set: the config has a value, not a section, on the way to it.") from None
+
+
+def set_setting(pair: Sequence[Tree], key: str, value: Any) -> None:
+    """Set a dotted key in whichever of the two configs it belongs to. A reward model's type may stand in both."""
+    main, create = pair
+    is_type = key in ("env.type", "env_manager.type", "policy.type", "collector.type")
+    if is_type or (key == "reward_model.type" and "reward_model" in create):
+        set_key(create, key, value)
+    if not is_type:
+        set_key(main, key, value)
 
 
 def parse_value(text: str) -> Any:

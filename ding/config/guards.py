@@ -16,7 +16,7 @@ DEEPEST, MOST_VALUES = 50, 1_000_000
 _OURS = ("ding", "dizoo", "gymnasium", "minigrid", "ale_py")
 
 
-def require_modest(
+def require_size_limits(
     root: Any, children: Callable[[Any], Iterable[Any]], subject: object, most: float = MOST_VALUES
 ) -> None:
     """A part that stands in several places is counted in each, but visited once."""

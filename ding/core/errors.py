@@ -26,8 +26,8 @@ class Problems:
         self.source = source
         self._lines: list[str] = []
 
-    def add(self, problem: str) -> None:
-        self._lines.extend(line for line in problem.splitlines() if line not in self._lines)
+    def add(self, *problems: str) -> None:
+        self._lines.extend(line for problem in problems for line in problem.splitlines() if line not in self._lines)
 
     @contextmanager
     def caught(self) -> Iterator[None]:

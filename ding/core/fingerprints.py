@@ -10,15 +10,16 @@ Fingerprints = dict[str, list[str]]
 """By config key. Two inputs are the same if they share any digest."""
 
 
-def fingerprint(path: Path, arrays: Iterable[np.ndarray] = ()) -> list[str]:
+def fingerprint(*paths: Path, arrays: Iterable[np.ndarray] = ()) -> list[str]:
     """A digest of the file's bytes, and one of the arrays that were read from it.
 
     The second recognises the same data saved again. The first holds when a later release reads the file better.
     """
     of_bytes, arrays = hashlib.sha256(), list(arrays)
-    for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
-        with file.open("rb") as stream:
-            of_bytes.update(hashlib.file_digest(stream, "sha256").digest())
+    for path in paths:
+        for file in sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]:
+            with file.open("rb") as stream:
+                of_bytes.update(hashlib.file_digest(stream, "sha256").digest())
     return [of_bytes.hexdigest()[:32], *([digest(arrays)] if arrays else [])]
 
 

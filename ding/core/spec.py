@@ -37,7 +37,7 @@ class EnvSpec:
     @classmethod
     def from_content(cls, content: Mapping[str, Any]) -> Self:
         observations, actions = space_from(content["observation_space"]), space_from(content["action_space"])
-        others = content["horizon"], tuple(content.get("hidden", ())), content.get("uses_masks", False)
+        others = content["horizon"], tuple(content["hidden"]), content["uses_masks"]
         return cls(content["env"], observations, actions, *others)
 
 

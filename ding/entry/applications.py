@@ -9,7 +9,8 @@ import numpy as np
 
 from ding.builder.envs import collecting
 from ding.builder.experiment import Experiment, bind_experiment
-from ding.builder.policies import tuned_for
+from ding.builder.judges import evaluate_once
+from ding.builder.learners import tuned_for
 from ding.builder.trained import saved_policy, trained_for
 from ding.compat.steps import fold_steps
 from ding.config.files import ConfigInput, as_source, is_checkpoint
@@ -19,12 +20,11 @@ from ding.core.spec import EnvSpec
 from ding.data.demos.base import Demos, summary
 from ding.data.demos.loading import DemoInput, load_demos, name_of
 from ding.data.demos.writers import as_episodes, dump_steps, require_savable, save_demos, write_keeping_earlier
-from ding.pipeline.checkpoints import best_in
 from ding.utils.files import PathLike, atomic_write, user_path
 from ding.utils.log import logger
-from ding.utils.runs import newest_run
+from ding.utils.process_lock import ProcessLock
+from ding.utils.run_folder import RunFolder
 from ding.utils.seeding import keeping_global_states
-from ding.utils.turns import Turns
 from ding.worker.recorder import record_episodes, record_steps
 
 StateDict = Mapping[str, Any]
@@ -39,9 +39,10 @@ def load_policy(
     A policy that was trained with `model=` needs a module of the same class, into which its weights are loaded.
     `trust` is for older checkpoints, whose env is made once to read its spaces: it lets their config name code to run.
     """
-    given = user_path(path)
-    file = given if given.is_file() or not (folder := newest_run(given)).is_dir() else best_in(folder)
-    with Turns().taken(), keeping_global_states():
+    file = user_path(path)
+    if not file.is_file() and (folder := RunFolder.named(file)).path.is_dir():
+        file = folder.best_or_newest()
+    with ProcessLock().held(), keeping_global_states():
         return saved_policy(file, model, tokenizer, cuda, trust)
 
 
@@ -63,11 +64,11 @@ def eval(
     if (input_cfg := input_cfg or load_path) is None:
         raise InputError("There is nothing to evaluate: give a config, or a checkpoint's load_path.")
     experiment = bind_experiment(input_cfg, env_setting, model, with_reward_model=False)
-    with Turns().taken():
-        policy, mixer, data = trained_for(experiment, seed, state_dict, load_path)
+    with ProcessLock().held():
+        learners = trained_for(experiment, seed, state_dict, load_path)
         _note_config(experiment, "eval_config.py")
-        with tuned_for(policy):
-            returns = data.evaluate_once(policy, mixer, None if replay_path is None else user_path(replay_path))
+        with tuned_for(learners.policy):
+            returns = evaluate_once(learners, None if replay_path is None else user_path(replay_path))
     logger.info("Mean return %.1f (std %.1f) over %d episodes.", np.mean(returns), np.std(returns), len(returns))
     return float(np.mean(returns))
 
@@ -149,8 +150,8 @@ def recorded(
         raise InputError("policy.type is a language model's, which has no env to be recorded in.")
     if not count >= 1 or count != int(count):
         raise InputError(f"collect_count must be a whole number from 1 up, not {count!r}.")
-    with Turns().taken():
-        policy, _, _ = trained_for(experiment, seed, state, load_path)
+    with ProcessLock().held():
+        policy = trained_for(experiment, seed, state, load_path).policy
         check(policy.spec)
         with tuned_for(policy), collecting(experiment, policy, training=False) as collector:
             if by_episode:

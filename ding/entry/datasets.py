@@ -13,7 +13,7 @@ from ding.compat.methods import as_expert, with_sqil
 from ding.config.files import ConfigInput, NamedPair, dotted, load_pair, set_key
 from ding.core.errors import InputError
 from ding.entry.applications import recorded
-from ding.entry.imitation import in_units_of, recording_of
+from ding.entry.imitation import in_units_of
 from ding.entry.training import train
 from ding.pipeline.callback import Callback
 from ding.policy.base import Policy
@@ -164,7 +164,7 @@ def _recording(
     by_episode: bool = False,
 ) -> Any:
     """The value for `key`: a new recording, which the run saves in its folder, or the one that it began with."""
-    if experiment.run.resume and (file := recording_of(experiment.run.exp_name, key)):
+    if file := experiment.began_with(key):
         return file
     config = as_expert(load_pair(weights if expert_cfg is None else expert_cfg))
     expert, spec = bind_experiment(config, env_setting, expert_model, with_reward_model=False), experiment.env.probe()

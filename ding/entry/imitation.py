@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +10,20 @@ import gymnasium as gym
 from ding.builder.experiment import Experiment, bind_experiment
 from ding.builder.rewards import reward_mismatches
 from ding.builder.run_config import within
-from ding.config.files import ConfigInput, dotted
+from ding.config.files import ConfigInput
 from ding.config.settings import parse_demos
 from ding.core.errors import InputError, Problems
 from ding.data.demos.loading import DemoInput
 from ding.entry.applications import record_to_file
 from ding.entry.training import train
+from ding.imitation.choice import Imitation, ImitationTrainer
 from ding.pipeline.callback import Callback
-from ding.pipeline.folder import unused_names
-from ding.pipeline.imitating import imitation_pair
-from ding.pipeline.verdict import Verdict
 from ding.policy.base import Policy
 from ding.reward_model.imitation.base import ImitationConfig
 from ding.reward_model.saved import require_same_spaces
-from ding.utils.checkpoint import read_checkpoint
 from ding.utils.files import PathLike
 from ding.utils.log import logger
-from ding.utils.runs import periodic
+from ding.utils.run_folder import RunFolder
 
 
 def imitate(
@@ -51,8 +47,8 @@ def imitate(
     given = {
         key: value for key, value in dict(max_env_step=max_env_step, exp_name=exp_name).items() if value is not None
     }
-    pair = imitation_pair(env, demos, state_only, {**given, **(settings or {})})
-    return train(bind_experiment(pair), seed, None, None, [*callbacks, Verdict()]).policy
+    with ImitationTrainer(Imitation(env, demos, state_only, {**given, **(settings or {})}), seed, callbacks) as trainer:
+        return trainer.run()
 
 
 def serial_pipeline_gail(
@@ -93,17 +89,10 @@ def record_expert(experiment: Experiment, expert: Experiment | ConfigInput | Non
         raise InputError(
             "reward_model.expert_data_path must be the one file to record into, or set collect_data=False."
         )
-
-    def reading(**place: Any) -> Experiment:
-        own = dataclasses.replace(config, **place)
-        rewards = [entry._replace(config=own) if entry.config is config else entry for entry in experiment.rewards]
-        return dataclasses.replace(experiment, run=run, rewards=tuple(rewards))
-
-    if run.resume and periodic(run.exp_name):
-        key = next(entry.key for entry in experiment.rewards if entry.config is config)
-        if (file := recording_of(run.exp_name, f"{key}.expert_data_path") or file).exists():
-            logger.info("The run goes on with the recording that it began with, %s.", file)
-            return experiment if file == config.demos_path else reading(expert_data_path=file)
+    file = experiment.began_with(f"{experiment.key_of(config)}.expert_data_path") or file
+    if experiment.resumes and file.exists():
+        logger.info("The run goes on with the recording that it began with, %s.", file)
+        return experiment if file == config.demos_path else experiment.with_reward(config, expert_data_path=file)
     if expert is None:
         raise InputError("expert_cfg is missing. To use demonstrations that exist, set collect_data=False.")
     expert = expert if isinstance(expert, Experiment) else bind_experiment(expert, with_reward_model=False)
@@ -111,13 +100,14 @@ def record_expert(experiment: Experiment, expert: Experiment | ConfigInput | Non
 
     is_in_folder = file.resolve().parent == run.exp_name.resolve()
     if is_in_folder and not run.resume:
-        run = dataclasses.replace(run, exp_name=next(unused_names(run.exp_name)))
+        run = dataclasses.replace(run, exp_name=next(RunFolder.unused(run.exp_name)).path)
         file = run.exp_name / file.name
-    seed = run.seed if seed is None else seed
-    demos = record_to_file(expert, seed, None, config.expert_model_path, config.collect_count, file, by_episode=False)
-    if is_in_folder:
-        return reading(expert_data_path=file) if config.expert_data_path else reading(data_path=run.exp_name)
-    return reading(expert_data_path=demos)  # a later run may record there too, so this one keeps a copy
+    demos = record_to_file(expert, run.seed_or(seed), None, config.expert_model_path, config.collect_count, file, False)
+    experiment = dataclasses.replace(experiment, run=run)
+    if is_in_folder and not config.expert_data_path:
+        return experiment.with_reward(config, data_path=run.exp_name)
+    # A later run may record into a file outside the folder too, so this one keeps a copy.
+    return experiment.with_reward(config, expert_data_path=file if is_in_folder else demos)
 
 
 def in_units_of(learner: Experiment, expert: Experiment) -> Experiment:
@@ -125,20 +115,10 @@ def in_units_of(learner: Experiment, expert: Experiment) -> Experiment:
     return dataclasses.replace(expert, env=dataclasses.replace(expert.env, act_scale=learner.env.act_scale))
 
 
-def recording_of(folder: Path, key: str) -> Path | None:
-    """The file in a run's folder that it began with, as the value of `key`."""
-    for checkpoint in reversed(periodic(folder).values()):
-        with suppress(InputError):
-            began_with = dotted(read_checkpoint(checkpoint)["main_config"]).get(key)
-            return file if began_with and (file := folder / Path(began_with).name).is_file() else None
-    return None
-
-
 def _require_recordable(experiment: Experiment, expert: Experiment) -> None:
     """Refuse, before a file is written over, what the run would refuse afterwards."""
     spec, problems = experiment.env.probe(), Problems(experiment.source)
-    for problem in (*experiment.policy.mismatches(spec), *reward_mismatches(experiment, spec)):
-        problems.add(problem)
+    problems.add(*experiment.policy.mismatches(spec), *reward_mismatches(experiment, spec))
     with problems.caught():
         require_same_spaces(expert.env.probe(), spec.observation_space, spec.action_space, "The expert")
     problems.raise_any()

@@ -90,7 +90,7 @@ def saved(recording: Recording, file: Path | None, keep_earlier: bool = True) ->
 def as_act(act: Any, space: gym.Space | None = None) -> Act:
     """`space` is that of the env's actions."""
     if isinstance(act, Policy):
-        in_units = _conversion(act.spec, space)
+        in_units = unit_conversion(act.spec, space)
 
         def choose(obs: Any, state: Any, reward: float, mask: Any = None) -> tuple[Any, Any]:
             action, state, _ = act.compute_single_action(obs, state, None, reward, action_mask=mask)
@@ -108,7 +108,7 @@ def as_act(act: Any, space: gym.Space | None = None) -> Act:
     raise InputError(f"act must be a function of the observation, a policy, or an SB3 model, not {act!r:.80}.")
 
 
-def _conversion(trained_in: EnvSpec, space: gym.Space | None) -> Callable[[Any], Any]:
+def unit_conversion(trained_in: EnvSpec, space: gym.Space | None) -> Callable[[Any], Any]:
     """A policy that was trained under `env.act_scale` acts in [-1, 1]. One that had no env acts as its file did."""
     own = trained_in.action_space
     if not (isinstance(own, Box) and isinstance(space, Box)) or trained_in.name == AbsentEnvConfig.name:

@@ -4,7 +4,6 @@ import argparse
 import dataclasses
 import pickle
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,16 +17,15 @@ from ding.data.demos.base import Demos
 from ding.data.demos.writers import as_episodes, dump_steps, write_keeping_earlier
 from ding.entry.applications import StateDict, recorded
 from ding.entry.imitation import record_expert
-from ding.entry.recording import _conversion, as_act, checked_action
+from ding.entry.recording import as_act, checked_action, unit_conversion
 from ding.entry.training import train
 from ding.pipeline.callback import Callback, Metrics
 from ding.policy.base import Policy
 from ding.reward_model.comparison.played import are_experts_episodes, note_source
 from ding.reward_model.comparison.trex import TREXConfig
-from ding.utils.checkpoint import read_checkpoint
 from ding.utils.files import PathLike
 from ding.utils.log import logger
-from ding.utils.runs import newest_run, periodic
+from ding.utils.run_folder import RunFolder
 from ding.worker.corrections import Corrections
 
 
@@ -58,7 +56,7 @@ def serial_pipeline_dagger(
 
     def label(obs: Any, state: Any, taken: Any, reward: float, mask: Any) -> tuple[Any, Any]:
         if isinstance(expert, Policy):  # one with memory would assume that its own last action was taken
-            in_units = _conversion(expert.spec, space)
+            in_units = unit_conversion(expert.spec, space)
             if taken is not None and isinstance(space, Box):
                 zero, one = in_units(np.zeros(space.shape)), in_units(np.ones(space.shape))
                 taken = (taken - zero) / np.where(one == zero, 1, one - zero)
@@ -198,19 +196,10 @@ def _with_episodes(config: ConfigInput, seed: int | None, env_setting: Any, mode
 
 def _with_own_episodes(experiment: Experiment) -> Experiment:
     """A resumed run reads the file that it began with. That of a second run lies in the first one's folder."""
-    ranking, run = _ranking_config(experiment), experiment.run
-    if not (ranking and run.resume) or (ranking.checkpoint_episodes_path or Path()).is_file():
+    if not (ranking := _ranking_config(experiment)) or (ranking.checkpoint_episodes_path or Path()).is_file():
         return experiment
-    key, file = next(entry.key for entry in experiment.rewards if entry.config is ranking), Path()
-    for checkpoint in periodic(run.exp_name).values():
-        with suppress(InputError):  # a damaged one is reported when the run is resumed
-            file = Path(dotted(read_checkpoint(checkpoint)["main_config"]).get(f"{key}.checkpoint_episodes_path") or "")
-            break
-    if not file.is_file():
-        return experiment
-    own = dataclasses.replace(ranking, checkpoint_episodes_path=file)
-    rewards = (entry._replace(config=own) if entry.config is ranking else entry for entry in experiment.rewards)
-    return dataclasses.replace(experiment, rewards=tuple(rewards))
+    file = experiment.began_with(f"{experiment.key_of(ranking)}.checkpoint_episodes_path")
+    return experiment.with_reward(ranking, checkpoint_episodes_path=file) if file else experiment
 
 
 def _needs_playing(config: TREXConfig, experiment: Experiment) -> bool:
@@ -219,8 +208,7 @@ def _needs_playing(config: TREXConfig, experiment: Experiment) -> bool:
         return False
     if (are_theirs := are_experts_episodes(config)) is not None:
         return not are_theirs
-    is_resumed = experiment.run.resume and periodic(experiment.run.exp_name)
-    return not is_resumed and bool(periodic(newest_run(config.expert_model_path)))
+    return not experiment.resumes and bool(RunFolder.named(config.expert_model_path).checkpoints())
 
 
 def _collect(experiment: Experiment, seed: int | None) -> tuple[list[str], list[Any], list[Any], list[Any]]:
@@ -228,7 +216,7 @@ def _collect(experiment: Experiment, seed: int | None) -> tuple[list[str], list[
         config.expert_model_path and config.checkpoint_episodes_path
     ):
         raise InputError("reward_model.expert_model_path is missing. It is the run whose checkpoints are to be played.")
-    files = _checkpoints(config, newest_run(config.expert_model_path))
+    files = _checkpoints(config, RunFolder.named(config.expert_model_path).path)
     seed = (experiment.run.seed or 0) if seed is None else seed
     player = dataclasses.replace(experiment, rewards=(), env=dataclasses.replace(experiment.env, collector_env_num=1))
     played: list[Demos] = [
@@ -250,7 +238,7 @@ def _collect(experiment: Experiment, seed: int | None) -> tuple[list[str], list[
 
 def _checkpoints(config: TREXConfig, folder: Path) -> dict[int, Path]:
     """For each number that is asked for, the first checkpoint from there on, since a round makes several updates."""
-    kept, chosen = periodic(folder), {}
+    kept, chosen = RunFolder(folder).checkpoints(), {}
     for wanted in range(config.checkpoint_min, config.checkpoint_max + 1, config.checkpoint_step):
         if not (near := [number for number in kept if wanted <= number < wanted + config.checkpoint_step]):
             raise InputError(

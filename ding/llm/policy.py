@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ding.accel.runtime import Runtime
 from ding.core.errors import InputError, RunError
+from ding.core.fingerprints import Fingerprints, changed_inputs
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.state import Parts
@@ -21,10 +22,11 @@ from ding.llm.config import DrGRPOConfig, GRPOConfig
 from ding.llm.function_registry import get_advantage_estimator, get_policy_loss_fn
 from ding.llm.loss import Example, averaged_over, grpo_loss, gspo_loss, used_width
 from ding.llm.model import LanguageModel, Prompt
+from ding.utils.checkpoint import restore
 from ding.utils.files import PathLike, user_path
 from ding.utils.log import logger
 
-_MOST_SILENT_ROUNDS = 20
+_MOST_SILENT_ROUNDS, _BASE_MODEL = 20, "the base model"
 
 SCORE = "score/"
 """Starts the name of each reward function's column, which is NaN where it gave None."""
@@ -71,6 +73,15 @@ class GRPOPolicy:
     def export(self, folder: PathLike) -> None:
         """Write the model and its tokenizer for `from_pretrained`."""
         self.language_model.export(user_path(folder).absolute())
+
+    @property
+    def fingerprints(self) -> Fingerprints:
+        return {_BASE_MODEL: self.language_model.base_digest}
+
+    def load_weights(self, state: Mapping[str, Any], source: object) -> None:
+        if changed_inputs(state.get("inputs", {}), self.fingerprints):
+            raise InputError(f"{source} was trained on another base model than {self.language_model.name} is now.")
+        restore(self.parts(training=False), state, source)
 
     def observe(self, steps: Columns) -> None:
         """There are no statistics to keep."""

@@ -1,4 +1,4 @@
-"""The class that users extend to follow a run or to steer it. Evaluation, checkpoints and logs extend it too."""
+"""The class that users extend to follow a run or to steer it. Loggers extend it too."""
 
 from collections.abc import Mapping
 from pathlib import Path

@@ -3,8 +3,8 @@
 `iteration_N.pth.tar` holds all but the replay and the envs. Those are in a companion file, which is written first.
 """
 
-import math
 import re
+import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -19,7 +19,7 @@ from ding.core.state import as_arrays, as_tensors, is_finite
 from ding.reward_model.saved import save_reward
 from ding.utils.checkpoint import read_checkpoint, save_checkpoint, write_tensors
 from ding.utils.log import logger
-from ding.utils.runs import periodic
+from ding.utils.run_folder import RunFolder
 
 _SHAPING = re.compile(
     r"seed|(env|policy|collector|reward_model(\.\d+)?)\.type|env\.(env_id|collector_env_num|act_scale)"
@@ -32,53 +32,56 @@ _SHAPING = re.compile(
 _READING = re.compile(r".*\.(columns(\..*)?|episodes|subsample)")
 """Keys that decide which steps are read from a file."""
 
-_USUALLY_KEPT = 3
-
-
-def best_in(folder: Path) -> Path:
-    """The best checkpoint of a run, or its newest if it was never evaluated. `folder` may be the run's `ckpt`."""
-    run = folder.parent if folder.name == "ckpt" and not (folder / "ckpt").is_dir() else folder
-    for path in (run / "ckpt" / "ckpt_best.pth.tar", *periodic(run).values()):
-        if path.is_file():
-            return path
-    inside = sorted(str(path.parent) for path in folder.glob("**/ckpt") if periodic(path.parent))
-    hint = f" These runs are inside it: {', '.join(inside[:10])}." if inside else ""
-    raise InputError(f"{folder} is not the folder of a run: it has no checkpoint in ckpt/.{hint}")
+_USUALLY_KEPT, _USUAL_UPDATES, _MOST_TIME_SHARE = 3, 10_000, 0.01
 
 
 class Checkpoints:
-    def __init__(self, folder: Path, job: Job) -> None:
+    def __init__(self, folder: RunFolder, job: Job) -> None:
         self._folder, self._job, self._runtime = folder, job, job.policy.runtime
+        self._ended, self._took = time.monotonic(), 0.0  # the latest save
+        self.saved_at: int | None = None  # in updates
 
     @property
-    def path(self) -> Path:
-        """That of the checkpoint to resume from, where the run now stands."""
-        return self._folder / "ckpt" / f"iteration_{self._runtime.clock.train_iter}.pth.tar"
-
-    def save_policy(self, name: str, **extras: Any) -> Path:
-        """A checkpoint to use, not to resume from."""
-        save_checkpoint(path := self._folder / "ckpt" / f"{name}.pth.tar", self._content() | extras)
-        self.save_reward("ckpt_best" if name == "ckpt_best" else "ckpt_last")
-        return path
-
-    def save_reward(self, name: str) -> None:
-        save_reward(self._job.reward_model, self._folder, name.removeprefix("ckpt_"))
+    def is_due(self) -> bool:
+        config, waited, updates = self._job.config, time.monotonic() - self._ended, self._runtime.clock.train_iter
+        if self.saved_at is None or waited >= config.save_seconds:
+            return True
+        if config.save_freq is not None:
+            return updates >= self.saved_at + config.save_freq
+        return updates >= self.saved_at + _USUAL_UPDATES and self._took <= _MOST_TIME_SHARE * waited
 
     def save(self, trainer_state: Mapping[str, Any]) -> Path:
-        job, clock, content = self._job, self._runtime.clock, self._content()
+        """A checkpoint to resume from."""
+        started, feed, clock, content = time.monotonic(), self._job.feed, self._runtime.clock, self._content()
         if not is_finite(content):
             raise RunError(f"The weights are no longer finite after {clock.train_iter} updates, so none were saved.")
-        companion = self._folder / "ckpt" / f"replay_{clock.train_iter}_{clock.env_step}.pt"
-        write_tensors(companion, as_tensors({"replay": job.replay.state_dict(), "source": job.source.state_dict()}))
+        companion = self._folder.companion(clock.train_iter, clock.env_step)
+        write_tensors(companion, as_tensors({"replay": feed.replay.state_dict(), "source": feed.source.state_dict()}))
         content["resume"] = {"companion": companion.name, "runtime": self._runtime.state_dict(), **trainer_state}
-        write_tensors(self.path, content)
-        self.save_reward("ckpt_last")
+        write_tensors(path := self._folder.checkpoint(clock.train_iter), content)
+        self.save_reward("last")
         self._prune(companion)
-        return self.path
+        self.saved_at, self._ended = clock.train_iter, time.monotonic()
+        self._took = self._ended - started
+        return path
+
+    def save_best(self, evaluation: Mapping[str, float]) -> Path:
+        save_checkpoint(
+            self._folder.best, self._content() | {"eval_value": evaluation["return"], "evaluation": evaluation}
+        )
+        self.save_reward("best")
+        return self._folder.best
+
+    def save_failed(self) -> None:
+        save_checkpoint(self._folder.failed, self._content())
+        self.save_reward("last")
+
+    def save_reward(self, name: str) -> None:
+        save_reward(self._job.reward_model, self._folder, name)
 
     def resume(self, with_source: bool = True) -> dict[str, Any] | None:
         """Load the newest whole checkpoint, and return the trainer's state. None if the folder has no checkpoint."""
-        paths = list(periodic(self._folder).values())
+        paths = list(self._folder.checkpoints().values())
         for path in paths:
             try:
                 content, stored = _read_whole(path)
@@ -87,6 +90,7 @@ class Checkpoints:
                 continue
             self._load(path, content, stored, with_source)
             logger.info("Resumed from %s, after %d env steps.", path, self._runtime.clock.env_step)
+            self.saved_at = self._runtime.clock.train_iter
             return content["resume"]
         if paths:
             raise InputError(f"No checkpoint in {paths[0].parent} is whole. To start again, choose another exp_name.")
@@ -94,8 +98,8 @@ class Checkpoints:
 
     def load_best_weights(self) -> None:
         """Into the policy, if it has been evaluated."""
-        if (path := self._folder / "ckpt" / "ckpt_best.pth.tar").is_file():
-            self._job.policy.parts(training=False).load_state_dict(read_checkpoint(path))
+        if self._folder.best.is_file():
+            self._job.policy.parts(training=False).load_state_dict(read_checkpoint(self._folder.best))
 
     @contextmanager
     def final_weights(self) -> Iterator[None]:
@@ -114,8 +118,7 @@ class Checkpoints:
     def best_evaluation(self) -> dict[str, float]:
         """That of `ckpt_best`, which may be newer than the checkpoint that is resumed from."""
         with suppress(InputError):
-            content = read_checkpoint(self._folder / "ckpt" / "ckpt_best.pth.tar")
-            return content.get("evaluation", {}) | {"return": content.get("eval_value", -math.inf)}
+            return read_checkpoint(self._folder.best).get("evaluation", {})
         return {}
 
     def _content(self) -> dict[str, Any]:
@@ -128,9 +131,9 @@ class Checkpoints:
             "seed": self._runtime.seed,
             "main_config": job.pair[0],
             "create_config": job.pair[1],
-            "inputs": job.inputs,
-            **({} if job.policy.data == "prompts" else {"spec": job.policy.spec.as_content()}),
-            **({"needs_mask": True} if getattr(job.policy, "needs_mask", False) else {}),
+            "inputs": job.fingerprints,
+            "spec": None if job.policy.data == "prompts" else job.policy.spec.as_content(),
+            "needs_mask": job.policy.data != "prompts" and job.policy.act.needs_mask,
         }
 
     def _load(self, path: Path, content: Mapping[str, Any], stored: Mapping[str, Any], with_source: bool) -> None:
@@ -145,16 +148,16 @@ class Checkpoints:
         refused = [change for key, change in told.items() if _SHAPING.fullmatch(key)]
         refused += [
             f"the content of {key} is not what the run was trained on. Put that back, or choose another exp_name"
-            for key in changed_inputs(content.get("inputs", {}), job.inputs, any(map(_READING.fullmatch, changes)))
+            for key in changed_inputs(content["inputs"], job.fingerprints, any(map(_READING.fullmatch, changes)))
         ]
         if refused:
             raise InputError("\n".join(f"{path} cannot be resumed: {change}." for change in refused))
         try:
             job.policy.parts(training=True).load_state_dict(content)
             job.reward_model.load_state_dict(content["reward_model"])
-            job.replay.load_state_dict(stored["replay"])
+            job.feed.replay.load_state_dict(stored["replay"])
             if with_source:
-                job.source.load_state_dict(stored["source"])
+                job.feed.source.load_state_dict(stored["source"])
         except (KeyError, ValueError) as error:
             cause = str(error) if isinstance(error, InputError) else f"it is another kind of run ({describe(error)})"
             raise InputError(". ".join([f"{path} cannot be resumed: {cause}", *told.values()]) + ".") from error
@@ -164,14 +167,13 @@ class Checkpoints:
 
     def _prune(self, companion: Path) -> None:
         """One that is newer than this run's place was passed over as damaged. It is left, and not counted."""
-        now, config = self._runtime.clock.train_iter, self._job.config
-        earlier = [updates for updates in periodic(self._folder) if updates <= now]
+        now, config, found = self._runtime.clock.train_iter, self._job.config, self._folder.checkpoints()
+        earlier = [updates for updates in found if updates <= now]
         old = earlier[_USUALLY_KEPT if config.keep is None else config.keep or len(earlier) :]
         for updates in old if config.keep is not None or config.save_freq is None else ():
-            periodic(self._folder)[updates].unlink()
-        others = {f"replay_{updates}" for updates in periodic(self._folder).keys() - {now, *old}}
-        for path in companion.parent.glob("replay_[0-9]*_[0-9]*.pt"):
-            if path != companion and path.name.rpartition("_")[0] not in others:
+            found[updates].unlink()
+        for path, updates in self._folder.companions().items():
+            if path != companion and updates not in found.keys() - {now, *old}:
                 path.unlink()
 
 

@@ -27,10 +27,8 @@ class Events:
         self.error: Exception | None = None  # the one that is being held back
         self.raised: Exception | None = None  # the one that was last let through
         self._trainer, self._under_way = trainer, set[str]()
-        self.before: list[Callback] = []  # our own callbacks that hear of an event before the user's
-        self.after: list[Callback] = []
         self.after_users: Callable[[], None] = lambda: None  # looks for what a callback has changed
-        self._methods: dict[str, list[list[Callable[..., None]]]] = {}
+        self.loggers: list[Callback] = []  # they hear of an event before the user's callbacks do
 
     def send(self, hook: str, *arguments: Any) -> None:
         """A callback that saves in `on_checkpoint`, or evaluates in `on_evaluation`, is not called again for that."""
@@ -38,26 +36,14 @@ class Events:
             return
         self._under_way.add(hook)
         try:
-            before, after = self._own_methods(hook)
-            for method in before:
-                method(self._trainer, *arguments)
+            for own in self.loggers if hook != "on_round" else ():  # a round can be so short that they would show
+                getattr(own, hook)(self._trainer, *arguments)
             for callback in self.users.values():
                 with self._holding_errors():
                     getattr(callback, hook)(self._trainer, *(dict(a) if isinstance(a, dict) else a for a in arguments))
                     self.after_users()
-            for method in after:
-                method(self._trainer, *arguments)
         finally:
             self._under_way.remove(hook)
-
-    def _own_methods(self, hook: str) -> list[list[Callable[..., None]]]:
-        """Those of `before` and `after` that do something. A round can be so short that the others would show."""
-        if hook not in self._methods:
-            self._methods[hook] = [
-                [getattr(own, hook) for own in group if getattr(type(own), hook) is not getattr(Callback, hook)]
-                for group in (self.before, self.after)
-            ]
-        return self._methods[hook]
 
     def raise_any(self) -> None:
         if self.error is not None:

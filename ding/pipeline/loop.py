@@ -6,7 +6,7 @@ from ding.pipeline.meter import Meter
 
 def play_round(job: Job, meter: Meter) -> None:
     """Store what happened, and derive all else when it is drawn: raw steps, then rewards, targets and updates."""
-    source, replay, policy, reward_model = job.source, job.replay, job.policy, job.reward_model
+    source, replay, policy, reward_model = job.feed.source, job.feed.replay, job.policy, job.reward_model
     lap = policy.runtime.timer.lap
 
     steps = source.collect()

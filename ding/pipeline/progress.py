@@ -8,13 +8,12 @@ from typing import Any
 
 from ding.builder.run_config import Budget
 from ding.core.types import Clock
-from ding.pipeline.callback import Callback, Metrics
 from ding.utils.log import has_terminal, logger
 
 _BAR_SECONDS, _LINE_SECONDS = 0.2, 30.0
 
 
-class Progress(Callback):
+class Progress:
     def __init__(self, clock: Clock, is_shown: bool, scores: Callable[[], list[str]]) -> None:
         self._clock, self._is_shown, self._scores = clock, is_shown, scores
         self._bar: Any = None
@@ -29,27 +28,21 @@ class Progress(Callback):
             yield
         finally:
             if self._bar is not None:
-                self._show()
+                self.show()
                 self._bar.stop()
             self._bar = None
             self._aim_at(Budget())
 
-    def on_start(self, trainer: Any) -> None:
-        self._aim_at(Budget())
-
-    def on_round(self, trainer: Any, metrics: Metrics) -> None:
-        if time.monotonic() - self._shown > (_LINE_SECONDS if self._bar is None else _BAR_SECONDS):
-            self._show()
-
-    def on_evaluation(self, trainer: Any, metrics: Metrics) -> None:
-        self._show()
+    def update(self) -> None:
+        if self._is_shown and time.monotonic() - self._shown > (_LINE_SECONDS if self._bar is None else _BAR_SECONDS):
+            self.show()
 
     def _aim_at(self, budget: Budget) -> None:
         self._budget = budget
         self._started = self._shown = time.monotonic()
         self._first_step, self._first_share = self._clock.env_step, budget.share_spent(self._clock) or 0.0
 
-    def _show(self) -> None:
+    def show(self) -> None:
         self._shown = time.monotonic()
         clock, elapsed, done = self._clock, self._shown - self._started, self._budget.share_spent(self._clock)
         facts = [f"{clock.train_iter:,} updates", *self._scores()]

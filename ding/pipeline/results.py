@@ -1,67 +1,70 @@
-"""The files that say how a run went: `history.json` after each evaluation, and `result.json` at its end."""
+"""The files that say what a run was and how it went: its settings, its history, and its result."""
 
 import json
 import pickle
+import subprocess
 import time
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ding.builder.job import Job
-from ding.pipeline.callback import Callback, Metrics
-from ding.pipeline.evaluation import Evaluation
-from ding.utils.files import RESULT_VERSION, atomic_write
+from ding.config.files import as_source
+from ding.pipeline.callback import Metrics
+from ding.pipeline.evaluation import Evaluations
+from ding.utils.migrations import VERSION
+from ding.utils.run_folder import RunFolder
 from ding.worker.evaluator import Outcome
 
 
-def summarise(
-    job: Job, evaluation: Evaluation, final: Outcome, best: Metrics, executor: str, resumed_from: int
-) -> dict[str, Any]:
+def summarise(job: Job, evaluations: Evaluations, final: Outcome, best: Metrics) -> dict[str, Any]:
     """The content of `result.json`."""
-    latest = evaluation.evaluations[-1] if evaluation.evaluations else {}
+    rows, levels = evaluations.evaluations, job.feed.judge.levels
     of_expert = ("random_distance", "expert_success_rate", "expert_episodes")
     return {
         **final.measures,
-        **{name: job.levels[name] for name in of_expert if job.levels.get(name) is not None},
-        "format_version": RESULT_VERSION,
-        "stop": evaluation.ranking.reaches_stop_value(latest, evaluation.evaluations),
+        **{name: levels[name] for name in of_expert if levels.get(name) is not None},
+        "format_version": VERSION,
+        "stop": evaluations.ranking.reaches_stop_value(rows[-1] if rows else {}, rows),
         **vars(job.policy.runtime.clock),
         "eval_value": float(np.mean(final.returns)) if final.returns else None,
         "eval_value_raw": final.returns,
-        "eval_metric": evaluation.metric,
+        "eval_metric": evaluations.metric,
         "best": best,
+        **({"held_out": evaluations.held_out} if evaluations.held_out else {}),
         "finish_time": time.ctime(),
-        "executor": executor,
-        "resumed_from": resumed_from,
     }
 
 
-class Results(Callback):
-    def __init__(self, job: Job, folder: Path, evaluation: Evaluation) -> None:
-        self._job, self._folder, self._evaluation = job, folder, evaluation
+def write_result(folder: RunFolder, result: dict[str, Any]) -> None:
+    folder.write(folder.result, json.dumps(result, indent=2) + "\n")
+    folder.write(folder.pickled_result, pickle.dumps(result))
 
-    def on_evaluation(self, trainer: Any, metrics: Metrics) -> None:
-        self._write_history()
 
-    def write(self, result: dict[str, Any]) -> None:
-        self._write_history()
-        self._write_json("result.json", result)
-        with atomic_write(self._folder / "result.pkl") as stream:
-            pickle.dump(result, stream)
+def withdraw(folder: RunFolder) -> None:
+    """Remove the result of a run that goes on, since it would say that the run has ended."""
+    for file in (folder.result, folder.pickled_result):
+        file.unlink(missing_ok=True)
 
-    def withdraw(self) -> None:
-        """Remove the result of a run that goes on, since it would say that the run has ended."""
-        for name in ("result.json", "result.pkl"):
-            (self._folder / name).unlink(missing_ok=True)
 
-    def _write_history(self) -> None:
-        job, runtime = self._job, self._job.policy.runtime
-        run = {"seed": runtime.seed, "main_config": job.pair[0], "create_config": job.pair[1], "inputs": job.inputs}
-        measured: dict[str, Any] = {"evaluations": self._evaluation.evaluations, "seconds": runtime.timer.seconds}
-        measured |= {"eval_metric": self._evaluation.metric, **job.levels}
-        self._write_json("history.json", {"format_version": RESULT_VERSION} | run | measured | self._evaluation.summary)
+def write_history(folder: RunFolder, job: Job, evaluations: Evaluations) -> None:
+    runtime, (main, create) = job.policy.runtime, job.pair
+    history = {"format_version": VERSION, "seed": runtime.seed, "main_config": main, "create_config": create}
+    history |= {"inputs": job.fingerprints, "evaluations": evaluations.evaluations, "seconds": runtime.timer.seconds}
+    history |= {"eval_metric": evaluations.metric, **job.feed.judge.levels, **evaluations.summary}
+    folder.write(folder.history, json.dumps(history, indent=2) + "\n")
 
-    def _write_json(self, name: str, content: dict[str, Any]) -> None:
-        with atomic_write(self._folder / name) as stream:
-            stream.write(json.dumps(content, indent=2).encode() + b"\n")
+
+def write_settings(folder: RunFolder, job: Job) -> None:
+    """And the state of the repository that it was started in, less uncommitted lines, which may hold secrets."""
+    for file in (folder.config, folder.formatted_config):
+        folder.write(file, as_source({**job.pair[0], "seed": job.policy.runtime.seed}, job.pair[1]))
+    if any((parent / ".git").exists() for parent in (Path.cwd(), *Path.cwd().parents)):
+        for file, command in ((folder.git_log, "log -n 20 --no-patch"), (folder.git_diff, "diff HEAD --name-status")):
+            with suppress(OSError, subprocess.SubprocessError):
+                done = subprocess.run(
+                    ["git", *command.split()], capture_output=True, timeout=10, stdin=subprocess.DEVNULL
+                )
+                file.write_bytes(done.stdout)

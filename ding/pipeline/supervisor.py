@@ -1,96 +1,174 @@
-"""Sets up the callbacks that every run has, and resumes, finishes or rescues the run through them."""
+"""All that happens between rounds, as plain calls in the order in which they happen."""
 
+import time
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from ding.builder.inputs import with_demos_in
 from ding.builder.job import Job
 from ding.core.errors import RunError, describe
 from ding.distributed import ranks
+from ding.pipeline import results
 from ding.pipeline.callback import Metrics
 from ding.pipeline.checkpoints import Checkpoints
-from ding.pipeline.evaluation import Evaluation, Filming
+from ding.pipeline.evaluation import Evaluations
 from ding.pipeline.events import Events
-from ding.pipeline.folder import claimed, write_settings
-from ding.pipeline.held_out import HeldOut
 from ding.pipeline.learning_rates import LearningRates
 from ding.pipeline.loggers import make_loggers
-from ding.pipeline.logs import Logs
 from ding.pipeline.meter import Meter
 from ding.pipeline.progress import Progress
-from ding.pipeline.results import Results, summarise
-from ding.pipeline.saving import Saving
+from ding.pipeline.ranking import replaces
 from ding.pipeline.signals import Signals
-from ding.pipeline.waiting import Waiting
 from ding.utils.log import log_to_file, logger
-from ding.utils.runs import ExactFolder
-from ding.utils.turns import Turns
+from ding.utils.process_lock import ProcessLock
+from ding.utils.run_folder import RunFolder
+from ding.utils.seeding import keeping_global_states
 from ding.worker.evaluator import Outcome
 
 
 class Supervisor:
-    """All that happens between rounds. Of several learners, only rank 0 writes, logs and shows its progress."""
+    """Gives a job its folder, and watches over it. Of several learners, only rank 0 writes and logs."""
 
-    def __init__(self, job: Job, events: Events, turns: Turns, resources: ExitStack) -> None:
-        self._job, self._events, self._clock = job, events, job.policy.runtime.clock
-        self._writes, config = not ranks.place.rank, job.config
+    def __init__(self, job: Job, events: Events, lock: ProcessLock, resources: ExitStack) -> None:
+        config, runtime, self._writes = job.config, job.policy.runtime, not ranks.place.rank
         loggers = make_loggers(config.loggers)
-        folder = resources.enter_context(claimed(config.exp_name, config.resume)) if self._writes else Path()
-        self.folder = job.policy.folder = ExactFolder(ranks.from_first(folder.absolute()))
+        path = (
+            resources.enter_context(RunFolder.claimed(config.exp_name, config.resume)).path if self._writes else Path()
+        )
+        self.folder = RunFolder(ranks.from_first(path.absolute()))
+        job.policy.folder = self.folder.exact
         if self._writes:
-            job.keep_demos(folder)
-            turns.add_setting(resources.enter_context(log_to_file(self.folder / "log" / "run.txt")))
-        job.open_rewards(self.folder, resources)
+            job, events.loggers = replace(job, experiment=with_demos_in(path, job.experiment)), loggers
+            lock.add_setting(resources.enter_context(log_to_file(self.folder.log_file)))
+        job.reward_model.open(job.services(self.folder, resources))
 
-        self.signals, self.meter = Signals(), Meter(self._clock)
+        self.job, self._events, self._clock, self._timer = job, events, runtime.clock, runtime.timer
+        self.signals, self.meter, self.stopping = Signals(), Meter(self._clock), False
         self.learning_rates = LearningRates(job.policy.training_state)
-        self.evaluation = Evaluation(job, self.meter, events, self.signals)
-        self._held_out = HeldOut(job.held_out_errors, config.eval_freq, events) if job.held_out_errors else None
-        self.progress = Progress(self._clock, self._writes, self._scores)
-        self._files, self._results = Checkpoints(self.folder, job), Results(job, self.folder, self.evaluation)
-        self._logs = Logs(job, self.meter, events, self.evaluation)
-        self._saving = Saving(job, self._files, events, self.evaluation, self._state)
-        events.before = loggers if self._writes else []
-        # Saving comes late, so that a checkpoint holds all that the other callbacks did in its round.
-        writers = [self.progress, self._saving, self._results, *([Filming(job.film)] if job.film else [])]
-        events.after = [self._logs, self.evaluation, *([self._held_out] if self._held_out else [])]
-        events.after += writers if self._writes else []
-        events.after += [Waiting(job, self.signals)] if job.reward_model.learned else []
-
-        self.stopping = False
+        self.evaluations = Evaluations(job, self.meter, self.signals)
+        self.progress = Progress(self._clock, self._writes, self.evaluations.scores)
         self.result: dict[str, Any] | None = None
-        self._executor, self._resumed_from = "eager", 0
+        self._checkpoints = Checkpoints(self.folder, job)
+        self._best = self._checkpoints.best_evaluation() if config.resume else {}
+        self._next_log, self._executor, self._resumed_from, self._unsaved = config.log_freq, "eager", 0, True
         if config.resume:
             self._resume()
         if self._writes:
-            self._results.withdraw()
-            write_settings(self.folder, ({**job.pair[0], "seed": job.policy.runtime.seed}, job.pair[1]))
-        logger.info("Training on %s, in %s. It runs on %s.", job.policy.spec.name, folder, job.policy.runtime.hardware)
-        job.policy.runtime.timer.lap("start")
+            results.withdraw(self.folder)
+            results.write_settings(self.folder, job)
+        logger.info("Training on %s, in %s. It runs on %s.", job.policy.spec.name, path, runtime.hardware)
+        self._timer.lap("start")
 
     def start(self) -> None:
         self._events.send("on_start")
+        if self.evaluations.is_due:
+            self._announce(self.evaluations.scheduled())
+        if self._checkpoints.saved_at is None:
+            self.save()
         self.agree()
 
     def before_round(self) -> None:
-        self._saving.unsaved = True
         if self.result is not None and self._writes:
-            self._results.withdraw()
-        self.result = None
+            results.withdraw(self.folder)
+        self.result, self._unsaved = None, True
 
     def after_round(self, metrics: Metrics) -> None:
+        """Saving comes late, so that a checkpoint holds all else that was done in its round."""
         if ranks.place.size > 1:  # one gradient keeps the weights equal, but running statistics must be copied
-            ranks.copy_from_first(self._job.buffers())
+            ranks.copy_from_first(self.job.buffers())
         self._events.send("on_round", metrics)
+        if self._clock.train_iter >= self._next_log:
+            self._log_period()
+        self.evaluations.note_training_episodes()
+        if self.evaluations.is_due:
+            self._announce(self.evaluations.scheduled())
+        if self.evaluations.held_out_is_due:
+            self._log_held_out()
+        self.progress.update()
+        if self._writes and self._checkpoints.is_due:
+            self.save()
+        self._wait_for_teacher()
         self.agree()
-        self._job.policy.runtime.timer.lap("log")
+        self._timer.lap("log")
+
+    def finish(self) -> None:
+        """Measure the policy on fresh episodes, save the run, and write its result."""
+        job, self.stopping = self.job, False
+        self._log_period()
+        with self._checkpoints.final_weights():
+            final = self.evaluations.final()
+        self._log_held_out()
+        result = results.summarise(job, self.evaluations, final, self._best)
+        result |= {"executor": self._latest_executor, "resumed_from": self._resumed_from}
+        if self._writes:
+            if not job.config.save_at_end:
+                self._checkpoints.save_reward("last")
+            elif self._unsaved:
+                self.save()
+            if job.feed.export:
+                job.feed.export(self.folder)
+            results.write_history(self.folder, job, self.evaluations)
+            results.write_result(self.folder, result)
+        self.result = result
+        if self._clock.env_step and not self._clock.train_iter:
+            logger.warning("The budget ended before the first update: see policy.random_collect_size.")
+        scores = " and ".join(self.evaluations.scores(final))
+        subject = f", for the {job.config.final_policy} policy" if job.feed.judge.evaluate else ""
+        logger.info("Finished%s. The results are in %s.", scores and f" with {scores}{subject}", self.folder.path)
+        self.agree()
+
+    def rescue(self, whole: bool) -> None:
+        """Save what can be saved of a run that is cut off. A loss that is not finite is the cause to report."""
+        self.meter.require_finite()
+        updates, path = self._clock.train_iter, self.folder.path
+        with suppress(RunError, OSError):  # the error on its way out matters more
+            if self._writes and whole:
+                if self._unsaved:
+                    self.save()
+                logger.info("Saved the run after %d updates. To go on: --resume --exp-name %s", updates, path)
+            elif self._writes and updates != self._checkpoints.saved_at:
+                self._checkpoints.save_failed()
+                logger.info("Saved the policy as it was at the failure, in %s.", path)
+        self._events.error = None
+
+    def end(self) -> None:
+        self._events.send("on_end")
+        if self.result is not None and self.job.config.final_policy == "best":
+            self._checkpoints.load_best_weights()
+
+    # What the trainer may ask for at any time between rounds.
+
+    def evaluate(self) -> Metrics:
+        """In this process alone. Empty if the run has neither evaluator envs nor a finished episode."""
+        return self._announce(self.evaluations.play())
+
+    def evaluate_unless_current(self) -> None:
+        if not ranks.from_first(self.evaluations.is_current):
+            self._announce(self.evaluations.play_on_first_rank())
+
+    def save(self) -> Path:
+        if not self._writes:
+            return self.folder.checkpoint(self._clock.train_iter)
+        self.meter.require_finite()
+        self._timer.lap("log")
+        state = {"next_log": self._next_log, "executor": self._latest_executor, "callbacks": self._events.state_dict()}
+        state |= {"learning_rates": self.learning_rates.state_dict(), **self.evaluations.state_dict()}
+        path, self._unsaved = self._checkpoints.save(state), False
+        self._timer.lap("save")
+        self._events.send("on_checkpoint", path)
+        return path
+
+    def set_learning_rate(self, rate: float, optimizer: str | None) -> None:
+        self.learning_rates.set(rate, optimizer)
+        self._unsaved = True
 
     def agree(self) -> None:
         """Raise a signal or an error that was held back. Those of any rank, and its wish to stop, hold for all."""
         if ranks.place.size > 1:
-            failure = (
-                self._events.error and f"A callback of rank {ranks.place.rank} raised {describe(self._events.error)}"
-            )
+            error = self._events.error
+            failure = error and f"A callback of rank {ranks.place.rank} raised {describe(error)}"
             own = self.signals.received, self.stopping, failure, self.learning_rates.current
             signals, stops, failures, rates = zip(*ranks.from_all(own), strict=True)
             self.signals.received, self.stopping = next(filter(None, signals), None), any(stops)
@@ -100,83 +178,60 @@ class Supervisor:
         self.signals.raise_any()
         self._events.raise_any()
 
-    def set_learning_rate(self, rate: float, optimizer: str | None) -> None:
-        self.learning_rates.set(rate, optimizer)
-        self._saving.unsaved = True
+    # The steps.
 
-    def save(self) -> Path:
-        return self._saving.save() if self._writes else self._files.path
-
-    def finish(self) -> None:
-        job, self.stopping = self._job, False
-        self._logs.end_period()
-        with self._files.final_weights():
-            final = self.evaluation.final()
-        result = summarise(job, self.evaluation, final, self._saving.best, self._latest_executor, self._resumed_from)
-        if self._held_out:
-            self._held_out.bring_up_to_date(self._clock.train_iter)
-            result["held_out"] = self._held_out.errors
+    def _announce(self, outcome: Outcome) -> Metrics:
+        """What follows from an evaluation."""
+        if not outcome.returns:
+            return {}
+        metrics, scalars = self.evaluations.record(outcome)
+        self._events.send("on_evaluation", metrics)
+        self._events.send("on_log", scalars)
         if self._writes:
-            if not job.config.save_at_end:
-                self._files.save_reward("ckpt_last")
-            elif self._saving.unsaved:
-                self.save()
-            job.export(self.folder)
-            self._results.write(result)
-        self.result = result
-        if self._clock.env_step and not self._clock.train_iter:
-            logger.warning("The budget ended before the first update: see policy.random_collect_size.")
-        scores = " and ".join(self._scores(final))
-        subject = f", for the {job.config.final_policy} policy" if job.evaluate else ""
-        logger.info("Finished%s. The results are in %s.", scores and f" with {scores}{subject}", self.folder)
-        self.agree()
+            self._unsaved = True
+            self.progress.show()
+            if replaces(metrics, self._best, self.evaluations.metric):
+                self._best = {
+                    key: metrics[key] for key in ("env_step", "train_iter", "return", *self.evaluations.measures)
+                }
+                self._events.send("on_checkpoint", self._checkpoints.save_best(self._best))
+            results.write_history(self.folder, self.job, self.evaluations)
+            if (film := self.job.feed.judge.film) and not (
+                videos := self.folder.videos(self._clock.train_iter)
+            ).exists():
+                with keeping_global_states():
+                    film(videos)
+        self._timer.lap("save")
+        return metrics
 
-    def rescue(self, whole: bool) -> None:
-        """Save what can be saved of a run that is cut off. A loss that is not finite is the cause to report."""
-        self.meter.require_finite()
-        with suppress(RunError, OSError):  # the error on its way out matters more
-            if self._writes and whole and self._saving.unsaved:
-                self.save()
-                logger.info(
-                    "Saved the run after %d updates. To go on: --resume --exp-name %s",
-                    *(self._clock.train_iter, self.folder),
-                )
-            elif self._writes and self._clock.train_iter != self._saving.saved_at:
-                self._files.save_policy("ckpt_failed")
-                logger.info("Saved the policy as it was at the failure, in %s.", self.folder)
-        self._events.error = None
+    def _log_period(self) -> None:
+        self._next_log = self._clock.train_iter + self.job.config.log_freq
+        if scalars := self.meter.end_period():
+            self._events.send("on_log", scalars)
 
-    def end(self) -> None:
-        self._events.send("on_end")
-        if self.result is not None and self._job.config.final_policy == "best":
-            self._files.load_best_weights()
+    def _log_held_out(self) -> None:
+        if errors := self.evaluations.measure_held_out():
+            self._events.send("on_log", {f"held_out/{name}": value for name, value in errors.items()})
 
-    def _scores(self, outcome: Outcome | None = None) -> list[str]:
-        return self.evaluation.scores(outcome) + (self._held_out.scores() if self._held_out else [])
+    def _wait_for_teacher(self) -> None:
+        """A reward model may hold the run until a person has answered. That time is not counted."""
+        while self.job.reward_model.is_waiting() and self.signals.received is None:
+            self._timer.lap("log")
+            time.sleep(0.1)
+            self._timer.skip()
 
     @property
     def _latest_executor(self) -> str:
-        return self._job.policy.executor if self.meter.window else self._executor
-
-    def _state(self) -> dict[str, Any]:
-        self.meter.require_finite()
-        return {
-            **self.evaluation.state_dict(),
-            **self._logs.state_dict(),
-            "executor": self._latest_executor,
-            "learning_rates": self.learning_rates.state_dict(),
-            "callbacks": self._events.state_dict(),
-        }
+        return self.job.policy.executor if self.meter.window else self._executor
 
     def _resume(self) -> None:
         """The other ranks go on from a copy of rank 0's replay, on new episodes."""
-        if (state := self._files.resume(with_source=self._writes)) is None:
-            logger.info("There is no checkpoint to resume in %s, so the run starts from the beginning.", self.folder)
+        if (state := self._checkpoints.resume(with_source=self._writes)) is None:
+            logger.info("There is no checkpoint to resume in %s, so the run starts anew.", self.folder.path)
         else:
-            self.evaluation.load_state_dict(state)
-            self._logs.load_state_dict(state)
-            self.learning_rates.load_state_dict(state.get("learning_rates", {}))
-            self._events.load_state_dict(state.get("callbacks", {}))
-            self._executor, self._resumed_from = state["executor"], self._clock.train_iter
-            self._saving.saved_at, self._saving.unsaved = self._resumed_from, False
+            self.evaluations.load_state_dict(state)
+            self.learning_rates.load_state_dict(state["learning_rates"])
+            self._events.load_state_dict(state["callbacks"])
+            self._next_log, self._executor = state["next_log"], state["executor"]
+            self._resumed_from, self._unsaved = self._clock.train_iter, False
         ranks.from_all(None)  # rank 0 may not write or prune until every rank has read

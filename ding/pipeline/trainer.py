@@ -1,25 +1,23 @@
 """`Trainer` owns a built run, and steps it."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
-from ding.builder.build import build_job
 from ding.builder.experiment import Experiment, bind_experiment
-from ding.builder.policies import tuned_for
+from ding.builder.job import Job, build_job
+from ding.builder.learners import tuned_for
 from ding.builder.run_config import Budget
 from ding.config.files import ConfigInput, Tree, copy_tree
-from ding.core.errors import InputError, RunError, describe
+from ding.core.errors import RunError, describe
 from ding.distributed import ranks
 from ding.pipeline.callback import Callback, Metrics
 from ding.pipeline.events import Events
 from ding.pipeline.loop import play_round
 from ding.pipeline.supervisor import Supervisor
-from ding.utils.checkpoint import read_checkpoint
-from ding.utils.runs import periodic
-from ding.utils.turns import Turns
+from ding.utils.process_lock import ProcessLock
 
 
 class Trainer:
@@ -42,19 +40,18 @@ class Trainer:
         experiment = (
             config if isinstance(config, Experiment) else bind_experiment(config, env_setting, model, tokenizer)
         )
-        run, self._events, self._turns = experiment.run, Events(self, callbacks), Turns()
+        run, self._events, self._lock = experiment.run, Events(self, callbacks), ProcessLock()
         self._refusal = ""  # why the run cannot go on, once it cannot
         self._in_round = self._closed = False
-        with self._turns.taken(), _system_errors(run.exp_name), ExitStack() as stack:
+        with self._lock.held(), _system_errors(run.exp_name), ExitStack() as stack:
             stack.enter_context(ranks.joined(run.multi_gpu, experiment.device.type == "cuda"))
-            resuming = run.resume and bool(periodic(run.exp_name))
-            experiment = _like_its_start(experiment, resuming)
-            self._job = stack.enter_context(build_job(experiment, seed, resuming))
-            self._runtime, self._rank = self._job.policy.runtime, ranks.place.rank
-            self._runtime.notice_changes_to(self._job.policy, [term.model for term in self._job.reward_model.learned])
+            job = self._build(experiment, seed, stack)
+            self._runtime, self._rank = job.policy.runtime, ranks.place.rank
+            self._lock.add_setting(partial(tuned_for, job.policy))
+            self._supervisor = Supervisor(job, self._events, self._lock, stack)
+            self._job = self._supervisor.job
+            self._runtime.notice_changes_to(job.policy, [term.model for term in job.reward_model.learned])
             self._events.after_users = self._runtime.adopt_changes
-            self._turns.add_setting(partial(tuned_for, self._job.policy))
-            self._supervisor = Supervisor(self._job, self._events, self._turns, stack)
             self._resources = stack.pop_all()
         try:
             with self._call():
@@ -82,17 +79,19 @@ class Trainer:
         with self._call("run"):
             supervisor.agree()
             with supervisor.progress.toward(budget):
-                while not (supervisor.stopping or supervisor.evaluation.solved or budget.is_spent(self._runtime.clock)):
+                while not (
+                    supervisor.stopping or supervisor.evaluations.solved or budget.is_spent(self._runtime.clock)
+                ):
                     self._round(with_metrics=False)
-                    self._turns.give_way()
-                supervisor.evaluation.bring_up_to_date()
+                    self._lock.give_way()
+                supervisor.evaluate_unless_current()
             supervisor.finish()
         return self.policy
 
     def evaluate(self) -> Metrics:
         """Evaluate the greedy policy now. The mean return is under `return`. The training is not affected."""
         with self._call():
-            return self._supervisor.evaluation.evaluate()
+            return self._supervisor.evaluate()
 
     def save(self) -> Path:
         """Write a checkpoint that the run can be resumed from, and return its path."""
@@ -144,7 +143,7 @@ class Trainer:
     @property
     def folder(self) -> Path:
         """Where the run is written: `exp_name`, or that with the time added if another run was there."""
-        return self._supervisor.folder
+        return self._supervisor.folder.exact
 
     @property
     def result(self) -> dict[str, Any] | None:
@@ -160,23 +159,26 @@ class Trainer:
         return self
 
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
-        if self._turns.is_taken:
+        if self._lock.is_held:
             raise RunError("A callback cannot close its trainer. To end the run, call trainer.stop().")
         try:
             if self._refusal or self.result is not None:
                 pass
             elif error is None:
                 with self._call():
-                    self._supervisor.evaluation.bring_up_to_date()
+                    self._supervisor.evaluate_unless_current()
                     self._supervisor.finish()
             else:
-                with self._turns.taken():
+                with self._lock.held():
                     self._supervisor.rescue(whole=True)
         except BaseException as later_error:
             error = later_error
             raise
         finally:
             self._shut(error)
+
+    def _build(self, experiment: Experiment, seed: int | None, resources: ExitStack) -> Job:
+        return build_job(experiment, seed, resources)
 
     def _round(self, with_metrics: bool) -> Metrics:
         supervisor = self._supervisor
@@ -192,7 +194,7 @@ class Trainer:
     @contextmanager
     def _call(self, playing: str = "") -> Iterator[None]:
         """A call from the user. If it fails, what can be saved is saved. `playing` names a call that plays rounds."""
-        if self._turns.is_taken:
+        if self._lock.is_held:
             if playing:
                 raise RunError(f"A callback cannot call trainer.{playing}(), since it is itself called by a round.")
             self._runtime.adopt_changes()
@@ -200,7 +202,7 @@ class Trainer:
             return
         if self._refusal:
             raise RunError(self._refusal)
-        with self._supervisor.signals, self._turns.taken(), _system_errors(self.folder, self._events):
+        with self._supervisor.signals, self._lock.held(), _system_errors(self.folder, self._events):
             self._runtime.timer.skip()
             try:
                 self._runtime.adopt_changes()
@@ -212,14 +214,14 @@ class Trainer:
                         "The run was cut off in the middle of a round. To go on from its last checkpoint, close this "
                         "trainer, and make a new one with policy.learn.resume_training=True."
                     )
-                self._supervisor.rescue(whole=not self._in_round or self._job.source.waiting)
+                self._supervisor.rescue(whole=not self._in_round or self._job.feed.source.waiting)
                 raise
 
     def _shut(self, error: BaseException | None) -> None:
         if self._closed:
             return
         self._closed, self._refusal = True, "The trainer is closed."
-        with self._turns.taken():
+        with self._lock.held():
             try:
                 self._supervisor.end()
             finally:
@@ -237,12 +239,3 @@ def _system_errors(folder: Path, events: Events | None = None) -> Iterator[None]
         if events is not None and error is events.raised:
             raise
         raise RunError(f"The run in {folder} cannot go on ({describe(error)}).") from error
-
-
-def _like_its_start(experiment: Experiment, resuming: bool) -> Experiment:
-    """With the layers of the checkpoint that it goes on from. One that cannot be read is reported later."""
-    path = next(iter(periodic(experiment.run.exp_name).values())) if resuming else experiment.run.start_from
-    if path and (getattr(experiment.policy, "noisy", False) or experiment.create.policy_type == "discrete_cql"):
-        with suppress(InputError):
-            return experiment.with_networks_of(read_checkpoint(path))
-    return experiment

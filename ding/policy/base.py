@@ -4,7 +4,7 @@ What only some algorithms need is in helpers that they call or hold: `batches`, 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
@@ -15,12 +15,8 @@ from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
 from ding.accel.flat import FlatOptimizer
-from ding.accel.runners import EagerRunner
 from ding.accel.runtime import Runtime
-from ding.core.choices import MaskFormat
-from ding.core.conformance import Misfit
 from ding.core.errors import InputError
-from ding.core.observations import Packer, part_at
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.state import Parts, Stateful
@@ -30,7 +26,7 @@ from ding.model.adapters import Adapter, adapt
 from ding.model.layers import Layers
 from ding.model.precision import has_bfloat16
 from ding.model.spaces import ObservationEncoder, mask_in
-from ding.policy.cloning import ExpertActions
+from ding.policy.actor import Actor
 from ding.policy.config import PolicyConfig
 from ding.policy.recurrent import Recurrence
 from ding.utils.files import PathLike, user_path
@@ -59,9 +55,6 @@ class Policy(ABC, Generic[C]):
     heeds_masks: ClassVar[bool] = False
     """Whether it takes only legal actions: `decide` is given `obs_mask`, and windows have `next_obs_mask` too."""
 
-    needs_mask = False
-    """Whether it has been given masks beside its observations, so that users must give it them too."""
-
     # What some reward models need of a policy.
     has_log_prob: ClassVar[bool] = False
     learns_off_policy: ClassVar[bool] = False
@@ -74,8 +67,8 @@ class Policy(ABC, Generic[C]):
     reference: "Self | None" = None
     """The frozen policy of `config.reference_checkpoint`."""
 
-    expert: ExpertActions | None = None
-    """With a cloning term, the builder sets this. Each minibatch then has `expert_obs` and `expert_action` too."""
+    expert_steps: Callable[[int, int], Batch] | None = None
+    """With a cloning term, this draws the `expert_obs` and `expert_action` that each minibatch then has."""
 
     recurrence: Recurrence | None = None
     """A policy with memory sets this in `build`."""
@@ -85,7 +78,7 @@ class Policy(ABC, Generic[C]):
 
     def __init__(self, config: C, spec: EnvSpec, runtime: Runtime, model: nn.Module | None = None) -> None:
         self.config, self.spec, self.runtime, self.user_model = config, spec, runtime, model
-        self._adapted = {} if model is None else adapt(model, self.model_adapters, self._type, spec, runtime.device)
+        self._adapted = {} if model is None else adapt(model, self.model_adapters, self.type_name, spec, runtime.device)
         self.encoder = ObservationEncoder(spec, config.obs_norm).to(runtime.device)
         self.layers = Layers(
             config.activation, config.norm_type == "LN", self.encoder.images, config.precision == "bfloat16"
@@ -96,14 +89,14 @@ class Policy(ABC, Generic[C]):
         self.model = nn.ModuleDict({"encoder": self.encoder})  # all that acting needs
         self.training_state: dict[str, Stateful] = {}  # and all that training needs besides
         self.rng = runtime.rng("policy")
-        self._packer, self._observes_mask = Packer(spec.observation_space), bool(spec.mask_paths)
-        self._decide, self._update = runtime.capture(self.decide), runtime.capture(self.update)
+        self._observes_mask = bool(spec.mask_paths)
+        self.act, self._update = Actor(self), runtime.capture(self.update)
         self.build()
         if unused := [
             name for name, network in self._adapted.items() if getattr(self.model, name, None) is not network
         ]:
             raise InputError(
-                f"model= would not be used: {self._type!r} lists {unused[0]!r} in model_adapters, "
+                f"model= would not be used: {self.type_name!r} lists {unused[0]!r} in model_adapters, "
                 "but its build adopts no network of that name."
             )
 
@@ -135,6 +128,14 @@ class Policy(ABC, Generic[C]):
         """Exploration noise, [count, actions.size]. With zeros in its place, `decide` is greedy."""
         return self.actions.noise(self.rng, count)
 
+    def extra_inputs(self, count: int, explore: bool) -> Columns:
+        """Any further inputs of `decide`, [count, ...]. An exported policy is given none."""
+        return {}
+
+    def random_action(self, count: int) -> np.ndarray | None:
+        """Actions to explore with in place of `decide`'s, as in a warm-up."""
+        return None
+
     def run_updates(self, batches: Batch) -> Batch:
         """Call `update` on each minibatch. Override it for schedules, which a captured step cannot follow."""
         return self._update.scan(batches)
@@ -165,16 +166,10 @@ class Policy(ABC, Generic[C]):
         self.model[name] = self._adapted.get(name, module).to(self.runtime.device)
         return self.model[name]
 
-    def act(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
-        """`memory` is what a `recurrence` carries on, and any `obs_mask`."""
-        if "obs_mask" in memory:
-            self.needs_mask = True
-        return self._for_env(self._decide.on_arrays(self._inputs(obs, explore, **memory)))
-
     def observe(self, steps: Columns) -> None:
         """See each collected step once."""
         if "obs_mask" in steps:  # with Ray, other copies of the policy have acted
-            self.needs_mask = True
+            self.act.needs_mask = True
         if self.config.obs_norm:
             self.encoder.update(self.runtime.tensor(steps["obs"]))
 
@@ -182,8 +177,9 @@ class Policy(ABC, Generic[C]):
         """Make the updates that a scored window is worth, and return their metrics, [K]."""
         with torch.no_grad():
             batches = self.prepare(self.with_masks(window))
-        if self.expert is not None:
-            batches |= self.expert.draw(*next(iter(batches.values())).shape[:2])
+        if self.expert_steps is not None:
+            shown = self.expert_steps(*next(iter(batches.values())).shape[:2])
+            batches |= {f"expert_{name}": column for name, column in shown.items()}
         self.runtime.timer.lap("draw")
         return self._apply(batches)
 
@@ -232,20 +228,7 @@ class Policy(ABC, Generic[C]):
         One with memory takes its own last action for `prev_action` unless it is told otherwise.
         `action_mask` is the env's `info["action_mask"]` or `action_masks()`. One in the observation need not be given.
         """
-        try:
-            batch = self._packer.pack_one(obs)
-        except (TypeError, ValueError) as error:
-            raise InputError(f"The observation does not fit the env {self.spec.name}: {error}.") from None
-        memory = self.recurrence.recall(state, prev_action, prev_reward) if self.recurrence else {}
-        if action_mask is None and self._observes_mask:
-            action_mask = [part_at(obs, path) for path in self.spec.mask_paths]
-        memory |= self._given_mask(action_mask)
-        # Eager: an export would stall the first call for seconds.
-        inputs = self._inputs(batch, explore, **memory)
-        decision = self._for_env(EagerRunner(self.decide).run_arrays(inputs, self.runtime.device))
-        info = {name: column[0] for name, column in decision.items()}
-        action, state = info.pop("action"), info.pop("next_state", None)
-        return self.actions.single(action), state, info
+        return self.act.single(obs, state, prev_action, prev_reward, explore, action_mask)
 
     def export(self, path: PathLike) -> None:
         """Write the greedy policy as an ONNX file. docs/workflow.md has its inputs and outputs."""
@@ -267,7 +250,7 @@ class Policy(ABC, Generic[C]):
         return type(self).actor_output is not Policy.actor_output
 
     @property
-    def _type(self) -> str:
+    def type_name(self) -> str:
         """The name that it is registered under, for messages."""
         return next((name for name, policy in POLICY_REGISTRY.items() if policy is type(self)), type(self).__name__)
 
@@ -276,33 +259,3 @@ class Policy(ABC, Generic[C]):
         from ding.compat.modes import modes_of
 
         return modes_of(self)
-
-    def _given_mask(self, mask: Any) -> Columns:
-        if mask is None:
-            return {}
-        try:
-            return {"obs_mask": MaskFormat(self.spec.action_space).read(mask)[None]}
-        except Misfit as error:
-            raise InputError(f"The policy cannot act in the env {self.spec.name}: {error}.") from None
-
-    def _inputs(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
-        noise = self.noise(len(obs)) if explore else np.zeros((len(obs), self.actions.size))
-        if self.recurrence and "state" not in memory:
-            memory |= self.recurrence.blank(len(obs))
-        if self._observes_mask and "obs_mask" not in memory:
-            memory["obs_mask"] = mask_in(torch.from_numpy(obs), self.spec).numpy()
-        if self.needs_mask and "obs_mask" not in memory:
-            raise InputError(
-                "This policy was trained with masks of legal actions, and without one would take illegal ones. "
-                "Give compute_single_action the env's as action_mask=."
-            )
-        if "obs_mask" in memory and not self.heeds_masks:
-            raise InputError(
-                f"The env {self.spec.name} gives a mask of legal actions, but {self._type!r} does not declare "
-                "heeds_masks, so it would take illegal ones. To ignore the mask, set env.use_action_mask=False."
-            )
-        return {"obs": obs, "noise": noise.astype(np.float32), **memory}
-
-    def _for_env(self, columns: Columns) -> Columns:
-        columns["action"] = self.actions.in_env_dtype(columns["action"])
-        return columns

@@ -33,13 +33,13 @@ class _Greedy(nn.Module):
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
         features = torch.cat([flat_features(*part) for part in zip(inputs, self.spaces, strict=False)], -1)
         named = dict(zip(self.names, inputs, strict=True))
-        memory: dict[str, Tensor] = {name: named[name] for name in ("state", "prev_reward") if name in named}
+        carried: dict[str, Tensor] = {name: named[name] for name in ("state", "prev_reward") if name in named}
         if paths := self.policy.spec.mask_paths:
-            memory["obs_mask"] = torch.cat([named[".".join(["obs", *path])].flatten(1) != 0 for path in paths], -1)
+            carried["obs_mask"] = torch.cat([named[".".join(["obs", *path])].flatten(1) != 0 for path in paths], -1)
         elif MASK_KEY in named:
-            memory["obs_mask"] = named[MASK_KEY]
+            carried["obs_mask"] = named[MASK_KEY]
         noise = features.new_zeros(features.shape[0], self.actions.size)
-        decision = self.policy.decide({"obs": features, "noise": noise, **memory})
+        decision = self.policy.decide(self.policy.act.inputs_with(features, noise, carried))
         actions = [decision["action"]]
         if isinstance(self.actions, HybridHead):
             actions = [piece.long() if part.options else piece for part, piece in self.actions.in_env_shapes(*actions)]
@@ -55,7 +55,7 @@ def export_policy(policy: Any, path: Path) -> None:
     }
     if policy.recurrence:
         examples |= policy.recurrence.blank(2)
-    if policy.needs_mask:
+    if policy.act.needs_mask:
         examples[MASK_KEY] = np.ones((2, policy.actions.options), bool)
     actions = [".".join(["action", *leaf.path]) for leaf in leaves(policy.spec.action_space)]
     try:

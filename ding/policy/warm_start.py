@@ -11,6 +11,7 @@ from ding.policy.base import Policy
 from ding.rl_utils.losses import weighted_mean
 
 LEARNING_RATE = 1e-3
+WORTH_CAPTURING = 2000  # updates
 
 
 def clone(policy: Policy, windows: Iterable[Batch]) -> float:
@@ -35,7 +36,7 @@ def clone(policy: Policy, windows: Iterable[Batch]) -> float:
     optimizer.learning_rate.fill_(LEARNING_RATE)
     own_decay = optimizer.weight_decay
     optimizer.weight_decay = policy.config.clone_weight_decay or own_decay
-    step = policy.runtime.capture(update)
+    step = policy.runtime.capture(update, at_once=policy.config.clone_updates >= WORTH_CAPTURING)
     losses: list[torch.Tensor] = []
     for window in windows:
         if policy.config.clone_decay:

@@ -1,6 +1,5 @@
 """Finds runs, and groups those that differ only in their seed."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -12,7 +11,8 @@ import numpy as np
 from ding.config.files import absence_matters, changed_keys, dotted
 from ding.core.errors import InputError, describe
 from ding.core.fingerprints import Fingerprints, changed_inputs
-from ding.utils.files import RESULT_VERSION, PathLike, require_known_version, user_path
+from ding.utils.files import PathLike, user_path
+from ding.utils.run_folder import RunFolder
 
 _NOT_SETTINGS = (
     "exp_name",
@@ -87,18 +87,18 @@ def find_groups(
     folders: Sequence[PathLike], experts: Mapping[str, float] | None = None
 ) -> tuple[list[Group], list[str]]:
     """And a note on each run that is left out. `experts` gives the expert's return on some tasks."""
-    files: dict[Path, Path] = {}
+    files: dict[Path, RunFolder] = {}
     for folder in (user_path(given) for given in folders):
         if not folder.is_dir():
             raise InputError(f"{folder} is not a folder.")
-        files |= {file.resolve(): file for file in sorted(folder.rglob("history.json"))}
+        files |= {run.path.resolve(): run for run in RunFolder.below(folder)}
     groups: list[Group] = []
     notes = []
     for file in files.values():
         try:
             run = _read(file)
         except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
-            notes.append(f"{file} is left out: {error if isinstance(error, InputError) else describe(error)}")
+            notes.append(f"{file.history} is left out: {error if isinstance(error, InputError) else describe(error)}")
             continue
         group = _group_for(run, groups)
         if twin := next((other for other in group.runs if other.seed == run.seed), None):
@@ -151,10 +151,9 @@ def differing_keys(groups: Sequence[Group]) -> list[str]:
     return sorted((key for key in keys if len(values[key]) > 1), key=lambda key: not key.endswith(".type"))
 
 
-def _read(file: Path) -> Run:
-    content = json.loads(file.read_bytes())
-    require_known_version(content["format_version"], RESULT_VERSION, "it")
-    if not file.with_name("result.json").exists():
+def _read(folder: RunFolder) -> Run:
+    content = folder.read_history()
+    if not folder.result.exists():
         raise InputError("the run has not finished.")
     types = {key: value for key, value in dotted(content["create_config"]).items() if key.endswith("type") and value}
     settings = {k: v for k, v in (types | dotted(content["main_config"])).items() if not k.startswith(_NOT_SETTINGS)}
@@ -163,12 +162,15 @@ def _read(file: Path) -> Run:
     evaluations = [{name: float(value) for name, value in row.items()} for row in content["evaluations"]]
     if not evaluations or not all({"env_step", "train_iter", "seconds", "return"} <= row.keys() for row in evaluations):
         raise InputError("it holds no evaluations.")
-    extras = content.get("expert_return"), content.get("scores", {}), content.get("inputs", {})
-    metric, final = content.get("eval_metric", "return"), evaluations[-1]
-    if metric != "return":
-        final = json.loads(file.with_name("result.json").read_bytes())["best"]
+    extras = content.get("expert_return"), content.get("scores", {}), content["inputs"]
+    metric, final = content["eval_metric"], evaluations[-1]
+    result = folder.read_result()
+    final = final if metric == "return" else result["best"]
+    if metric == "return" or content["main_config"].get("final_policy") == "best":  # as measured on fresh episodes
+        fresh = result | {"return": result.get("eval_value")}
+        final = {name: value if fresh.get(name) is None else fresh[name] for name, value in final.items()}
     judging = content.get("random_return"), metric, final
-    return Run(file.parent, int(content["seed"]), settings, evaluations, dict(content["seconds"]), *extras, *judging)
+    return Run(folder.path, int(content["seed"]), settings, evaluations, dict(content["seconds"]), *extras, *judging)
 
 
 def _set_levels(groups: list[Group], experts: Mapping[str, float]) -> None:

@@ -19,6 +19,7 @@ from ding.core.state import Fields, Stateful
 from ding.core.types import Batch, Columns
 from ding.data.demos.base import Demos
 from ding.data.replay.view import ReplayView
+from ding.utils.run_folder import RunFolder
 
 Annotator = Callable[[Columns], Columns]
 """From the next steps of some envs, [time, env, ...], to extra columns for them."""
@@ -46,10 +47,10 @@ Returns the stretch's frames, its last observation, and the env's frames a secon
 
 
 @dataclass(frozen=True)
-class Surroundings:
+class RunServices:
     """What a reward model may use once its run has started."""
 
-    folder: Path
+    folder: RunFolder
     resources: ExitStack  # closed with the run
     film: Film
     play: Callable[[Callable[[np.ndarray], np.ndarray], int, int], Demos]  # an actor's episodes, by count and seed
@@ -189,7 +190,7 @@ class RewardModel(ABC, Generic[C]):
         """
         return lambda steps: {}
 
-    def open(self, surroundings: Surroundings) -> None:
+    def open(self, services: RunServices) -> None:
         """Called once the run has its folder, and before it is resumed."""
 
     def is_waiting(self) -> bool:

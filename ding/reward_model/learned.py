@@ -15,7 +15,7 @@ from ding.reward_model.base import Annotator, Context
 from ding.reward_model.mixer import Mixer
 from ding.reward_model.saved import SavedReward, require_same_spaces
 from ding.utils.files import PathLike
-from ding.utils.turns import float32_by_default
+from ding.utils.process_lock import float32_by_default
 
 
 def load_reward(path: PathLike) -> "LearnedReward":

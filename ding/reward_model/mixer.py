@@ -9,11 +9,12 @@ import torch
 from ding.accel.runtime import Runtime
 from ding.core.errors import RunError
 from ding.core.types import Batch, Columns
-from ding.data.replay.expert_mix import ExpertMix, expert_replay
+from ding.data.demos.base import known_transitions
+from ding.data.replay.recorded import Mixed, Recorded, one_env
 from ding.data.replay.ring import Replay, RingReplay
 from ding.data.replay.storage import StoredSteps
 from ding.data.replay.view import ReplayView
-from ding.reward_model.base import Annotator, Surroundings
+from ding.reward_model.base import Annotator, RunServices
 from ding.reward_model.env import EnvReward
 from ding.reward_model.terms import CustomTerm, Term
 
@@ -43,14 +44,13 @@ class Mixer:
         for term in self._training:
             if share := term.model.config.needs.expert_share:
                 assert term.demos is not None and isinstance(replay, RingReplay)
-                rng, ignore_done = term.model.rng, term.model.context.bootstraps_ends
-                expert = expert_replay(term.demos, replay.plan, rng, replay.to_tensor, ignore_done)
-                replay = ExpertMix(replay, expert, share)
+                steps = one_env(known_transitions(term.demos, term.model.context.bootstraps_ends))
+                replay = Mixed(replay, Recorded(steps, replay.plan, term.model.rng, replay.to_tensor), share)
         return replay
 
-    def open(self, surroundings: Surroundings) -> None:
+    def open(self, services: RunServices) -> None:
         for term in self._built_in:
-            term.model.open(surroundings)
+            term.model.open(services)
 
     def is_waiting(self) -> bool:
         return any(term.model.is_waiting() for term in self._built_in)

@@ -12,6 +12,7 @@ from torch.utils._pytree import tree_map
 
 from ding.config.files import copy_tree
 from ding.utils.files import PathLike, atomic_write
+from ding.utils.run_folder import RunFolder
 
 Step = dict[str, Any]
 """Tensors `obs`, `next_obs`, `action` and `reward` (the env's, of shape [1]), and a bool `done`."""
@@ -68,7 +69,7 @@ class BaseRewardModel(ABC):
         """The inverse of `state_dict`."""
 
     def save(self, path: PathLike, name: str = "best") -> None:
-        with atomic_write(Path(path, "reward_model", "ckpt", f"ckpt_{name}.pth.tar")) as stream:
+        with atomic_write(RunFolder(Path(path)).reward(name)) as stream:
             torch.save(self.state_dict(), stream)
 
 

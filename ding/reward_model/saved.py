@@ -21,9 +21,7 @@ from ding.reward_model.protocol import BaseRewardModel
 from ding.reward_model.terms import Term, make_term
 from ding.utils.checkpoint import read_checkpoint, save_checkpoint
 from ding.utils.files import PathLike, user_path
-from ding.utils.runs import newest_run
-
-REWARD_FOLDER = Path("reward_model", "ckpt")
+from ding.utils.run_folder import RunFolder
 
 
 @REWARD_MODEL_REGISTRY.register("frozen")
@@ -49,13 +47,13 @@ class FrozenConfig(RewardConfig):
         return saved
 
 
-def save_reward(mixer: Mixer, folder: Path, name: str) -> None:
+def save_reward(mixer: Mixer, folder: RunFolder, name: str) -> None:
     """Write a run's reward into its folder. `name` is "best" or "last"."""
     own_files = [term.model for term in mixer.learned if term.model.saves_own_file and not term.frozen]
     if content := reward_content(mixer):
-        save_checkpoint(folder / REWARD_FOLDER / f"{'reward' if own_files else 'ckpt'}_{name}.pth.tar", content)
+        save_checkpoint(folder.reward(name, beside_users=bool(own_files)), content)
     for model in own_files:
-        model.save_own(folder, name)
+        model.save_own(folder.path, name)
 
 
 def reward_file(path: Path) -> Path:
@@ -63,9 +61,7 @@ def reward_file(path: Path) -> Path:
 
     It is `ckpt_last` or `ckpt_best`. Where a model's own `save` has those names, it is `reward_last` or `reward_best`.
     """
-    file = (
-        path if path.is_file() or not (run := newest_run(path)).is_dir() else run / REWARD_FOLDER / "ckpt_last.pth.tar"
-    )
+    file = path if path.is_file() or not (run := RunFolder.named(path)).path.is_dir() else run.reward()
     beside = file.with_name(file.name.replace("ckpt_", "reward_", 1))
     return beside if beside.is_file() else file
 
@@ -104,7 +100,7 @@ class SavedReward:
 
     def _bind(self, term: Mapping[str, Any]) -> RewardConfig:
         if (kind := term["type"]) not in REWARD_MODEL_REGISTRY:
-            module = term.get("module", "__main__")
+            module = term["module"]
             home = "the script or config file that defines it" if module == "__main__" else f"the module {module}"
             raise InputError(
                 f"{self.path} holds a reward model of type {kind!r}, which is not registered. Import {home} first, "

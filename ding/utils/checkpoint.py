@@ -2,7 +2,6 @@
 
 import zipfile
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +9,9 @@ import torch
 
 from ding.core.errors import DamagedFile, InputError, RunError, describe
 from ding.core.state import Parts, is_finite
-from ding.utils.files import PathLike, atomic_write, existing_file, require_known_version
+from ding.utils.files import PathLike, atomic_write, existing_file
 from ding.utils.memory import require_room_to_unpack
-from ding.utils.migrations import upgrade_config
-
-FORMAT_VERSION = 1
+from ding.utils.migrations import VERSION, upgraded
 
 
 def save_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
@@ -26,7 +23,7 @@ def save_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
 def write_tensors(path: Path, content: Mapping[str, Any]) -> None:
     try:
         with atomic_write(path) as stream:
-            torch.save({"format_version": FORMAT_VERSION, **content}, stream)
+            torch.save({"format_version": VERSION, **content}, stream)
     except (OSError, RuntimeError) as error:  # torch's writer hides the OSError behind one of its own
         cause = describe(error.__context__ if isinstance(error.__context__, OSError) else error)
         raise RunError(f"{path} cannot be written ({cause}). The checkpoints before it are whole.") from error
@@ -45,12 +42,8 @@ def read_checkpoint(path: PathLike, holding: str = "model", kind: str = "policy"
         raise
     except Exception as error:  # zip and pickle raise a dozen kinds on a file that was cut or altered
         raise DamagedFile(f"{file} is damaged, cut short or no checkpoint ({describe(error)[:120]}).") from error
-    if isinstance(content, dict):
-        require_known_version(content.get("format_version", 1), FORMAT_VERSION, file)  # a saved state_dict has none
-    if not isinstance(content, dict) or holding not in content:
+    if not isinstance(content, dict) or holding not in upgraded(content, file):
         raise DamagedFile(f"{file} holds no {kind}.")
-    with suppress(KeyError, TypeError, AttributeError):  # it may hold no config, or a malformed one
-        upgrade_config(content["main_config"], content["create_config"])
     return content
 
 

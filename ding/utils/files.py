@@ -11,9 +11,6 @@ from ding.core.errors import InputError
 
 PathLike = str | os.PathLike[str]
 
-RESULT_VERSION = 1
-"""Of a run's result.json and history.json."""
-
 _RENAME_PAUSES = [0.001 * 1.5**attempt for attempt in range(21)]  # ten seconds in all
 
 

@@ -1,7 +1,7 @@
 """Plays a fixed set of episodes, and measures them."""
 
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -18,6 +18,11 @@ class Outcome(NamedTuple):
 
     returns: list[float]
     measures: dict[str, float] = {}  # noqa: RUF012
+
+
+class Evaluator(Protocol):
+    def __call__(self, final: bool = False) -> Outcome:
+        """Plays the same episodes each time. The `final` ones are others, which have chosen nothing."""
 
 
 @dataclass

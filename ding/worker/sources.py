@@ -1,23 +1,23 @@
 """Where the steps of a training round come from."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from typing import Any
 
 from ding.core.types import Clock, Columns
-from ding.data.demos.base import Demos, as_steps
 from ding.envs.manager import Reports
 from ding.worker.collector import Collector, Episode
 
 
-class Source(ABC):
+class Source:
+    """This one gives no steps, as in a run on recorded ones."""
+
     def __init__(self) -> None:
         self.finished: list[Episode] = []  # for the trainer to read and to empty
         self.reports: Reports = {}  # the same
 
-    @abstractmethod
     def collect(self) -> Columns:
         """One round, [time, env, ...]. It is empty in a round that only trains."""
+        return {}
 
     @property
     def waiting(self) -> bool:
@@ -27,7 +27,7 @@ class Source(ABC):
     def state_dict(self) -> dict[str, Any]:
         return {}
 
-    def load_state_dict(self, state: Mapping[str, Any]) -> None:  # noqa: B027
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The inverse of `state_dict`."""
 
 
@@ -55,36 +55,23 @@ class EnvSource(Source):
         self._collector.load_state_dict(state)
 
 
-class HeldBack(Source):
-    """Gives no steps while `is_held()`, as in pretraining, and then those of `source`. An offline run has none."""
+class Paused(Source):
+    """Gives no steps while `is_paused()`, as in pretraining, and then those of `source`."""
 
-    def __init__(self, source: Source | None, is_held: Callable[[], bool]) -> None:
-        super().__init__()
-        self._source, self._is_held = source, is_held
-        if source is not None:
-            self.finished, self.reports = source.finished, source.reports
+    def __init__(self, source: Source, is_paused: Callable[[], bool]) -> None:
+        self._source, self._is_paused = source, is_paused
+        self.finished, self.reports = source.finished, source.reports
 
     def collect(self) -> Columns:
-        return {} if self._source is None or self._is_held() else self._source.collect()
+        return {} if self._is_paused() else self._source.collect()
 
     @property
     def waiting(self) -> bool:
-        return self._source is not None and self._source.waiting
+        return self._source.waiting
 
     def state_dict(self) -> dict[str, Any]:
-        return {} if self._source is None else self._source.state_dict()
+        return self._source.state_dict()
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if self._source is not None and state:  # an offline run's is empty, and may be resumed online
+        if state:  # an offline run's is empty, and may be resumed online
             self._source.load_state_dict(state)
-
-
-class DemoSource(Source):
-    """All the demonstrations, every round."""
-
-    def __init__(self, demos: Demos) -> None:
-        super().__init__()
-        self._steps = {name: column[:, None] for name, column in as_steps(demos).items()}
-
-    def collect(self) -> Columns:
-        return self._steps

@@ -71,7 +71,7 @@ def test_a_replay_of_the_recording_agrees_with_eager_after_20_updates(name, cont
     steps, (eager, captured) = real_steps(name, continuous), twins(name, continuous, "onnx")
     assert_same_training(eager, captured, steps)
     assert_same_actions(eager, captured, steps)
-    assert captured.executor == captured._decide.executor == "replay"
+    assert captured.executor == captured.act._decide.executor == "replay"
 
 
 @pytest.mark.parametrize(
@@ -84,7 +84,7 @@ def test_onnx_agrees_with_eager_after_20_updates(name, continuous):
     steps, (eager, captured) = real_steps(name, continuous), twins(name, continuous, "onnx")
     assert_same_training(eager, captured, steps)
     assert_same_actions(eager, captured, steps)
-    assert captured.executor == captured._decide.executor == "onnx"
+    assert captured.executor == captured.act._decide.executor == "onnx"
 
 
 @pytest.mark.parametrize(
@@ -93,7 +93,7 @@ def test_onnx_agrees_with_eager_after_20_updates(name, continuous):
 def test_a_recurrent_policy_acts_on_onnx_but_cannot_update_there(name, continuous):
     steps, (eager, captured) = real_steps(name, continuous), twins(name, continuous, "onnx")
     assert_same_actions(eager, captured, steps)
-    assert captured._decide.executor == "onnx"
+    assert captured.act._decide.executor == "onnx"
     with pytest.raises(RunError, match="the backward pass of an LSTM does not export"):
         train(captured, steps, 1)
 
@@ -104,7 +104,7 @@ def test_a_cuda_graph_agrees_with_eager_after_20_updates(name, continuous):
     steps, (eager, captured) = real_steps(name, continuous), twins(name, continuous, "cuda_graph")
     assert_same_training(eager, captured, steps)
     assert_same_actions(eager, captured, steps)
-    assert captured.executor == captured._decide.executor == "cuda_graph"
+    assert captured.executor == captured.act._decide.executor == "cuda_graph"
 
 
 @pytest.mark.parametrize(("name", "continuous"), policy_cases())
@@ -115,7 +115,7 @@ def test_updates_and_acting_run_on_the_meta_device(name, continuous):
     policy = type(on_cpu)(on_cpu.config, on_cpu.spec, Runtime(device=torch.device("meta")))
     results = [
         *train(policy, steps, 2),
-        policy.decide(policy.runtime.batch(policy._inputs(steps["obs"][0], explore=True))),
+        policy.decide(policy.runtime.batch(policy.act.inputs(steps["obs"][0], explore=True))),
     ]
     state = {name: part.state_dict() for name, part in {"model": policy.model, **policy.training_state}.items()}
     assert {tensor.device.type for result in (*results, state) for tensor in leaves(result)} == {"meta"}

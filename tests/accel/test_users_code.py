@@ -375,7 +375,7 @@ def test_our_own_steps_run_unguarded_but_a_subclass_or_a_users_activation_is_gua
     kinds = []
     for policy in (ours, Subclass(ours.config, ours.spec, ours.runtime), activated):
         policy.act(np.zeros((2, 4), "f4"), explore=True)
-        kinds += [type(runner).__name__ for runner in policy._decide._runners.values()]
+        kinds += [type(runner).__name__ for runner in policy.act._decide._runners.values()]
     assert kinds == ["Replay", "GuardedRunner", "GuardedRunner"]
 
 

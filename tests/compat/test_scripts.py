@@ -194,7 +194,8 @@ def test_compile_config_fills_in_defaults_and_its_result_trains_the_same():
         16,
         0.95,
     )
-    assert torch.equal(*(weights(serial_pipeline((tree, create), max_train_iter=3)) for tree in (main_config, full)))
+    runs = ((main_config, 4), (full, None))
+    assert torch.equal(*(weights(serial_pipeline((tree, create), seed, max_train_iter=3)) for tree, seed in runs))
 
 
 def test_episodes_become_n_step_transitions_that_still_load():

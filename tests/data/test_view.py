@@ -7,7 +7,7 @@ import torch
 from ding.core.types import RingPlan
 from ding.data import Demos
 from ding.data.replay import mirror
-from ding.data.replay.expert_mix import ExpertMix, expert_replay
+from ding.data.replay.recorded import Mixed, Recorded, one_env
 from ding.data.replay.ring import RingReplay
 
 ENVS, TIMES, KEPT = 3, 100, 40
@@ -64,7 +64,7 @@ def test_episodes_are_all_those_that_are_kept_from_start_to_end():
 def test_each_minibatch_has_the_experts_share(share):
     demos = Demos.from_arrays(-np.ones((9, 3), np.float32), np.zeros(9, int))
     ring = filled()[0]
-    (window,) = ExpertMix(ring, expert_replay(demos, ring.plan, ring.rng, torch.from_numpy), share).draws()
+    (window,) = Mixed(ring, Recorded(one_env(demos), ring.plan, ring.rng, torch.from_numpy), share).draws()
     assert torch.equal(window["expert"], window["obs"][..., 0] < 0)
     assert window["expert"].view(4, 10).sum(1).tolist() == [round(10 * share)] * 4
 
@@ -75,8 +75,10 @@ def test_wide_unsigned_observations_can_be_mirrored_and_mixed(dtype, is_mirrored
     monkeypatch.setattr(mirror, "fits", lambda *_: is_mirrored)
     plan, rng = RingPlan(capacity=9, warm_up=0, length=2, windows=10), np.random.default_rng(0)
     own, expert = (
-        expert_replay(Demos.from_arrays(np.full((9, 3), value, dtype), np.zeros(9, int)), plan, rng, torch.from_numpy)
+        Recorded(
+            one_env(Demos.from_arrays(np.full((9, 3), value, dtype), np.zeros(9, int))), plan, rng, torch.from_numpy
+        )
         for value in (1, 65_535)
     )
-    (window,) = ExpertMix(own, expert, 0.3).draws()
+    (window,) = Mixed(own, expert, 0.3).draws()
     assert torch.equal(window["obs"][..., 0].long(), torch.where(window["expert"], 65_535, 1))

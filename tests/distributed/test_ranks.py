@@ -57,7 +57,7 @@ def test_two_ranks_keep_one_set_of_weights_and_update_as_one_process_does_on_the
     for name in ("ppo", "dqn", "llm"):
         assert all(torch.equal(*both) for both in zip(leaves(first[name]), leaves(second[name]), strict=True))
     assert sorted(path.parent.name for path in Path().glob("*/result.json")) == ["dqn", "llm", "ppo", "steered"]
-    assert (result("dqn")["resumed_from"], result("dqn")["train_iter"]) == (6, 15)
+    assert (result("dqn")["resumed_from"], result("dqn")["train_iter"]) == (10, 25)
 
     one, other = first["steered"], second["steered"]
     assert torch.equal(one.pop("weights"), other.pop("weights"))

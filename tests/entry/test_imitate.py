@@ -1,6 +1,7 @@
 """`imitate`, on tasks that it learns in a few hundred updates."""
 
 import logging
+from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -10,11 +11,13 @@ import pytest
 import torch
 from click.testing import CliRunner
 
+from ding.builder import learners
 from ding.cli.main import main
 from ding.config import read_config
 from ding.data import Demos
+from ding.data.demos import checks
 from ding.entry import imitate, load_policy, serial_pipeline
-from ding.pipeline.imitating import imitation_pair
+from ding.imitation.choice import Imitation
 from ding.reward_model import load_reward
 from ding.utils import InputError
 from dizoo.toy import reach
@@ -60,6 +63,22 @@ def test_states_alone_are_enough(side):
     assert side * mean_return(policy, "Line-v0", continuous=True) > 7
 
 
+def test_it_reads_its_file_once_and_clones_once_and_a_resume_does_not_clone_again(monkeypatch):
+    record_expert()
+    calls = Counter()
+    for module, name in ((checks, "load_demos"), (learners, "clone")):
+        counted = partial(
+            lambda call, *given, **named: calls.update([call.__name__]) or call(*given, **named), getattr(module, name)
+        )
+        monkeypatch.setattr(module, name, counted)
+    settings = CLONED | {"policy.learn.resume_training": True, "env.stop_value": -1}
+    imitate(line(), "expert.npz", max_env_step=40, exp_name="run", settings=settings)
+    assert calls == {"load_demos": 1, "clone": 1}
+    imitate(line(), "expert.npz", max_env_step=80, exp_name="run", settings=settings)
+    assert calls == {"load_demos": 2, "clone": 1}
+    assert (result()["resumed_from"], read_config("run/total_config.py")[0].policy.learn.cloning_weight) == (20, 1)
+
+
 def test_no_choice_reads_the_envs_reward():
     record_expert()
     for scale in (0, -50):
@@ -87,7 +106,7 @@ def test_random_demonstrations_are_not_called_matched(caplog):
 
 def test_another_metric_does_not_stop_at_the_distances_value():
     record_expert()
-    main_config, _ = imitation_pair("Line-v0", "expert.npz", True, {"env.eval_metric": "return"})
+    main_config, _ = Imitation("Line-v0", "expert.npz", True, {"env.eval_metric": "return"}).chosen_pair()
     assert (main_config["env"]["eval_metric"], main_config["env"]["stop_value"]) == ("return", 1e10)
 
 

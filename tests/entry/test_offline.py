@@ -12,7 +12,7 @@ from ding.cli.main import main
 from ding.config.files import as_source
 from ding.data import Demos
 from ding.data.demos.base import as_steps
-from ding.data.replay.dataset import held_out_rows
+from ding.data.replay.recorded import held_out_rows
 from ding.entry import Trainer, eval, load_policy, serial_pipeline, serial_pipeline_offline
 from ding.utils import InputError
 from tests.helpers import at_random, fast, mainly, mean_return, pair, play, result, toward, weights
@@ -98,7 +98,7 @@ def replayed(given):
     """The steps that an offline run draws from."""
     with Trainer(given) as trainer:
         trainer.step()
-        return trainer._job.replay.view()._stored.columns
+        return trainer._job.feed.replay.view()._stored.columns
 
 
 def test_without_an_env_every_step_is_trained_on():

@@ -129,7 +129,7 @@ def test_collected_masks_reach_the_experts_share_of_a_batch():
     settings = {"policy.executor": "eager", "policy.collect.data_path": "a.pkl", "policy.collect.dataset_share": 1}
     with entry.Trainer(pair("dqfd", TAXI, settings)) as trainer:
         trainer.step()
-        (window,) = trainer._job.replay.draws()
+        (window,) = trainer._job.feed.replay.draws()
     assert np.array_equal(
         window["obs_mask"][0], [demos.action_mask[demos.obs.ravel() == obs][0] for obs in window["obs"][0].numpy()]
     )

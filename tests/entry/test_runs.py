@@ -30,10 +30,10 @@ def test_a_run_leaves_its_result_config_and_checkpoints():
     assert found.pop("finish_time")
     expected = dict(stop=False, env_step=96, train_iter=9, eval_value=3, eval_value_raw=[3, 3], executor="eager")
     expected |= dict(eval_metric="return", best={"env_step": 96, "train_iter": 9, "return": 3})
-    assert found == {"format_version": 1, "resumed_from": 0, **expected}
+    assert found == {"format_version": 2, "resumed_from": 0, **expected}
     assert checkpoints() == ["ckpt_best", "iteration_0", "iteration_6", "iteration_9"]
     last = torch.load("run/ckpt/iteration_9.pth.tar", weights_only=True)
-    assert (last["format_version"], last["last_iter"], last["last_step"]) == (1, 9, 96)
+    assert (last["format_version"], last["last_iter"], last["last_step"]) == (2, 9, 96)
     torch.testing.assert_close(last["model"], policy.collect_mode.state_dict()["model"])
 
     before = Path("run/result.json").read_bytes()

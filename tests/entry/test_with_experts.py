@@ -98,7 +98,7 @@ def test_bco_infers_no_action_for_a_step_that_leads_nowhere():
     np.savez("states.npz", obs=demos.obs, episode=demos.episode)
     settings = {"policy.collect.data_path": "states.npz", "policy.executor": "eager", "bco": {}}
     with Trainer(pair("bc", "Line-v0", settings)) as trainer:
-        steps = trainer._job.source.collect()
+        steps = trainer._job.feed.source.collect()
     assert sorted(steps["next_obs"].ravel()) == sorted(demos.next_obs[~demos.truncated].ravel())
 
 
@@ -108,6 +108,6 @@ def test_sqil_replays_no_step_that_leads_nowhere():
     settings = {"reward_model": dict(type="sqil", expert_data_path="steps.npz"), "policy.executor": "eager"}
     with Trainer(pair("dqn", "Line-v0", settings | {"policy.learn.batch_size": 256})) as trainer:
         trainer.step()
-        (window,) = trainer._job.replay.draws()
+        (window,) = trainer._job.feed.replay.draws()
     assert (window["next_obs"] > window["obs"])[window["expert"]].all()
     assert window["expert"].any() and not window["terminated"].any()

@@ -184,7 +184,7 @@ def test_a_run_that_was_saved_without_masks_goes_on_with_them_and_back():
     for steps, is_used in ((64, False), (128, True), (192, False)):
         settings = {"env.use_action_mask": is_used, "policy.learn.resume_training": True}
         policy = serial_pipeline(pair("dqn", "Taxi-v4", settings), max_env_step=steps)
-        assert (policy.needs_mask, result()["env_step"]) == (is_used, steps)
+        assert (policy.act.needs_mask, result()["env_step"]) == (is_used, steps)
 
 
 def test_a_mask_is_flat_or_has_gymnasiums_parts():
@@ -220,7 +220,7 @@ def test_a_mask_in_the_observation_is_read_as_it_stands(mask_space, actions, mas
 @pytest.mark.parametrize("place", ["info", "method"])
 def test_it_passes_through_di_engines_wrapper(place):
     setting = [lambda _: DingEnvWrapper(Strict(place)), [{}] * 2, [{}]]
-    assert serial_pipeline(pair(), env_setting=setting, max_train_iter=3).needs_mask
+    assert serial_pipeline(pair(), env_setting=setting, max_train_iter=3).act.needs_mask
 
 
 def test_a_wrapper_that_hides_it_is_refused():

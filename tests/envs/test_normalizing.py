@@ -97,6 +97,7 @@ def test_imitation_sees_the_same_features_at_any_scale(state_only):
     def features(scale):
         expert, random = (
             dict(obs=columns(width, seed), next_obs=columns(width, seed + 1), action=torch.arange(500) % 2)
+            | {"terminated": torch.zeros(500, dtype=torch.bool)}
             for width, seed in [(scale, 0), (3 * scale, 2)]
         )
         step_features = StepFeatures(EnvSpec("any", gym.spaces.Box(-9, 9, (6,)), gym.spaces.Discrete(2)), state_only)

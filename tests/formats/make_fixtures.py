@@ -1,4 +1,4 @@
-"""Wrote the files in `v1`. When a format changes, write a new folder beside it, and never change an old one.
+"""Wrote the files in `v1` and `v2`. When a format changes, write a new folder beside it, and never change an old one.
 
 python -m tests.formats.make_fixtures FOLDER
 """

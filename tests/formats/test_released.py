@@ -14,7 +14,7 @@ from tests.formats.make_fixtures import RUNS, actions, rewards
 from tests.helpers import result
 
 
-@pytest.fixture(params=["v1"], autouse=True)
+@pytest.fixture(params=["v1", "v2"], autouse=True)
 def expected(request, scratch_folder):
     shutil.copytree(Path(__file__).with_name(request.param), ".", dirs_exist_ok=True)
     return dict(np.load("expected.npz"))

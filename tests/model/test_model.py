@@ -36,7 +36,7 @@ def test_the_value_level_settles_where_the_mean_td_error_is_zero(boot, level):
     ("policy", "env", "count"), [("dqn", "cartpole", 33_923), ("ppo", "cartpole", 33_923), ("sac", "pendulum", 13_636)]
 )
 def test_default_networks_have_di_engines_sizes(policy, env, count):
-    built, _ = build_learners(bind_experiment(({}, dict(env=dict(type=env), policy=dict(type=policy)))), 0)
+    built = build_learners(bind_experiment(({}, dict(env=dict(type=env), policy=dict(type=policy)))), 0).policy
     assert sum(parameter.numel() for parameter in built.model.parameters()) == count
 
 

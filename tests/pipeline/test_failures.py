@@ -16,9 +16,9 @@ from ding.config.files import as_source
 from ding.entry import serial_pipeline
 from ding.envs.manager import EnvManager
 from ding.envs.presets import GymnasiumConfig
-from ding.pipeline.checkpoints import periodic
 from ding.reward_model.exploration.rnd import RND
 from ding.utils import RunError
+from ding.utils.run_folder import RunFolder
 from ding.worker.collector import Collector
 from ding.worker.evaluator import evaluation_seeds
 from tests.helpers import ROOT, leaves, mainly, pair, result
@@ -67,7 +67,7 @@ def test_a_learned_reward_that_is_not_finite_is_named_and_never_saved(name, monk
     }
     with pytest.raises(RunError, match="reward/learned is inf"):
         serial_pipeline(pair(name, "Line-v0", settings, continuous=name == "sac"), max_train_iter=50)
-    assert max(periodic(Path("run"))) <= 8
+    assert max(RunFolder(Path("run")).checkpoints()) <= 8
     assert all(tensor.isfinite().all() for path in Path("run").rglob("*.tar") for tensor in leaves(torch.load(path)))
 
 
@@ -111,4 +111,4 @@ def test_a_signal_to_the_job_saves_it_and_no_worker_outlives_even_a_kill(number)
     assert "Traceback" not in errors
     assert (job.returncode, "Saved the run" in errors) == ((-9, False) if number == signal.SIGKILL else (130, True))
     serial_pipeline("run/total_config.py", max_train_iter=1)
-    assert result()["resumed_from"] == max(periodic(Path("run"))) >= 300
+    assert result()["resumed_from"] == max(RunFolder(Path("run")).checkpoints()) >= 300

@@ -12,9 +12,8 @@ from click.testing import CliRunner
 from ding import entry
 from ding.cli.main import main
 from ding.entry import serial_pipeline
-from ding.pipeline.checkpoints import periodic
-from ding.pipeline.folder import claimed
 from ding.utils import InputError, RunError
+from ding.utils.run_folder import RunFolder
 from tests.helpers import pair, result, weights
 
 HOOK = "policy.learn.learner.hook"
@@ -28,13 +27,13 @@ def config(**hook):
 @pytest.mark.parametrize(("hook", "kept"), [({"keep_ckpt": 3}, [15, 12, 9]), ({"keep_ckpt": 0}, [15, 12, 9, 6, 3, 0])])
 def test_old_checkpoints_are_pruned_with_their_companions(hook, kept):
     serial_pipeline(config(**hook), max_train_iter=15)
-    assert list(periodic(Path("run"))) == kept
+    assert list(RunFolder(Path("run")).checkpoints()) == kept
     assert {path.name for path in Path("run/ckpt").glob("*.pt")} == {f"replay_{n}_{n // 3 * 32}.pt" for n in kept}
 
 
 def test_checkpoints_are_saved_by_time_too_and_do_not_grow_with_the_replay():
     serial_pipeline(config(save_ckpt_after_iter=10**6, save_ckpt_after_seconds=1e-9, keep_ckpt=0), max_train_iter=60)
-    sizes = {updates: path.stat().st_size for updates, path in periodic(Path("run")).items()}
+    sizes = {updates: path.stat().st_size for updates, path in RunFolder(Path("run")).checkpoints().items()}
     assert list(sizes) == list(range(60, -1, -3))
     assert sizes[60] < sizes[0] + 1000
 
@@ -70,10 +69,10 @@ def test_a_damaged_checkpoint_is_named_and_the_one_before_it_used(name, damage, 
 
 def test_a_newer_format_or_a_folder_of_wrecks_is_refused():
     serial_pipeline(config(), max_train_iter=6)
-    torch.save({"format_version": 2}, "run/ckpt/iteration_6.pth.tar")
-    with pytest.raises(InputError, match=r"iteration_6.pth.tar has format version 2"):
+    torch.save({"format_version": 99}, "run/ckpt/iteration_6.pth.tar")
+    with pytest.raises(InputError, match=r"iteration_6.pth.tar has format version 99"):
         serial_pipeline(config(), max_train_iter=9)
-    for path in periodic(Path("run")).values():
+    for path in RunFolder(Path("run")).checkpoints().values():
         cut(path)
     with pytest.raises(InputError, match=r"No checkpoint in .*run.ckpt is whole"):
         serial_pipeline(config(), max_train_iter=9)
@@ -97,7 +96,7 @@ def test_a_full_disk_leaves_the_previous_checkpoint_whole(monkeypatch):
 
 
 def test_two_live_runs_cannot_share_a_folder():
-    with claimed(Path("run"), resume=True), pytest.raises(InputError, match="run is in use by another run"):
+    with RunFolder.claimed(Path("run"), resume=True), pytest.raises(InputError, match="run is in use by another run"):
         serial_pipeline(config(), max_train_iter=3)
     assert not Path("run/ckpt").exists()
 

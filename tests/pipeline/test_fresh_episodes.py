@@ -10,7 +10,7 @@ import pytest
 import torch
 
 from ding import entry
-from ding.pipeline.verdict import shortfall_of
+from ding.imitation.verdict import shortfall_of
 from tests.entry.test_imitate import BRIEF
 from tests.helpers import pair, result, weights
 from tests.toy_envs import Line

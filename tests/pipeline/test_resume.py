@@ -15,8 +15,8 @@ import torch
 from ding.config.files import copy_tree, set_key
 from ding.data.replay.ring import RingReplay
 from ding.entry import serial_pipeline
-from ding.pipeline.checkpoints import periodic
 from ding.utils import InputError, RunError
+from ding.utils.run_folder import RunFolder
 from tests.helpers import RECURRENT, ROOT, leaves, pair, play, policy_cases, result, toward, weights
 from tests.reward_model.helpers import BONUSES, IMITATORS, section
 
@@ -33,7 +33,7 @@ def changed(config, settings):
 
 
 def last(folder):
-    return torch.load(next(iter(periodic(Path(folder)).values())), weights_only=True)
+    return torch.load(next(iter(RunFolder(Path(folder)).checkpoints().values())), weights_only=True)
 
 
 def assert_same_end(folder, other):

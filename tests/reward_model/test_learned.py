@@ -6,7 +6,7 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from ding.builder import from_envs
+from ding.builder import learners
 from ding.entry import serial_pipeline_reward_model
 from ding.reward_model import load_reward
 from ding.rl_utils.rank_statistics import chance_of_higher, rank_correlation
@@ -25,8 +25,8 @@ DQN = {
     "kinds", [[kind] for kind in IMITATORS + BONUSES if kind != "sqil"] + [["gail", "rnd", "env"]], ids="+".join
 )
 def test_a_saved_reward_scores_as_it_did_in_its_run_alone_and_as_a_wrapper(kinds, monkeypatch):
-    mixers, make = [], from_envs.build_mixer
-    monkeypatch.setattr(from_envs, "build_mixer", lambda *args: mixers.append(make(*args)) or mixers[-1])
+    mixers, make = [], learners.build_mixer
+    monkeypatch.setattr(learners, "build_mixer", lambda *args: mixers.append(make(*args)) or mixers[-1])
     play("Counter-v0", lambda *_: 1, 5, offset=1000.0).save("expert.npz")
     models = [section(kind, weight=0.5) for kind in kinds]
     settings = {"reward_model": models, "policy.learn.learner.hook.save_ckpt_after_run": False}

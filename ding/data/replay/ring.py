@@ -164,8 +164,7 @@ class RolloutReplay(UniformReplay):
         return {"episodes": self.episodes.state_dict()}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        if "episodes" in state:  # older files have none
-            self.episodes.load_state_dict(state["episodes"])
+        self.episodes.load_state_dict(state["episodes"])
 
 
 def step_bytes(spec: EnvSpec, frames_shared: bool) -> int:

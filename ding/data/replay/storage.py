@@ -20,6 +20,8 @@ ToTensor = Callable[[np.ndarray], Tensor]
 class StoredSteps:
     """A `Buffer` in which one row is one step of every env. A step's place is `row * envs + env`."""
 
+    is_fixed = False  # whether its first steps are its only ones, so that it needs no copy of them
+
     def __init__(self, capacity: int, rng: np.random.Generator, to_tensor: ToTensor, pixels: bool = False) -> None:
         """`capacity` is in steps, and is raised to hold at least one round."""
         self._capacity, self.rng, self.to_tensor, self._pixels = capacity, rng, to_tensor, pixels
@@ -30,7 +32,6 @@ class StoredSteps:
         self._envs = 0
         self.added = 0
         self.episodes = EpisodeIndex()
-        self.is_fixed = False  # whether its first steps are its only ones, so that it needs no copy of them
         self.with_episode_ids = False  # whether windows have an `episode` column, which costs a search
 
     def add(self, steps: Columns) -> None:
@@ -108,11 +109,7 @@ class StoredSteps:
             )
         self.added, self._envs = state["added"], columns["first"].shape[1]
         self._allocate(columns, state["rows"])._idx = self.added // self._envs % state["rows"]
-        if "episodes" in state:
-            self.episodes.load_state_dict(state["episodes"])
-        else:  # an older file: the episodes are numbered from the oldest one that it holds
-            first = np.roll(columns["first"], -(self.added // self._envs), axis=0)
-            self.episodes.add(first, kept=len(first))
+        self.episodes.load_state_dict(state["episodes"])
 
     def uniform(self, count: int) -> np.ndarray:
         """The places of random steps. `rng.integers` takes twice as long, in checking its arguments."""

@@ -9,7 +9,7 @@ from typing import Any
 from ding.pipeline.callback import Callback, Metrics
 from ding.pipeline.loggers.records import settings_of
 from ding.utils.files import atomic_write
-from ding.utils.runs import periodic
+from ding.utils.run_folder import RunFolder
 from ding.utils.spreadsheets import as_cell
 
 FORMAT_VERSION = 1
@@ -19,11 +19,14 @@ class CsvLogger(Callback):
     """`scalars.csv` has a row for each logging period and each evaluation, and a column for each scalar."""
 
     def on_start(self, trainer: Any) -> None:
-        self._folder: Path = trainer.folder / "log" / "csv"
+        self._folder: Path = RunFolder(trainer.folder).logs / "csv"
         self._write_values("config.csv", {"format_version": FORMAT_VERSION, **settings_of(trainer)})
         (self._folder / "result.csv").unlink(missing_ok=True)
         # A run that was killed has logged beyond the checkpoint that it goes on from, and will log those rows again.
-        place, rows = (trainer.env_step, trainer.train_iter), self._rows() if periodic(trainer.folder) else []
+        place, rows = (
+            (trainer.env_step, trainer.train_iter),
+            self._rows() if RunFolder(trainer.folder).checkpoints() else [],
+        )
         self._rewrite([row for row in rows if (int(row["env_step"]), int(row["train_iter"])) <= place])
 
     def on_log(self, trainer: Any, scalars: Metrics) -> None:

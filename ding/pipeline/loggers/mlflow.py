@@ -13,6 +13,7 @@ from typing import Any
 
 from ding.pipeline.callback import Callback, Metrics
 from ding.pipeline.loggers.records import client_library, settings_of, step_of
+from ding.utils.run_folder import RunFolder
 
 
 class MlflowLogger(Callback):
@@ -31,7 +32,7 @@ class MlflowLogger(Callback):
 
     def on_start(self, trainer: Any) -> None:
         self._uri = self._mlflow.get_tracking_uri()
-        self._calls.put(partial(self._open, trainer.folder / "log" / "mlflow_id.txt", settings_of(trainer)))
+        self._calls.put(partial(self._open, RunFolder(trainer.folder).logs / "mlflow_id.txt", settings_of(trainer)))
         self._thread.start()
 
     def on_log(self, trainer: Any, scalars: Metrics) -> None:

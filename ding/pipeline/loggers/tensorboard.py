@@ -12,6 +12,7 @@ from tensorboardX.proto.summary_pb2 import Summary
 
 from ding.pipeline.callback import Callback, Metrics
 from ding.pipeline.loggers.records import by_group, settings_of, step_of
+from ding.utils.run_folder import RunFolder
 
 _FLUSH_SECONDS = 5.0
 _ON_BOTH_AXES = ("learner", "collector", "evaluator")
@@ -20,7 +21,7 @@ _ON_BOTH_AXES = ("learner", "collector", "evaluator")
 
 class TensorBoardLogger(Callback):
     def on_start(self, trainer: Any) -> None:
-        (folder := trainer.folder / "log" / "serial").mkdir(exist_ok=True)
+        (folder := RunFolder(trainer.folder).logs / "serial").mkdir(exist_ok=True)
         # Not tensorboardX's threaded writer, whose queue blocks for good once a write has failed.
         self._writer = EventsWriter(str(folder / "events"), f".{time.time_ns()}")
         self._flushed = time.monotonic()

@@ -4,13 +4,14 @@ from typing import Any
 
 from ding.pipeline.callback import Callback, Metrics
 from ding.pipeline.loggers.records import by_group
+from ding.utils.run_folder import RunFolder
 
 
 class TextLogger(Callback):
     def on_start(self, trainer: Any) -> None:
         self._files = {}
         for group in ("learner", "collector", "evaluator", "buffer"):
-            (folder := trainer.folder / "log" / group).mkdir(exist_ok=True)
+            (folder := RunFolder(trainer.folder).logs / group).mkdir(exist_ok=True)
             self._files[group] = (folder / f"{group}_logger.txt").open("a", buffering=1, encoding="utf-8")
 
     def on_log(self, trainer: Any, scalars: Metrics) -> None:

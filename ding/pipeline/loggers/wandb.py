@@ -5,6 +5,7 @@ from typing import Any
 
 from ding.pipeline.callback import Callback, Metrics
 from ding.pipeline.loggers.records import client_library, settings_of
+from ding.utils.run_folder import RunFolder
 
 
 class WandbLogger(Callback):
@@ -14,13 +15,13 @@ class WandbLogger(Callback):
         self._wandb = client_library("wandb")
 
     def on_start(self, trainer: Any) -> None:
-        id_file = trainer.folder / "log" / "wandb_id.txt"
+        id_file = RunFolder(trainer.folder).logs / "wandb_id.txt"
         self._run = self._wandb.init(
             id=id_file.read_text().strip() if id_file.exists() else None,
             resume="allow",
             project=os.environ.get("WANDB_PROJECT", "ding"),
             name=os.environ.get("WANDB_NAME", trainer.config[0]["exp_name"]),
-            dir=os.environ.get("WANDB_DIR", trainer.folder / "log"),
+            dir=os.environ.get("WANDB_DIR", RunFolder(trainer.folder).logs),
             config=settings_of(trainer),
             allow_val_change=True,
             reinit="create_new",  # it leaves alone any other run of this process

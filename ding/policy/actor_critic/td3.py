@@ -12,15 +12,14 @@ from ding.accel.flat import FlatAdam, Target
 from ding.config.settings import setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
-from ding.core.types import Batch, Columns, ReplayPlan
+from ding.core.types import Batch, ReplayPlan
 from ding.model.adapters import ActorAdapter, Adapter, CriticsAdapter
 from ding.model.networks import Actor, Critics
 from ding.policy.base import Policy
 from ding.policy.batches import n_step_batches, td_priorities
-from ding.policy.cloning import scale_free
 from ding.policy.config import ActorCriticSizes, TDSettings, needs_actions
 from ding.policy.schedules import completes_period
-from ding.rl_utils.losses import weighted_mean
+from ding.rl_utils.losses import scale_free, weighted_mean
 from ding.rl_utils.returns import td_target
 
 
@@ -126,11 +125,11 @@ class TD3Policy(Policy[C]):
         output = self.actor_output(self.encoder(inputs["obs"]))
         return {"action": self.actions.to_env(self.actions.sample(output, inputs["noise"]))}
 
-    def act(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
-        if explore and self.runtime.clock.env_step < self.config.random_collect_size:
-            uniform = self.rng.uniform(-1, 1, (len(obs), self.actions.size)).astype(np.float32)
-            return self._for_env({"action": self.actions.to_env(self.runtime.tensor(uniform)).cpu().numpy()})
-        return super().act(obs, explore)
+    def random_action(self, count: int) -> np.ndarray | None:
+        if self.runtime.clock.env_step >= self.config.random_collect_size:
+            return None
+        uniform = self.rng.uniform(-1, 1, (count, self.actions.size)).astype(np.float32)
+        return self.actions.to_env(self.runtime.tensor(uniform)).cpu().numpy()
 
     def prepare(self, window: Batch) -> Batch:
         config, batches = self.config, n_step_batches(window, self.config)

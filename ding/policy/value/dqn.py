@@ -102,10 +102,8 @@ class DQNPolicy(Policy[C]):
     def noise(self, count: int) -> np.ndarray:
         return epsilon_noise(self.rng, count, self.actions.size, self.config.epsilon(self.runtime.clock.env_step))
 
-    def _inputs(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
-        if explore and self.noise_size:
-            memory["weight_noise"] = weight_noise(self.rng, len(obs), self.noise_size)
-        return super()._inputs(obs, explore, **memory)
+    def extra_inputs(self, count: int, explore: bool) -> Columns:
+        return {"weight_noise": weight_noise(self.rng, count, self.noise_size)} if explore and self.noise_size else {}
 
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:

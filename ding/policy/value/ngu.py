@@ -54,11 +54,10 @@ class NGUPolicy(R2D2Policy[NGUConfig]):
     def actor_output(self, features: Tensor) -> Tensor:
         return self.q(features)[..., : self.actions.size]
 
-    def _inputs(self, obs: np.ndarray, explore: bool, **memory: np.ndarray) -> Columns:
+    def extra_inputs(self, count: int, explore: bool) -> Columns:
         """The collector's envs take the heads in turn, the most curious first."""
-        count = self.config.policies
-        heads = (-1 - np.arange(len(obs))) % count * explore
-        return super()._inputs(obs, explore, **memory) | {"head": np.eye(count, dtype=np.float32)[heads]}
+        heads = self.config.policies
+        return {"head": np.eye(heads, dtype=np.float32)[(-1 - np.arange(count)) % heads * explore]}
 
     def acting_values(self, context: Tensor, inputs: Batch) -> Tensor:
         if "head" not in inputs:  # as in an exported file

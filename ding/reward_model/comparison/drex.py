@@ -15,7 +15,7 @@ from ding.core.spec import EnvSpec
 from ding.data.demos.base import Demos
 from ding.data.demos.checks import load_for_env
 from ding.model.layers import Layers
-from ding.reward_model.base import Surroundings
+from ding.reward_model.base import RunServices
 from ding.reward_model.comparison.trex import TREX, Ranked, TREXConfig
 
 
@@ -50,8 +50,8 @@ class DREX(TREX[DREXConfig]):
     Config = DREXConfig
     LEAST_GAP = 0.3
 
-    def open(self, surroundings: Surroundings) -> None:
-        self._play = surroundings.play
+    def open(self, services: RunServices) -> None:
+        self._play = services.play
 
     def ranked(self) -> Ranked:
         if len(self._given.ranks):

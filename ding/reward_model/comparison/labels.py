@@ -15,7 +15,6 @@ from ding.core.types import Columns
 from ding.utils.files import existing_file, require_known_version
 
 FORMAT_VERSION = 1
-FILE_NAME = "labels.db"
 SAVED = ("obs", "action", "next_obs", "valid")
 
 _SCHEMA = f"""

@@ -7,7 +7,7 @@ from typing import Any
 
 from ding.core.fingerprints import fingerprint
 from ding.utils.files import atomic_write
-from ding.utils.runs import newest_run
+from ding.utils.run_folder import RunFolder
 
 
 def note_source(config: Any, checkpoints: Iterable[Path]) -> None:
@@ -24,9 +24,8 @@ def are_experts_episodes(config: Any) -> bool | None:
             return None
     except (OSError, ValueError):
         return None
-    run = newest_run(config.expert_model_path)
-    files = [run / "ckpt" / name for name in noted["checkpoints"]]
-    found = _source(config, filter(Path.is_file, files))
+    files = RunFolder.named(config.expert_model_path).checkpoints().values()
+    found = _source(config, (file for file in files if file.name in noted["checkpoints"]))
     same = "checkpoints" if found["checkpoints"] else "expert"  # the episodes may outlive their checkpoints
     return all(found[key] == noted[key] for key in (same, "updates"))
 

@@ -21,15 +21,16 @@ from ding.data.demos.base import Demos, as_steps
 from ding.data.demos.checks import load_for_env
 from ding.data.replay.view import ReplayView
 from ding.distributed import ranks
-from ding.reward_model.base import Context, Needs, Surroundings
+from ding.reward_model.base import Context, Needs, RunServices
 from ding.reward_model.comparison.base import ComparisonConfig, ComparisonModel
-from ding.reward_model.comparison.labels import FILE_NAME, SAVED, Labels, digest_of
+from ding.reward_model.comparison.labels import SAVED, Labels, digest_of
 from ding.reward_model.comparison.page import PageTeacher, require_server
 from ding.reward_model.comparison.segments import SegmentPool
 from ding.reward_model.comparison.taught import Progress
 from ding.reward_model.comparison.teachers import EnvTeacher, FunctionTeacher, Teacher, named_function
 from ding.utils.files import user_path
 from ding.utils.log import logger
+from ding.utils.run_folder import RunFolder
 
 CANDIDATES = 10
 """Pairs that are drawn for each one that is asked."""
@@ -96,7 +97,7 @@ class PreferenceConfig(ComparisonConfig):
         """Each file once, however often it is named."""
         listed = self.labels_path if isinstance(self.labels_path, tuple) else (self.labels_path,)
         paths = [path for path in (self.teacher, *listed) if isinstance(path, Path)]
-        files = [path / FILE_NAME if path.is_dir() else path for path in paths]
+        files = [RunFolder(path).labels() if path.is_dir() else path for path in paths]
         return list({file.resolve(): file for file in files}.values())
 
     @property
@@ -190,11 +191,10 @@ class Preference(ComparisonModel[PreferenceConfig]):
             sides = pools[0].take(np.array(row % len(pools[0]))), pools[1].take(np.array(row))
             self._given.append(({name: np.stack([side[name] for side in sides]) for name in SAVED}, 1.0))
 
-    def open(self, surroundings: Surroundings) -> None:
+    def open(self, services: RunServices) -> None:
         config = self.config
-        name = FILE_NAME if self.context.name == "preference" else f"{self.context.name}_{FILE_NAME}"
-        surroundings.resources.callback(self._warn_if_untaught)
-        own, asks = surroundings.folder / name, not isinstance(config.teacher, Path)
+        services.resources.callback(self._warn_if_untaught)
+        own, asks = services.folder.labels(self.context.name), not isinstance(config.teacher, Path)
         for file in config.earlier_labels:
             if not (asks and file.resolve() == own.resolve()):  # the teacher has those already
                 self._given += (examples := _read_labels(file, self.spec, self._length))
@@ -202,13 +202,13 @@ class Preference(ComparisonModel[PreferenceConfig]):
         self._given_digests = {digest_of(pair) for pair, _ in self._given}
         if not asks:
             return
-        labels = surroundings.resources.enter_context(closing(Labels(own)))
+        labels = services.resources.enter_context(closing(Labels(own)))
         self._progress.watch_own(labels, may_undo=config.teacher == "page")
         if questions := labels.questions():
             _require_fit(own, [labels.pair(questions[0])], self.spec, self._length)
         if config.teacher == "page":
-            page = PageTeacher(labels, config, self.spec, self.pool, surroundings.film)
-            self.teacher = surroundings.resources.enter_context(page)
+            page = PageTeacher(labels, config, self.spec, self.pool, services.film)
+            self.teacher = services.resources.enter_context(page)
         elif config.teacher == "env":
             self.teacher = EnvTeacher(labels, config.teacher_error, self.runtime.seed)
         else:

@@ -32,8 +32,8 @@ class Progress(Fields):
         return super().state_dict() | {"digests": digests, "earlier": self._earlier}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """A file may have grown since the checkpoint. Some checkpoints have no `digests` or `earlier`."""
-        for file, before in state.get("earlier", {}).items():
+        """A file may have grown since the checkpoint. `digests` is None where they are unknown."""
+        for file, before in state["earlier"].items():
             if self._earlier.get(file, before)[: len(before)] != before:
                 raise _changed(file)
         if self._own is not None:
@@ -46,9 +46,9 @@ class Progress(Fields):
                 f"{labels.file} holds {len(labels)} questions, but the run has asked {len(state['asked'])}. "
                 "Put back the file that belongs to its checkpoint, and resume again."
             )
-        answers, digests = dict(labels.answers()), state.get("digests", [])
+        answers, digests = dict(labels.answers()), state["digests"] or []
         changed = {question for question, label in state["learned"] if answers.get(question) != label}
-        if self._may_undo and "digests" in state:
+        if self._may_undo and state["digests"] is not None:
             changed -= labels.undone()
         elif self._may_undo:  # nothing says which were taken back, but a person goes back from the latest
             changed -= {question for question, _ in state["learned"][-_USUAL_UNDOS:]}

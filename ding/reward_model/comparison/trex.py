@@ -22,9 +22,7 @@ from ding.reward_model.base import Context
 from ding.reward_model.comparison.base import ComparisonConfig, ComparisonModel
 from ding.reward_model.comparison.played import are_experts_episodes
 from ding.utils.log import logger
-
-EPISODES_FILE = "episodes_data.pkl"
-"""DI-engine's: a list for each checkpoint, of episodes, each a list of observations."""
+from ding.utils.run_folder import RunFolder
 
 
 class Ranked(NamedTuple):
@@ -72,7 +70,7 @@ class TREXConfig(ComparisonConfig):
 
     def in_folder(self, folder: Path) -> Self:
         is_given = self.expert_data_path or self.checkpoint_episodes_path
-        return self if is_given else replace(self, checkpoint_episodes_path=folder / EPISODES_FILE)
+        return self if is_given else replace(self, checkpoint_episodes_path=RunFolder(folder).ranked_episodes)
 
     @property
     def input_files(self) -> dict[str, Any]:

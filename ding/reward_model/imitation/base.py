@@ -26,6 +26,7 @@ from ding.model.spaces import flat_features, images_in, wrong_shapes
 from ding.reward_model.base import Context, Needs, RewardConfig, RewardModel, as_scores
 from ding.rl_utils.batches import take_rows
 from ding.utils.log import logger
+from ding.utils.run_folder import RunFolder
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,7 +59,7 @@ class ImitationConfig(RewardConfig):
 
     @property
     def demos_path(self) -> Any:
-        return self.expert_data_path or (self.data_path or Path()) / "expert_data.pkl"
+        return self.expert_data_path or RunFolder(self.data_path or Path()).recording
 
     @property
     def needs(self) -> Needs:
@@ -214,7 +215,7 @@ class ImitationModel(RewardModel[C]):
         return {"sees_ends": self.sees_ends}
 
     def load_extra_scoring_state(self, state: Mapping[str, Any]) -> None:
-        self.sees_ends = bool(state.get("sees_ends", self.absorbing))
+        self.sees_ends = self.absorbing if state["sees_ends"] is None else bool(state["sees_ends"])
 
     def observe_round(self, steps: Columns) -> None:
         self._warn_of_leak(steps["terminated"], "The agent's")

@@ -1,0 +1,1 @@
+"""`imitate`: the recipes that it chooses from, how it chooses, and its verdict."""
