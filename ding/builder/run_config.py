@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Literal, Self, get_args
 
-from ding.config.settings import Section, setting
+from ding.config.settings import Section, default, setting
 from ding.core.errors import InputError, describe
 from ding.core.types import Clock
 from ding.envs.manager import ManagerType
@@ -145,8 +145,8 @@ class RunConfig(Section):
 class LanguageRunConfig(RunConfig):
     """A language model's updates are few and slow."""
 
-    eval_freq: int = setting("policy.eval.evaluator.eval_freq", 50, "Updates between evaluations.", at_least=1)
-    log_freq: int = setting(f"{HOOK}.log_show_after_iter", 1, "Updates in one logging period.", at_least=1)
+    eval_freq: int = default(50)
+    log_freq: int = default(1)
 
 
 @dataclass(frozen=True)

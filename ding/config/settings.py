@@ -6,6 +6,7 @@ import numbers
 import operator
 import os
 import types
+from collections import ChainMap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -24,7 +25,7 @@ _BOUNDS = {"at_least": operator.ge, "above": operator.gt, "at_most": operator.le
 
 @dataclass(frozen=True, kw_only=True)
 class Section:
-    """The settings of one part of a run. Each field is made by `setting`."""
+    """The settings of one part of a run. Each field is made by `setting`, or by `default` if a base class has it."""
 
     no_effect: ClassVar[tuple[str, ...]] = ()
     """Keys of DI-engine's that are accepted, since they cannot change a result."""
@@ -83,10 +84,19 @@ class Setting:
 
 def setting(key: str, default: Any, meaning: str, parse: Callable[[Any], Any] | None = None, **bounds: float) -> Any:
     """A dataclass field for the dotted `key`. `bounds` are any of at_least, above, at_most and below."""
-    metadata = {"setting": Setting(key, default, meaning, bounds, parse)}
-    if isinstance(default, dict):
-        return dataclasses.field(default_factory=default.copy, metadata=metadata)
-    return dataclasses.field(default=default, metadata=metadata)
+    return _field(key=key, default=default, meaning=meaning, bounds=bounds, parse=parse)
+
+
+def default(value: Any, meaning: str | None = None, *, key: str | None = None) -> Any:
+    """A new default for an inherited setting. It keeps its bounds, and its meaning and key unless they are given."""
+    changes = {name: text for name, text in dict(meaning=meaning, key=key).items() if text}
+    return _field(default=value, **changes)
+
+
+def _field(**parts: Any) -> Any:
+    if isinstance(parts["default"], dict):
+        return dataclasses.field(default_factory=parts["default"].copy, metadata=parts)
+    return dataclasses.field(default=parts["default"], metadata=parts)
 
 
 def parse_shape(value: Any) -> tuple[int, ...]:
@@ -120,12 +130,12 @@ def parse_columns(value: Any) -> dict[str, Any]:
 
 
 def settings_of(section: type[Section]) -> dict[str, Setting]:
-    """By field name."""
+    """By field name. What a `default` leaves unsaid comes from the nearest base class that says it."""
     kinds = get_type_hints(section)
+    lineage = [base.__dataclass_fields__ for base in section.__mro__ if dataclasses.is_dataclass(base)]
     return {
-        field.name: dataclasses.replace(field.metadata["setting"], kind=kinds[field.name])
-        for field in dataclasses.fields(section)
-        if field.metadata
+        name: Setting(kind=kinds[name], **ChainMap(*(dict(base[name].metadata) for base in lineage if name in base)))
+        for name in (field.name for field in dataclasses.fields(section) if field.metadata)
     }
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from ding.config.files import Tree
 from ding.config.objects import is_note, plain, restored, saved
-from ding.config.settings import REQUIRED, setting
+from ding.config.settings import REQUIRED, default, setting
 from ding.core.errors import InputError, describe
 from ding.core.registry import ENV_REGISTRY
 from ding.core.spec import EnvSpec
@@ -147,9 +147,7 @@ class PendulumConfig(RegisteredEnv):
 class LunarLanderConfig(GymnasiumConfig):
     """Needs the `box2d` extra."""
 
-    env_id: str = setting(
-        "env_id", "LunarLander-v3", "The env's Gymnasium id. `LunarLanderContinuous-v3` has continuous actions."
-    )
+    env_id: str = default("LunarLander-v3", "The Gymnasium id. `LunarLanderContinuous-v3` has continuous actions.")
 
 
 @ENV_REGISTRY.register("bipedalwalker")
@@ -171,7 +169,7 @@ class BipedalWalkerConfig(RegisteredEnv):
 class CarRacingConfig(GymnasiumConfig):
     """Needs the `box2d` extra."""
 
-    env_id: str = setting("env_id", "CarRacing-v3", "The env's Gymnasium id.")
+    env_id: str = default("CarRacing-v3")
     continuous: bool = setting("continuous", False, "Steer, gas and brake, in place of five actions.")
 
     def make_unwrapped(self, role: Role, index: int, **arguments: Any) -> gym.Env:

@@ -4,13 +4,11 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
 from ding.config.objects import plain
-from ding.config.settings import Section, setting, settings_of
+from ding.config.settings import Section, default, setting, settings_of
 from ding.core.errors import InputError
 from ding.llm.function_registry import default_registry
 
 AggregationMode = Literal["token-mean", "sequence-mean-token-mean", "sequence-mean-token-scale", "seq-mean-token-sum"]
-_ESTIMATOR = "The registered function that turns a group's rewards into advantages: `grpo`, `drgrpo`, `rloo` or yours."
-_AGGREGATION = "How the losses of single tokens are averaged into one."
 
 
 def _texts(value: Any) -> tuple[str, ...]:
@@ -83,9 +81,13 @@ class GRPOConfig(ModelSettings, SamplingSettings):
     """A value out of range raises `ding.utils.InputError`, a `ValueError`."""
 
     algo_variant: str = setting("algo_variant", "grpo", "A name for the variant. It does not change how it trains.")
-    advantage_estimator: str = setting("advantage_estimator", "grpo", _ESTIMATOR)
+    advantage_estimator: str = setting(
+        "advantage_estimator", "grpo", "The registered advantage estimator: `grpo`, `drgrpo`, `rloo` or yours."
+    )
     policy_loss_fn: str = setting("policy_loss_fn", "grpo", "The registered loss: `grpo`, `gspo` or yours.")
-    loss_agg_mode: AggregationMode = setting("loss_agg_mode", "sequence-mean-token-mean", _AGGREGATION)
+    loss_agg_mode: AggregationMode = setting(
+        "loss_agg_mode", "sequence-mean-token-mean", "How the losses of single tokens are averaged into one."
+    )
     num_generations: int = setting(
         "num_generations", 2, "How many completions are sampled for each prompt. They form one group.", at_least=2
     )
@@ -148,6 +150,6 @@ class GRPOConfig(ModelSettings, SamplingSettings):
 class DrGRPOConfig(GRPOConfig):
     """GRPO without its two normalisers: the group's std, and the completion's length."""
 
-    algo_variant: str = setting("algo_variant", "drgrpo", "A name for the variant. It does not change how it trains.")
-    advantage_estimator: str = setting("advantage_estimator", "drgrpo", _ESTIMATOR)
-    loss_agg_mode: AggregationMode = setting("loss_agg_mode", "sequence-mean-token-scale", _AGGREGATION)
+    algo_variant: str = default("drgrpo")
+    advantage_estimator: str = default("drgrpo")
+    loss_agg_mode: AggregationMode = default("sequence-mean-token-scale")

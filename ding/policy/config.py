@@ -13,7 +13,7 @@ import numpy as np
 from torch import nn
 
 from ding.accel.runtime import Executor
-from ding.config.settings import Section, parse_columns, parse_demos, parse_shape, setting
+from ding.config.settings import Section, default, parse_columns, parse_demos, parse_shape, setting
 from ding.core.errors import InputError
 from ding.core.observations import has_images
 from ding.core.spec import EnvSpec
@@ -51,6 +51,16 @@ def _parse_limit(value: Any) -> int | None:
 def encoder_setting() -> Any:
     meaning = "Layer widths; for images, three channel counts and an output size. None is [128, 128, 64] for vectors."
     return setting("model.encoder_hidden_size_list", None, meaning, at_least=1)
+
+
+def target_theta_setting(key: str, share: float) -> Any:
+    meaning = "The Polyak rate: the share of the way that a target network moves to the trained one in each update."
+    return setting(key, share, meaning, above=0, at_most=1)
+
+
+def decay_setting() -> Any:
+    meaning = "Updates over which each learning rate falls linearly, to a twentieth. None keeps it constant."
+    return setting("learn.lr_decay_updates", None, meaning, at_least=1)
 
 
 _ACTION_KINDS = {
@@ -324,6 +334,27 @@ class TDSettings(OffPolicyConfig):
 
 
 @dataclass(frozen=True, kw_only=True)
+class AdamSettings(TDSettings):
+    """For algorithms whose optimisers share a learning rate and a limit on the gradient."""
+
+    learning_rate: float = setting("learn.learning_rate", 1e-3, "Adam's learning rate.", at_least=0)
+    max_grad_norm: float | None = setting(
+        "learn.grad_clip_value", None, "Clip each optimiser's gradient to this norm. None does not clip.", above=0
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TwinCriticSettings(TDSettings):
+    """What TD3 and SAC share."""
+
+    twin_critic: bool = setting("model.twin_critic", True, "Train two critics, and bootstrap from the lower one.")
+    target_theta: float = target_theta_setting("learn.target_theta", 0.005)
+    discount_factor: float = default(0.99, key="learn.discount_factor")
+    batch_size: int = default(256)
+    n_sample: int = default(1)
+
+
+@dataclass(frozen=True, kw_only=True)
 class EpsilonSchedule(Section):
     """A chance of a random action, which by default is none. It goes before a config in a list of bases."""
 
@@ -358,12 +389,8 @@ class EpsilonSchedule(Section):
 class EpsilonSettings(EpsilonSchedule, OffPolicyConfig):
     """For algorithms that explore by taking a random action now and then."""
 
-    eps_start: float = setting(
-        "other.eps.start", 0.95, "The chance of a random action at the start of the run.", at_least=0, at_most=1
-    )
-    eps_end: float = setting(
-        "other.eps.end", 0.1, "The chance of a random action once it has decayed.", at_least=0, at_most=1
-    )
+    eps_start: float = default(0.95)
+    eps_end: float = default(0.1)
 
     def epsilon(self, env_step: int) -> float:
         return 1.0 if env_step < self.random_collect_size else super().epsilon(env_step)

@@ -7,7 +7,7 @@ would then take those over the algorithm's.
 from dataclasses import dataclass
 from typing import Any
 
-from ding.config.settings import Section, parse_demos, setting
+from ding.config.settings import Section, default, parse_demos, setting
 
 DEFAULT_EPOCHS = 100
 
@@ -59,12 +59,10 @@ class OfflineSettings(ReplayedSettings):
         at_least=0,
         below=1,
     )
-    obs_norm: bool = setting("obs_norm", True, "Standardise observations by the dataset's statistics, clipped to ±10.")
-    update_per_collect: int = setting("learn.update_per_collect", 20, "Updates in a round.", at_least=1)
-    n_sample: int = setting("collect.n_sample", 20, "With `online`, the env steps in a round.", at_least=1)
-    random_collect_size: int = setting(
-        "random_collect_size", 0, "With `online`, env steps before the next update.", at_least=0
-    )
+    obs_norm: bool = default(True, "Standardise observations by the dataset's statistics, clipped to ±10.")
+    update_per_collect: int = default(20, "Updates in a round.")
+    n_sample: int = default(20, "With `online`, the env steps in a round.")
+    random_collect_size: int = default(0, "With `online`, env steps before the next update.")
 
     @property
     def is_offline(self) -> bool:
@@ -73,5 +71,5 @@ class OfflineSettings(ReplayedSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class OfflineActorCriticSettings(OfflineSettings):
-    actor_size: int = setting("model.actor_head_hidden_size", 256, "Width of the actor.", at_least=1)
-    critic_size: int = setting("model.critic_head_hidden_size", 256, "Width of each critic.", at_least=1)
+    actor_size: int = default(256)
+    critic_size: int = default(256)

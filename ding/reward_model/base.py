@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from ding.accel.runtime import Runtime
-from ding.config.settings import OpenSection, Section, setting
+from ding.config.settings import OpenSection, Section, parse_columns, parse_demos, setting
 from ding.core.errors import RunError
 from ding.core.spec import EnvSpec
 from ding.core.state import Fields, Stateful
@@ -115,6 +115,26 @@ class RewardConfig(Section):
 
     def make_model(self, registered: type, context: Context) -> "RewardModel":
         return registered(self, context)
+
+
+@dataclass(frozen=True, kw_only=True)
+class DemoSettings(RewardConfig):
+    """For models that read demonstrations."""
+
+    expert_data_path: Any = setting(
+        "expert_data_path", None, "The demonstrations: a file, a folder, a `Demos`, or a list of these.", parse_demos
+    )
+    columns: dict[str, Any] | None = setting(
+        "columns", None, "Maps ding's column names to the file's names or positions, as in `load_demos`.", parse_columns
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class MinibatchSettings(RewardConfig):
+    """For models that train a network."""
+
+    batch_size: int = setting("batch_size", 64, "Steps in one update.", at_least=1)
+    learning_rate: float = setting("learning_rate", 1e-3, "Adam's learning rate.", at_least=0)
 
 
 def _require_settings(config: type[RewardConfig]) -> None:

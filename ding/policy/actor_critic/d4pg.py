@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
-from ding.config.settings import setting
+from ding.config.settings import default
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch
 from ding.model.adapters import ActorAdapter, CategoricalCriticAdapter
@@ -17,11 +17,9 @@ from ding.rl_utils.losses import weighted_mean
 
 @dataclass(frozen=True, kw_only=True)
 class D4PGConfig(SupportSettings, DDPGConfig):
-    nstep: int = setting("nstep", 3, "Rewards summed before bootstrapping.", at_least=1)
-    priority: bool = setting("priority", True, "Draw steps by the size of their loss.")
-    importance_weights: bool = setting(
-        "priority_IS_weight", True, "With `priority`, weigh losses by importance weights, which undo its bias."
-    )
+    nstep: int = default(3)
+    priority: bool = default(True, "Draw steps by the size of their loss.")
+    importance_weights: bool = default(True)
 
     fixed = {**DDPGConfig.fixed, "model.critic_head_type": "categorical"}  # noqa: RUF012
 

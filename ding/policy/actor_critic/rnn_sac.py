@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
-from ding.config.settings import setting
+from ding.config.settings import default, setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, ReplayPlan
@@ -28,15 +28,11 @@ class RecurrentSACConfig(SoftSettings, SequenceSettings):
         "Steps before a sequence's trained steps, which only warm up the LSTM's state.",
         at_least=0,
     )
-    random_collect_size: int = setting("random_collect_size", 1000, "Env steps before the first update.", at_least=0)
-    batch_size: int = setting("learn.batch_size", 32, "Sequences in one update.", at_least=1)
-    replay_buffer_size: int = setting(
-        "other.replay_buffer.replay_buffer_size", 100_000, "Env steps that the replay buffer keeps.", at_least=1
-    )
-    n_sample: int = setting("collect.n_sample", 8, "Env steps a round, rounded up to fill every env.", at_least=1)
-    importance_weights: bool = setting(
-        "priority_IS_weight", True, "With `priority`, weigh losses by importance weights, which undo its bias."
-    )
+    random_collect_size: int = default(1000)
+    batch_size: int = default(32, "Sequences in one update.")
+    replay_buffer_size: int = default(100_000)
+    n_sample: int = default(8)
+    importance_weights: bool = default(True)
     policy_lstm: bool = setting("model.policy_model.use_lstm", True, "False leaves the actor without memory.")
     policy_cells: int = setting("model.policy_model.lstm_cell_size", 64, "The size of the actor's LSTM.", at_least=1)
     policy_embedding: tuple[int, ...] | None = setting(

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ding.accel.flat import FlatAdam, Target
-from ding.config.settings import setting
+from ding.config.settings import default, setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, ReplayPlan
@@ -19,56 +19,35 @@ from ding.model.distributions import SoftDistribution
 from ding.model.networks import Critics
 from ding.policy.base import Policy
 from ding.policy.batches import n_step_batches, td_priorities
-from ding.policy.config import ActorCriticSizes, EpsilonSchedule, TDSettings, needs_actions
+from ding.policy.config import (
+    ActorCriticSizes,
+    AdamSettings,
+    EpsilonSchedule,
+    TwinCriticSettings,
+    decay_setting,
+    needs_actions,
+)
 from ding.policy.schedules import decay_rates
 from ding.rl_utils.losses import scale_free, weighted_mean
 from ding.rl_utils.returns import td_target
 
 
 @dataclass(frozen=True, kw_only=True)
-class CriticSettings(TDSettings):
-    """For SAC, and for IQL, which has its keys but for the temperature's."""
+class CriticSettings(TwinCriticSettings, AdamSettings):
+    """What SAC and IQL share: all of SAC's keys except those of the temperature."""
 
-    random_collect_size: int = setting("random_collect_size", 10_000, "Env steps before the first update.", at_least=0)
-    twin_critic: bool = setting("model.twin_critic", True, "Use the lower of two critics.")
-    batch_size: int = setting("learn.batch_size", 256, "Steps in one update.", at_least=1)
-    learning_rate: float = setting(
-        "learn.learning_rate",
-        3e-4,
-        "Adam's learning rate for every part that does not have its own.",
-        at_least=0,
-    )
+    random_collect_size: int = default(10_000)
+    learning_rate: float = default(3e-4, "Adam's learning rate for every part that does not have its own.")
     learning_rate_q: float | None = setting(
         "learn.learning_rate_q", None, "The critics' learning rate. None is `learning_rate`.", at_least=0
     )
     learning_rate_policy: float | None = setting(
         "learn.learning_rate_policy", None, "The actor's learning rate. None is `learning_rate`.", at_least=0
     )
-    decay_updates: int | None = setting(
-        "learn.lr_decay_updates",
-        None,
-        "Updates over which each learning rate falls linearly, to a twentieth. None keeps it.",
-        at_least=1,
-    )
-    max_grad_norm: float | None = setting(
-        "learn.grad_clip_value", None, "Clip each optimiser's gradient to this norm. None does not clip.", above=0
-    )
-    target_theta: float = setting(
-        "learn.target_theta",
-        0.005,
-        "The share of the way that a target network moves to the trained one in each update.",
-        above=0,
-        at_most=1,
-    )
-    discount_factor: float = setting(
-        "learn.discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
-    )
-    n_sample: int = setting("collect.n_sample", 1, "Env steps a round, rounded up to fill every env.", at_least=1)
-    replay_buffer_size: int = setting(
-        "other.replay_buffer.replay_buffer_size", 1_000_000, "Env steps that the replay buffer keeps.", at_least=1
-    )
+    decay_updates: int | None = decay_setting()
+    replay_buffer_size: int = default(1_000_000)
 
-    fixed = {**TDSettings.fixed, "learn.reparameterization": True, "learn.value_network": False}  # noqa: RUF012
+    fixed = {**AdamSettings.fixed, "learn.reparameterization": True, "learn.value_network": False}  # noqa: RUF012
 
     def adam(self, rate: float | None, *modules: nn.Module) -> FlatAdam:
         parameters = (parameter for module in modules for parameter in module.parameters())

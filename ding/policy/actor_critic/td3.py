@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from ding.accel.flat import FlatAdam, Target
-from ding.config.settings import setting
+from ding.config.settings import default, setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, ReplayPlan
@@ -17,31 +17,17 @@ from ding.model.adapters import ActorAdapter, Adapter, CriticsAdapter
 from ding.model.networks import Actor, Critics
 from ding.policy.base import Policy
 from ding.policy.batches import n_step_batches, td_priorities
-from ding.policy.config import ActorCriticSizes, TDSettings, needs_actions
+from ding.policy.config import ActorCriticSizes, TwinCriticSettings, needs_actions
 from ding.policy.schedules import completes_period
 from ding.rl_utils.losses import scale_free, weighted_mean
 from ding.rl_utils.returns import td_target
 
 
 @dataclass(frozen=True, kw_only=True)
-class TD3Config(TDSettings, ActorCriticSizes):
-    random_collect_size: int = setting(
-        "random_collect_size", 25_000, "Env steps with uniformly random actions, before the first update.", at_least=0
-    )
-    twin_critic: bool = setting("model.twin_critic", True, "Bootstrap from the lower of two critics.")
-    batch_size: int = setting("learn.batch_size", 256, "Steps in one update.", at_least=1)
+class TD3Config(TwinCriticSettings, ActorCriticSizes):
+    random_collect_size: int = default(25_000, "Env steps with uniformly random actions, before the first update.")
     learning_rate_actor: float = setting("learn.learning_rate_actor", 1e-3, "The actor's learning rate.", at_least=0)
     learning_rate_critic: float = setting("learn.learning_rate_critic", 1e-3, "The critics' learning rate.", at_least=0)
-    target_theta: float = setting(
-        "learn.target_theta",
-        0.005,
-        "The share of the way that a target network moves to the trained one in each update.",
-        above=0,
-        at_most=1,
-    )
-    discount_factor: float = setting(
-        "learn.discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
-    )
     actor_update_freq: int = setting("learn.actor_update_freq", 2, "Critic updates for each of the actor.", at_least=1)
     smoothing: bool = setting("learn.noise", True, "Add smoothing noise to the target actor's action.")
     smoothing_sigma: float = setting(
@@ -59,12 +45,9 @@ class TD3Config(TDSettings, ActorCriticSizes):
         "The standard deviation of exploration noise, on actions scaled to [-1, 1].",
         at_least=0,
     )
-    n_sample: int = setting("collect.n_sample", 1, "Env steps a round, rounded up to fill every env.", at_least=1)
-    replay_buffer_size: int = setting(
-        "other.replay_buffer.replay_buffer_size", 100_000, "Env steps that the replay buffer keeps.", at_least=1
-    )
+    replay_buffer_size: int = default(100_000)
 
-    fixed = {**TDSettings.fixed, "model.action_space": "regression"}  # noqa: RUF012
+    fixed = {**TwinCriticSettings.fixed, "model.action_space": "regression"}  # noqa: RUF012
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
         return needs_actions(spec, "continuous") or super().mismatches(spec)
@@ -72,9 +55,9 @@ class TD3Config(TDSettings, ActorCriticSizes):
 
 @dataclass(frozen=True, kw_only=True)
 class DDPGConfig(TD3Config):
-    twin_critic: bool = setting("model.twin_critic", False, "Bootstrap from the lower of two critics.")
-    actor_update_freq: int = setting("learn.actor_update_freq", 1, "Critic updates for each of the actor.", at_least=1)
-    smoothing: bool = setting("learn.noise", False, "Add smoothing noise to the target actor's action.")
+    twin_critic: bool = default(False)
+    actor_update_freq: int = default(1)
+    smoothing: bool = default(False)
 
 
 C = TypeVar("C", bound=TD3Config)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from ding.accel.flat import FlatAdam, FlatSGD
-from ding.config.settings import setting
+from ding.config.settings import default, setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, ReplayPlan, RolloutPlan
@@ -46,7 +46,7 @@ class BCConfig(EpsilonSchedule, DatasetSettings, QNetworkSettings):
         at_least=0,
         below=1,
     )
-    batch_size: int = setting("learn.batch_size", 32, "Steps in one update.", at_least=1)
+    batch_size: int = default(32)
     optimizer: Literal["Adam", "SGD"] = setting("learn.optimizer", "Adam", "The optimiser.")
     learning_rate: float = setting("learn.learning_rate", 1e-3, "The optimiser's learning rate.", at_least=0)
     momentum: float = setting("learn.momentum", 0.9, "The momentum of the SGD optimiser.", at_least=0, below=1)

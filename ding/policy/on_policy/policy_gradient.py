@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
-from ding.config.settings import setting
+from ding.config.settings import default, setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch, ReplayPlan, RolloutPlan
 from ding.model.adapters import ActorOnlyAdapter, Adapter
@@ -24,12 +24,10 @@ from ding.rl_utils.returns import Masks, vtrace
 class OnePassSettings(PolicyGradientSettings):
     """Each step is learned from once, by default."""
 
-    on_policy: bool = setting("on_policy", True, "This policy always learns from the latest rollout.")
-    learning_rate: float = setting("learn.learning_rate", 1e-3, "Adam's learning rate.", at_least=0)
-    entropy_weight: float = setting("learn.entropy_weight", 0.01, "Weight of the entropy bonus.", at_least=0)
-    grad_clip_value: float = setting(
-        "learn.grad_norm", 0.5, "The norm or value at which `grad_clip_type` clips the gradient.", above=0
-    )
+    on_policy: bool = default(True, "This policy always learns from the latest rollout.")
+    learning_rate: float = default(1e-3)
+    entropy_weight: float = default(0.01)
+    grad_clip_value: float = default(0.5, key="learn.grad_norm")
     epochs: int = setting("learn.epoch_per_collect", 1, "Passes over each rollout.", at_least=1)
 
     no_effect = (*PolicyGradientSettings.no_effect, *NO_PRIORITIES)
@@ -44,11 +42,9 @@ class OnePassSettings(PolicyGradientSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class A2CConfig(CriticSettings, OnePassSettings):
-    adv_norm: bool = setting("learn.adv_norm", False, "Standardise advantages in each minibatch.")
-    n_sample: int = setting("collect.n_sample", 64, "Env steps a round, rounded up to fill every env.", at_least=1)
-    discount_factor: float = setting(
-        "collect.discount_factor", 0.9, "The discount of future rewards, gamma.", at_least=0, at_most=1
-    )
+    adv_norm: bool = default(False)
+    n_sample: int = default(64)
+    discount_factor: float = default(0.9)
 
 
 @POLICY_REGISTRY.register("a2c")
@@ -67,10 +63,8 @@ class A2CPolicy(PPOPolicy):
 
 @dataclass(frozen=True, kw_only=True)
 class PGConfig(OnePassSettings):
-    n_sample: int = setting("collect.n_sample", 2048, "Env steps a round: enough for several episodes.", at_least=1)
-    grad_clip_value: float = setting(
-        "learn.grad_norm", 5.0, "The norm or value at which `grad_clip_type` clips the gradient.", above=0
-    )
+    n_sample: int = default(2048, "Env steps a round: enough for several episodes.")
+    grad_clip_value: float = default(5.0)
 
     value_weight, gae_lambda, value_norm = 0.0, 1.0, True
     fixed = {**OnePassSettings.fixed, "deterministic_eval": True}  # noqa: RUF012
@@ -94,19 +88,15 @@ class PGPolicy(A2CPolicy):
 @dataclass(frozen=True, kw_only=True)
 class IMPALAConfig(CriticSettings, PolicyGradientSettings, OffPolicyConfig):
     unroll: int = setting("unroll_len", 32, "Steps in a sequence.", at_least=1)
-    batch_size: int = setting("learn.batch_size", 16, "Sequences in one update.", at_least=1)
-    n_sample: int = setting("collect.n_sample", 16, "Sequences a round, rounded up to fill every env.", at_least=1)
-    update_per_collect: int = setting("learn.update_per_collect", 4, "Updates in a round.", at_least=1)
-    learning_rate: float = setting("learn.learning_rate", 5e-4, "Adam's learning rate.", at_least=0)
-    entropy_weight: float = setting("learn.entropy_weight", 1e-4, "Weight of the entropy bonus.", at_least=0)
-    adv_norm: bool = setting("learn.adv_norm", False, "Standardise advantages in each minibatch.")
-    grad_clip_value: float = setting(
-        "learn.clip_value", 0.5, "The norm or value at which `grad_clip_type` clips the gradient.", above=0
-    )
-    discount_factor: float = setting(
-        "learn.discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
-    )
-    gae_lambda: float = setting("learn.lambda_", 0.95, "The lambda of V-trace.", at_least=0, at_most=1)
+    batch_size: int = default(16, "Sequences in one update.")
+    n_sample: int = default(16, "Sequences a round, rounded up to fill every env.")
+    update_per_collect: int = default(4)
+    learning_rate: float = default(5e-4)
+    entropy_weight: float = default(1e-4)
+    adv_norm: bool = default(False)
+    grad_clip_value: float = default(0.5, key="learn.clip_value")
+    discount_factor: float = default(0.99, key="learn.discount_factor")
+    gae_lambda: float = default(0.95, "The lambda of V-trace.", key="learn.lambda_")
     most_rho: float = setting(
         "learn.rho_clip_ratio", 1.0, "V-trace's limit on the importance weight of a TD error.", above=0
     )

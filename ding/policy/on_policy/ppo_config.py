@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ding.config.settings import Section, setting
+from ding.config.settings import Section, default, setting
 from ding.core.spec import EnvSpec
 from ding.core.types import ReplayPlan, RolloutPlan
 from ding.model.actions import action_head
@@ -68,10 +68,8 @@ class PolicyGradientSettings(CloningSettings, ABC):
         "The least share of the learning rate that `epoch_num` lets it fall to.",
         at_least=0,
     )
-    n_sample: int = setting("collect.n_sample", 1024, "Env steps a round, rounded up to fill every env.", at_least=1)
-    discount_factor: float = setting(
-        "collect.discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
-    )
+    n_sample: int = default(1024)
+    discount_factor: float = default(0.99, key="collect.discount_factor")
 
     @property
     def batch_rows(self) -> int:
@@ -134,7 +132,7 @@ class PPOSettings(CriticSettings, PolicyGradientSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class PPOConfig(PPOSettings):
-    on_policy: bool = setting("on_policy", True, "`ppo` always learns from the latest rollout.")
+    on_policy: bool = default(True, "`ppo` always learns from the latest rollout.")
     recompute_adv: bool = setting("recompute_adv", True, "Compute advantages anew for each epoch.")
     epochs: int = setting("learn.epoch_per_collect", 10, "Passes over each rollout.", at_least=1)
 
@@ -150,13 +148,11 @@ class PPOConfig(PPOSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class OffPolicyPPOConfig(PPOSettings, OffPolicyConfig):
-    update_per_collect: int = setting(
-        "learn.update_per_collect", 5, "Updates after each round of collection.", at_least=1
-    )
-    learning_rate: float = setting("learn.learning_rate", 1e-3, "Adam's learning rate.", at_least=0)
-    entropy_weight: float = setting("learn.entropy_weight", 0.01, "Weight of the entropy bonus.", at_least=0)
-    adv_norm: bool = setting("learn.adv_norm", False, "Standardise advantages in each minibatch.")
-    n_sample: int = setting("collect.n_sample", 64, "Env steps a round, rounded up to fill every env.", at_least=1)
+    update_per_collect: int = default(5)
+    learning_rate: float = default(1e-3)
+    entropy_weight: float = default(0.01)
+    adv_norm: bool = default(False)
+    n_sample: int = default(64)
 
     no_effect = (*PPOSettings.no_effect, "recompute_adv", "nstep", "learn.nstep", "learn.epoch_per_collect")
     fixed = {**PPOSettings.fixed, "learn.nstep_return": False}  # noqa: RUF012

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from ding.config.settings import setting
+from ding.config.settings import default
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch
 from ding.model.adapters import CategoricalAdapter
@@ -71,26 +71,16 @@ class C51Policy(DQNPolicy[C51Config]):
 
 @dataclass(frozen=True, kw_only=True)
 class RainbowConfig(C51Config):
-    nstep: int = setting("nstep", 3, "Rewards summed before bootstrapping.", at_least=1)
-    noisy: bool = setting("noisy_net", True, "Explore by learned noise on the head's weights, beside epsilon.")
-    priority: bool = setting("priority", True, "Draw steps by the size of their loss.")
-    importance_weights: bool = setting(
-        "priority_IS_weight", True, "With `priority`, weigh losses by importance weights, which undo its bias."
-    )
-    discount_factor: float = setting(
-        "discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
-    )
-    update_per_collect: int = setting("learn.update_per_collect", 1, "Updates in a round.", at_least=1)
-    batch_size: int = setting("learn.batch_size", 32, "Steps in one update.", at_least=1)
-    eps_start: float = setting(
-        "other.eps.start", 0.05, "The chance of a random action at the start of the run.", at_least=0, at_most=1
-    )
-    eps_end: float = setting(
-        "other.eps.end", 0.05, "The chance of a random action once it has decayed.", at_least=0, at_most=1
-    )
-    replay_buffer_size: int = setting(
-        "other.replay_buffer.replay_buffer_size", 100_000, "Env steps that the replay buffer keeps.", at_least=1
-    )
+    nstep: int = default(3)
+    noisy: bool = default(True)
+    priority: bool = default(True, "Draw steps by the size of their loss.")
+    importance_weights: bool = default(True)
+    discount_factor: float = default(0.99)
+    update_per_collect: int = default(1)
+    batch_size: int = default(32)
+    eps_start: float = default(0.05)
+    eps_end: float = default(0.05)
+    replay_buffer_size: int = default(100_000)
 
     fixed = {**C51Config.fixed, "learn.iqn": False}  # noqa: RUF012
 

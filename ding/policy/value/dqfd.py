@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ding.config.settings import setting
+from ding.config.settings import default, setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch
 from ding.model.actions import ChoiceHead
@@ -70,17 +70,11 @@ def _is_experts(window: Batch, batch_size: int) -> Tensor:
 
 @dataclass(frozen=True, kw_only=True)
 class DQfDConfig(DemonstrationLosses, DQNConfig):
-    nstep: int = setting("nstep", 10, "Rewards summed before bootstrapping.", at_least=1)
-    discount_factor: float = setting(
-        "discount_factor", 0.99, "The discount of future rewards, gamma.", at_least=0, at_most=1
-    )
-    priority: bool = setting("priority", True, "Draw the agent's steps by the size of their TD error.")
-    importance_weights: bool = setting(
-        "priority_IS_weight", True, "With `priority`, weigh losses by importance weights, which undo its bias."
-    )
-    pretraining: int = setting(
-        "learn.pretrain_updates", 10, "Updates on `collect.data_path` alone, before the first env step.", at_least=0
-    )
+    nstep: int = default(10)
+    discount_factor: float = default(0.99)
+    priority: bool = default(True, "Draw the agent's steps by the size of their TD error.")
+    importance_weights: bool = default(True)
+    pretraining: int = default(10)
 
 
 @POLICY_REGISTRY.register("dqfd")
@@ -104,16 +98,8 @@ class DQfDPolicy(DQNPolicy[DQfDConfig]):
 
 @dataclass(frozen=True, kw_only=True)
 class R2D3Config(DemonstrationLosses, R2D2Config):
-    burn_in: int = setting(
-        "burnin_step", 2, "Steps before a sequence's trained steps, which only warm up the LSTM's state.", at_least=0
-    )
-    dataset_share: float = setting(
-        "collect.dataset_share",
-        0.25,
-        "The share of each batch that is drawn from `collect.data_path`.",
-        at_least=0,
-        at_most=1,
-    )
+    burn_in: int = default(2)
+    dataset_share: float = default(0.25)
 
 
 @POLICY_REGISTRY.register("r2d3")

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from ding.accel.flat import FlatAdam, Target
-from ding.config.settings import setting
+from ding.config.settings import default, setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch, Columns, ReplayPlan
 from ding.model.actions import ChoiceHead
@@ -19,7 +19,7 @@ from ding.model.networks import QNetwork
 from ding.model.noisy import noise_sizes, weight_noise
 from ding.policy.base import Policy
 from ding.policy.batches import n_step_batches, td_priorities
-from ding.policy.config import EpsilonSettings, QNetworkSettings, TDSettings
+from ding.policy.config import AdamSettings, EpsilonSettings, QNetworkSettings
 from ding.policy.exploration import epsilon_noise
 from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import td_target
@@ -27,23 +27,15 @@ from ding.utils.log import logger
 
 
 @dataclass(frozen=True, kw_only=True)
-class DQNConfig(QNetworkSettings, EpsilonSettings, TDSettings):
-    discount_factor: float = setting(
-        "discount_factor", 0.97, "The discount of future rewards, gamma.", at_least=0, at_most=1
-    )
-    update_per_collect: int = setting(
-        "learn.update_per_collect", 3, "Updates after each round of collection.", at_least=1
-    )
-    learning_rate: float = setting("learn.learning_rate", 1e-3, "Adam's learning rate.", at_least=0)
-    max_grad_norm: float | None = setting(
-        "learn.grad_clip_value", None, "Clip the gradient to this norm. None does not clip.", above=0
-    )
+class DQNConfig(QNetworkSettings, EpsilonSettings, AdamSettings):
+    discount_factor: float = default(0.97)
+    update_per_collect: int = default(3)
     target_update_freq: int = setting(
         "learn.target_update_freq", 100, "Updates between copies of the Q-network to its target.", at_least=1
     )
     noisy: bool = setting("noisy_net", False, "Explore by learned noise on the head's weights, beside epsilon.")
 
-    no_effect = (*TDSettings.no_effect, "learn.target_theta")  # beside `target_update_freq`: see compat.methods
+    no_effect = (*AdamSettings.no_effect, "learn.target_theta")  # beside `target_update_freq`: see compat.methods
 
     @property
     def rate(self) -> float:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ding.config.settings import setting
+from ding.config.settings import default, setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch
 from ding.policy.value.dqn import DQNConfig, DQNPolicy
@@ -15,7 +15,7 @@ from ding.policy.value.dqn import DQNConfig, DQNPolicy
 class MDQNConfig(DQNConfig):
     temperature: float = setting("entropy_tau", 0.03, "The softmax's temperature, for rewards near 1.", above=0)
     bonus_weight: float = setting("m_alpha", 0.9, "The weight of the scaled log-probability.", at_least=0, at_most=1)
-    n_sample: int = setting("collect.n_sample", 4, "Env steps a round, rounded up to fill every env.", at_least=1)
+    n_sample: int = default(4)
 
 
 @POLICY_REGISTRY.register("mdqn")

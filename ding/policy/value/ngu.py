@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from ding.config.settings import setting
+from ding.config.settings import default, setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch, Columns
 from ding.policy.value.r2d2 import R2D2Config, R2D2Policy
@@ -25,7 +25,7 @@ class NGUConfig(R2D2Config):
         "How many policies share the network. Each weighs the bonus differently, from 0 to 1.",
         at_least=2,
     )
-    prev_action: bool = setting("model.lstm_use_prev_action", True, "The LSTM reads the last action.")
+    prev_action: bool = default(True)
 
     no_effect = (*R2D2Config.no_effect, "model.collector_env_num")
 

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ding.accel.flat import FlatAdam, Target
-from ding.config.settings import setting
+from ding.config.settings import default, setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch, ReplayPlan
 from ding.model.actions import ChoiceHead
@@ -17,7 +17,7 @@ from ding.model.adapters import Adapter, RecurrentAdapter
 from ding.model.networks import QNetwork
 from ding.model.recurrent import Memory, RecurrentQNetwork
 from ding.policy.base import Policy
-from ding.policy.config import EpsilonSettings, QNetworkSettings
+from ding.policy.config import AdamSettings, EpsilonSettings, QNetworkSettings, decay_setting, target_theta_setting
 from ding.policy.exploration import epsilon_noise
 from ding.policy.recurrent import Recurrence, SequenceSettings
 from ding.policy.schedules import decay_rates
@@ -26,56 +26,30 @@ from ding.rl_utils.returns import squash, td_target, unsquash
 
 
 @dataclass(frozen=True, kw_only=True)
-class R2D2Config(SequenceSettings, QNetworkSettings, EpsilonSettings):
+class R2D2Config(SequenceSettings, QNetworkSettings, EpsilonSettings, AdamSettings):
     burn_in: int = setting(
         "burnin_step", 20, "Steps before a sequence's trained steps, which only warm up the LSTM's state.", at_least=0
     )
     unroll: int = setting("learn_unroll_len", 80, "Trained steps in a sequence.", at_least=1)
-    nstep: int = setting("nstep", 5, "Rewards summed before bootstrapping.", at_least=1)
-    discount_factor: float = setting(
-        "discount_factor", 0.997, "The discount of future rewards, gamma.", at_least=0, at_most=1
-    )
-    priority: bool = setting("priority", True, "Draw sequences by the size of their TD errors.")
-    importance_weights: bool = setting(
-        "priority_IS_weight", True, "With `priority`, weigh losses by importance weights, which undo its bias."
-    )
+    nstep: int = default(5)
+    discount_factor: float = default(0.997)
+    priority: bool = default(True, "Draw sequences by the size of their TD errors.")
+    importance_weights: bool = default(True)
     res_link: bool = setting("model.res_link", False, "Add the LSTM's input to its output.")
     prev_action: bool = setting("model.lstm_use_prev_action", False, "The LSTM reads the last action.")
-    batch_size: int = setting("learn.batch_size", 64, "Sequences in one update.", at_least=1)
-    learning_rate: float = setting("learn.learning_rate", 1e-4, "Adam's learning rate.", at_least=0)
-    decay_updates: int | None = setting(
-        "learn.lr_decay_updates",
-        None,
-        "Updates over which each learning rate falls linearly, to a twentieth. None keeps it.",
-        at_least=1,
-    )
-    max_grad_norm: float | None = setting(
-        "learn.grad_clip_value", None, "Clip the gradient to this norm. None does not clip.", above=0
-    )
-    target_theta: float = setting(
-        "learn.target_update_theta",
-        0.001,
-        "The share of the way that the target network moves to the trained one in each update.",
-        above=0,
-        at_most=1,
-    )
+    batch_size: int = default(64, "Sequences in one update.")
+    learning_rate: float = default(1e-4)
+    decay_updates: int | None = decay_setting()
+    target_theta: float = target_theta_setting("learn.target_update_theta", 0.001)
     value_rescale: bool = setting(
         "learn.value_rescale",
         True,
         "Learn roughly the square root of each value, so that rewards of any size can be used.",
     )
-    n_sample: int = setting(
-        "collect.n_sample", 32, "Each round collects as many env steps as this many sequences hold.", at_least=1
-    )
-    eps_end: float = setting(
-        "other.eps.end", 0.05, "The chance of a random action once it has decayed.", at_least=0, at_most=1
-    )
-    replay_buffer_size: int = setting(
-        "other.replay_buffer.replay_buffer_size", 100_000, "Env steps that the replay buffer keeps.", at_least=1
-    )
-    zero_init_states: bool = setting(
-        "other.replay_buffer.zero_init_states", False, "Start the burn-in from zero, not from the actor's state."
-    )
+    n_sample: int = default(32, "Each round collects as many env steps as this many sequences hold.")
+    eps_end: float = default(0.05)
+    replay_buffer_size: int = default(100_000)
+    zero_init_states: bool = default(False)
 
     sequence: int | None = setting(
         "collect.unroll_len", None, "The steps of a whole sequence. It is only checked against its two parts."

@@ -8,20 +8,19 @@ import torch
 from torch import Tensor, nn
 
 from ding.accel.flat import FlatAdam
-from ding.config.settings import setting
+from ding.config.settings import default, setting
 from ding.core.types import Batch, Columns
 from ding.model.layers import Layers
 from ding.model.spaces import flat_features
-from ding.reward_model.base import Context, Needs, RewardConfig, RewardModel
+from ding.reward_model.base import Context, DemoSettings, MinibatchSettings, Needs, RewardConfig, RewardModel
 from ding.reward_model.imitation.base import StepFeatures
 
 
 @dataclass(frozen=True, kw_only=True)
-class ComparisonConfig(RewardConfig):
+class ComparisonConfig(DemoSettings, MinibatchSettings):
     ensemble_size: int = setting("ensemble_size", 3, "Networks in the ensemble.", at_least=1)
     hidden_size: int = setting("hidden_size", 64, "Width of each network's two hidden layers.", at_least=1)
-    batch_size: int = setting("batch_size", 16, "Compared pairs in one update.", at_least=1)
-    learning_rate: float = setting("learning_rate", 1e-3, "Adam's step size.", at_least=0)
+    batch_size: int = default(16, "Compared pairs in one update.")
     weight_decay: float = setting(
         "weight_decay", 1e-3, "The L2 penalty: this multiple of the weights is added to the gradient.", at_least=0
     )

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ding.config.settings import REQUIRED, parse_columns, parse_demos, setting
+from ding.config.settings import REQUIRED, default, setting
 from ding.core.errors import InputError, RunError
 from ding.core.observations import Packer, has_images, is_nested, packed_shape
 from ding.core.registry import REWARD_MODEL_REGISTRY
@@ -81,12 +81,7 @@ class PreferenceConfig(ComparisonConfig):
     )
     prompt: str = setting("prompt", "Which is better?", "The question on the page.")
     port: int = setting("port", 0, "The page's port on 127.0.0.1. 0 takes a free one.", at_least=0, below=65536)
-    expert_data_path: Any = setting(
-        "expert_data_path", None, "Demonstrations, which count as better than the first steps.", parse_demos
-    )
-    columns: dict[str, Any] | None = setting(
-        "columns", None, "Maps our names to the file's names or positions, as in `load_demos`.", parse_columns
-    )
+    expert_data_path: Any = default(None, "Demonstrations, which count as better than a random policy's steps.")
 
     @property
     def needs(self) -> Needs:

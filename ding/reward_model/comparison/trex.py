@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self, TypeVar
 import numpy as np
 import torch
 
-from ding.config.settings import parse_columns, parse_demos, setting
+from ding.config.settings import default, setting
 from ding.core.errors import InputError, describe
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.spec import EnvSpec
@@ -32,20 +32,15 @@ class Ranked(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class TREXConfig(ComparisonConfig):
-    expert_data_path: Any = setting(
-        "expert_data_path", None, "The episodes to rank. By default, those of `trex_collecting_data`.", parse_demos
-    )
-    columns: dict[str, Any] | None = setting(
-        "columns", None, "Maps our names to the file's names or positions, as in `load_demos`.", parse_columns
-    )
+    expert_data_path: Any = default(None, "The episodes to rank. By default, those of `trex_collecting_data`.")
     ranks: tuple[float, ...] | None = setting(
         "ranks", None, "A number for each episode, where higher is better. By default, its return."
     )
-    state_only: bool = setting("state_only", True, "Judge a step by its observation alone.")
+    state_only: bool = default(True)
     num_snippets: int = setting("num_snippets", 6000, "Pairs of snippets in one epoch.", at_least=1)
     epochs: int = setting("update_per_collect", 1, "Epochs, all before the policy's first update.", at_least=1)
-    batch_size: int = setting("batch_size", 32, "Compared pairs in one update.", at_least=1)
-    learning_rate: float = setting("learning_rate", 3e-5, "Adam's step size, for each pair in a batch.", at_least=0)
+    batch_size: int = default(32)
+    learning_rate: float = default(3e-5, "Adam's learning rate, for each pair in a batch.")
     min_length: int = setting(
         "min_snippet_length", 100, "The fewest steps in a snippet, if episodes allow.", at_least=1
     )

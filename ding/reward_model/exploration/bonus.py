@@ -17,11 +17,11 @@ from ding.data.replay.view import ReplayView
 from ding.model.layers import Layers
 from ding.model.moments import RunningMoments
 from ding.model.spaces import ObservationEncoder, wrong_shapes
-from ding.reward_model.base import Cadence, Context, Needs, RewardConfig, RewardModel
+from ding.reward_model.base import Cadence, Context, MinibatchSettings, Needs, RewardConfig, RewardModel
 
 
 @dataclass(frozen=True, kw_only=True)
-class BonusConfig(RewardConfig):
+class BonusConfig(MinibatchSettings):
     mode: Literal["add", "assign", "new"] = setting(
         "intrinsic_reward_type", "add", "Add the bonus to the env's reward, replace that, or give it a PPO critic."
     )
@@ -33,8 +33,6 @@ class BonusConfig(RewardConfig):
     hidden_sizes: tuple[int, ...] = setting(
         "hidden_size_list", (64, 64, 128), "The widths of the layers. The last is the output's.", at_least=1
     )
-    batch_size: int = setting("batch_size", 64, "Steps in one update.", at_least=1)
-    learning_rate: float = setting("learning_rate", 1e-3, "Adam's step size.", at_least=0)
     update_per_collect: int | None = setting(
         "update_per_collect", None, "Updates each time that it trains. None is one for 32 new steps.", at_least=1
     )

@@ -7,7 +7,7 @@ from typing import TypeVar
 import torch
 from torch import Tensor, nn
 
-from ding.config.settings import setting
+from ding.config.settings import default, setting
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.types import Batch
 from ding.model.actions import action_head
@@ -17,7 +17,7 @@ from ding.reward_model.exploration.bonus import BonusConfig, BonusModel
 
 @dataclass(frozen=True, kw_only=True)
 class ICMConfig(BonusConfig):
-    bonus_weight: float | None = setting("intrinsic_reward_weight", 0.003, "Weight of the scaled bonus.", at_least=0)
+    bonus_weight: float | None = default(0.003)
     reverse_scale: float = setting("reverse_scale", 1.0, "Multiplies the inverse loss's weight of 0.8.", at_least=0)
 
 

@@ -12,7 +12,7 @@ import torch
 from gymnasium.spaces import flatdim
 from torch import Tensor, nn
 
-from ding.config.settings import parse_columns, parse_demos, parse_shape, setting
+from ding.config.settings import parse_shape, setting
 from ding.core.errors import InputError
 from ding.core.observations import has_images
 from ding.core.spec import EnvSpec
@@ -23,20 +23,14 @@ from ding.data.demos.loading import name_of
 from ding.model.actions import action_head
 from ding.model.moments import RunningMoments
 from ding.model.spaces import flat_features, images_in, wrong_shapes
-from ding.reward_model.base import Context, Needs, RewardConfig, RewardModel, as_scores
+from ding.reward_model.base import Context, DemoSettings, Needs, RewardConfig, RewardModel, as_scores
 from ding.rl_utils.batches import take_rows
 from ding.utils.log import logger
 from ding.utils.run_folder import RunFolder
 
 
 @dataclass(frozen=True, kw_only=True)
-class ImitationConfig(RewardConfig):
-    expert_data_path: Any = setting(
-        "expert_data_path", None, "The demonstrations: a file, a folder, a `Demos`, or a list of these.", parse_demos
-    )
-    columns: dict[str, Any] | None = setting(
-        "columns", None, "Maps our names to the file's names or positions, as in `load_demos`.", parse_columns
-    )
+class ImitationConfig(DemoSettings):
     data_path: Path | None = setting("data_path", None, "A folder that holds the demonstrations as `expert_data.pkl`.")
     episodes: int | None = setting("episodes", None, "Use only this many of the first demonstrations.", at_least=1)
     subsample: int = setting("subsample", 1, "Use only one step in this many, of each demonstration.", at_least=1)

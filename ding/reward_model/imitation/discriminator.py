@@ -10,19 +10,18 @@ from torch import Tensor, nn
 from torch.nn.functional import softplus
 
 from ding.accel.flat import FlatAdam
-from ding.config.settings import setting
+from ding.config.settings import default, setting
 from ding.core.types import Batch
 from ding.data.replay.view import ReplayView
 from ding.model.layers import Layers, SpectralLinear
-from ding.reward_model.base import Cadence
+from ding.reward_model.base import Cadence, MinibatchSettings
 from ding.reward_model.imitation.base import ImitationConfig, ImitationModel, StepFeatures
 
 
 @dataclass(frozen=True, kw_only=True)
-class AdversarialConfig(ImitationConfig):
+class AdversarialConfig(ImitationConfig, MinibatchSettings):
     hidden_size: int = setting("hidden_size", 128, "Width of the discriminator's hidden layer.", at_least=1)
-    batch_size: int = setting("batch_size", 64, "Expert steps in one update, and as many of the agent's.", at_least=1)
-    learning_rate: float = setting("learning_rate", 1e-3, "Adam's step size.", at_least=0)
+    batch_size: int = default(64, "Expert steps in one update, and as many of the agent's.")
     update_per_collect: int = setting("update_per_collect", 100, "Updates each time that it trains.", at_least=1)
     target_new_data_count: int = setting("target_new_data_count", 64, "Env steps between trainings.", at_least=1)
     gradient_penalty: float = setting(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ding.config.settings import setting
+from ding.config.settings import default
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.types import Batch
 from ding.data.demos.base import Demos
@@ -19,9 +19,7 @@ _MOST_LOG_WEIGHT = 3.0  # else one action that the policy has since given up wou
 
 @dataclass(frozen=True, kw_only=True)
 class GuidedCostConfig(AdversarialConfig):
-    collect_count: int = setting(
-        "collect_count", 10_000, "How many steps the entry function records from an expert's checkpoint.", at_least=1
-    )
+    collect_count: int = default(10_000, "How many steps the entry function records from an expert's checkpoint.")
 
     no_effect = (
         *AdversarialConfig.no_effect,

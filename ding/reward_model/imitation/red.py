@@ -14,16 +14,14 @@ from ding.core.types import Batch
 from ding.data.demos.base import Demos
 from ding.model.distillation import Distillation
 from ding.model.layers import Layers
-from ding.reward_model.base import Context
+from ding.reward_model.base import Context, MinibatchSettings
 from ding.reward_model.imitation.base import ImitationConfig, ImitationModel
 
 
 @dataclass(frozen=True, kw_only=True)
-class REDConfig(ImitationConfig):
+class REDConfig(ImitationConfig, MinibatchSettings):
     hidden_size: int = setting("hidden_size", 128, "Width of both networks.", at_least=1)
     sample_size: int | None = setting("sample_size", None, "Expert steps used. None is all.", at_least=1)
-    batch_size: int = setting("batch_size", 64, "Steps in one update.", at_least=1)
-    learning_rate: float = setting("learning_rate", 1e-3, "Adam's step size.", at_least=0)
     update_per_collect: int = setting("update_per_collect", 1000, "Updates, all made before the run.", at_least=1)
     sigma: float | None = setting(
         "sigma", None, "The reward is exp(-sigma * error). None sets sigma from held-out expert steps.", above=0
