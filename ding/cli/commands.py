@@ -1,4 +1,4 @@
-"""What the command line's flags ask for."""
+"""The command line's modes that take a config: to train, imitate, evaluate, collect or export."""
 
 import itertools
 import sys
@@ -42,11 +42,9 @@ class Command:
     env: str | None
     policy: str | None
     mode: str
-    seeds: tuple[int | None, ...]  # None is the config's
+    seeds: tuple[Any, ...]  # whole numbers, or one None for the config's seed
     overrides: tuple[str, ...]
-    sweeps: tuple[str, ...]
     jobs: int | None
-    ray: str | None
     train_iter: int | None
     env_step: int | None
     exp_name: str | None
@@ -55,48 +53,38 @@ class Command:
     trust: bool
     replay_path: str | None
     expert_config: str | None
-    demos: str | None
-    columns: str | None
-    state_only: bool
-    count: int | None
-    episodes: int | None
-    output: str | None
     profile: str | None
     query: str | None
-    # Choosing one takes seconds, so the runs of a grid share them.
+    sweeps: tuple[str, ...] = ()
+    ray: str | None = None
+    demos: str | None = None
+    columns: str | None = None
+    state_only: bool = False
+    count: int | None = None
+    episodes: int | None = None
+    output: str | None = None
+    # `imitate` takes seconds to choose a config, so the runs of a grid share its choices.
     imitation_pairs: dict[str, tuple[Tree, Tree]] = field(default_factory=dict)
 
     def run(self) -> None:
-        seeds = chosen_seeds(tuple(seed or 0 for seed in self.seeds), self.overrides, self.sweeps)
-        if self.seeds == (None,) and not any(map(is_seed, self.overrides + self.sweeps)):
-            seeds = self.seeds  # type: ignore[assignment]
+        seeds = chosen_seeds(self.seeds, self.overrides, self.sweeps)
         replace(self, seeds=seeds, overrides=tuple(itertools.filterfalse(is_seed, self.overrides)))._run_mode()
 
     def _run_mode(self) -> None:
         if self.query is not None:
             click.echo(list_types(self.query))
-        elif (self.demos or self.columns or self.state_only) and self.mode != "imitate":
-            raise InputError("--columns, --demos and --state-only go with -m imitate.")
-        elif (self.sweeps or self.ray is not None) and not self._trains:
-            raise InputError(f"--sweep and --ray go with training, not with -m {self.mode}.")
         elif self.mode == "export":
             if self.output is None:
                 raise InputError("-m export needs --output: the .onnx file, or a language model's folder.")
             self._export(user_path(self.output))
         elif self.mode == "collect":
             self._collect(self._pair())
-        elif (self.count, self.episodes, self.output) != (None, None, None):
-            raise InputError("--count, --episodes and --output go with -m collect.")
         elif self.mode == "eval":
             pair = self._pair()
             for seed in self.seeds:
                 click.echo(entry.eval(pair, seed, load_path=self.load_path, replay_path=self.replay_path))
         else:
             self._train()
-
-    @property
-    def _trains(self) -> bool:
-        return self.mode.startswith("serial") or self.mode == "imitate"
 
     def _settings(self) -> Iterator[tuple[str, Any]]:
         for override in self.overrides:
@@ -107,9 +95,10 @@ class Command:
             yield key.strip(), text if key.endswith(("_path", "exp_name", "label")) else parse_value(text)
 
     def _all_settings(self) -> Tree:
-        """Those of `--set`, and those that other flags stand for."""
+        """The settings from `--set`, and from the flags that stand for a setting."""
         flags = {"exp_name": self.exp_name, "policy.learn.resume_training": self.resume}
-        flags["policy.learn.learner.hook.load_ckpt_before_run"] = self._trains and self.load_path
+        if self.mode.startswith("serial") or self.mode == "imitate":
+            flags["policy.learn.learner.hook.load_ckpt_before_run"] = self.load_path
         return dict(self._settings()) | {key: value for key, value in flags.items() if value}
 
     def _imitation(self, settings: Tree) -> dict[str, Any]:
@@ -201,18 +190,18 @@ class Command:
         return cells
 
     def _fingerprints(self, pair: NamedPair) -> Fingerprints:
-        """Of the files that a run of this pair would read now. A run that records its own expert has none yet."""
+        """Fingerprints of the files that this run would read now. A run that records its own expert has none yet."""
         return {} if self._expert(pair) is not None else read_inputs(bind_experiment(pair)).fingerprints
 
     def _train_cell(self, settings: tuple[Tree, Tree]) -> None:
-        """In a fresh process, where running the config file also registers what it defines."""
+        """Train in a fresh process, which must run the config file again to register what that defines."""
         pair, found = self._cell_pair()
         if changes := changed_keys(settings[0], found[0]) | changed_keys(settings[1], found[1]):
             raise InputError(f"{pair.source} has changed since the grid began: {', '.join(changes)}.")
         self._train_one(pair, self.seeds[0])
 
     def _cell_pair(self) -> tuple[NamedPair, tuple[Tree, Tree]]:
-        """As it is given, and with every setting."""
+        """The config as it was given, and the same config with every default filled in."""
         pair = self._pair()
         if self.mode in _EXPERT_MODES and (self.expert_config or dotted(pair[0]).get("policy.collect.model_path")):
             raise InputError(

@@ -17,29 +17,15 @@ from ding.data.demos.loading import load_demos, name_of
 from ding.report.demos import PICTURE_SUFFIXES, describe_demos, draw_demos
 from ding.utils.files import require_writable, user_path
 
-_FLAGS = {
-    "inspect": {"env", "config", "demos", "columns", "trust", "output"},
-    "play": {"env", "output", "episodes", "seeds", "keys", "fps"},
-}
 
-
-def run(mode: str, paths: Sequence[str], options: dict[str, Any], given: dict[str, str]) -> None:
-    """`given` has the flag of each option that the user gave."""
-    if others := [flag for name, flag in given.items() if name not in {*_FLAGS[mode], "mode", "state_only"}]:
-        raise InputError(f"{others[0]} does not go with -m {mode}.")
-    if mode == "inspect":
-        _inspect([*paths, *filter(None, [options["demos"]])], options)
-    elif paths or not (options["env"] and options["output"]) or len(options["seeds"]) > 1 or options["episodes"] == 0:
+def record(env: str, output: str, episodes: int | None, seeds: Sequence[int], keys: str, fps: int | None) -> None:
+    if not (env and output) or len(seeds) > 1 or episodes == 0:
         raise InputError("-m play takes -e ENV_ID and --output PATH, and may take one seed and --episodes from 1 up.")
-    else:
-        keys = options["keys"] and parse_value(options["keys"])
-        play(
-            options["env"], user_path(options["output"]), options["episodes"], options["seeds"][0], keys, options["fps"]
-        )
+    play(env, user_path(output), episodes, seeds[0] if seeds else 0, keys and parse_value(keys), fps)
 
 
-def _inspect(paths: list[str], options: dict[str, Any]) -> None:
-    if not paths:
+def inspect(paths: Sequence[str], **options: Any) -> None:
+    if not (paths := [*paths, *filter(None, [options["demos"]])]):
         raise InputError("-m inspect takes the path of the demonstrations.")
     picture = user_path(options["output"] or f"{user_path(paths[0]).absolute().stem}_inspect.png")
     if picture.suffix.lower() not in PICTURE_SUFFIXES:

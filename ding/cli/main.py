@@ -9,8 +9,9 @@ from typing import Any
 import click
 
 from ding import __version__
+from ding.core.errors import InputError, RunError
 
-TRAINING_MODES = (
+_SERIAL_MODES = (
     "serial",
     "serial_onpolicy",
     "serial_reward_model",
@@ -21,9 +22,20 @@ TRAINING_MODES = (
     "serial_sqil",
     "serial_dqfd",
     "serial_ngu",
-    "imitate",
 )
-MODES = (*TRAINING_MODES, "eval", "collect", "export", "report", "inspect", "play")
+_ANY_RUN = "config env policy seeds overrides exp_name load_path trust query"
+_ANY_RUN += " jobs train_iter env_step resume replay_path expert_config profile"
+MODES = {
+    **dict.fromkeys(_SERIAL_MODES, f"{_ANY_RUN} sweeps ray"),
+    "imitate": f"{_ANY_RUN} sweeps ray demos columns state_only",
+    "eval": _ANY_RUN,
+    "collect": f"{_ANY_RUN} count episodes output",
+    "export": f"{_ANY_RUN} output",
+    "report": "paths output expert_returns",
+    "inspect": "paths env config demos columns trust output state_only",
+    "play": "env output episodes seeds keys fps",
+}
+"""Each mode, and the parameters that it takes."""
 
 
 class _Count(click.ParamType):
@@ -39,12 +51,16 @@ class _Count(click.ParamType):
 
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
-@click.argument("run_dirs", nargs=-1, metavar="[PATH]...")
+@click.argument("paths", nargs=-1, metavar="[PATH]...")
 @click.option("-c", "--config", metavar="FILE", help="A .py, .yaml or .json config, or a checkpoint for its own.")
 @click.option("-e", "--env", metavar="NAME", help="A Gymnasium id. With -p, a stock config's env.")
 @click.option("-p", "--policy", metavar="NAME", help="With -e, in place of -c: the stock config for this policy.")
 @click.option(
-    "-m", "--mode", type=click.Choice(MODES), default="serial", help="What to do. By default, `serial`, which trains."
+    "-m",
+    "--mode",
+    type=click.Choice([*MODES]),
+    default="serial",
+    help="What to do. By default, `serial`, which trains.",
 )
 @click.option(
     "-s",
@@ -52,7 +68,6 @@ class _Count(click.ParamType):
     "seeds",
     type=_Count(),
     multiple=True,
-    default=[0],
     help="The seed, by default the config's or 0. Give it several times to train one run for each.",
 )
 @click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Set a dotted key of the main config.")
@@ -103,7 +118,7 @@ class _Count(click.ParamType):
     help="List the registered types of policies, envs and reward models.",
 )
 @click.version_option(__version__, "-v", "--version", prog_name="ding")
-def main(run_dirs: tuple[str, ...], expert_returns: tuple[str, ...], **options: Any) -> None:
+def main(mode: str, **options: Any) -> None:
     """Imitate, inspect or record demonstrations; train, evaluate, record or export a config's policy; or report.
 
     PATHs are the folders of runs for -m report, and demonstrations for -m inspect.
@@ -114,26 +129,8 @@ def main(run_dirs: tuple[str, ...], expert_returns: tuple[str, ...], **options: 
         sys.path.append("")  # the `ding` script finds modules in the current folder, as `python -m` does
     # Else a config that calls `torch.cuda.is_available()` would keep the runs that are forked from here off the GPU.
     os.environ.setdefault("PYTORCH_NVML_BASED_CUDA_CHECK", "1")
-    from ding.core.errors import InputError, RunError
-
     try:
-        if options["mode"] in ("inspect", "play"):
-            from ding.cli import demos
-
-            demos.run(options["mode"], run_dirs, options, _given_flags())
-        elif (options.pop("keys"), options.pop("fps")) != (None, None):
-            raise InputError("--keys and --fps go with -m play.")
-        elif run_dirs or expert_returns or options["mode"] == "report":
-            if not (run_dirs and options["mode"] == "report"):
-                raise InputError("-m report goes with the folders of runs, and only it and -m inspect take paths.")
-            from ding.report import write_report
-
-            write_report(run_dirs, options["output"], expert_returns)
-        else:
-            from ding.cli.commands import Command
-
-            options["seeds"] = options["seeds"] if "seeds" in _given_flags() else (None,)
-            Command(**options).run()
+        _run(mode, **_taken_by(mode, options))
     except (InputError, RunError) as error:
         click.echo(f"error: {error}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)
@@ -145,11 +142,28 @@ def main(run_dirs: tuple[str, ...], expert_returns: tuple[str, ...], **options: 
         sys.exit(130)
 
 
-def _given_flags() -> dict[str, str]:
-    """By the names of their options."""
-    context = click.get_current_context()
-    options = [option for option in context.command.params if isinstance(option, click.Option)]
-    typed = click.core.ParameterSource.COMMANDLINE
-    return {
-        str(option.name): option.opts[-1] for option in options if context.get_parameter_source(option.name) == typed
-    }
+def _taken_by(mode: str, options: dict[str, Any]) -> dict[str, Any]:
+    """The parameters that this mode takes. It is an error to give any other."""
+    context, taken = click.get_current_context(), {name: options[name] for name in MODES[mode].split()}
+    for parameter in context.command.params:
+        name = str(parameter.name)
+        if name in options.keys() - taken.keys() and options[name] not in (None, ()) and options[name] is not False:
+            flag = "A PATH" if name == "paths" else parameter.opts[-1]
+            modes = [other for other, names in MODES.items() if name in names.split()]
+            raise InputError(f"{flag} does not go with -m {mode}. It is for -m {', '.join(modes)}.")
+    return taken
+
+
+def _run(mode: str, **options: Any) -> None:
+    if mode == "report":
+        from ding.report import write_report
+
+        write_report(options["paths"], options["output"], options["expert_returns"])
+    elif mode in ("inspect", "play"):
+        from ding.cli import demos
+
+        (demos.inspect if mode == "inspect" else demos.record)(**options)
+    else:
+        from ding.cli.commands import Command
+
+        Command(mode=mode, **options).run()

@@ -8,11 +8,9 @@ from pathlib import Path
 from ding.config.files import Tree, dotted, parse_value
 from ding.core.errors import InputError
 
-_DEFAULT_SEEDS = (0,)
-
 
 def choices(sweep: str) -> list[str]:
-    """`key=a,b` as `key=a` and `key=b`. A comma inside brackets parts nothing."""
+    """`key=a,b` as `key=a` and `key=b`. A comma inside brackets belongs to its value."""
     key, equals, text = sweep.partition("=")
     values, depth = [""], 0
     for letter in text:
@@ -24,16 +22,16 @@ def choices(sweep: str) -> list[str]:
 
 
 def is_seed(flag: str) -> bool:
-    """Whether a `--set` or a `--sweep` is of the seed, which is an argument of a run and no setting."""
+    """Whether a `--set` or `--sweep` names the seed, which is passed to a run as an argument, not as a setting."""
     return flag.partition("=")[0].strip() == "seed"
 
 
-def chosen_seeds(seeds: tuple[int, ...], overrides: Sequence[str], sweeps: Sequence[str]) -> tuple[int, ...]:
-    """Those of `-s`, of `--set seed=` or of `--sweep seed=`."""
+def chosen_seeds(seeds: tuple[int, ...], overrides: Sequence[str], sweeps: Sequence[str]) -> tuple[int | None, ...]:
+    """The seeds from `-s`, `--set seed=` or `--sweep seed=`. Without any, one None, which means the config's seed."""
     flags = [flag for flag in (*overrides, *sweeps) if is_seed(flag)]
     if not flags:
-        return seeds
-    if len(flags) > 1 or seeds != _DEFAULT_SEEDS:
+        return seeds or (None,)
+    if len(flags) > 1 or seeds:
         raise InputError("Give the seeds in one way only: by -s, by --set seed= or by --sweep seed=.")
     picked = choices(flags[0]) if flags[0] in sweeps else flags
     values = [parse_value(choice.partition("=")[2].strip()) for choice in picked]
@@ -58,6 +56,6 @@ def require_effect(runs: Mapping[tuple[str, ...], tuple[Path, tuple[Tree, Tree]]
 
 
 def folder_name(choice: str) -> str:
-    """Safe on any file system. A checksum keeps apart those that had to be changed."""
+    """A name that is safe on any file system. If characters had to be replaced, a checksum keeps it unique."""
     safe = re.sub(r"[^\w.,=+-]+", "_", choice)[:100]
     return safe if safe == choice and not safe.endswith(".") else f"{safe}{zlib.crc32(choice.encode()):08x}"

@@ -37,17 +37,6 @@ class NamedPair(list[Tree]):
 class _YamlLoader(yaml.SafeLoader):
     """YAML 1.1 reads `1e-3` and `None` as text, and nobody means that in a config."""
 
-    def __init__(self, content: bytes) -> None:
-        super().__init__(content)
-        self.anchored: set[int] = set()  # the ids of nodes
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        has_anchor = self.peek_event().anchor is not None
-        node = super().compose_node(parent, index)
-        if has_anchor:
-            self.anchored.add(id(node))
-        return node
-
 
 _YamlLoader.add_implicit_resolver(
     "tag:yaml.org,2002:float", re.compile(r"[-+]?(\d+\.?\d*|\.\d+)[eE][-+]?\d+$"), list("-+.0123456789")
@@ -115,8 +104,9 @@ def _read_yaml(file: Path) -> Any:
         return node.value if isinstance(node, yaml.SequenceNode) else []
 
     loader = _YamlLoader(file.read_bytes())
+    anchors = loader.anchors  # the loader fills this dict as it reads, and then lets go of it
     require_size_limits(root := loader.get_single_node(), parts, file)
-    require_sound_layout(list(yaml_keys(root, loader.anchored)) if root else [], file)
+    require_sound_layout(list(yaml_keys(root, set(anchors.values()))) if root else [], file)
     return root and loader.construct_document(root)
 
 
@@ -163,7 +153,7 @@ def dotted(tree: Any, prefix: str = "") -> Tree:
 
 
 def absence_matters(key: str) -> bool:
-    """Else only one kind of part has the key, or it is newer than the saved config that lacks it."""
+    """Whether lacking this key makes a config different. Other keys may be newer than it, or of another type."""
     return key.endswith(".type") or ".columns." in key or key.startswith(("env.env_kwargs.", "env.wrappers"))
 
 

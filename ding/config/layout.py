@@ -45,8 +45,8 @@ def json_keys(text: str) -> Iterator[Key]:
         line += token[0].count("\n")
 
 
-def yaml_keys(node: yaml.Node, anchored: set[int], depth: int = 0) -> Iterator[Key]:
-    """`anchored` holds the id of each node that has an anchor. An alias is not followed."""
+def yaml_keys(node: yaml.Node, anchored: set[yaml.Node], depth: int = 0) -> Iterator[Key]:
+    """`anchored` holds the nodes that have an anchor. An alias is not followed."""
     if isinstance(node, yaml.MappingNode):
         for key, value in node.value:
             is_alias = value.start_mark.index < key.start_mark.index
@@ -62,9 +62,9 @@ def yaml_keys(node: yaml.Node, anchored: set[int], depth: int = 0) -> Iterator[K
                 yield from yaml_keys(item, anchored, depth + 1)
 
 
-def _holds_only_anchors(node: yaml.Node, anchored: set[int]) -> bool:
-    if id(node) in anchored or isinstance(node, yaml.ScalarNode):
-        return id(node) in anchored
+def _holds_only_anchors(node: yaml.Node, anchored: set[yaml.Node]) -> bool:
+    if node in anchored or isinstance(node, yaml.ScalarNode):
+        return node in anchored
     parts = [value for _, value in node.value] if isinstance(node, yaml.MappingNode) else node.value
     return bool(parts) and all(_holds_only_anchors(part, anchored) for part in parts)
 

@@ -5,6 +5,7 @@ import math
 import numbers
 import operator
 import os
+import pkgutil
 import types
 from collections import ChainMap
 from collections.abc import Callable, Mapping
@@ -17,6 +18,7 @@ from torch import nn
 
 from ding.config.files import Tree, set_key
 from ding.config.objects import plain
+from ding.core.errors import describe
 from ding.utils.files import user_path
 
 REQUIRED: Any = dataclasses.MISSING
@@ -104,6 +106,17 @@ def parse_shape(value: Any) -> tuple[int, ...]:
         return tuple(int(size) for size in (value if isinstance(value, list | tuple) else [value]))
     except (TypeError, ValueError, OverflowError):
         raise ValueError(f"must be a size or a list of sizes, not {value!r}") from None
+
+
+def parse_function(value: Any) -> Callable[..., Any]:
+    """A function, or its `module:name`."""
+    try:
+        function = pkgutil.resolve_name(value) if isinstance(value, str) else value
+    except (ImportError, AttributeError, ValueError) as error:
+        raise ValueError(f"is {value!r}, which cannot be imported: {describe(error)}") from None
+    if not callable(function):
+        raise ValueError(f"is {value!r}, which is not a function, nor the `module:name` of one")
+    return function
 
 
 def parse_demos(value: Any) -> Any:

@@ -14,6 +14,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from ding.core.errors import InputError, describe
+from ding.utils.extras import import_extra
 
 _ANSWER_SECONDS = 5
 _LOOPBACK = {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}  # on any system: else it looks up an outside address of its own
@@ -30,10 +31,7 @@ def ray_session(address: str | None) -> Iterator[Any]:
     variables = {"PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path)}
     with ExitStack() as stack:
         with _environment({} if address else _LOOPBACK), ExitStack() as starting:
-            try:
-                import ray
-            except ImportError as error:
-                raise InputError(f"Ray is not installed ({describe(error)}): pip install 'ding-rl[ray]'.") from error
+            ray = import_extra("ray", "ray", "Ray")
             if address is None:
                 # Even with usage statistics off, Ray asks the clouds' metadata services where it runs, unless its home
                 # holds this file. Its workers get the real home back.

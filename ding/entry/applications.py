@@ -14,7 +14,7 @@ from ding.builder.learners import tuned_for
 from ding.builder.trained import saved_policy, trained_for
 from ding.compat.steps import fold_steps
 from ding.config.files import ConfigInput, as_source, is_checkpoint
-from ding.core.errors import InputError
+from ding.core.errors import InputError, require_count
 from ding.core.observations import are_flat
 from ding.core.spec import EnvSpec
 from ding.data.demos.base import Demos, summary
@@ -113,8 +113,7 @@ def episode_to_transitions_filter(
 ) -> None:
     """The same, for the episodes whose return is at least `min_episode_return`."""
     demos = load_demos(data_path)
-    if not isinstance(nstep, int) or nstep < 1:
-        raise InputError(f"nstep must be a whole number from 1 up, not {nstep!r}.")
+    require_count("nstep", nstep)
     if demos.reward is None:
         raise InputError(f"{name_of(data_path)} holds no rewards.")
     returns, episodes = np.bincount(demos.episode, demos.reward), as_episodes(demos)

@@ -27,7 +27,7 @@ MOST_STEPS = EnvConfig.max_eval_steps
 """Of an episode, in an env that has no time limit."""
 
 Act = Callable[..., tuple[Any, Any]]
-"""From the observation, a state (None as an episode starts), the last reward and any mask, to an action and state."""
+"""Maps (obs, state, last reward, mask, last action) to (action, state). The state is None as an episode starts."""
 
 
 def record_demos(
@@ -90,17 +90,20 @@ def saved(recording: Recording, file: Path | None, keep_earlier: bool = True) ->
 def as_act(act: Any, space: gym.Space | None = None) -> Act:
     """`space` is that of the env's actions."""
     if isinstance(act, Policy):
-        in_units = unit_conversion(act.spec, space)
+        scale, shift = _action_scaling(act.spec, space) or (None, None)
 
-        def choose(obs: Any, state: Any, reward: float, mask: Any = None) -> tuple[Any, Any]:
-            action, state, _ = act.compute_single_action(obs, state, None, reward, action_mask=mask)
-            return in_units(action), state
+        def choose(obs: Any, state: Any, reward: float, mask: Any = None, taken: Any = None) -> tuple[Any, Any]:
+            """Without `taken`, a policy with memory assumes that its own last action was taken."""
+            if scale is not None and taken is not None:
+                taken = (taken - shift) / np.where(scale == 0, 1, scale)
+            action, state, _ = act.compute_single_action(obs, state, taken, reward, action_mask=mask)
+            return action if scale is None else shift + action * scale, state
 
         return choose
     if hasattr(act, "compute_single_action"):
         return lambda obs, state, reward, *_: act.compute_single_action(obs, state, prev_reward=reward)[:2]
     if _predicts_with(act, "action_masks"):  # as sb3-contrib's MaskablePPO does
-        return lambda obs, state, _, mask: act.predict(obs, state, deterministic=True, action_masks=mask)
+        return lambda obs, state, _, mask, *__: act.predict(obs, state, deterministic=True, action_masks=mask)
     if _predicts_with(act, "deterministic"):
         return lambda obs, state, *_: act.predict(obs, state, np.array([state is None]), deterministic=True)
     if callable(act):
@@ -108,19 +111,19 @@ def as_act(act: Any, space: gym.Space | None = None) -> Act:
     raise InputError(f"act must be a function of the observation, a policy, or an SB3 model, not {act!r:.80}.")
 
 
-def unit_conversion(trained_in: EnvSpec, space: gym.Space | None) -> Callable[[Any], Any]:
-    """A policy that was trained under `env.act_scale` acts in [-1, 1]. One that had no env acts as its file did."""
+def _action_scaling(trained_in: EnvSpec, space: gym.Space | None) -> tuple[Any, Any] | None:
+    """The scale and shift from [-1, 1] to the env's bounds, for a policy that was trained under `env.act_scale`."""
     own = trained_in.action_space
     if not (isinstance(own, Box) and isinstance(space, Box)) or trained_in.name == AbsentEnvConfig.name:
-        return lambda action: action
+        return None
     if own.shape != space.shape or (np.allclose(own.low, space.low) and np.allclose(own.high, space.high)):
-        return lambda action: action
+        return None
     if not ((own.low == -1).all() and (own.high == 1).all() and space.is_bounded()):
         raise InputError(
             f"The policy acts in {own}, but the env in {space}. Give the env the wrappers that the policy was trained "
             "with, or give a function that converts its actions."
         )
-    return lambda action: (space.high + space.low) / 2 + action * (space.high - space.low) / 2
+    return (space.high - space.low) / 2, (space.high + space.low) / 2
 
 
 def _predicts_with(act: Any, argument: str) -> bool:
@@ -131,10 +134,13 @@ def _play_episode(env: Recording, choose: Act) -> None:
     obs, state, reward, done, space = env.reset()[0], None, 0.0, False, env.action_space
     while not done:
         chosen, state = choose(obs, state, reward, env.masks.latest)
-        action = checked_action(chosen, space)
-        taken = action.clip(space.low, space.high) if isinstance(space, Box) else action
-        obs, reward, terminated, truncated, _ = env.step(taken)
+        obs, reward, terminated, truncated, _ = env.step(clipped_action(chosen, space))
         done = terminated or truncated
+
+
+def clipped_action(chosen: Any, space: Any) -> np.ndarray:
+    action = checked_action(chosen, space)
+    return action.clip(space.low, space.high) if isinstance(space, Box) else action
 
 
 def checked_action(chosen: Any, space: Any) -> np.ndarray:

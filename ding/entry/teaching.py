@@ -7,9 +7,6 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-from gymnasium.spaces import Box
-
 from ding.builder.experiment import Experiment, bind_experiment
 from ding.config.files import ConfigInput, NamedPair, dotted, load_pair, set_key
 from ding.core.errors import InputError, require_count
@@ -17,7 +14,7 @@ from ding.data.demos.base import Demos
 from ding.data.demos.writers import as_episodes, dump_steps, write_keeping_earlier
 from ding.entry.applications import StateDict, recorded
 from ding.entry.imitation import record_expert
-from ding.entry.recording import as_act, checked_action, unit_conversion
+from ding.entry.recording import as_act, clipped_action
 from ding.entry.training import train
 from ding.pipeline.callback import Callback, Metrics
 from ding.policy.base import Policy
@@ -55,17 +52,8 @@ def serial_pipeline_dagger(
     act = as_act(expert, space)
 
     def label(obs: Any, state: Any, taken: Any, reward: float, mask: Any) -> tuple[Any, Any]:
-        if isinstance(expert, Policy):  # one with memory would assume that its own last action was taken
-            in_units = unit_conversion(expert.spec, space)
-            if taken is not None and isinstance(space, Box):
-                zero, one = in_units(np.zeros(space.shape)), in_units(np.ones(space.shape))
-                taken = (taken - zero) / np.where(one == zero, 1, one - zero)
-            chosen, state, _ = expert.compute_single_action(obs, state, taken, reward, action_mask=mask)
-            chosen = in_units(chosen)
-        else:
-            chosen, state = act(obs, state, reward, mask)
-        action = checked_action(chosen, space)
-        return action.clip(space.low, space.high) if hasattr(space, "low") else action, state
+        chosen, state = act(obs, state, reward, mask, taken)
+        return clipped_action(chosen, space), state
 
     plan = Corrections(label, rounds, steps_per_round)
     return train(experiment, seed, None, None, [*callbacks, _SaveNewLabels()], corrections=plan).policy
@@ -179,7 +167,7 @@ def _with_type(config: ConfigInput, kind: str) -> NamedPair:
 
 
 def _ranking_config(experiment: Experiment) -> TREXConfig | None:
-    """That of a model which ranks checkpoints."""
+    """The config of the T-REX model that ranks an expert's checkpoints, if there is one."""
     configs = (entry.config for entry in experiment.rewards)
     return next((found for found in configs if isinstance(found, TREXConfig) and not found.expert_data_path), None)
 
@@ -195,7 +183,7 @@ def _with_episodes(config: ConfigInput, seed: int | None, env_setting: Any, mode
 
 
 def _with_own_episodes(experiment: Experiment) -> Experiment:
-    """A resumed run reads the file that it began with. That of a second run lies in the first one's folder."""
+    """A resumed run reads the episodes that it began with, which may lie in the folder of an earlier run."""
     if not (ranking := _ranking_config(experiment)) or (ranking.checkpoint_episodes_path or Path()).is_file():
         return experiment
     file = experiment.began_with(f"{experiment.key_of(ranking)}.checkpoint_episodes_path")
@@ -203,7 +191,7 @@ def _with_own_episodes(experiment: Experiment) -> Experiment:
 
 
 def _needs_playing(config: TREXConfig, experiment: Experiment) -> bool:
-    """Episodes of unknown origin serve only a run that began with them, or one that has no checkpoints to play."""
+    """Whether to collect the episodes again. A file of unknown origin is kept to resume, or without checkpoints."""
     if config.expert_model_path is None:
         return False
     if (are_theirs := are_experts_episodes(config)) is not None:

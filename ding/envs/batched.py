@@ -9,10 +9,11 @@ from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import flatdim
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from ding.core.errors import InputError, describe
+from ding.core.errors import InputError
 from ding.envs.config import EnvConfig, Role
 from ding.envs.presets import AtariConfig, RegisteredEnv
 from ding.envs.registered import listing, successor
+from ding.utils.extras import import_extra
 
 _CHANGES = ("wrappers", "hide_obs", "act_scale", "rew_clip", "norm_reward", "delay_reward_step", "env_kwargs")
 _POOL_NAMES = {"use_contact_forces": "use_contact_force"}
@@ -102,12 +103,7 @@ class PoolEnvs(VectorEnv):
         if isinstance(config, AtariConfig):
             self._id = settings.pop("game", listed.name).title().replace("_", "") + "-v5"
             self._options, settings = _atari_options(config, role, listed, settings)
-        try:
-            import envpool
-        except ImportError as error:
-            raise InputError(
-                f"EnvPool is not installed ({describe(error)}): pip install 'ding-rl[envpool]'."
-            ) from error
+        envpool = import_extra("envpool", "envpool", "env_manager.type 'env_pool'")
         if self._id not in envpool.list_all_envs():
             raise InputError(f"env_manager.type is 'env_pool', but EnvPool has no {self._id}.")
         known = envpool.make_spec(self._id).config._fields

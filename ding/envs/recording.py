@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from ding.core.conformance import Misfit
+from ding.core.conformance import Misfit, success_in
 from ding.core.errors import InputError, describe
 from ding.core.observations import Packer, is_nested, packed_shape
 from ding.envs.masks import MaskReader
@@ -69,7 +69,7 @@ class Recording(gym.Wrapper):
         before, self._obs, legal = self._obs, copy.deepcopy(obs), self.masks.latest
         with self._reading_masks():
             self.masks.after_step(obs, info, terminated or truncated)
-        success = next((bool(info[key]) for key in ("is_success", "success") if key in info), None)
+        success = success_in(info)
         ends, masks = (bool(terminated), bool(truncated)), (legal, self.masks.latest)
         self._steps.append(Step(before, taken, self._obs, np.asarray(reward, float).item(), *ends, *masks, success))
         if terminated or truncated:

@@ -5,14 +5,13 @@ import functools
 import inspect
 import numbers
 import os
-import pkgutil
 import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any, Literal
 
-from ding.config.settings import REQUIRED, setting
+from ding.config.settings import REQUIRED, parse_function, setting
 from ding.core.errors import RunError, describe
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.types import Columns
@@ -22,20 +21,10 @@ from ding.llm.verifiers import Scores, Verifier, VerifierConfig
 _OF_TRL = ("completion_ids", "trainer_state")
 
 
-def _function(value: Any) -> Callable[..., Any]:
-    try:
-        function = pkgutil.resolve_name(value) if isinstance(value, str) else value
-    except (ImportError, AttributeError, ValueError) as error:
-        raise ValueError(f"is {value!r}, which cannot be imported: {describe(error)}") from None
-    if not callable(function):
-        raise ValueError(f"must be a function, or its `module:name`, not {value!r}")
-    return function
-
-
 @dataclass(frozen=True, kw_only=True)
 class FunctionConfig(VerifierConfig):
     function: Callable[..., Any] = setting(
-        "function", REQUIRED, "`(prompts, completions, **columns) -> scores`, or its `module:name`.", _function
+        "function", REQUIRED, "`(prompts, completions, **columns) -> scores`, or its `module:name`.", parse_function
     )
     form: Literal["text", "messages"] | None = setting(
         "completions",

@@ -58,6 +58,8 @@ def write_report(folders: Sequence[PathLike], output: PathLike | None, expert_re
 
     Each of `expert_returns` is `TASK=RETURN`, for demonstrations that hold no rewards.
     """
+    if not folders:
+        raise InputError("-m report takes the folders of runs.")
     page = user_path(output or (folders[0] if len(folders) == 1 else "."))
     page = page if page.suffix == ".html" else page / "report.html"
     groups, notes = find_groups(folders, dict(map(_expert_return, expert_returns)))

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ding.config.settings import REQUIRED, default, setting
+from ding.config.settings import REQUIRED, default, parse_function, setting
 from ding.core.errors import InputError, RunError
 from ding.core.observations import Packer, has_images, is_nested, packed_shape
 from ding.core.registry import REWARD_MODEL_REGISTRY
@@ -27,7 +27,7 @@ from ding.reward_model.comparison.labels import SAVED, Labels, digest_of
 from ding.reward_model.comparison.page import PageTeacher, require_server
 from ding.reward_model.comparison.segments import SegmentPool
 from ding.reward_model.comparison.taught import Progress
-from ding.reward_model.comparison.teachers import EnvTeacher, FunctionTeacher, Teacher, named_function
+from ding.reward_model.comparison.teachers import EnvTeacher, FunctionTeacher, Teacher
 from ding.utils.files import user_path
 from ding.utils.log import logger
 from ding.utils.run_folder import RunFolder
@@ -49,9 +49,7 @@ def _parse_teacher(value: Any) -> Any:
 
 
 def _parse_paths(value: Any) -> Any:
-    if isinstance(value, list | tuple):
-        return tuple(map(_parse_path, value))
-    return _parse_path(value)
+    return tuple(map(_parse_path, value)) if isinstance(value, list | tuple) else _parse_path(value)
 
 
 def _parse_path(value: Any) -> Path:
@@ -117,11 +115,13 @@ class PreferenceConfig(ComparisonConfig):
             if self.teacher == "page":
                 require_server()
             elif self.teacher != "env" and not isinstance(self.teacher, Path):
-                named_function(self.teacher)
+                parse_function(self.teacher)
             for file in self.earlier_labels:
                 _read_labels(file, spec, self.length(spec))
         except InputError as error:
             return [f"teacher or labels_path cannot be used: {error}"]
+        except ValueError as error:
+            return [f"teacher {error}."]
         return []
 
 
@@ -207,7 +207,7 @@ class Preference(ComparisonModel[PreferenceConfig]):
         elif config.teacher == "env":
             self.teacher = EnvTeacher(labels, config.teacher_error, self.runtime.seed)
         else:
-            self.teacher = FunctionTeacher(labels, named_function(config.teacher), self.spec)
+            self.teacher = FunctionTeacher(labels, parse_function(config.teacher), self.spec)
 
     def is_waiting(self) -> bool:
         """For a person who is two sets of questions behind, when the next is due."""

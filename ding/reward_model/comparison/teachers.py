@@ -1,14 +1,13 @@
-"""Those who answer which of two segments is the better."""
+"""The teachers of the `preference` model, which say which of two segments is better."""
 
 import numbers
-import pkgutil
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
 
-from ding.core.errors import InputError, RunError, describe
+from ding.core.errors import RunError
 from ding.core.observations import Packer
 from ding.core.spec import EnvSpec
 from ding.core.types import Columns
@@ -85,13 +84,3 @@ def segment_for_users(pair: Columns, side: int, spec: EnvSpec) -> Columns:
     """A copy, without padding, and with the parts of a Dict or Tuple as records."""
     spaces = {"obs": spec.observation_space, "action": spec.action_space, "next_obs": spec.observation_space}
     return {name: Packer(space).unpack(pair[name][side][pair["valid"][side]]) for name, space in spaces.items()}
-
-
-def named_function(teacher: Any) -> Callable[..., Any]:
-    try:
-        function = teacher if callable(teacher) else pkgutil.resolve_name(teacher)
-    except (ImportError, AttributeError, ValueError) as error:
-        raise InputError(f"teacher is {teacher!r}, which cannot be imported ({describe(error)}).") from None
-    if not callable(function):
-        raise InputError(f"teacher is {teacher!r}, which is not a function.")
-    return function

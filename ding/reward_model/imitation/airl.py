@@ -8,18 +8,9 @@ from torch import Tensor
 from ding.config.settings import setting
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.spec import EnvSpec
-from ding.core.types import Batch, Columns
-from ding.data.demos.base import Demos
-from ding.data.replay.view import ReplayView
+from ding.core.types import Batch
 from ding.reward_model.base import Context, Needs
-from ding.reward_model.imitation.base import ImitationModel
-from ding.reward_model.imitation.discriminator import (
-    SCALE_FLOOR,
-    AdversarialConfig,
-    Discriminator,
-    network,
-    with_end_flag,
-)
+from ding.reward_model.imitation.discriminator import AdversarialConfig, AdversarialModel, Discriminator, network
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,17 +24,16 @@ class AIRLConfig(AdversarialConfig):
     def mismatches(self, spec: EnvSpec) -> list[str]:
         found = super().mismatches(spec)
         if self.state_only:
-            found.append("state_only cannot be: AIRL weighs the expert's actions. For g(s), set use_action=False.")
+            found.append("state_only cannot be set: AIRL weighs the expert's actions. For g(s), set use_action=False.")
         return found
 
 
 @REWARD_MODEL_REGISTRY.register("airl")
-class AIRL(ImitationModel[AIRLConfig]):
+class AIRL(AdversarialModel[AIRLConfig]):
     """Adversarial inverse RL, for policies with action probabilities."""
 
     Config = AIRLConfig
     LOG_PROB_FLOOR = -5.0  # a dimension. Below it a row would say nothing of f, whichever side it came from.
-    SCALE_FLOOR = SCALE_FLOOR
     READS_NEXT_OBS = True
 
     def __init__(self, config: AIRLConfig, context: Context) -> None:
@@ -51,23 +41,12 @@ class AIRL(ImitationModel[AIRLConfig]):
         self.base_size = (self.features.size if config.use_action else self.features.state_size) + 1
         self.base = self.adopt("base", network(config, self.features, self.base_size))
         self.potential = self.adopt("potential", network(config, self.features, self.features.state_size))
-        self.discriminator = Discriminator(self, self.inputs, self.logit, self.offset)
-
-    def trust_in_ends(self, demos: Demos) -> float:
-        """The discriminator sees which steps are terminal, so their reward needs no scaling."""
-        return 1.0
-
-    def observe_round(self, steps: Columns) -> None:
-        super().observe_round(steps)
-        self.discriminator.cadence.add(steps)
-
-    def train(self, replay: ReplayView) -> Batch:
-        """Descend -log D on the expert's steps and -log(1 - D) on the agent's, where D = sigmoid(f - log pi)."""
-        return self.discriminator.train(replay)
+        # It descends -log D on the expert's steps and -log(1 - D) on the agent's, where D = sigmoid(f - log pi).
+        self.discriminator = Discriminator(self, self.offset)
 
     def inputs(self, steps: Batch) -> Tensor:
         """[the input of g, which starts with the state; the next state; the discount]."""
-        flagged = with_end_flag(self, steps)
+        flagged = super().inputs(steps)
         goes_on = ~steps["terminated"] | self.context.bootstraps_ends
         parts = flagged[..., : self.base_size - 1], flagged[..., -1:], self.features.state(steps["next_obs"])
         return torch.cat([*parts, self.context.gamma * goes_on.unsqueeze(-1)], -1)
@@ -83,11 +62,10 @@ class AIRL(ImitationModel[AIRLConfig]):
         floor = self.LOG_PROB_FLOOR * self.features.actions.dimensions
         return -self.context.log_prob(steps["obs"], steps["action"]).clamp(min=floor)
 
-    def reward(self, steps: Batch) -> Tensor:
-        """f, not the whole logit, which would count SAC's entropy twice."""
-        return self.logit(self.inputs(steps))
-
     def score(self, steps: Batch) -> Tensor:
-        """An absorbing step goes on paying g alone, so that the shaping still telescopes."""
+        """Pays f, not f - log pi, which would count SAC's entropy twice.
+
+        An absorbing step goes on paying g alone, so that the shaping still telescopes.
+        """
         base = self.base(self.inputs(steps)[..., : self.base_size]).squeeze(-1)
         return self.reward(steps) + steps["terminated"] * self.absorbing_steps * base

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -11,7 +12,8 @@ from torch.nn.functional import softplus
 
 from ding.accel.flat import FlatAdam
 from ding.config.settings import default, setting
-from ding.core.types import Batch
+from ding.core.types import Batch, Columns
+from ding.data.demos.base import Demos
 from ding.data.replay.view import ReplayView
 from ding.model.layers import Layers, SpectralLinear
 from ding.reward_model.base import Cadence, MinibatchSettings
@@ -33,9 +35,6 @@ class AdversarialConfig(ImitationConfig, MinibatchSettings):
         return self.update_per_collect / math.ceil(self.target_new_data_count / steps)
 
 
-SCALE_FLOOR = 0.1
-"""Of the features. It is low, since a discriminator finds its own scale."""
-
 _IMAGE_WIDTHS = (16, 16, 16, 64)
 _END_FLAG = 4.0  # far from other steps, so that a smooth discriminator can still set terminations apart
 _READ = ("obs", "action", "next_obs", "terminated")
@@ -49,10 +48,37 @@ def network(config: AdversarialConfig, features: StepFeatures, size: int) -> nn.
     return nn.Sequential(*([image_encoder] if images else []), linear(size, width), nn.Tanh(), linear(width, 1))
 
 
-def with_end_flag(model: ImitationModel, steps: Batch) -> Tensor:
-    """The step's features, and whether it is an absorbing one."""
-    flag = steps["terminated"].unsqueeze(-1) * (_END_FLAG * model.sees_ends)
-    return torch.cat([model.features(steps), flag], -1)
+C = TypeVar("C", bound=AdversarialConfig)
+
+
+class AdversarialModel(ImitationModel[C]):
+    """Pays the logit of a `network`. A subclass makes that network, and then the `discriminator` that trains it."""
+
+    SCALE_FLOOR = 0.1  # low, since a discriminator finds its own scale
+    network: nn.Module
+    discriminator: "Discriminator"
+
+    def trust_in_ends(self, demos: Demos) -> float:
+        """The discriminator sees which steps are terminal, so their reward needs no scaling."""
+        return 1.0
+
+    def observe_round(self, steps: Columns) -> None:
+        super().observe_round(steps)
+        self.discriminator.cadence.add(steps)
+
+    def train(self, replay: ReplayView) -> Batch:
+        return self.discriminator.train(replay)
+
+    def inputs(self, steps: Batch) -> Tensor:
+        """The step's features, and a flag for an absorbing step."""
+        flag = steps["terminated"].unsqueeze(-1) * (_END_FLAG * self.sees_ends)
+        return torch.cat([self.features(steps), flag], -1)
+
+    def logit(self, inputs: Tensor) -> Tensor:
+        return self.network(inputs).squeeze(-1)
+
+    def reward(self, steps: Batch) -> Tensor:
+        return self.logit(self.inputs(steps))
 
 
 class Discriminator:
@@ -63,14 +89,12 @@ class Discriminator:
 
     def __init__(
         self,
-        model: ImitationModel,
-        inputs: Callable[[Batch], Tensor],
-        logit: Callable[[Tensor], Tensor],
+        model: AdversarialModel,
         offset: Callable[[Batch], Tensor] | None = None,
         loss: Callable[[Tensor, Tensor], Tensor] | None = None,
     ) -> None:
         self._model, self.config, self.runtime = model, model.config, model.runtime
-        self.inputs, self.logit, self.offset = inputs, logit, offset or _no_offset
+        self.inputs, self.logit, self.offset = model.inputs, model.logit, offset or _no_offset
         self.loss = loss or _logistic_loss
         self.optimizer = FlatAdam(model.scoring_state.parameters(), self.config.learning_rate)
         self.cadence = Cadence(self.config.target_new_data_count)

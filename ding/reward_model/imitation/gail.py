@@ -1,25 +1,18 @@
 """GAIL (Ho and Ermon, 2016): pay the agent for steps that a discriminator takes for the expert's."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeVar
+from typing import Literal
 
-from torch import Tensor, nn
+from torch import Tensor
 from torch.nn.functional import softplus
 
 from ding.config.settings import setting
 from ding.core.registry import REWARD_MODEL_REGISTRY
-from ding.core.types import Batch, Columns
+from ding.core.types import Batch
 from ding.data.demos.base import Demos
-from ding.data.replay.view import ReplayView
 from ding.reward_model.base import Context
 from ding.reward_model.imitation.base import ImitationModel
-from ding.reward_model.imitation.discriminator import (
-    SCALE_FLOOR,
-    AdversarialConfig,
-    Discriminator,
-    network,
-    with_end_flag,
-)
+from ding.reward_model.imitation.discriminator import AdversarialConfig, AdversarialModel, Discriminator, network
 
 REWARD_FORMS = {
     "positive": softplus,  # -log(1 - D), where D is the probability of "expert"
@@ -38,32 +31,8 @@ class GAILConfig(AdversarialConfig):
     )
 
 
-C = TypeVar("C", bound=AdversarialConfig)
-
-
-class LogitModel(ImitationModel[C]):
-    """A model with one `network`, from a step to a logit, which its `discriminator` trains."""
-
-    SCALE_FLOOR = SCALE_FLOOR
-    network: nn.Module
-    discriminator: Discriminator
-
-    def observe_round(self, steps: Columns) -> None:
-        super().observe_round(steps)
-        self.discriminator.cadence.add(steps)
-
-    def train(self, replay: ReplayView) -> Batch:
-        return self.discriminator.train(replay)
-
-    def inputs(self, steps: Batch) -> Tensor:
-        return with_end_flag(self, steps)
-
-    def logit(self, inputs: Tensor) -> Tensor:
-        return self.network(inputs).squeeze(-1)
-
-
 @REWARD_MODEL_REGISTRY.register("gail")
-class GAIL(LogitModel[GAILConfig]):
+class GAIL(AdversarialModel[GAILConfig]):
     """Adversarial imitation."""
 
     Config = GAILConfig
@@ -72,11 +41,11 @@ class GAIL(LogitModel[GAILConfig]):
         super().__init__(config, context)
         self.network = self.adopt("discriminator", network(config, self.features, self.features.size + 1))
         # It descends -log D on the expert's steps and -log(1 - D) on the agent's, where D = sigmoid(logit).
-        self.discriminator = Discriminator(self, self.inputs, self.logit)
+        self.discriminator = Discriminator(self)
 
     def trust_in_ends(self, demos: Demos) -> float:
-        """The discriminator sees which steps are terminal, but a very smooth one pays them much as it pays others."""
-        return super().trust_in_ends(demos) if self.config.scale_absorbing_reward else 1.0
+        """The discriminator sees which steps are terminal, but a very smooth one scores them like any other step."""
+        return ImitationModel.trust_in_ends(self, demos) if self.config.scale_absorbing_reward else 1.0
 
     def reward(self, steps: Batch) -> Tensor:
-        return REWARD_FORMS[self.config.reward_form](self.logit(self.inputs(steps)))
+        return REWARD_FORMS[self.config.reward_form](super().reward(steps))

@@ -9,10 +9,8 @@ from torch import Tensor
 from ding.config.settings import default
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.types import Batch
-from ding.data.demos.base import Demos
 from ding.reward_model.base import Context, Needs
-from ding.reward_model.imitation.discriminator import AdversarialConfig, Discriminator, network
-from ding.reward_model.imitation.gail import LogitModel
+from ding.reward_model.imitation.discriminator import AdversarialConfig, AdversarialModel, Discriminator, network
 
 _MOST_LOG_WEIGHT = 3.0  # else one action that the policy has since given up would be the whole estimate
 
@@ -42,7 +40,7 @@ def guided_cost_loss(logits: Tensor, log_weights: Tensor) -> Tensor:
 
 
 @REWARD_MODEL_REGISTRY.register("guided_cost")
-class GuidedCost(LogitModel[GuidedCostConfig]):
+class GuidedCost(AdversarialModel[GuidedCostConfig]):
     """Pays minus a cost, under which the expert's steps are the likeliest."""
 
     Config = GuidedCostConfig
@@ -51,15 +49,9 @@ class GuidedCost(LogitModel[GuidedCostConfig]):
         super().__init__(config, context)
         self.network = cost = self.adopt("cost", network(config, self.features, self.features.size + 1))
         cost[-1].bias = None  # the loss ignores a constant, so Adam would move it by rounding errors alone
-        self.discriminator = Discriminator(self, self.inputs, self.logit, self.log_weight, guided_cost_loss)
-
-    def trust_in_ends(self, demos: Demos) -> float:
-        return 1.0
+        self.discriminator = Discriminator(self, self.log_weight, guided_cost_loss)
 
     def log_weight(self, steps: Batch) -> Tensor:
         """One over the action's probability."""
         assert self.context.log_prob is not None
         return -self.context.log_prob(steps["obs"], steps["action"]).clamp(-_MOST_LOG_WEIGHT, _MOST_LOG_WEIGHT)
-
-    def reward(self, steps: Batch) -> Tensor:
-        return self.logit(self.inputs(steps))
