@@ -96,7 +96,7 @@ def _read_json(file: Path) -> Any:
 
 
 def _read_yaml(file: Path) -> Any:
-    """Aliases are counted before anything is built of them."""
+    """Checks the size with aliases expanded before it builds any value."""
 
     def parts(node: yaml.Node) -> list[yaml.Node]:
         if isinstance(node, yaml.MappingNode):
@@ -142,7 +142,7 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> Tree:
 
 
 def dotted(tree: Any, prefix: str = "") -> Tree:
-    """Each value of nested dicts, and lists of dicts, by its dotted key. A saved object is given as it is shown."""
+    """Flattens nested dicts, and lists of dicts, to dotted keys. A saved object is given in its plain form."""
     tree = plain(tree) if is_note(tree) or isinstance(tree, list | tuple) else tree
     if isinstance(tree, list) and tree and all(isinstance(item, Mapping) and "type" in item for item in tree):
         tree = dict(enumerate(tree))

@@ -33,7 +33,7 @@ def is_users_note(name: str) -> bool:
 
 
 def json_keys(text: str) -> Iterator[Key]:
-    """Of text that is known to be JSON."""
+    """The keys of a text that has already parsed as JSON."""
     line, open_mappings = 1, []
     for token in _JSON_TOKEN.finditer(text):
         if token[0] == "{":

@@ -131,7 +131,7 @@ def parse_demos(value: Any) -> Any:
 
 
 def parse_columns(value: Any) -> dict[str, Any]:
-    """Ranges of positions become lists, which a saved config can hold."""
+    """A `columns` dict. Ranges of positions become lists, which a saved config can hold."""
     if not isinstance(value, Mapping):
         raise ValueError(f"must be a dict such as {{'obs': 'expert_states'}}, not {value!r:.80}")
     spans = {

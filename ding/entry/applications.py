@@ -144,7 +144,7 @@ def recorded(
     by_episode: bool,
     check: Callable[[EnvSpec], None] = lambda _: None,
 ) -> Demos:
-    """`check` is called before the first step is played."""
+    """Records the policy's steps or episodes. `check` is given the env's spec before the first step."""
     if experiment.policy_class.data == "prompts":
         raise InputError("policy.type is a language model's, which has no env to be recorded in.")
     if not count >= 1 or count != int(count):

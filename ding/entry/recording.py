@@ -88,7 +88,7 @@ def saved(recording: Recording, file: Path | None, keep_earlier: bool = True) ->
 
 
 def as_act(act: Any, space: gym.Space | None = None) -> Act:
-    """`space` is that of the env's actions."""
+    """One interface for a policy, an SB3 model or a function. `space` is the env's action space."""
     if isinstance(act, Policy):
         scale, shift = _action_scaling(act.spec, space) or (None, None)
 
@@ -144,7 +144,7 @@ def clipped_action(chosen: Any, space: Any) -> np.ndarray:
 
 
 def checked_action(chosen: Any, space: Any) -> np.ndarray:
-    """A Box's action may lie beyond the bounds. A Dict or Tuple is packed."""
+    """The action as an array that fits `space`, though a Box's may lie out of bounds. A Dict or Tuple is packed."""
     with suppress(TypeError, ValueError):
         if is_nested(space):
             parts = [checked_action(part_at(chosen, path), leaf).ravel() for path, leaf in leaves(space)]

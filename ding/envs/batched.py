@@ -56,7 +56,7 @@ def _atari_options(
 
 
 class NativeCartPoles(CartPoleVectorEnv):
-    """It can reset some envs alone, each by its own seed, so its episodes are those of the plain env."""
+    """Gymnasium's vector CartPole, with a seed for each env's reset, so its episodes equal the plain env's."""
 
     state: Any  # [4, env]
 

@@ -43,7 +43,7 @@ def _saved_wrapper(entry: Any) -> Any:
 
 
 def _restored_wrapper(entry: Any, key: str) -> Any:
-    """A note never becomes the entry's dict, whose `type` would then have passed by the check for code."""
+    """A saved object becomes the entry's `type`. As the whole entry, it could name code that was never checked."""
     if is_note(entry):
         return {"type": restored(entry, key)}
     return restored(entry, key)
@@ -140,7 +140,7 @@ class EnvConfig(Section, ABC):
 
     @abstractmethod
     def make_unwrapped(self, role: Role, index: int) -> gym.Env:
-        """One env, before `act_scale` and `wrappers`. Only one for training may have its rewards or ends changed."""
+        """One env, before `act_scale` and `wrappers`. Only a training env may have its rewards or ends changed."""
 
     def filmed(self, env: gym.Env, folder: Path) -> gym.Env:
         return Video(env, folder)
@@ -175,7 +175,7 @@ class EnvConfig(Section, ABC):
         return found
 
     def require_same_env(self) -> None:
-        """Before it is played. The oldest saved configs hold only the text of an object among the env's arguments."""
+        """Refuses to play an env whose saved config holds only the repr of an object, as the oldest configs do."""
         for key, text in objects_saved_as_text(self.saved_objects(), "env"):
             raise InputError(f"{key} is the text {text!r}, not that object, so the env would differ. {USE_OWN_CONFIG}")
 

@@ -25,7 +25,7 @@ def _one_env(name: str) -> tuple[str, dict[str, Any]]:
 
 @dataclass(frozen=True, kw_only=True)
 class RegisteredEnv(EnvConfig):
-    """What the types share. Each sets `name`, its Gymnasium id."""
+    """The base of the types that `gymnasium.make` builds. Each sets `name`, its Gymnasium id."""
 
     env_kwargs: dict[str, Any] = setting("env_kwargs", {}, "Arguments for `gymnasium.make`.")
 

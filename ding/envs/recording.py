@@ -29,7 +29,7 @@ class Step(NamedTuple):
 
 
 def plain_env(env: str | Callable[[], gym.Env], **arguments: Any) -> gym.Env:
-    """From a Gymnasium id, which is given `arguments`, or from a function."""
+    """Makes an env from a Gymnasium id, with `arguments`, or from a function."""
     if not (isinstance(env, str) or callable(env)):
         raise InputError(f"env must be a Gymnasium id, an env, or a function that makes one, not {env!r:.80}.")
     try:

@@ -89,7 +89,7 @@ class Function(Verifier[FunctionConfig]):
         return found
 
     def _call(self, rows: Sequence[Row], completions: list[Any], ids: list[list[int]] | None) -> Any:
-        """It is given the columns that it takes, and those of TRL's further arguments that it names."""
+        """Calls the function with the columns that it takes, and with any of TRL's extra arguments that it names."""
         function, prompts = self.config.function, [row.prompt for row in rows]
         parameters = inspect.signature(function).parameters
         takes_all = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
@@ -108,7 +108,7 @@ class Function(Verifier[FunctionConfig]):
 
 
 def _goes_by_name(parameters: Mapping[str, inspect.Parameter], columns: Sequence[str]) -> bool:
-    """Whether it cannot mean its first two arguments for the prompts and the completions. TRL passes all by name."""
+    """Whether to pass prompts and completions by name, as TRL does, since they are not its first two arguments."""
     if "completions" in list(parameters)[:1] or "prompts" in list(parameters)[1:]:
         return True
     places = [name for name, parameter in parameters.items() if parameter.kind <= parameter.POSITIONAL_OR_KEYWORD]

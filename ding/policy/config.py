@@ -71,7 +71,7 @@ _ACTION_KINDS = {
 
 
 def needs_actions(spec: EnvSpec, *kinds: str) -> list[str]:
-    """The mismatch, unless the env's actions are bounded and of one of these kinds."""
+    """A problem to report, unless the env's actions are bounded and of one of these kinds."""
     actions = action_head(spec.action_space)
     if actions.kind in kinds and actions.bounded:
         return []
@@ -161,7 +161,7 @@ class PolicyConfig(Section):
         return None
 
     def overflows(self, envs: int) -> list[str]:
-        """What the replay cannot hold, with this many envs."""
+        """A problem for each setting that needs more steps than the replay buffer holds with this many envs."""
         return []
 
     def unused(self, spec: EnvSpec) -> list[str]:
@@ -272,7 +272,7 @@ class OffPolicyConfig(PolicyConfig):
         return super().problems() + ["other.replay_buffer.max_use cannot be set in an offline run."] * is_endless
 
     def ring(self, length: int, windows: int | None = None, lookback: int = 0) -> RingPlan:
-        """By default, a window for each row of each update."""
+        """The plan of the replay buffer. By default, a round draws one window for each row of each update."""
         beta = self.priority_beta if self.importance_weights else None
         priority = Prioritization(
             alpha=self.priority_alpha, beta=beta, anneal_rounds=self.anneal_updates / self.update_per_collect
@@ -356,7 +356,7 @@ class TwinCriticSettings(TDSettings):
 
 @dataclass(frozen=True, kw_only=True)
 class EpsilonSchedule(Section):
-    """A chance of a random action, which by default is none. It goes before a config in a list of bases."""
+    """Epsilon-greedy exploration, which is off by default. List it before the algorithm's config among the bases."""
 
     eps_type: Literal["exp", "linear"] = setting(
         "other.eps.type", "exp", "How epsilon, the chance of a random action, decays with env steps."
@@ -380,7 +380,7 @@ class EpsilonSchedule(Section):
         return self.eps_end + (self.eps_start - self.eps_end) * left
 
     def with_epsilon(self, noise: np.ndarray, rng: np.random.Generator, env_step: int) -> np.ndarray:
-        """Noise for choices, [count, actions], of which a share of the rows makes the choice a random one."""
+        """Changes the sampling noise, [count, actions], so that a share epsilon of the rows take a random action."""
         epsilon = self.epsilon(env_step)
         return noise + epsilon_noise(rng, len(noise), noise.shape[1], epsilon) if epsilon else noise
 

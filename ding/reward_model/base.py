@@ -98,7 +98,7 @@ class RewardConfig(Section):
         return {}
 
     def in_folder(self, folder: Path) -> Self:
-        """With any path that by default lies in the run's folder."""
+        """This config, with each path that defaults to the run's folder filled in."""
         return self
 
     def read_input(self, spec: EnvSpec) -> Any:
@@ -110,7 +110,7 @@ class RewardConfig(Section):
         return []
 
     def rival_updates(self, steps: int) -> float:
-        """If it is trained against the policy: its mean number of updates in a round of that many env steps."""
+        """For an adversarial model, its mean number of updates in a round of that many env steps. Otherwise 0."""
         return 0.0
 
     def make_model(self, registered: type, context: Context) -> "RewardModel":
@@ -199,14 +199,14 @@ class RewardModel(ABC, Generic[C]):
         return module
 
     def keep(self, name: str, tensor: Tensor) -> Tensor:
-        """The same for a tensor that is fitted rather than trained. Change it in place."""
+        """Like `adopt`, for a tensor that is fitted rather than trained. Change it in place."""
         self.scoring_state.register_buffer(name, tensor := tensor.to(self.runtime.device))
         return tensor
 
     def annotator(self, of_run: bool = False) -> Annotator:
-        """A fresh follower of one set of envs, for scores that depend on an episode's history.
+        """A function that adds columns to the steps of one set of envs, for scores that depend on an episode's history.
 
-        That of the run's own envs puts its state in `running_state`.
+        With `of_run`, it follows the training envs, and keeps its state in `running_state`.
         """
         return lambda steps: {}
 
@@ -235,7 +235,7 @@ class RewardModel(ABC, Generic[C]):
         """The inverse of `extra_scoring_state`."""
 
     def save_own(self, folder: Path, name: str) -> None:
-        """Where `saves_own_file`: write it, at the path that the saved reward otherwise has."""
+        """Writes the model's own file, if `saves_own_file`, at the path that the saved reward would otherwise have."""
 
     @abstractmethod
     def score(self, steps: Batch) -> Tensor:

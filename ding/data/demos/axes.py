@@ -1,4 +1,4 @@
-"""Columns that have a row for each episode, and how they are laid end to end."""
+"""Flattens columns of shape [episode, step, ...] to one row a step."""
 
 import itertools
 from collections.abc import Collection, Sequence
@@ -43,7 +43,7 @@ def has_episode_axis(parts: Parts) -> bool:
 
 
 def end_to_end(parts: Parts, labels: Sequence[str], named: Collection[str]) -> tuple[Columns, np.ndarray]:
-    """And each episode's number of steps. A column with one value an episode stays as it is."""
+    """The columns with one row a step, and each episode's length. A column with one value an episode stays as it is."""
     columns, sizes = {}, {}
     for name, found in parts.items():
         joined = [_joined(part, name, labels) for part in found]
@@ -110,7 +110,7 @@ def without_padding(columns: Columns, sizes: np.ndarray, lengths: np.ndarray) ->
 
 
 def seems_time_major(columns: Columns, lengths: np.ndarray) -> bool:
-    """Whether [episode, step] may be [step, env]. Where there is a `next_obs`, the chain of observations settles it."""
+    """Whether the two leading axes look like [step, env]. With a `next_obs`, `by_chain` decides that later."""
     count, length = len(lengths), lengths[0]
     if "next_obs" in columns or min(count, length) < 2 or np.ptp(lengths) or len(columns["obs"]) != count * length:
         return False
@@ -127,7 +127,7 @@ def seems_time_major(columns: Columns, lengths: np.ndarray) -> bool:
 
 
 def swapped(columns: Columns, lengths: np.ndarray) -> Columns:
-    """Arrays of [step, env] that were laid end to end, as one env's steps after another's."""
+    """Reorders flattened [step, env] arrays so that each env's steps are together, and adds the column `env`."""
     count, envs = len(lengths), lengths[0]
     if np.ptp(lengths) or any(len(column) != count * envs for column in columns.values()):
         raise InputError("columns says that its axes are [step, env], but its arrays differ in their lengths.")

@@ -80,7 +80,7 @@ class Demos:
 
     @property
     def episode_returns(self) -> np.ndarray:
-        """Of whole episodes only. Empty where there are no rewards."""
+        """The return of each whole episode. Empty if there are no rewards."""
         returns = _returns(self)
         return np.empty(0) if returns is None else returns[whole_episodes(self)]
 
@@ -136,7 +136,7 @@ def from_columns(columns: Columns) -> Demos:
 
 
 def checked_columns(given: Mapping[str, Any]) -> Columns:
-    """As arrays of finite numbers, each with as many rows as `obs`. Those that are None are left out."""
+    """The columns as arrays of finite numbers, each with as many rows as `obs`. A column that is None is left out."""
     columns = {name: _column(name, values) for name, values in given.items() if values is not None}
     rows = len(columns["obs"])
     for name, column in columns.items():
@@ -151,7 +151,7 @@ def checked_columns(given: Mapping[str, Any]) -> Columns:
 
 
 def assembled(columns: Columns, terminated: np.ndarray, truncated: np.ndarray, last: np.ndarray) -> Demos:
-    """From checked columns, in order. `last` marks each episode's last row."""
+    """A `Demos` from columns that are checked and in order. `last` marks each episode's last row."""
     following = np.arange(len(last)) + ~last
     optional = {name: columns[name] != 0 for name in OPTIONAL if name in columns}
     if "next_obs" not in columns:
@@ -178,12 +178,12 @@ def _without_empty_unknowns(optional: Columns) -> dict[str, Any]:
 
 
 def marked(demos: Demos, name: str) -> np.ndarray:
-    """One of the columns of unknowns, also where it is None."""
+    """The mask `unknown_end` or `unknown_next_obs`, which is all False where the demonstrations have none."""
     return np.zeros(len(demos), bool) if (column := getattr(demos, name)) is None else column
 
 
 def may_have_terminated(demos: Demos) -> np.ndarray:
-    """For comparing how long episodes last. A value must rest on `terminated` alone."""
+    """Steps that terminated, or ended in an unknown way. Do not bootstrap by this: use `terminated` for that."""
     return demos.terminated | marked(demos, "unknown_end")
 
 
@@ -242,7 +242,7 @@ def no_actions(rows: int) -> np.ndarray:
 
 
 def episode_lengths(demos: Demos) -> np.ndarray:
-    """In env steps, also where only some of those are kept."""
+    """Each episode's length in env steps, counting the steps that subsampling dropped."""
     return np.bincount(demos.episode) if demos.full_lengths is None else demos.full_lengths
 
 

@@ -1,4 +1,4 @@
-"""Replay buffers and other formats whose rows cannot be taken at face value, read by what they declare."""
+"""Reads replay buffers, RLDS episodes and n-step samples, whose rows are not plain steps in time order."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -14,12 +14,12 @@ from ding.data.demos.trees import as_array, opened, parts_of, shape_of
 
 
 def is_ring(table: Mapping[str, Any]) -> bool:
-    """Stable-Baselines3's buffer has arrays of [step, env], written up to `pos`, and all round if `full`."""
+    """Whether it is a Stable-Baselines3 buffer: arrays of [step, env], filled up to `pos`, or wholly if `full`."""
     return {"pos", "full", "n_envs"} <= table.keys()
 
 
 def written_rows(parts: Parts, table: Mapping[str, Any]) -> np.ndarray | None:
-    """Oldest first, if the table is a buffer that has a pointer, and says how full it is. A row below 0 is wrapped."""
+    """The filled rows of a ring buffer, oldest first and negative before it wrapped. None for any other table."""
     pointers = [name for name in ("pos", "ptr", "idx") if name in table]
     fillings = [name for name in ("full", "size") if name in table]
     if not (pointers and fillings) or isinstance(opened(parts["obs"][0]), list):
@@ -35,7 +35,7 @@ def written_rows(parts: Parts, table: Mapping[str, Any]) -> np.ndarray | None:
 
 
 def unrolled(parts: Parts, table: Mapping[str, Any], rows: np.ndarray) -> Parts:
-    """Only these rows. Stable-Baselines3's come one env after another, with actions in the env's units."""
+    """The buffer's `rows`. Stable-Baselines3's are put one env after another, with actions in the env's units."""
     kept = {name: [as_array(part, name)[rows] for part in found] for name, found in parts.items()}
     if not is_ring(table):
         return kept
@@ -48,7 +48,7 @@ def unrolled(parts: Parts, table: Mapping[str, Any], rows: np.ndarray) -> Parts:
 
 
 def _unscaled(action: np.ndarray, space: Mapping[str, Any]) -> np.ndarray:
-    """Its algorithms store a Box's actions in [-1, 1]. One beyond that shows that other code filled the buffer."""
+    """Stable-Baselines3 stores a Box's actions in [-1, 1]. If any lies outside, other code wrote them unscaled."""
     if "low" not in space or np.abs(action).max() > 1 + 1e-5:
         return action
     low, high = space["low"], space["high"]

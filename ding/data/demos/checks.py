@@ -21,7 +21,7 @@ from ding.utils.log import logger
 
 
 def load_for_env(given: DemoInput, spec: EnvSpec, *, state_only: bool = False, **options: Any) -> Demos:
-    """`options` are those of `load_demos`."""
+    """Load demonstrations, and check them against the env. `options` go to `load_demos`."""
     return fit_to_env(load_demos(given, state_only=state_only, **options), spec, name_of(given), state_only)
 
 
@@ -92,7 +92,7 @@ def _fit_observations(column: np.ndarray, spec: EnvSpec) -> np.ndarray:
 
 
 def _fit_parts(column: np.ndarray, space: Any, what: str, fit: Callable[..., np.ndarray]) -> np.ndarray:
-    """In their packed form. For a Tuple, a plain table holds the values of its parts in order."""
+    """Fits each part of a Dict or Tuple space, and packs the parts. A Tuple's may come as one flat vector."""
     if not is_nested(space):
         return fit(column, space, what)
     parts = list(leaves(space))
@@ -118,7 +118,7 @@ def _fit_parts(column: np.ndarray, space: Any, what: str, fit: Callable[..., np.
 
 
 def _has_keys(space: Any) -> bool:
-    """Whether the order of its values depends on the order of a Dict's keys."""
+    """Whether the space holds a Dict with several keys, whose order in a flat vector would be ambiguous."""
     is_dict = isinstance(space, Dict) and len(space) > 1
     return is_dict or (is_nested(space) and any(map(_has_keys, children(space).values())))
 
@@ -159,7 +159,7 @@ def _fit(column: np.ndarray, space: Any, what: str) -> np.ndarray:
 
 
 def _share_outside(column: np.ndarray, space: Box) -> float:
-    """Of the rows, judged by a thousand of them."""
+    """The share of rows that lie beyond the bounds, estimated from about a thousand of them."""
     return _outside(column[:: len(column) // 1000 + 1], space, 1e-3).any(1).mean()
 
 

@@ -1,4 +1,4 @@
-"""Notices rows that do not seem to follow one another, in a file that does not say. It only raises doubts."""
+"""Judges from the observations alone whether consecutive rows are consecutive steps. It never reorders rows."""
 
 import numpy as np
 
@@ -18,12 +18,12 @@ def features(obs: np.ndarray, rows: int | None = MOST_ROWS) -> np.ndarray:
 
 
 def _is_smooth(change: np.ndarray) -> np.ndarray:
-    """For each value, from its changes."""
+    """For each feature, whether it changes a little at nearly every step."""
     return (np.abs(change).mean(0) < 0.2) & ((change != 0).mean(0) > 0.9)
 
 
 def _is_nearer(far: np.ndarray, near: np.ndarray, by: float) -> bool:
-    """Whether the changes `far` are smaller than the changes `near`, and no value speaks for the latter."""
+    """Whether the changes `far` are below `by` times the changes `near`, and no smooth feature says otherwise."""
     far_size, near_size = np.abs(far).mean(0), np.abs(near).mean(0)
     speaks = _is_smooth(near) & (far_size > near_size / 4)
     return bool(0 < far_size.mean() < by * near_size.mean() and not speaks.any())
@@ -36,7 +36,7 @@ def runs_down(grid: np.ndarray) -> bool:
 
 
 def envs_taking_turns(obs: np.ndarray, last: np.ndarray) -> int | None:
-    """A number of rows after which the observation is much more alike than after one row, within what `last` ends."""
+    """The number of envs whose rows seem interleaved, or None: the lag at which observations are most alike."""
     values = features(obs)
     episode = (np.cumsum(last) - last)[: len(values)]
 

@@ -1,4 +1,4 @@
-"""Finds where episodes end, and how, from all that a file says of it. Where its marks disagree, it says so."""
+"""Finds where and how episodes end, from a file's ids, flags and `next_obs`, and reports where these disagree."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ LEAST_FOLLOWING = 0.1
 
 @dataclass(frozen=True)
 class Origin:
-    """What is known of the steps apart from their values."""
+    """What the file's format and column names say about its steps."""
 
     flag: str = ""  # the file's name for its end flags, or their position
     named: Collection[str] = ()  # the columns that the user gave
@@ -92,7 +92,7 @@ def _are_zeros(steps: Columns, names: Collection[str]) -> np.ndarray:
 
 
 def _without_unwritten_rows(steps: Columns, notes: list[str]) -> Columns:
-    """The zeros that are left in a buffer that was never filled. If it holds `not_done`, they all look like ends."""
+    """Drops the zero rows at the end of a buffer that was never filled. With `not_done`, they all look like ends."""
     blank = _are_zeros(steps, ("obs", "action", "reward", "next_obs"))
     count = 0 if blank.all() else int(blank[::-1].argmin())
     ended, written = flagged(steps)[len(blank) - count :], len(blank) - count
@@ -105,7 +105,7 @@ def _without_unwritten_rows(steps: Columns, notes: list[str]) -> Columns:
 
 
 def _without_padding(steps: Columns, notes: list[str]) -> Columns:
-    """Zeros that fill an episode up after its flag."""
+    """Drops the zero rows that pad an episode after its end flag."""
     if sum(part[0].size for part in plain_arrays(steps["obs"])) < 2:
         return steps
     blank, rows = _are_zeros(steps, ("obs", "action")), len(steps["obs"])
@@ -124,7 +124,7 @@ def _without_padding(steps: Columns, notes: list[str]) -> Columns:
 
 
 def _check_sense_of_flags(steps: Columns, origin: Origin) -> None:
-    """A flag that is set on most steps may mean "not done"."""
+    """Refuses end flags that are set on most steps, since they may mean "not done"."""
     ended = flagged(steps)[:-1]
     if len(ended) < 3 or ended.mean() <= 0.5 or origin.is_flag_named:
         return
@@ -147,7 +147,7 @@ def _share_following(steps: Columns, last: np.ndarray) -> float:
 
 
 def _linked(steps: Columns, origin: Origin) -> Columns | None:
-    """Ids give way to the chain only where it hardly ever runs along them, as in arrays of [step, env]."""
+    """The steps regrouped by `next_obs`, or None. Episode ids win if `next_obs` bears them out on half the rows."""
     if "episode" in steps and _share_following(steps, run_ends(steps["episode"])) >= 0.5:
         return None
     return by_chain(steps, always=origin.is_di_engines and "episode" not in steps)
@@ -163,7 +163,7 @@ def _breaks(steps: Columns, cut: np.ndarray, notes: list[str]) -> np.ndarray:
 
 
 def _reconciled(steps: Columns, last: np.ndarray, origin: Origin, notes: list[str]) -> Columns:
-    """Flags and breaks that lie inside what the file marks as one episode."""
+    """Warns of, or refuses, end flags and jumps of the observation inside what the file marks as one episode."""
     ended = flagged(steps)
     goes_on = follows(steps) if "next_obs" in steps else ~last
     if (gaps := ~goes_on & ~ended & ~last).any():

@@ -45,7 +45,7 @@ _COMPANIONS = {".md5", ".sha256", ".crc", ".lock", ".dvc", ".bak", ".txt", ".md"
 
 
 def files_in(given: Any, names: Names) -> list[Path]:
-    """With the numbers in their names in order. A folder that is itself a container counts as one."""
+    """The files of a folder, sorted by the numbers in their names. A folder that is one dataset counts as one file."""
     if not isinstance(given, str | os.PathLike):
         raise InputError(f"Demonstrations must be a path, a Demos or a list of these, not {given!r:.60}.")
     if not (path := user_path(given)).is_dir():

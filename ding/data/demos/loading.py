@@ -60,7 +60,7 @@ def load_demos(
 
 
 def missing_files(given: Any) -> list[Path]:
-    """Of a config's demonstrations."""
+    """The paths among a config's demonstrations that do not exist."""
     items = given if isinstance(given, tuple) else [given]
     return [item for item in items if isinstance(item, Path) and not item.exists()]
 
@@ -95,7 +95,7 @@ class _Part:
 
 
 def _with_episodes_joined(parts: list[_Part]) -> list[_Part]:
-    """Files become one part where an episode goes on from one to the next."""
+    """Joins consecutive files into one part where an episode continues from one to the next."""
     tables, runs = [part.steps for part in parts], [[parts[0]]]
     are_shards = shards.are_shards(tables)
     for before, part in itertools.pairwise(parts):
@@ -113,7 +113,7 @@ def _with_episodes_joined(parts: list[_Part]) -> list[_Part]:
 def _read_all(
     sources: Sequence[Path | Demos], names: Names, trust_pickle: bool, is_one_of_several: bool
 ) -> list[_Part]:
-    """Among files of steps in other formats, JSON that holds no steps only describes them."""
+    """Reads each source. A JSON file without steps, beside files of other formats, is skipped as metadata."""
     parts, has_others = [], not all(isinstance(source, Path) and source.suffix == ".json" for source in sources)
     for source in sources:
         with _blaming(source):
@@ -187,7 +187,7 @@ def _as_they_are(picked: Picked) -> Columns:
 
 
 def _native(arrays: Mapping[str, Any], columns: Mapping[str, Any]) -> Demos:
-    """What `Demos.save` wrote is taken as it is. `columns` are those of its `arrays` that the user chose."""
+    """Reads a file that `Demos.save` wrote, without guessing. `columns` are the arrays that the user chose."""
     demos = from_columns(checked_columns({name: columns[name] for name in (*COLUMNS, *OPTIONAL) if name in columns}))
     totals: dict[str, Any] = {name: arrays[name] for name in OF_SUBSAMPLES if name in arrays}
     for name, values in totals.items():
@@ -197,7 +197,7 @@ def _native(arrays: Mapping[str, Any], columns: Mapping[str, Any]) -> Demos:
 
 
 def _with_repeats_marked(demos: Demos) -> Demos:
-    """A file may stand in for each episode's last observation by repeating the one before, without saying so."""
+    """Marks the last `next_obs` of each episode as unknown, if the file only repeats `obs` there."""
     last = np.flatnonzero(run_ends(demos.episode))
     if demos.unknown_next_obs is not None or not same_rows(demos.obs[last], demos.next_obs[last]).all():
         return demos
@@ -208,7 +208,7 @@ def _with_repeats_marked(demos: Demos) -> Demos:
 
 
 def _report(parts: list[_Part]) -> None:
-    """What several files have in common is said once."""
+    """Logs the warnings. One that several files share is logged once."""
     files_of: dict[str, list[str]] = {}
     for part in parts:
         for note in part.notes:

@@ -56,7 +56,7 @@ Found = dict[str, list[str]]
 
 
 class Names:
-    """`columns` gives, for any of our names, a title, a position, a list of these, or None to read nothing as it."""
+    """Finds a file's columns. `columns` maps our names to a title, a position, a list of these, or None to skip it."""
 
     def __init__(self, columns: Mapping[str, Any] | None = None) -> None:
         try:
@@ -75,7 +75,7 @@ class Names:
         return any(_family(name, titles) for name in USUAL["obs"].split())
 
     def below(self, title: str) -> "Names":
-        """The same names, as they read from inside the value called `title`."""
+        """The same mapping, with paths made relative to the nested value called `title`."""
         prefix = re.compile(f"^/?{re.escape(title)}[./]")
         return Names(
             {
@@ -85,7 +85,7 @@ class Names:
         )
 
     def find(self, titles: Sequence[str], guesses: Found | None = None) -> Found:
-        """`guesses` are for values that have only positions. They count unless `columns` goes against them."""
+        """The titles for each of our names. `guesses` place unnamed values, unless `columns` disagrees."""
         found: Found = {}
         for ours, items in self.given.items():
             found[ours] = []
@@ -124,7 +124,7 @@ def listed(titles: Sequence[str], most: int = 12) -> str:
 
 
 def suggestion(titles: Sequence[str]) -> str:
-    """A `columns` to start from."""
+    """A value for `columns` that the user can start from."""
     example: dict[str, Any] = {}
     for ours, words in {"obs": ("obs", "state"), "action": ("act",)}.items():
         matches = [title for title in titles if any(word in title.lower() for word in words) and "next" not in title]
@@ -175,7 +175,7 @@ def _given_titles(item: str | int, titles: Sequence[str]) -> list[str]:
 
 
 def _usual_titles(ours: str, titles: Sequence[str]) -> list[str]:
-    """Those of the likeliest name. Flags of one meaning all count."""
+    """The titles that match the likeliest usual name for `ours`. For an end flag, those of every usual name."""
     families = [
         family
         for name in USUAL[ours].split()
@@ -209,6 +209,6 @@ def _in_order(name: str, family: list[tuple[int | None, str]]) -> list[str]:
 
 
 def _parts_of_one_title(paths: list[str], titles: Sequence[str]) -> list[str]:
-    """Where obs is some parts of a nested value, next_obs is the same parts of its own."""
+    """If `paths` all lead into one nested column, their rests. `next_obs` then takes the same parts of its column."""
     splits = [split for path in paths if (split := split_path(path, titles)) and split[1]]
     return [rest for _, rest in splits] if len(splits) == len(paths) and len(dict(splits)) == 1 else []

@@ -1,4 +1,4 @@
-"""Brings each episode's rows together and in order: by ids and step numbers, or by the chain of observations."""
+"""Brings each episode's rows together and in order: by ids and step numbers, or by matching `next_obs` to `obs`."""
 
 from collections import defaultdict
 
@@ -15,7 +15,7 @@ def run_ends(label: np.ndarray) -> np.ndarray:
 
 
 def numbered(last: np.ndarray) -> np.ndarray:
-    """The reverse: a label for each row, which counts from 0."""
+    """A label for each row, counting from 0, given each run's last row. It is the inverse of `run_ends`."""
     return np.cumsum(last) - last
 
 
@@ -25,7 +25,7 @@ def flagged(steps: Columns) -> np.ndarray:
 
 
 def same_rows(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """To the precision of float32."""
+    """For each row, whether the two arrays are equal to the precision of float32."""
     same = np.ones(len(first), bool)
     for left, right in zip(plain_arrays(first), plain_arrays(second), strict=True):
         values, size = tuple(range(1, left.ndim)), max(2**18 * len(left) // max(left.size, 1), 1)
@@ -60,7 +60,7 @@ def by_episode(steps: Columns) -> Columns:
 
 
 def by_labels(steps: Columns, notes: list[str]) -> Columns:
-    """Afterwards `episode` and `env`, where there are any, each count up along the rows. `step` is used up."""
+    """Sorts the rows by `env`, `episode` and `step`. The first two are renumbered in order, and `step` is dropped."""
     steps = dict(steps)
     if "step" in steps and steps["step"].dtype.kind not in "iuf":
         del steps["step"]
@@ -128,9 +128,9 @@ def _with_gaps_marked(steps: Columns, notes: list[str]) -> Columns:
 
 
 def by_chain(steps: Columns, always: bool) -> Columns | None:
-    """For the rows of several envs that take turns: a stretch goes on from one whose `next_obs` is its `obs`.
+    """Regroups the interleaved rows of several envs: each stretch continues the one whose `next_obs` is its `obs`.
 
-    None unless most breaks in the chain are mended so. The result has `episode`.
+    The result has `episode`. Without `always`, it is None unless this joins most of the stretches.
     """
     ended = flagged(steps)
     last = ended | ~follows(steps)

@@ -1,4 +1,4 @@
-"""Values that mean something only as `columns` explains them: actions in words, and the parts of a flat vector."""
+"""Decodes the values that `columns` explains: actions written as words, and the parts of a flat vector."""
 
 import json
 from collections.abc import Mapping
@@ -15,7 +15,7 @@ _PARTS_KEYS = {"obs": "obs_parts", "next_obs": "obs_parts", "action": "action_pa
 
 
 def action_numbers(words: np.ndarray, names: Names) -> np.ndarray:
-    """Letter case and outer spaces do not count."""
+    """The number of each action that is written as a word. Letter case and outer spaces are ignored."""
     given = {str(word).strip().lower(): number for word, number in names.readings.get("action_names", {}).items()}
     distinct, index = np.unique(np.char.lower(np.char.strip(words.astype(str))), return_inverse=True)
     if unknown := [word for word in distinct.tolist() if word not in given]:

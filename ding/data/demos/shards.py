@@ -7,14 +7,14 @@ from ding.data.demos.ordering import flagged, run_ends, same_rows
 
 
 def are_shards(tables: Sequence[Columns]) -> bool:
-    """Whether they were cut by size: all but the last have one number of rows, and episodes end inside them."""
+    """Whether the tables are one that was cut by size: all but the last are equally long, and hold episode ends."""
     if not all(tables) or len(sizes := [len(table["obs"]) for table in tables]) < 3:
         return False
     return len(set(sizes[:-1])) == 1 and sizes[-1] <= sizes[0] and any(map(_holds_an_end, tables))
 
 
 def goes_on(before: Columns, after: Columns, cut_by_size: bool, notes: list[str]) -> bool:
-    """Where nothing settles it, a warning is added to `notes`."""
+    """Whether the last episode of `before` continues in `after`. If that is a guess, `notes` gets a warning."""
     if not before or before.keys() != after.keys() or before["obs"].shape[1:] != after["obs"].shape[1:]:
         return False
     if flagged(before)[-1] or ("episode" in before and before["episode"][-1] != after["episode"][0]):

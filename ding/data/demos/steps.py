@@ -60,7 +60,7 @@ def is_pair(picked: Picked) -> bool:
 def _end_to_end(
     parts: axes.Parts, marks: Columns, picked: Picked, notes: list[str]
 ) -> tuple[Columns, np.ndarray | None]:
-    """From columns with two leading axes. Also the last row of each episode, or None if the second axis is envs."""
+    """Flattens two leading axes. Also returns each episode's last row, or None if the axes are [step, env]."""
     columns, lengths = axes.end_to_end(parts, picked.table.episodes, picked.named)
     if (order := picked.names.readings.get("axes")) and order[0] == "step":
         return axes.swapped(columns, lengths), None
@@ -121,7 +121,7 @@ def _last_rows(lengths: np.ndarray) -> np.ndarray:
 def _episode_labels(
     ids: np.ndarray | None, last: np.ndarray | None, marks: Columns, steps: int, picked: Picked, notes: list[str]
 ) -> np.ndarray | None:
-    """`last` is from an axis of episodes. Ids go before that, since its rows may be mere batches."""
+    """An episode label for each step. Episode ids win over `last`, from a leading axis, which may hold mere batches."""
     is_stated = ids is not None
     if ids is None and last is not None:
         ids = numbered(last)
@@ -181,7 +181,7 @@ def _aligned(columns: Columns, episode: np.ndarray | None) -> Columns:
 
 
 def _with_last_observations(columns: Columns, last: np.ndarray) -> Columns:
-    """From an `obs` that has a row more for each episode, or for the whole."""
+    """Splits off `next_obs` from an `obs` that has one extra row for each episode, or one for the whole file."""
     obs, steps = columns["obs"], len(last)
     flags = [columns[name].ravel() != 0 for name in FLAGS[:3] if name in columns and columns[name].size == steps]
     for ends in (last, np.any([last, *flags], axis=0)):
@@ -197,7 +197,7 @@ def _with_last_observations(columns: Columns, last: np.ndarray) -> Columns:
 
 
 def _with_two_flags(columns: Columns) -> Columns:
-    """`done` stands for both kinds of end. Alone, it is a termination until an env's time limit says otherwise."""
+    """Turns `done` into `terminated` and `truncated`. Alone, it is a termination until a time limit says otherwise."""
     flags = {name: columns.pop(name) != 0 for name in FLAGS if name in columns}
     if "not_done" in flags:
         flags.setdefault("done", ~flags.pop("not_done"))

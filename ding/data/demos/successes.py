@@ -14,7 +14,7 @@ _KEYS = ("is_success", "success")
 
 
 def with_successes(parts: Parts, table: Mapping[str, Any], by_episode: bool) -> Parts:
-    """`is_success`, if there is any, gets one value for each step."""
+    """Gives `is_success`, if the file has it, one value for each step."""
     others = {name: found for name, found in parts.items() if name != "is_success"}
     counted = next(others[name][0] for name in COUNTED if name in others)
     with suppress(InputError, TypeError, ValueError):
@@ -41,7 +41,7 @@ def _within(infos: Any) -> Any:
 
 
 def _flags(values: Any, steps: int) -> np.ndarray:
-    """From one value for all, or one for each step, perhaps after one for the reset. A missing value is no success."""
+    """One flag a step, from one value for all, or one a step, perhaps with one for the reset. None counts as False."""
     values = opened(values)
     if isinstance(values, list):
         values = [0 if value is None else opened(value) for value in values]

@@ -42,7 +42,7 @@ class Picked:
 
 
 class NoStepsError(InputError):
-    """Nothing in a file is taken for steps."""
+    """Nothing in the file looks like steps."""
 
 
 class _Located(NamedTuple):
@@ -83,7 +83,7 @@ def _contents(columns: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, tu
 
 
 def _tables_with_obs(node: Any, names: Names, path: str) -> list[_Located]:
-    """The table itself, or else those inside it. One with actions goes before one without."""
+    """The tables that hold observations: this node, or else those inside it. Tables with actions are preferred."""
     if path.count(".") > _MOST_DEPTH or (table := _as_table(node)) is None:
         return []
     if "param_groups" in (titles := list(table.columns)):  # an optimiser has a `state` too
@@ -108,7 +108,7 @@ def _tables_with_obs(node: Any, names: Names, path: str) -> list[_Located]:
 
 
 def _may_hold_steps(node: Any) -> bool:
-    """Bare numbers inside a larger whole do not: too much else looks like them."""
+    """Whether a nested value may hold steps. A list of bare numbers does not count, since too much else is one."""
     node = opened(node)
     if isinstance(node, list | tuple) and node:
         first = opened(node[0])

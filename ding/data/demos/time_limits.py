@@ -1,4 +1,4 @@
-"""What an env's time limit tells of demonstrations that their file does not."""
+"""Uses an env's time limit to tell truncations from terminations, and to find episode ends that a file omits."""
 
 from dataclasses import replace
 from typing import Any
@@ -29,7 +29,7 @@ def with_time_limits(demos: Demos, limit: int | None, source: str) -> Demos:
 
 
 def with_unknown_limit(demos: Demos, source: str) -> Demos:
-    """Where one flag marks both kinds of end, and several episodes last equally longest, a time limit may end them."""
+    """Without a known limit: if several episodes with a `done` flag share the greatest length, they were truncated."""
     lengths = episode_lengths(demos)[demos.episode]
     longest = marked(demos, "unknown_end") & demos.terminated & (lengths == lengths.max()) & (lengths > 1)
     if longest.sum() < 2:
@@ -43,7 +43,7 @@ def with_unknown_limit(demos: Demos, source: str) -> Demos:
 
 
 def _parted_at_limit(demos: Demos, limit: int, source: str) -> Demos:
-    """An episode that outlasts the limit is several, or was recorded with a longer limit."""
+    """Splits an episode that outlasts the limit if it seems to be several. Otherwise it is kept whole."""
     lengths, last = np.bincount(demos.episode), run_ends(demos.episode)
     if demos.full_lengths is not None or lengths.max() <= limit:
         return demos

@@ -100,7 +100,7 @@ def parts_of(node: Any) -> Mapping[str, Any] | None:
 
 
 def shape_of(node: Any) -> tuple[int, ...]:
-    """Going by first elements alone."""
+    """The shape of a nested value, judged by the first element at each level."""
     node = opened(node)
     if isinstance(node, Mapping):
         return shape_of(next(iter(node.values()), None))
@@ -110,7 +110,7 @@ def shape_of(node: Any) -> tuple[int, ...]:
 
 
 def rows_of(node: Any) -> Sequence[Any]:
-    """Along the first axis. A mapping of columns gives a mapping for each row."""
+    """The items along the first axis. A mapping of columns gives a mapping for each row."""
     node = opened(node)
     if not isinstance(node, Mapping):
         return node

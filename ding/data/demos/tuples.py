@@ -17,7 +17,7 @@ USUAL_ORDER = ("obs", "action", "reward", "next_obs")
 
 
 def is_mixed(values: Sequence[Any]) -> bool:
-    """Whether they differ in kind, as those of one step do, and those of one column do not."""
+    """Whether the values differ in rank or type, as those of one step do, and those of one column do not."""
     return len(values) <= MOST_IN_A_STEP and len({(len(shape_of(value)), _is_flag(value)) for value in values}) > 1
 
 
@@ -68,6 +68,6 @@ def _is_flag(value: Any) -> bool:
 
 
 def _count_links(steps: Sequence[Sequence[Any]], place: int) -> int:
-    """How often the value there is the following step's observation."""
+    """How often the value at `place` equals the next step's observation."""
     pairs = ((opened(step[place]), opened(following[0])) for step, following in itertools.pairwise(steps))
     return sum(not isinstance(value, Mapping) and np.array_equal(value, obs) for value, obs in pairs)

@@ -65,7 +65,7 @@ def save_demos(
     as_pickle: bool = False,
     keep_earlier: bool = True,
 ) -> None:
-    """`by_episode` makes a `.pkl` a list of episodes. With `as_pickle`, so is a name that says no format."""
+    """`by_episode` writes a `.pkl` as a list of episodes. With `as_pickle`, an unknown suffix means a pickle."""
     file = user_path(path)
     require_savable(file, all(part.ndim <= 2 and not part.dtype.names for part in (demos.obs, demos.action)), as_hdf5)
     suffix = ".hdf5" if as_hdf5 else file.suffix.lower()
@@ -105,12 +105,12 @@ def require_savable(file: Path, is_flat: bool, as_hdf5: bool = False) -> None:
 
 
 def columns_of(demos: Recorded) -> dict[str, Any]:
-    """Those that it has, each with one row a step."""
+    """The columns that the demonstrations have, each with one row a step."""
     return {name: column for name in (*COLUMNS, *OPTIONAL) if (column := getattr(demos, name)) is not None}
 
 
 def _with_start(demos: Recorded) -> dict[str, np.ndarray]:
-    """For formats that have nothing but columns."""
+    """The columns, with `starts_mid_episode` as one more, for formats that can hold only columns."""
     return columns_of(demos) | ({"starts_mid_episode": demos.episode == 0} if demos.starts_mid_episode else {})
 
 

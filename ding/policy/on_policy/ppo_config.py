@@ -16,7 +16,7 @@ ActionKind = Literal["discrete", "multi_discrete", "continuous", "hybrid"]
 
 @dataclass(frozen=True, kw_only=True)
 class PolicyGradientSettings(CloningSettings, ABC):
-    """What PPO shares with its plainer relatives."""
+    """What PPO shares with A2C, REINFORCE and IMPALA."""
 
     action_kind: ActionKind | None = setting(
         "action_space", None, "The kind of the actions. It is only checked against the env."
@@ -105,7 +105,7 @@ class PolicyGradientSettings(CloningSettings, ABC):
 
 @dataclass(frozen=True, kw_only=True)
 class CriticSettings(Section):
-    """It goes before an algorithm's config in a list of bases."""
+    """The settings of a value function. List it before the algorithm's config among the bases."""
 
     share_encoder: bool = setting("model.share_encoder", True, "One encoder for the actor and the critic.")
     critic_size: int = setting("model.critic_head_hidden_size", 64, "Width of the critic's head.", at_least=1)

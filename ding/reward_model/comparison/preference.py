@@ -87,7 +87,7 @@ class PreferenceConfig(ComparisonConfig):
 
     @property
     def earlier_labels(self) -> list[Path]:
-        """Each file once, however often it is named."""
+        """The label files of earlier runs, each listed once."""
         listed = self.labels_path if isinstance(self.labels_path, tuple) else (self.labels_path,)
         paths = [path for path in (self.teacher, *listed) if isinstance(path, Path)]
         files = [RunFolder(path).labels() if path.is_dir() else path for path in paths]
@@ -176,7 +176,7 @@ class Preference(ComparisonModel[PreferenceConfig]):
         self._progress = self.running_state["progress"] = Progress(self, *names)
 
     def set_demos(self, demos: Demos) -> None:
-        """Each segment of theirs is taken to be better than one of a random policy's (Ibarz et al., 2018)."""
+        """Labels each demonstration segment as better than a random policy's segment (Ibarz et al., 2018)."""
         pools = [SegmentPool(self._length, 200) for _ in range(2)]
         pools[0].add(self.context.random_steps)
         pools[1].add({name: column[:, None] for name, column in as_steps(demos).items()})
@@ -210,7 +210,7 @@ class Preference(ComparisonModel[PreferenceConfig]):
             self.teacher = FunctionTeacher(labels, parse_function(config.teacher), self.spec)
 
     def is_waiting(self) -> bool:
-        """For a person who is two sets of questions behind, when the next is due."""
+        """Whether new questions are due while a person has yet to answer the last two sets."""
         is_due = self._steps >= self._next_questions
         return self.teacher is not None and self.teacher.wait_if(is_due)
 
@@ -251,7 +251,7 @@ class Preference(ComparisonModel[PreferenceConfig]):
             logger.warning("The reward %r has learned from no label, so it pays for novelty alone.", self.context.name)
 
     def _place(self, obs: Tensor) -> Tensor:
-        """Of a large observation, evenly spaced values."""
+        """The features that novelty is measured in: the standardised observation, thinned evenly if it is large."""
         size = self._neighbours.shape[1]
         return self.features.state(obs)[..., :: self.features.state_size // size][..., :size]
 
@@ -280,7 +280,7 @@ class Preference(ComparisonModel[PreferenceConfig]):
                     break
 
     def _has_been_asked(self, row: np.ndarray, teacher: Teacher) -> bool:
-        """With its sides swapped, or in an earlier run."""
+        """Whether this pair was asked with its sides swapped, or in an earlier run."""
         pair, swapped = self.pool.take(row), self.pool.take(row[::-1])
         is_given = not self._given_digests.isdisjoint(map(digest_of, (pair, swapped)))
         return is_given or teacher.labels.find(swapped) is not None

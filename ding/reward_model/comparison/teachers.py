@@ -15,7 +15,7 @@ from ding.reward_model.comparison.labels import Labels
 
 
 class Teacher(ABC):
-    """It keeps its questions and answers in `labels`."""
+    """Answers questions about pairs of segments, and keeps both in `labels`."""
 
     answers_at_once: ClassVar[bool] = False
 
@@ -37,7 +37,7 @@ class Teacher(ABC):
 
 
 class Script(Teacher):
-    """A teacher who is not a person."""
+    """A scripted teacher, which answers at once."""
 
     answers_at_once = True
 

@@ -106,7 +106,7 @@ class TREXConfig(ComparisonConfig):
 
 
 def _of_checkpoints(file: Path, spec: EnvSpec) -> Ranked:
-    """Later checkpoints rank higher."""
+    """Reads the episodes that an expert's checkpoints played. Later checkpoints rank higher."""
     if not file.is_file():
         raise InputError(f"{file} does not exist. Call ding.entry.trex_collecting_data first, or use -m serial_trex.")
     try:

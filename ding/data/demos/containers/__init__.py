@@ -37,7 +37,7 @@ _JSON = re.compile(r'\s*((//|#|```).*\s*)?\{\s*"|\s*\[\s*[\[{]|\s*\[.*\]\s*\[')
 
 
 def is_readable(file: Path) -> bool:
-    """By its name."""
+    """Whether the file's name is that of a format that can be read."""
     return _unpacked_name(file).suffix.lower() in SUFFIXES
 
 

@@ -29,7 +29,7 @@ def read_npz(archive: zipfile.ZipFile, trusted: bool) -> Any:
 
 
 def read_npy(file: Path, trusted: bool) -> Any:
-    """A list, if several arrays were saved one after another."""
+    """The file's array, or a list if several were saved one after another."""
     with file.open("rb") as stream:
         found = [_array(stream, trusted)]
         while stream.peek(1):

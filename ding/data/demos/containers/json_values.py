@@ -17,7 +17,7 @@ _NOT_BLANK = re.compile(r"\S")
 
 
 def read(file: Path) -> Any:
-    """A list, if several values follow one another."""
+    """The file's value, or a list if several follow one another."""
     with open_text(file, sample=-1) as stream:
         text = stream.read()
     decoder, values, end = json.JSONDecoder(object_hook=lambda row: _without_index(_unpacked(row))), [], 0

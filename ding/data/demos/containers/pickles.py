@@ -31,7 +31,7 @@ def load(stream: IO[bytes], trusted: bool) -> Any:
 
 
 def read(file: Path, trusted: bool) -> Any:
-    """A list, if several values were dumped one after another."""
+    """The file's value, or a list if several were dumped one after another."""
     with file.open("rb") as stream:
         if _names_joblib(stream):
             return read_joblib(file, trusted)
@@ -44,7 +44,7 @@ def read(file: Path, trusted: bool) -> Any:
 
 
 def _names_joblib(stream: IO[bytes]) -> bool:
-    """Its arrays lie between the pickle's instructions, after one that names its own class."""
+    """Whether joblib wrote it. joblib puts raw arrays between the pickle's instructions, so it needs its own reader."""
     with mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ) as content:
         return content.find(b"joblib.numpy_pickle", 0, 2**20) >= 0
 

@@ -1,4 +1,4 @@
-"""A pickle names a shared part once, however often it is used. So a small one can stand for more than memory holds."""
+"""Refuses a small pickle that would fill memory once each reference to a shared part was copied out."""
 
 from collections import deque
 from typing import Any
@@ -16,12 +16,12 @@ _NUMBERS = frozenset({bool, int, float, type(None)})
 
 
 def unless_inflated(value: Any) -> Any:
-    """The value, unless it would be many times as large with each use of a part written out."""
+    """Returns the value, or raises an error if copying out its shared parts would make it many times as large."""
     sizes: dict[int, int | None] = {}  # by id. None while its parts are being measured.
     stored = 0
 
     def written_out(node: Any, enclosing: tuple[int, ...]) -> int:
-        """`enclosing` are the sequences that lead to it. An object may refer back to its owner, but they may not."""
+        """`enclosing` holds the ids of the sequences around the node. Only an object may refer back to its owner."""
         nonlocal stored
         if (key := id(node)) in enclosing:
             raise InputError("It holds a list that contains itself.")
@@ -41,7 +41,7 @@ def unless_inflated(value: Any) -> Any:
 
 
 def _content(node: Any) -> tuple[int, Any]:
-    """Its own size in bytes, and its parts."""
+    """The node's own size in bytes, and its children."""
     if isinstance(node, Inert):
         return 8, [getattr(node, "content", None)]
     if isinstance(node, np.ndarray | torch.Tensor):
