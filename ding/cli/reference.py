@@ -23,7 +23,7 @@ A config is a pair of dicts, `main_config` and `create_config`, given to an entr
 `.yaml` or `.json` file. A dotted key stands for nested dicts. Counts may be written as `1e5`. Relative paths start
 from the current folder.
 
-An unknown key that is close to a real one is an error, and any other is a warning. Keys under "No effect" are
+An unknown key is an error, unless its name starts with `_`, as a note of your own may. Keys under "No effect" are
 DI-engine's: they are accepted, and the log says so. Those under "Fixed" accept only the value shown.
 
 A key that several types share is explained once. Each type names the shared keys that it takes, with its own default

@@ -162,6 +162,8 @@ def unbind(section: Section) -> Tree:
 
 def _convert(value: Any, kind: Any) -> Any:
     origin, options = get_origin(kind), get_args(kind)
+    if kind is Any:
+        return value
     if isinstance(value, np.generic):
         value = value.item()
     if origin in (Union, types.UnionType):

@@ -28,16 +28,10 @@ class PromptsConfig(Section):
     """For the policy types `grpo` and `drgrpo`, which need no `env.type`."""
 
     prompts: Any = setting(
-        "prompts",
-        REQUIRED,
-        "A JSONL, CSV or Parquet file, an iterable, or a function that returns one.",
-        lambda value: value,
+        "prompts", REQUIRED, "A JSONL, CSV or Parquet file, an iterable, or a function that returns one."
     )
     eval_prompts: Any = setting(
-        "eval_prompts",
-        None,
-        "Prompts to evaluate on, in any form that `prompts` takes. None holds out some of those.",
-        lambda v: v,
+        "eval_prompts", None, "Prompts to evaluate on, in any form that `prompts` takes. None holds out some of those."
     )
     held_out: int = setting(
         "n_evaluator_episode",

@@ -16,7 +16,7 @@ _MARGIN = 2.0  # over the largest mean return, since a distribution spreads beyo
 
 @dataclass(frozen=True, kw_only=True)
 class SupportSettings(Section):
-    """It goes before an algorithm's config in a list of bases."""
+    """The range and number of the atoms. List it before the algorithm's config among the bases."""
 
     v_min: float | None = setting(
         "model.v_min", None, "The lowest atom, to which lower returns are clipped. None follows the returns."
