@@ -167,7 +167,7 @@ def _read(folder: RunFolder) -> Run:
     result = folder.read_result()
     final = final if metric == "return" else result["best"]
     if metric == "return" or content["main_config"].get("final_policy") == "best":  # as measured on fresh episodes
-        fresh = result | {"return": result.get("eval_value")}
+        fresh: dict[str, Any] = result | {"return": result.get("eval_value")}
         final = {name: value if fresh.get(name) is None else fresh[name] for name, value in final.items()}
     judging = content.get("random_return"), metric, final
     return Run(folder.path, int(content["seed"]), settings, evaluations, dict(content["seconds"]), *extras, *judging)
