@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Integral
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +15,7 @@ from ding.core.types import Columns
 from ding.data.demos.ordering import by_episode, follows, numbered, run_ends
 from ding.data.demos.writers import MASKS, OF_SUBSAMPLES, OPTIONAL, UNKNOWNS, columns_of, save_demos
 from ding.utils.files import PathLike
+from ding.utils.memory import require_room
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,14 +97,17 @@ class Demos:
         first, count = int(self.starts_mid_episode), self.episode[-1] + 1
         if first + n > count:
             raise InputError(f"{n} episodes are asked for, but there are only {count - first}.")
-        kept, chosen = _rows(self, (self.episode >= first) & (self.episode < first + n)), slice(first, first + n)
-        return replace(
-            kept,
-            episode=kept.episode - first,
-            starts_mid_episode=False,
-            full_lengths=None if self.full_lengths is None else self.full_lengths[chosen],
-            full_returns=None if self.full_returns is None else self.full_returns[chosen],
-        )
+        return _episodes(self, np.isin(np.arange(count), first + np.arange(n)))
+
+    def without(self, episodes: Iterable[int]) -> Self:
+        """All but these episodes. The rest are numbered from 0 again, so drop all that you mean to in one call."""
+        count, dropped = self.episode[-1] + 1, list(episodes) if isinstance(episodes, Iterable) else [episodes]
+        for number in dropped:
+            if isinstance(number, bool) or not isinstance(number, Integral) or not 0 <= int(number) < count:
+                raise InputError(f"There is no episode {number!r:.60}. They are numbered from 0 to {count - 1}.")
+        if not (chosen := ~np.isin(np.arange(count), dropped)).any():
+            raise InputError(f"Without all of its {count} episodes, nothing would be left.")
+        return _episodes(self, chosen)
 
     def subsample(self, every: int) -> Self:
         """One step in `every`, counted back from each episode's last. The episodes keep their lengths and returns."""
@@ -190,13 +195,19 @@ def may_have_terminated(demos: Demos) -> np.ndarray:
 def joined(parts: Sequence[Demos], names: Sequence[str]) -> Demos:
     """`Demos.concatenate`, with a name for each part in messages."""
     first, columns = parts[0], {}
-    for name in ("obs", "action", "next_obs"):
+    is_shared = all(shared_rows(part) is not None for part in parts)
+    for name in ("obs", "action") if is_shared else ("obs", "action", "next_obs"):
         model, arrays = getattr(first, name), [getattr(part, name) for part in parts]
         for array, source in zip(arrays, names, strict=True):
             found, wanted = _row_shape(array), _row_shape(model)
             if (found or (1,)) != (wanted or (1,)):
                 raise InputError(f"The rows of {name} have shape {found} in {source}, and {wanted} in {names[0]}.")
+        if name == "obs" and is_shared:
+            require_room(2 * sum(array.nbytes for array in arrays), "Joining their frames")
+            arrays.append(arrays[-1][-1:])
         columns[name] = np.concatenate([_laid_out_as(model, array) for array in arrays])
+    if is_shared:
+        columns |= {"obs": columns["obs"][:-1], "next_obs": columns["obs"][1:]}
     rewards = [part.reward for part in parts if part.reward is not None]
     lacking = [part.unrewarded or name for part, name in zip(parts, names, strict=True) if part.reward is None]
     columns |= _without_empty_unknowns(
@@ -232,7 +243,7 @@ def _row_shape(column: np.ndarray) -> Any:
 
 def _laid_out_as(model: np.ndarray, column: np.ndarray) -> np.ndarray:
     """NumPy matches the fields of records by their order, not their names."""
-    if model.dtype.names:
+    if model.dtype.names and column.dtype != model.dtype:
         return as_records({name: _laid_out_as(model[name], column[name]) for name in model.dtype.names})
     return column.reshape(len(column), *model.shape[1:])
 
@@ -254,6 +265,29 @@ def _returns(demos: Demos) -> np.ndarray | None:
 
 def _rows(demos: Any, kept: np.ndarray) -> Any:
     return replace(demos, **{name: column[kept] for name, column in columns_of(demos).items()})
+
+
+def _episodes(demos: Any, chosen: np.ndarray) -> Any:
+    """The episodes that the mask chooses, numbered from 0."""
+    kept, columns = chosen[demos.episode], columns_of(demos)
+    if (rows := shared_rows(demos)) is not None:
+        rows = rows[np.append(np.flatnonzero(kept), np.flatnonzero(kept)[-1])]
+    shared = {} if rows is None else {"obs": rows[:-1], "next_obs": rows[1:]}
+    columns = {name: column[kept] for name, column in columns.items() if name not in shared} | shared
+    columns |= {name: values[chosen] for name in OF_SUBSAMPLES if (values := getattr(demos, name)) is not None}
+    columns["episode"] = numbered(run_ends(columns["episode"]))
+    return replace(demos, **columns, starts_mid_episode=bool(demos.starts_mid_episode and chosen[0]))
+
+
+def shared_rows(demos: Demos) -> np.ndarray | None:
+    """Where frames are held once: the array that `obs` is without its last row, and `next_obs` without its first."""
+    obs, next_obs = demos.obs, demos.next_obs
+    is_alike = (obs.dtype, obs.strides) == (next_obs.dtype, next_obs.strides)
+    if not (is_alike and obs.ctypes.data + obs.strides[0] == next_obs.ctypes.data):
+        return None
+    if not marked(demos, "unknown_next_obs")[run_ends(demos.episode)].all():
+        return None
+    return np.lib.stride_tricks.as_strided(obs, (len(obs) + 1, *obs.shape[1:]), obs.strides)
 
 
 def whole_episodes(demos: Demos) -> np.ndarray:

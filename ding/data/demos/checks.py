@@ -5,6 +5,7 @@ import functools
 import json
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ding.core.choices import option_counts
 from ding.core.errors import InputError
 from ding.core.observations import Packer, children, is_nested, leaves, packed_shape, part_at
 from ding.core.spec import EnvSpec
-from ding.data.demos.base import Demos
+from ding.data.demos.base import Demos, shared_rows
 from ding.data.demos.loading import DemoInput, load_demos, name_of
 from ding.data.demos.time_limits import with_time_limits
 from ding.utils.log import logger
@@ -28,7 +29,11 @@ def load_for_env(given: DemoInput, spec: EnvSpec, *, state_only: bool = False, *
 def fit_to_env(demos: Demos, spec: EnvSpec, source: str, state_only: bool = False) -> Demos:
     """Raises `InputError` for demonstrations of another env. `source` names them in messages."""
     try:
-        obs, next_obs = (_fit_observations(column, spec) for column in (demos.obs, demos.next_obs))
+        if (rows := shared_rows(demos)) is None:
+            obs, next_obs = (_fit_observations(column, spec) for column in (demos.obs, demos.next_obs))
+        else:
+            rows = _fit_observations(rows, spec)
+            obs, next_obs = rows[:-1], rows[1:]
         if state_only:  # whatever actions the file has are never read, so they need not fit
             action = _any_actions(spec.action_space, len(demos))
         else:
@@ -87,8 +92,18 @@ def _fit_actions(column: np.ndarray, space: Any, what: str, source: str) -> np.n
 
 
 def _fit_observations(column: np.ndarray, spec: EnvSpec) -> np.ndarray:
-    fitted = _fit_parts(column, spec.observation_space, "observations", _fit)
+    space = spec.observation_space
+    fitted = _fit_parts(column if is_nested(space) else _observed_feature(column, space), space, "observations", _fit)
     return np.where(np.isin(np.arange(fitted[0].size), spec.hidden), 0, fitted) if spec.hidden else fitted
+
+
+def _observed_feature(column: np.ndarray, space: Any) -> np.ndarray:
+    """LeRobot's features are all that was recorded. An env with one observation has the only one of its shape."""
+    names = column.dtype.names or ()
+    fitting = [name for name in names if column[name].shape[1:] == space.shape]
+    return (
+        column[fitting[0]] if len(fitting) == 1 and all(name.startswith("observation.") for name in names) else column
+    )
 
 
 def _fit_parts(column: np.ndarray, space: Any, what: str, fit: Callable[..., np.ndarray]) -> np.ndarray:
@@ -98,7 +113,14 @@ def _fit_parts(column: np.ndarray, space: Any, what: str, fit: Callable[..., np.
     parts = list(leaves(space))
     sizes = [math.prod(leaf.shape) for _, leaf in parts]
     if column.dtype.names:
-        columns = [part_at(column, path) for path, _ in parts]
+        try:
+            columns = [part_at(column, path) for path, _ in parts]
+        except InputError as error:
+            example = json.dumps({"action" if what == "actions" else "obs": dict.fromkeys(children(space), "...")})
+            raise InputError(
+                f"{error}. Its {what} have {', '.join(column.dtype.names)}. Give the file's name for each of the "
+                f"env's keys, as in columns={example:.2000}"
+            ) from None
     elif column.shape[1:] == (sum(sizes),):
         if _has_keys(space):
             example = json.dumps({f"{'action' if what == 'actions' else 'obs'}_parts": _positions(space, 0)})
@@ -114,7 +136,16 @@ def _fit_parts(column: np.ndarray, space: Any, what: str, fit: Callable[..., np.
     for (path, leaf), part in zip(parts, columns, strict=True):
         branch = functools.reduce(lambda node, key: node.setdefault(key, {}), path[:-1], tree)
         branch[path[-1]] = fit(part, leaf, f"{what} of {'.'.join(path)}")
-    return Packer(space).pack(tree)
+    packer = Packer(space)
+    if what == "observations" and column.dtype == _packed_type(packer, column) and column.flags.c_contiguous:
+        return column.view(packer.dtype).reshape(len(column), -1)  # laid out so already, as frames are
+    return packer.pack(tree)
+
+
+def _packed_type(packer: Packer, column: np.ndarray) -> np.dtype | None:
+    with suppress(InputError):  # its parts have axes of length 1, or no names
+        return packer.fields(packer.pack(column[:1])).dtype
+    return None
 
 
 def _has_keys(space: Any) -> bool:
@@ -159,8 +190,8 @@ def _fit(column: np.ndarray, space: Any, what: str) -> np.ndarray:
 
 
 def _share_outside(column: np.ndarray, space: Box) -> float:
-    """The share of rows that lie beyond the bounds, estimated from about a thousand of them."""
-    return _outside(column[:: len(column) // 1000 + 1], space, 1e-3).any(1).mean()
+    """The share of rows that lie beyond the bounds, estimated from about a thousand, or fewer if they are large."""
+    return _outside(column[:: max(len(column) // 1000, column.size // 2**20) + 1], space, 1e-3).any(1).mean()
 
 
 def _outside(column: np.ndarray, space: Box, margin: float) -> np.ndarray:

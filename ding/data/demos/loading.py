@@ -12,12 +12,12 @@ import numpy as np
 
 from ding.core.errors import InputError, describe
 from ding.core.types import Columns
-from ding.data.demos import buffers, containers, shards
+from ding.data.demos import buffers, containers, frames, shards
 from ding.data.demos.base import Demos, checked_columns, from_columns, joined, summary
 from ding.data.demos.episodes import Origin, find_episodes
 from ding.data.demos.folders import files_in
 from ding.data.demos.names import FLAGS, HOW_TO_GIVE, Names, listed, split_path
-from ding.data.demos.ordering import run_ends, same_rows
+from ding.data.demos.ordering import by_labels, run_ends, same_rows
 from ding.data.demos.steps import flat_steps
 from ding.data.demos.tables import NoStepsError, Picked
 from ding.data.demos.trees import as_array
@@ -154,10 +154,14 @@ def _read(source: Path | Demos, names: Names, trust_pickle: bool, is_one_of_seve
             if version.ndim == 0 and table.columns.keys() >= set(COLUMNS) - {"reward"}:
                 chosen = flat_steps(picked, []) if names.given or names.readings else _as_they_are(picked)
                 return _Part(part.name, _with_repeats_marked(_native(table.columns, chosen)))
-        part.steps = flat_steps(picked, part.notes)
+        if "frame_size" in names.readings and not (table.is_declared and frames.has_frames(picked.parts["obs"][0])):
+            raise InputError("columns has frame_size, which is only for the frames of zarr stores and of LeRobot.")
         titles = list(table.columns)
         read = {split[0] for paths in found.values() for path in paths if (split := split_path(path, table.columns))}
         part.unread = listed(unread) if (unread := [title for title in titles if title not in read]) else ""
+        if table.is_declared:
+            return replace(part, demos=_as_declared(picked, part.notes))
+        part.steps = flat_steps(picked, part.notes)
         if not (found.keys() | names.given.keys()) & {*FLAGS, "episode_lengths"}:
             for title in filter(re.compile(r"(?i)masks?|valid|padding").fullmatch, unread):
                 raise InputError(
@@ -166,6 +170,23 @@ def _read(source: Path | Demos, names: Names, trust_pickle: bool, is_one_of_seve
                     'columns={"not_done": None}.'
                 )
         return part
+
+
+def _as_declared(picked: Picked, notes: list[str]) -> Demos:
+    """Reads a table whose format says where its episodes are, without guessing."""
+    size, held = picked.names.readings.get("frame_size"), {}
+    for name, (column, *_) in picked.parts.items():
+        if frames.has_frames(column):
+            if name not in ("obs", "next_obs"):
+                raise InputError(f"{listed(picked.found[name])} holds frames, and so cannot be {name}.")
+            held[name] = frames.decoded(column, size)
+    parts = picked.parts | {name: [rows[:-1]] for name, rows in held.items()}
+    steps = by_labels(flat_steps(replace(picked, parts=parts), notes), notes)
+    if "obs" in held and "next_obs" not in steps and np.may_share_memory(steps["obs"], held["obs"]):
+        unknown = run_ends(steps.get("episode", np.zeros(len(steps["obs"])))) | steps.get("unknown_next_obs", False)
+        steps |= {"next_obs": held["obs"][1:].reshape(steps["obs"].shape), "unknown_next_obs": unknown}
+    steps.pop("env", None)
+    return from_columns(steps)
 
 
 def _origin(picked: Picked, names: Names, is_one_of_several: bool) -> Origin:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from functools import lru_cache
 from numbers import Real
@@ -45,6 +45,7 @@ LABELS = ("episode", "step", "env")
 READINGS = {
     "axes": '["episode", "step"] or ["step", "env"]',
     "action_names": 'a dict of numbers, such as {"left": 0, "right": 1}',
+    "frame_size": "a height and a width, such as [96, 128]",
     **dict.fromkeys(["obs_parts", "action_parts"], 'a dict of positions, such as {"goal": [0, 1], "speed": 2}'),
 }
 """The keys of `columns` that say how to read values, and not where they are. Each has its form, for messages."""
@@ -56,13 +57,20 @@ Found = dict[str, list[str]]
 
 
 class Names:
-    """Finds a file's columns. `columns` maps our names to a title, a position, a list of these, or None to skip it."""
+    """Finds a file's columns. `columns` maps our names to a title, a position, a list of these, or None to skip it.
+
+    For a Dict space, it maps to a dict of titles. `keys` then has the keys that lead to each of them.
+    """
 
     def __init__(self, columns: Mapping[str, Any] | None = None) -> None:
         try:
             given = parse_columns({} if columns is None else columns)
         except ValueError as error:
             raise InputError(f"columns {error}.") from None
+        self.keys: dict[str, list[tuple[str, ...]]] = {}
+        for ours in given.keys() & {"obs", "action", "next_obs"}:
+            if isinstance(given[ours], Mapping) and (titles := dict(_by_keys(given[ours]))):
+                self.keys[ours], given[ours] = list(titles), list(titles.values())
         self.given = {ours: _as_list(ours, theirs) for ours, theirs in given.items() if ours not in READINGS}
         self.readings = {key: value for key, value in given.items() if key in READINGS and value is not None}
         for key, value in self.readings.items():
@@ -141,7 +149,17 @@ def plain_name(title: str) -> str:
     return re.sub(r"[\W_]", "", title.lower())
 
 
+def _by_keys(titles: Any, keys: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
+    if not isinstance(titles, Mapping):
+        yield keys, titles
+        return
+    for key, inner in titles.items():
+        yield from _by_keys(inner, (*keys, str(key)))
+
+
 def _is_reading(key: str, value: Any) -> bool:
+    if key == "frame_size":
+        return isinstance(value, list | tuple) and [type(side) is int and side > 0 for side in value] == [True] * 2
     if key == "axes":
         return isinstance(value, list | tuple) and tuple(value) in (("episode", "step"), ("step", "env"))
     if not (isinstance(value, Mapping) and value):

@@ -28,7 +28,7 @@ def flat_steps(picked: Picked, notes: list[str]) -> Columns:
     written = None if table.episodes else buffers.written_rows(parts, table.columns)
     parts = parts if written is None else buffers.unrolled(parts, table.columns, written)
     is_n_step, last = "value_gamma" in table.columns, None
-    is_flat = is_n_step or buffers.is_ring(table.columns)
+    is_flat = is_n_step or table.is_declared or buffers.is_ring(table.columns)
     if table.episodes or "axes" in picked.names.readings or (not is_flat and axes.has_episode_axis(parts)):
         columns, last = _end_to_end(with_successes(parts, table.columns, by_episode=True), marks, picked, notes)
     else:

@@ -1,5 +1,6 @@
 """Finds the table of steps in what a container gives, and takes our columns out of it."""
 
+import functools
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -8,6 +9,7 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from ding.core.errors import InputError
+from ding.data.demos.frames import has_frames
 from ding.data.demos.names import HOW_TO_GIVE, Found, Names, listed, plain_name, split_path, suggestion
 from ding.data.demos.trees import Lazy, opened, parts_of, shape_of
 from ding.data.demos.tuples import MOST_IN_A_STEP, SAMPLE, is_mixed, usual_positions
@@ -24,6 +26,8 @@ class Table:
     episodes: Sequence[str] = ()  # their labels, where the rows are known to be episodes
     guesses: Found = field(default_factory=dict)  # for values that have only positions
     are_named: bool = False  # whether the file itself calls its rows episodes, as robomimic's `demo_0` does
+    is_declared: bool = False  # whether its format says that each row is a step, and of which episode
+    usual_obs: Sequence[str] = ()  # the titles that its format has as the observation
 
 
 @dataclass(frozen=True)
@@ -52,6 +56,9 @@ class _Located(NamedTuple):
 
 
 def pick(tree: Any, names: Names) -> Picked:
+    """`tree` is a `Table` already where the format declares one."""
+    if isinstance(tree, Table):
+        return _picked(tree, _found_in_declared(tree, names), names)
     if not (located := _tables_with_obs(tree, names, "")):
         refuse_unknown(tree, names)
     path, table, found = located[0]
@@ -60,8 +67,37 @@ def pick(tree: Any, names: Names) -> Picked:
             f"It holds several sets of steps: {listed([other.path for other in located])}. "
             f'Choose one by its path, as in columns={{"obs": "{path}.{found["obs"][0]}"}}.'
         )
+    return _picked(table, found, names)
+
+
+def _found_in_declared(table: Table, names: Names) -> Found:
+    found = names.find(list(table.columns))
+    if "obs" not in names.given and (usual := [one for one in table.usual_obs if [one] != found.get("next_obs")]):
+        found["obs"] = usual
+    if "obs" not in found:
+        refuse_unknown(table.columns, names)
+    return found
+
+
+def _picked(table: Table, found: Found, names: Names) -> Picked:
+    """Several columns become a Dict's parts if `columns` gives keys, if one has frames, or if the format lists them."""
     parts = {ours: [_at(table.columns, title) for title in titles] for ours, titles in found.items()}
+    usual = list(table.usual_obs)
+    for ours, own in parts.items():
+        if keys := names.keys.get(ours):
+            if len(keys) != len(own):
+                raise InputError(f"columns must give one column for each key of {ours}, not {listed(found[ours])}.")
+            parts[ours] = [_nested(keys, own)]
+        elif len(own) > 1 and (any(map(has_frames, own)) or (ours not in names.given and found[ours] == usual)):
+            parts[ours] = [dict(zip(found[ours], own, strict=True))]
     return Picked({ours: own for ours, own in parts.items() if own[0] is not None}, found, table, names)
+
+
+def _nested(keys: list[tuple[str, ...]], columns: list[Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for (*branch, leaf), column in zip(keys, columns, strict=True):
+        functools.reduce(lambda node, key: node.setdefault(key, {}), branch, tree)[leaf] = column
+    return tree
 
 
 def refuse_unknown(tree: Any, names: Names) -> NoReturn:

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from ding.core.errors import InputError
-from ding.data.demos.containers import arrays, arrow, delimited, json_values, pickles
+from ding.data.demos.containers import arrays, arrow, delimited, json_values, lerobot, pickles, zarr_stores
 from ding.data.demos.names import Names
 from ding.data.demos.tables import Picked, pick
 from ding.data.demos.trees import Lazy
@@ -38,13 +38,15 @@ _JSON = re.compile(r'\s*((//|#|```).*\s*)?\{\s*"|\s*\[\s*[\[{]|\s*\[.*\]\s*\[')
 
 def is_readable(file: Path) -> bool:
     """Whether the file's name is that of a format that can be read."""
-    return _unpacked_name(file).suffix.lower() in SUFFIXES
+    return _unpacked_name(file).suffix.lower() in SUFFIXES or file.name.lower().endswith(".zarr.zip")
 
 
 def is_one_table(folder: Path, names: Names) -> bool:
-    """Whether the folder is a Minari dataset in Arrow files, or has an `.npy` file for each column."""
+    """Whether the folder is one dataset, as Minari, LeRobot or zarr write it, or has an `.npy` for each column."""
+    if arrow.is_minari(folder) or lerobot.is_dataset(folder) or zarr_stores.is_store(folder):
+        return True
     stems = [file.stem for file in _npy_files(folder)]
-    return arrow.is_minari(folder) or (len(stems) > 1 and names.has_obs(stems) and not _is_by_position(names))
+    return len(stems) > 1 and names.has_obs(stems) and not _is_by_position(names)
 
 
 @contextmanager
@@ -52,7 +54,7 @@ def columns_in(path: Path, names: Names, trust_pickle: bool) -> Iterator[Picked]
     """Other columns can be read for as long as the block runs."""
     with ExitStack() as stack:
         path = path if path.is_dir() else _unpacked(path, stack)
-        tree = _tree_of_folder(path, trust_pickle) if path.is_dir() else _tree_of_file(path, trust_pickle, stack)
+        tree = (_tree_of_folder if path.is_dir() else _tree_of_file)(path, names, trust_pickle, stack)
         yield delimited.read(path, names) if tree is delimited else pick(tree, names)
 
 
@@ -74,20 +76,26 @@ def _unpacked(file: Path, stack: ExitStack) -> Path:
     return copy
 
 
-def _tree_of_folder(folder: Path, trusted: bool) -> Any:
+def _tree_of_folder(folder: Path, names: Names, trusted: bool, stack: ExitStack) -> Any:
+    if zarr_stores.is_store(folder):
+        return zarr_stores.read(folder, names, stack)
+    if lerobot.is_dataset(folder):
+        return lerobot.read(folder, names)
     if arrow.is_minari(folder):
         return arrow.read_minari(folder)
     files = {file.stem: file for file in _npy_files(folder)}
     return Lazy(files, lambda stem: arrays.read_npy(files[stem], trusted))
 
 
-def _tree_of_file(file: Path, trusted: bool, stack: ExitStack) -> Any:
+def _tree_of_file(file: Path, names: Names, trusted: bool, stack: ExitStack) -> Any:
     with file.open("rb") as stream:
         magic = stream.read(512)
     if not magic:
         raise InputError("It is empty.")
     if magic.startswith((b"PK\3\4", b"PK\5\6")):
         archive = stack.enter_context(zipfile.ZipFile(file))
+        if (inside := zarr_stores.root_in_zip(archive.namelist())) is not None:
+            return zarr_stores.read(file, names, stack, inside)
         require_room_to_unpack(archive, "Unpacked and checked, it", copies=2)
         is_torch = any(name.endswith("/data.pkl") for name in archive.namelist())
         return pickles.read_torch(file, trusted) if is_torch else arrays.read_npz(archive, trusted)

@@ -17,7 +17,7 @@ from ding.utils.memory import require_room
 def read_npz(archive: zipfile.ZipFile, trusted: bool) -> Any:
     members = {name.removesuffix(".npy"): name for name in archive.namelist() if name.endswith(".npy")}
     if not members:
-        raise InputError("It is a zip file, but neither an .npz nor torch's. Unpack it, or save a workbook as CSV.")
+        raise InputError("It is a zip file, but not an .npz, zarr's or torch's. Unpack it, or save a workbook as CSV.")
 
     def read(name: str) -> np.ndarray:
         with archive.open(members[name]) as stream:

@@ -27,6 +27,8 @@ def read(file: Path, names: Names) -> Picked:
             return len(titles) > 1 and names.has_obs(titles)
         return len(known) > 1 and Names().has_obs(titles)
 
+    for ours in names.keys:
+        raise InputError(f"For a CSV file, list the columns of {ours}, and give its keys in obs_parts or action_parts.")
     table = DelimitedText(file, is_header)
     if not names.has_obs(table.titles):
         if len(table.titles) < 2:
