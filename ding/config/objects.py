@@ -9,9 +9,10 @@ import os
 import pkgutil
 import re
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from enum import Enum
 from functools import partial, reduce
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +20,7 @@ import numpy as np
 from gymnasium import Space
 
 from ding.core.errors import InputError, describe
-from ding.core.secrets import LEFT_OUT, is_secret, without_secrets
+from ding.core.secrets import LEFT_OUT, follows_its_name, is_secret, without_secrets
 
 USE_OWN_CONFIG = "Give the run's own config with -c, and the checkpoint with --load-path."
 _KIND = "$saved"
@@ -36,11 +37,11 @@ def plain(value: Any) -> Any:
     if isinstance(value, Mapping):
         return {plain(repr(key) if isinstance(key, tuple) else key): plain(item) for key, item in _public(value)}
     if isinstance(value, list | tuple):
-        return [plain(item) for item in value]
+        return [plain(item) for item in _public_items(value)]
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     if type(value) in _SCALARS:
-        return without_secrets(value) if type(value) is str and "://" in value else value
+        return without_secrets(value) if type(value) is str else value
     if type(value) is partial:
         named = (f"{key}={plain(item)!r}" for key, item in _public(value.keywords))
         return f"{plain(value.func)}({', '.join([*map(repr, plain(value.args)), *named])})"
@@ -51,6 +52,10 @@ def plain(value: Any) -> Any:
 
 def _public(mapping: Mapping[Any, Any]) -> Iterator[tuple[Any, Any]]:
     return ((key, LEFT_OUT if is_secret(key, item) else item) for key, item in mapping.items())
+
+
+def _public_items(items: Sequence[Any]) -> Iterator[Any]:
+    return (LEFT_OUT if follows_its_name(before, item) else item for before, item in pairwise([None, *items]))
 
 
 def secrets_left_out(value: Any, key: str) -> list[str]:
@@ -69,7 +74,7 @@ def saved(value: Any) -> Any:
     if type(value) in _SCALARS or is_note(value):
         return value if is_note(value) else plain(value)
     if type(value) in (list, tuple):
-        return type(value)(map(saved, value))
+        return type(value)(map(saved, _public_items(value)))
     if isinstance(value, Mapping) and not isinstance(value, Space) and all(type(key) in _SCALARS for key in value):
         return {key: saved(item) for key, item in _public(value)}
     kind, details = _how_to_rebuild(value)

@@ -9,9 +9,12 @@ _SECRET_WORDS = re.compile(
     r"|(api|access|secret|private|licen[cs]e|auth|app|ssh|client|subscription|account|service|signing)keys?(id)?$"
 )
 _VOCABULARY = {"pad", "eos", "bos", "unk", "sep", "cls", "mask", "start", "end", "stop", "special"}
-_IN_A_URL = re.compile(r"(?<=://)[^/\s@:]*:[^/\s@]+(?=@)")
-_IN_A_QUERY = re.compile(r"(?<=[?&])([\w-]+)=([^&\s'\"]+)")
-_IN_A_REPR = re.compile(r"""([\w-]{1,60})(?:['"]: |=)b?(['"])(.*?)\2""")
+_MAY_BE_SECRET = {"key", "token", "tokens", "secret", "password", "pass", "pat", "sig", "signature"}
+_PLACES = {"file", "path", "dir"}
+_RANDOM = re.compile(r"(?:(?:Bearer|Basic) )?(?=\S*\d)(?=\S*[A-Za-z])\S{16,}")
+_IN_A_URL = re.compile(r"(?<=://)(?:[^/\s:]*:[^/\s]+|[^/\s]{16,})(?=@)")  # a password, or a token for a user
+_UNQUOTED = re.compile(r"""(?<![\w-])([\w-]{1,60})(?:=|: (?:Bearer|Basic) )(?!None|True|False|b?['"])([^&;\s'"<]+)""")
+_QUOTED = re.compile(r"""(?<![\w-])([\w-]{1,60})(?:['"]: ?|=)b?(['"])(.*?)\2""")
 
 
 def is_secret(name: object, value: object) -> bool:
@@ -24,18 +27,26 @@ def is_secret(name: object, value: object) -> bool:
         return not isinstance(value, int | float) or not joined.endswith("secret")  # a game may have a secret number
     if joined.endswith("token"):
         return is_text and _VOCABULARY.isdisjoint(words)
-    looks_random = is_text and re.fullmatch(r"(?=.*\d)(?=.*[A-Za-z])\S{16,}", str(value)) is not None
-    return "key" in words and looks_random
+    return not _MAY_BE_SECRET.isdisjoint(words) and _PLACES.isdisjoint(words[-1:]) and _looks_random(value)
+
+
+def follows_its_name(before: object, value: object) -> bool:
+    """Whether an item of a list is a secret, as in `["--api-key", value]` or `("Authorization", value)`."""
+    return is_secret(before, value) and (str(before).startswith("--") or _looks_random(value))
+
+
+def _looks_random(value: object) -> bool:
+    if isinstance(value, list | tuple):
+        return any(map(_looks_random, value))
+    return isinstance(value, str | bytes) and _RANDOM.fullmatch(str(value)) is not None
 
 
 def without_secrets(text: str) -> str:
-    """Free text, such as a repr or an error's message, in which a name may stand before its value."""
+    """For free text, such as a URL, a repr or an error's message, in which a name may stand before its value."""
 
     def hidden(match: re.Match[str]) -> str:
         start, stop = (place - match.start() for place in match.span(match.re.groups))
         is_hidden = is_secret(match[1], match[match.re.groups])
         return match[0][:start] + LEFT_OUT + match[0][stop:] if is_hidden else match[0]
 
-    if "://" in text:
-        text = _IN_A_QUERY.sub(hidden, _IN_A_URL.sub(LEFT_OUT, text))
-    return _IN_A_REPR.sub(hidden, text)
+    return _QUOTED.sub(hidden, _UNQUOTED.sub(hidden, _IN_A_URL.sub(LEFT_OUT, text)))

@@ -70,10 +70,29 @@ def test_these_do_not(name, value):
         Account(SECRET),
         f"postgresql://me:{SECRET}@localhost/db",
         f"http://localhost/sim?size=3&access_token={SECRET}",
+        f"https://{SECRET}@localhost/repository",
+        f"Server=db;Uid=me;Password={SECRET};",
+        f'{{"api_key": "{SECRET}"}}',
+        f"Authorization: Bearer {SECRET}",
+        f"sim --token={SECRET}",
+        ["sim", "--api-key", SECRET],
+        [("Authorization", f"Bearer {SECRET}")],
+        {"db_pass": SECRET},
+        {"password_prod": SECRET},
+        {"tokens": [SECRET]},
     ],
 )
 def test_a_secret_is_found_wherever_it_stands(value):
-    assert SECRET not in repr(saved({"option": value}))
+    assert SECRET not in repr(once := saved({"option": value}))
+    assert saved(once) == once
+
+
+@pytest.mark.parametrize(
+    "value",
+    ["ssh://git@localhost/a", "pad_token=x use_auth=False", ["token", "position"], {"token_file": "/home/user1/token"}],
+)
+def test_what_only_resembles_a_secret_is_kept(value):
+    assert saved({"option": value}) == {"option": value}
 
 
 @pytest.mark.parametrize(
