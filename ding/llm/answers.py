@@ -4,11 +4,16 @@ import math
 import re
 from typing import Any
 
-_NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+)?")
+_NUMBER = re.compile(r"(?:(?<![\w)])-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?<![\w.])(?=\.\d))(?:\.\d+)?(?:e-?\d+)?")
 _FRACTION = re.compile(r"(?:(?<![\d.])(\d+) ?)?\\[dt]?frac(\{-?[\d.]+\}|\d)(\{[\d.]+\}|\d)")  # with any whole part
 _DECORATION = re.compile(r"(?<=[^\W\d])\}?\$?\^\{?\d+\}?|\\?\$|\\!|\\,(?=\d{3})")  # such as the 2 of m^2
 _RATIO = re.compile(r"(?<![\w.,/^])(?:(\d+) (?=\d+/))?(\d+(?:\.\d+)?) ?/ ?(\d+(?:\.\d+)?)(?![\d/^]|,\d)")
-_EXPRESSION = r"(?:\\sqrt|√|sqrt)(?:\[\d+\])? ?[{(]?[\d.]*\d|[\d.]*\d ?(?:\\pi|π|\^ ?[{(]?-?\d+)"
+_EXPRESSION = (
+    r"\\[dt]?frac(?:\{(?:[^{}]|\{[^{}]*\})*\}){2}"  # those of two numbers have been worked out before
+    r"|(?:\\sqrt|√|sqrt)(?:\[\d+\])? ?[{(]?[\d.]*\d[})]?(?: ?/ ?\d+)?"
+    r"|[\d.]*(?:π|pi) ?/ ?\d+|[\d.]*\d ?(?:\\pi|π|\^ ?[{(]?-?\d+)"
+)
+_NOT_ONE_VALUE = re.compile(r"[<>!]=|=.*(?:, |;|\b(?:or|and)\b).*=|\b(?:not|ln|log|exp|sin|cos|tan)\b[^=]*$")
 _NUMBER_OR_EXPRESSION = re.compile(rf"{_EXPRESSION}|(?P<number>{_NUMBER.pattern})")
 _TYPESETTING = re.compile(r"\^\{?\\circ|\\(?:text|math)[a-z]*|\\mbox|\\displaystyle|\\[ ,;:%]|[{}%°~€£]")
 _WORD = r"(?!sqrt|pi\b)[^\W\d_π]"
@@ -28,8 +33,9 @@ def numbers_in(completion: str) -> list[float]:
     """
     if (boxed := _last_box(completion)) is None:
         return [as_number(found["number"]) for found in _NUMBER_OR_EXPRESSION.finditer(_plain(completion))]
-    whole = _WITH_WORDS.fullmatch(_TYPESETTING.sub(" ", _plain(boxed)).rpartition("=")[2].strip())
-    return [as_number(whole[1])] if whole else []
+    text = _TYPESETTING.sub(" ", _plain(boxed))
+    whole = _WITH_WORDS.fullmatch(text.rpartition("=")[2].strip())
+    return [as_number(whole[1])] if whole and not _NOT_ONE_VALUE.search(text) else []
 
 
 def _last_box(text: str) -> str | None:

@@ -84,8 +84,9 @@ class PromptsConfig(Section):
         else:
             chosen = np.random.default_rng(0).permutation(len(rows))[: min(self.held_out, max(len(rows) // 5, 1))]
             held = [rows[index] for index in sorted(chosen)]
-        texts = {str(row.prompt) for row in held}
-        unseen = [row for row in rows if str(row.prompt) not in texts]
+        wording = _wording if self.holds_out else str
+        texts = {wording(row.prompt) for row in held}
+        unseen = [row for row in rows if wording(row.prompt) not in texts]
         if not self.holds_out and (self.eval_prompts is not None or not unseen):
             return rows, held
         if not unseen:
@@ -94,6 +95,12 @@ class PromptsConfig(Section):
                 "set env.hold_out_eval_prompts=False to be evaluated on what is trained on."
             )
         return unseen, held
+
+
+def _wording(prompt: Prompt) -> str:
+    """Two prompts are the same if they differ only in white space, or in being plain text or a chat."""
+    texts = [prompt] if isinstance(prompt, str) else [message["content"] for message in prompt]
+    return " ".join(" ".join(texts).split())
 
 
 class Encoded(NamedTuple):

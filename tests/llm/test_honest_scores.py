@@ -20,6 +20,8 @@ from tests.llm import tiny
         (r"\boxed{\text{4 apples}}", 4),
         (r"\boxed{45^\circ}", 45),
         (r"\boxed{20\%}", 20),
+        ("it is 1e2", 100),
+        (r"\boxed{f(1, 3) = 1 + 3 = 4}", 4),
     ],
 )
 def test_numeric_reads_the_whole_number(text, number):
@@ -31,6 +33,8 @@ def test_numeric_reads_the_whole_number(text, number):
     [
         *(rf"\boxed{{{box}}}" for box in (r"\sqrt{2}", r"2\pi", "3^2", "2^3", "1+2", "2x", "1 or 2", "(1, 2)", "2!")),
         *(r"\boxed{\frac{x}{2}}", r"\boxed{x^2}", r"it is \sqrt{2}", "it is 3^2", r"it is 2\pi"),
+        *(rf"\boxed{{{box}}}" for box in ("x >= 2", "x != 2", "x=1, x=2", r"x=1 \text{ or } x=2", "ln 2", "not 2")),
+        *(r"it is \frac{\pi}{2}", "it is pi/2", r"it is \frac{\sqrt{3}}{2}", "it is sqrt(3)/2"),
     ],
 )
 def test_numeric_does_not_take_a_part_of_an_expression_for_the_answer(text):
@@ -40,6 +44,8 @@ def test_numeric_does_not_take_a_part_of_an_expression_for_the_answer(text):
 def test_prompts_that_are_evaluated_are_not_trained_on():
     trained, held_out = PromptsConfig(prompts=["a", "b", "c"], eval_prompts=["b", "d"]).read()
     assert [[row.prompt for row in rows] for rows in (trained, held_out)] == [["a", "c"], ["b", "d"]]
+    same = ["a  b\n", [{"role": "user", "content": "a b"}]]
+    assert [row.prompt for row in PromptsConfig(prompts=[*same, "c"], eval_prompts=["a b"]).read()[0]] == ["c"]
     with pytest.raises(InputError, match="none is left to train on"):
         PromptsConfig(prompts=["a"], eval_prompts=["a"]).read()
 
