@@ -13,6 +13,7 @@ from ding.accel.runtime import Runtime
 from ding.builder.envs import collecting, collecting_seeds
 from ding.builder.experiment import Experiment
 from ding.builder.learners import make_runtime, seeded, tuned_for
+from ding.compat.env import UserEnvConfig
 from ding.core.spec import EnvSpec
 from ding.distributed.cluster import ray_session
 from ding.envs.manager import EpisodeSeeds
@@ -45,7 +46,7 @@ def remote_source(experiment: Experiment, policy: Policy) -> Iterator[tuple[Sour
 
 @dataclasses.dataclass(frozen=True)
 class _WorkerFactory:
-    """It is called in a Ray collector's process."""
+    """Builds one collector, with its policy and envs. It is sent to that collector's process, and called there."""
 
     experiment: Experiment
     spec: EnvSpec
@@ -56,12 +57,14 @@ class _WorkerFactory:
 
     def _share(self, index: int, generation: int) -> tuple[Experiment, Runtime, int]:
         """A collector's settings and random streams, and the place of its first env among all."""
-        env = dataclasses.replace(self.experiment.env, collector_env_num=self.shares[index])
+        env, first_env = self.experiment.env, sum(self.shares[:index])
+        env = env.starting_at(first_env) if isinstance(env, UserEnvConfig) else env
+        env = dataclasses.replace(env, collector_env_num=self.shares[index])
         runtime = make_runtime(self.experiment.policy, self.seed, f"{self.shard} of collector {index}.{generation}")
-        return dataclasses.replace(self.experiment, env=env), runtime, sum(self.shares[:index])
+        return dataclasses.replace(self.experiment, env=env), runtime, first_env
 
     def seeds(self) -> EpisodeSeeds:
-        """As the collectors choose them, until one is replaced."""
+        """The seeds that the collectors give their episodes. A collector that replaces a dead one has others."""
         by_env = []
         for index, count in enumerate(self.shares):
             experiment, runtime, first_env = self._share(index, 0)

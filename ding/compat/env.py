@@ -2,9 +2,9 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
@@ -39,6 +39,12 @@ class UserEnvConfig(EnvConfig, OpenSection):
         configs = self._configs(collecting=role in ("train", "record") or not self.evaluator_env_num)
         env = self.maker(EasyDict(configs[index % len(configs)]))
         return env if isinstance(env, gym.Env) else UserEnv(env, judging=role in ("evaluate", "film"))
+
+    def starting_at(self, first: int) -> Self:
+        """For a Ray collector, whose env 0 is env `first` of the run, and must get that env's config."""
+        configs = self._configs(collecting=True)
+        own = [configs[(first + index) % len(configs)] for index in range(len(configs))]
+        return replace(self, lists=(own, own))
 
     def _configs(self, collecting: bool) -> Sequence[Tree]:
         if self.lists:

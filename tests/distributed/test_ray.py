@@ -3,19 +3,25 @@
 import signal
 import socket
 import sys
+from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
 from click.testing import CliRunner
 
+from ding.builder.experiment import bind_experiment
+from ding.builder.job import build_job
 from ding.cli.main import main
 from ding.config.files import as_source
 from ding.data.replay.ring import RingReplay
 from ding.distributed.cluster import ray_session
 from ding.entry import serial_pipeline
 from ding.utils import InputError, RunError
+from ding.worker.collector import stack
 from tests.helpers import fast, mean_return, pair, result, weights
 from tests.reward_model.helpers import record_expert, section
 
@@ -81,6 +87,30 @@ class TestEmbedded:
     def test_an_env_that_raises_is_named(self):
         with pytest.raises(RunError, match=r"(?s)Ray collector 0: The env Counter-v0.*the gearbox broke"):
             serial_pipeline(on_ray("dqn", "Counter-v0", fault="raise"))
+
+    @pytest.mark.exhaustive
+    @pytest.mark.parametrize("dynamic_seed", [True, False])
+    def test_the_seeds_for_filming_are_those_that_the_collectors_use(self, dynamic_seed):
+        experiment = bind_experiment(on_ray("dqn", "Line-v0", {"env.collector_env_num": 3}))
+        with ExitStack() as resources:
+            job = build_job(replace(experiment, dynamic_seed=dynamic_seed), 5, resources)
+            steps = stack([job.feed.source.collect() for _ in range(3)])
+        for env in range(3):
+            starts = steps["obs"][:, :, env][steps["first"][:, :, env]]
+            again = [gym.make("Line-v0").reset(seed=job.feed.seeds(env, number))[0] for number in range(3)]
+            assert np.array_equal(starts, again)
+
+    @pytest.mark.exhaustive
+    def test_each_env_gets_its_own_config_whichever_collector_has_it(self):
+        def make(config):
+            env = gym.make("tests.toy_envs:Line-v0")
+            return gym.wrappers.TransformReward(env, lambda _: config.pays)
+
+        main, create = on_ray("dqn", "Line-v0")
+        setting = [make, [{"pays": number} for number in range(4)], [{"pays": 0}]]
+        with ExitStack() as resources:
+            job = build_job(bind_experiment((main | {"env": {}}, create), setting), 0, resources)
+            assert job.feed.source.collect()["env_reward"][0].tolist() == [0, 1, 2, 3]
 
     def test_a_grid_runs_as_tasks(self):
         Path("c.py").write_text(as_source(*pair("dqn", "tests.toy_envs:Line-v0", {"max_env_step": 64})))
