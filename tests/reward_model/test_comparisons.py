@@ -359,6 +359,13 @@ def test_trex_learns_from_returns_or_from_given_ranks(reverse, sign):
     assert sign * slope() > 0.3
 
 
+def test_trex_learns_from_whole_episodes_too():
+    demos = play("Line-v0", at_random, 12)
+    settings = dict(num_snippets=1, num_trajs=1500, min_snippet_length=2, max_snippet_length=6, reward_scale=0)
+    serial_pipeline(config("trex", expert_data_path=demos, **settings), max_env_step=32)
+    assert slope() > 0.3
+
+
 def test_drex_pays_for_what_noise_takes_the_clone_away_from():
     demos = play("Line-v0", toward(-1), 5)
     serial_pipeline(

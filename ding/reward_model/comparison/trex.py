@@ -1,5 +1,6 @@
 """T-REX (Brown et al., 2019): a reward from ranked episodes, which can lead a policy beyond the best of them."""
 
+import math
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple, Self, TypeVar
@@ -38,6 +39,9 @@ class TREXConfig(ComparisonConfig):
     )
     state_only: bool = default(True)
     num_snippets: int = setting("num_snippets", 6000, "Pairs of snippets in one epoch.", at_least=1)
+    num_trajs: int = setting(
+        "num_trajs", 0, "Pairs of whole episodes in one epoch, rounded up to fill a batch.", at_least=0
+    )
     epochs: int = setting("update_per_collect", 1, "Epochs, all before the policy's first update.", at_least=1)
     batch_size: int = default(32)
     learning_rate: float = default(3e-5, "Adam's learning rate, for each pair in a batch.")
@@ -61,7 +65,7 @@ class TREXConfig(ComparisonConfig):
         "The file that `trex_collecting_data` writes. By default, it is in the run's folder.",
     )
 
-    no_effect = (*ComparisonConfig.no_effect, "num_trajs", "data_path", "offline_data_path", "continuous")
+    no_effect = (*ComparisonConfig.no_effect, "data_path", "offline_data_path", "continuous")
 
     def in_folder(self, folder: Path) -> Self:
         is_given = self.expert_data_path or self.checkpoint_episodes_path
@@ -147,6 +151,8 @@ class TREX(ComparisonModel[C]):
             return {}
         config, ranked = self.config, self.ranked()
         self.rescale(ranked.demos.obs)
+        for _ in range(math.ceil(config.epochs * config.num_trajs / config.batch_size)):
+            self.update(self.snippets(ranked, config.batch_size, whole=True), np.ones(config.batch_size))
         for _ in range(max(config.epochs * config.num_snippets // config.batch_size, 1)):
             loss = self.update(self.snippets(ranked, config.batch_size), np.ones(config.batch_size))
         self._is_trained.fill_(1)
@@ -154,10 +160,11 @@ class TREX(ComparisonModel[C]):
         logger.info("The reward orders %.0f%% of fresh pairs of snippets as their episodes are ranked.", 100 * accuracy)
         return {"loss": loss, "accuracy": torch.tensor(accuracy)}
 
-    def snippets(self, ranked: Ranked, count: int) -> Columns:
+    def snippets(self, ranked: Ranked, count: int, whole: bool = False) -> Columns:
         """Pairs of one length, the better second. It starts no earlier, since later steps tend to be better anyway.
 
         A snippet may run past a termination, which is then worth 0. It never runs past another kind of end.
+        With `whole`, it is as long as both episodes allow, and skips steps evenly to keep to `max_snippet_length`.
         """
         demos, ranks = ranked
         lengths = np.bincount(demos.episode)
@@ -165,10 +172,12 @@ class TREX(ComparisonModel[C]):
         episodes = self._pairs_of_episodes(ranks, count)
         terminates = may_have_terminated(demos)[firsts + lengths - 1]
         room = np.where(terminates[episodes], lengths[episodes].max(1)[:, None], lengths[episodes])
-        length = np.minimum(self.rng.integers(self.config.min_length, self.config.max_length + 1, count), room.min(1))
+        length, most = room.min(1), self.config.max_length
+        if not whole:
+            length = np.minimum(self.rng.integers(self.config.min_length, most + 1, count), length)
         worse = self.rng.integers(np.minimum(room.min(1) - length, lengths[episodes].min(1) - 1) + 1)
         better = self.rng.integers(worse, np.minimum(room[:, 1] - length, lengths[episodes[:, 1]] - 1) + 1)
-        offsets = np.arange(length.max())
+        offsets = np.arange(0, length.max(), math.ceil(length.max() / most))
         times = np.stack([worse, better], 1)[..., None] + offsets
         valid = (offsets < length[:, None, None]) & (times < lengths[episodes][..., None])
         rows = firsts[episodes][..., None] + np.minimum(times, lengths[episodes][..., None] - 1)
