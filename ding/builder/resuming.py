@@ -21,6 +21,7 @@ def find_run_to_resume(pair: NamedPair) -> None:
         main["exp_name"] = ExactFolder(_folder_beside_config(pair) or RunFolder.named(user_path(name)).path)
     if stored := stored_config(main["exp_name"]):
         _keep_defaults(pair, *stored)
+        _keep_own_recording(main, stored[0])
 
 
 def stored_config(folder: Path) -> tuple[Tree, Tree] | None:
@@ -39,6 +40,15 @@ def _keep_defaults(pair: NamedPair, main: Tree, create: Tree) -> None:
         is_there = place in ("env", "policy") or any(other.startswith(f"{place}.") for other in given)
         if is_there and (whole := f"{place}.{key}") not in given and whole in stored:
             set_key(pair[0], whole, stored[whole])
+
+
+def _keep_own_recording(main: Tree, stored: Tree) -> None:
+    """A run that had to take another folder recorded its expert there, and not in the `data_path` that is given."""
+    given, folder = dotted(main), RunFolder(main["exp_name"])
+    for key, value in dotted(stored).items():
+        is_own = key.startswith("reward_model.") and key.endswith(".data_path") and value == stored["exp_name"]
+        if is_own and key in given and folder.recording.is_file():
+            set_key(main, key, str(folder.path))
 
 
 def _folder_beside_config(pair: NamedPair) -> Path | None:

@@ -25,6 +25,7 @@ from rich.table import Table
 from rich.text import Text
 
 from ding.config.files import Tree, changed_keys, dotted
+from ding.config.objects import saved
 from ding.core.errors import InputError, RunError
 from ding.core.fingerprints import Fingerprints, changed_inputs
 from ding.distributed.cluster import ray_session
@@ -77,7 +78,7 @@ class Cell:
         """A folder that holds a run with other settings would pass it off as this one."""
         if not (history := self.history()):
             return
-        changes = changed_keys(history["main_config"], json.loads(json.dumps(self.pair[0])))
+        changes = changed_keys(saved(history["main_config"]), json.loads(json.dumps(self.pair[0])))
         changes |= changed_keys(history["create_config"], json.loads(json.dumps(self.pair[1])))
         others = [key for key in changes if not key.startswith(_MAY_DIFFER)]
         if history["inputs"] and not others:

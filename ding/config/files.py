@@ -154,7 +154,8 @@ def dotted(tree: Any, prefix: str = "") -> Tree:
 
 def absence_matters(key: str) -> bool:
     """Whether lacking this key makes a config different. Other keys may be newer than it, or of another type."""
-    return key.endswith(".type") or ".columns." in key or key.startswith(("env.env_kwargs.", "env.wrappers"))
+    names_a_part = re.fullmatch(r"\w+(\.\d+)?\.type", key) is not None  # `policy.other.eps.type` is only a setting
+    return names_a_part or ".columns." in key or key.startswith(("env.env_kwargs.", "env.wrappers"))
 
 
 def changed_keys(old: Tree, new: Tree) -> dict[str, tuple[Any, Any]]:

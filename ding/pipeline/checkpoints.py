@@ -94,6 +94,11 @@ class Checkpoints:
             return content["resume"]
         if paths:
             raise InputError(f"No checkpoint in {paths[0].parent} is whole. To start again, choose another exp_name.")
+        if self._folder.result.exists() or self.best_evaluation().get("train_iter"):
+            raise InputError(
+                f"{self._folder.path} holds a trained run, but no iteration_N checkpoint to resume it from. To start "
+                "from its best policy, choose another exp_name, and give ckpt_best.pth.tar with --load-path."
+            )
         return None
 
     def load_best_weights(self) -> None:

@@ -1,9 +1,11 @@
 """Several runs under one name: which of them the name means, and that each keeps what is its own."""
 
+import json
 import logging
 import shutil
 from pathlib import Path
 
+import gymnasium as gym
 import numpy as np
 import pytest
 import torch
@@ -17,6 +19,7 @@ from ding.data import load_demos
 from ding.reward_model import load_reward
 from ding.utils import InputError
 from tests.helpers import pair, play, result, toward, weights
+from tests.toy_envs import Line
 
 RESUME = {"policy.learn.resume_training": True}
 HOOK = "policy.learn.learner.hook"
@@ -64,7 +67,7 @@ def test_a_name_means_the_newest_runs_reward():
     assert paid[0] == paid[1] != paid[2]
 
 
-@pytest.mark.parametrize("place", [{}, {"data_path": "shared"}])
+@pytest.mark.parametrize("place", [{}, {"data_path": "shared"}, {"data_path": "run"}])
 def test_each_gail_run_keeps_the_recording_that_it_learned_from(place):
     expert = pair("dqn", "Line-v0", {"exp_name": "expert"})
     entry.serial_pipeline(expert, max_train_iter=1)
@@ -83,9 +86,30 @@ def test_each_gail_run_keeps_the_recording_that_it_learned_from(place):
         return load_demos(file).obs
 
     before = recording(first := run(0))
-    assert not np.array_equal(recording(run(1)), before)
+    assert not np.array_equal(recording(second := run(1)), before)
     assert np.array_equal(recording(first), before)
     assert result(run(0, 2, exp_name=first, **RESUME))["resumed_from"] == 1
+    assert run(1, 2, **RESUME) == second
+
+
+def test_a_resume_does_not_start_anew_over_a_run_that_has_only_its_best_checkpoint():
+    trained(0, updates=3)
+    for file in Path("run/ckpt").glob("iteration_*"):
+        file.unlink()
+    with pytest.raises(InputError, match="no iteration_N checkpoint"):
+        trained(0, RESUME)
+    assert result()["train_iter"] == 3
+
+
+def test_a_grid_accepts_an_older_run_that_lacks_a_setting_and_holds_a_secret():
+    gym.register("RentedLine-v0", lambda api_key: Line(), max_episode_steps=12)
+    Path("c.py").write_text(as_source(*pair("dqn", "RentedLine-v0", {"max_env_step": 32}, api_key="abc")))
+    assert CliRunner().invoke(main, command := ["-c", "c.py", "-s", "0", "-s", "1"]).exit_code == 0
+    history = json.loads((file := Path("run/seed0/history.json")).read_text())
+    del history["main_config"]["policy"]["other"]["eps"]
+    history["main_config"]["env"]["env_kwargs"]["api_key"] = "abc"
+    file.write_text(json.dumps(history))
+    assert CliRunner().invoke(main, command).exit_code == 0
 
 
 def test_checkpoints_that_were_asked_for_keep_their_weights():
