@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -66,7 +67,7 @@ def eval(
     experiment = bind_experiment(input_cfg, env_setting, model, with_reward_model=False)
     with ProcessLock().held():
         learners = trained_for(experiment, seed, state_dict, load_path)
-        _note_config(experiment, "eval_config.py")
+        _note_config(experiment, RunFolder(experiment.run.exp_name).eval_config)
         with tuned_for(learners.policy):
             returns = evaluate_once(learners, None if replay_path is None else user_path(replay_path))
     logger.info("Mean return %.1f (std %.1f) over %d episodes.", np.mean(returns), np.std(returns), len(returns))
@@ -127,11 +128,11 @@ def episode_to_transitions_filter(
         dump_steps(steps, stream)
 
 
-def _note_config(experiment: Experiment, name: str) -> None:
+def _note_config(experiment: Experiment, file: Path) -> None:
     # A checkpoint's run may be anywhere, or nowhere. DI-engine's scripts look for the file only beside an agent.
     if is_checkpoint(experiment.source) or experiment.policy_class.data == "prompts":
         return
-    with suppress(OSError), atomic_write(experiment.run.exp_name / name) as stream:  # a read-only folder is no failure
+    with suppress(OSError), atomic_write(file) as stream:  # a read-only folder is no failure
         stream.write(as_source(*experiment.as_pair()).encode())
 
 
@@ -178,6 +179,6 @@ def record_to_file(
     save_demos(demos, file, by_episode=by_episode, as_hdf5=as_hdf5 and file.suffix != ".pkl", as_pickle=True)
     if as_hdf5 and file.suffix == ".pkl":  # DI-engine's offline configs name this file
         save_demos(demos, file.with_name(f"{file.stem}_demos.hdf5"))
-    _note_config(experiment, "collect_demo_data_config.py")
+    _note_config(experiment, RunFolder(experiment.run.exp_name).recording_config)
     logger.info("Wrote %s: %s.", file, summary(demos))
     return demos

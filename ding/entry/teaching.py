@@ -205,7 +205,7 @@ def _collect(experiment: Experiment, seed: int | None) -> tuple[list[str], list[
     ):
         raise InputError("reward_model.expert_model_path is missing. It is the run whose checkpoints are to be played.")
     files = _checkpoints(config, RunFolder.named(config.expert_model_path).path)
-    seed = (experiment.run.seed or 0) if seed is None else seed
+    seed = experiment.run.seed_or(seed)
     player = dataclasses.replace(experiment, rewards=(), env=dataclasses.replace(experiment.env, collector_env_num=1))
     played: list[Demos] = [
         recorded(player, seed + place, None, file, 1, by_episode=True) for place, file in enumerate(files.values())

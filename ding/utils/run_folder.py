@@ -33,6 +33,7 @@ class RunFolder:
     path: Path
 
     config, formatted_config = _inside("total_config.py"), _inside("formatted_total_config.py")
+    eval_config, recording_config = _inside("eval_config.py"), _inside("collect_demo_data_config.py")
     history, result, pickled_result = _inside("history.json"), _inside("result.json"), _inside("result.pkl")
     git_log, git_diff = _inside("git_log.txt"), _inside("git_diff.txt")
     logs, log_file = _inside("log"), _inside("log/run.txt")  # each logger has a folder or a file of its own in `logs`

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from ding.core.observations import Packer
 from ding.core.state import Fields
 from ding.core.types import Clock, Columns
 from ding.data.demos.base import Demos
 from ding.worker.collector import Collector
+from ding.worker.recorder import as_demos
 from ding.worker.sources import Source
 
 
@@ -35,7 +35,6 @@ class CorrectedSource(Source):
         self._given = given
         self._collector, self._plan, self._epochs, self._clock, self._rng = collector, plan, epochs, clock, rng
         self.finished, self.reports = collector.finished, collector.envs.reports
-        self._packer: Packer = collector.envs.packer
         self._memories: list[Any] = [None] * collector.envs.count  # the expert's
         self._last: Columns = {}  # the action that each env took, and its reward
         self._is_asking = False
@@ -74,18 +73,11 @@ class CorrectedSource(Source):
         return np.broadcast_to(self._given.get(name, 1), shape).astype(column.dtype)
 
     def labelled(self) -> Demos | None:
-        """`action` is the expert's, and `next_obs` follows from whichever action was taken."""
+        """`action` is the expert's, and `next_obs` follows from whichever action was taken. So there is no reward."""
         if not self._steps:
             return None
-        rows = {name: np.concatenate(column.swapaxes(0, 1)) for name, column in self._steps.items()}
-        starts = rows["first"] | (np.arange(len(rows["first"])) % len(self._steps["first"]) == 0)
-        obs, next_obs = (self._packer.unpack(rows[name]) for name in ("obs", "next_obs"))
-        action, flags = (
-            self._collector.envs.action_packer.unpack(rows["action"]),
-            (rows["terminated"], rows["truncated"]),
-        )
-        masks = {"action_mask": rows.get("obs_mask"), "next_action_mask": rows.get("next_obs_mask")}
-        return Demos.from_arrays(obs, action, next_obs, None, *flags, episode=starts.cumsum(), **masks)
+        unpaid = {name: column for name, column in self._steps.items() if name != "env_reward"}
+        return as_demos(self._collector, unpaid, np.ones_like(unpaid["first"]))
 
     def state_dict(self) -> dict[str, Any]:
         memories = [memory if _is_arrays(memory) else None for memory in self._memories]
@@ -116,7 +108,7 @@ class CorrectedSource(Source):
         return step | {"action": labels}
 
     def _ask(self, env: int, obs: np.ndarray, first: np.ndarray, legal: np.ndarray | None) -> tuple[Any, Any]:
-        shown, mask = self._packer.unpack_one(obs[env]), None if legal is None else legal[env]
+        shown, mask = self._collector.envs.packer.unpack_one(obs[env]), None if legal is None else legal[env]
         if first[env]:
             return self._plan.label(shown, None, None, 0.0, mask)
         return self._plan.label(

@@ -13,7 +13,7 @@ def record_steps(collector: Collector, count: int) -> Demos:
     """Exactly `count` steps. Each env's last episode is usually unfinished."""
     envs = collector.envs.count
     steps = stack([_step(collector) for _ in range(-(-count // envs))])
-    return _as_demos(collector, steps, np.arange(len(steps["first"]))[:, None] < quotas(count, envs))
+    return as_demos(collector, steps, np.arange(len(steps["first"]))[:, None] < quotas(count, envs))
 
 
 def record_episodes(collector: Collector, count: int, max_steps: int) -> Demos:
@@ -33,7 +33,7 @@ def record_episodes(collector: Collector, count: int, max_steps: int) -> Demos:
             *(cut, count, collector.envs.name, max_steps),
         )
     steps = stack(rows)
-    return _as_demos(collector, steps, steps["first"].cumsum(0) <= wanted)
+    return as_demos(collector, steps, steps["first"].cumsum(0) <= wanted)
 
 
 def _step(collector: Collector) -> Columns:
@@ -43,17 +43,18 @@ def _step(collector: Collector) -> Columns:
     return step | {"is_success": np.array([report.get("is_success", np.nan) for report in reports], float)}
 
 
-def _as_demos(collector: Collector, steps: Columns, keep: np.ndarray) -> Demos:
+def as_demos(collector: Collector, steps: Columns, keep: np.ndarray) -> Demos:
+    """The steps, [time, env, ...], that `keep` marks. Each env's must begin with the start of an episode."""
     rows = {name: column.swapaxes(0, 1)[keep.T] for name, column in steps.items()}  # one env after another
     return Demos.from_arrays(
         collector.envs.packer.unpack(rows["obs"]),
         collector.envs.action_packer.unpack(rows["action"]),
         collector.envs.packer.unpack(rows["next_obs"]),
-        rows["env_reward"],
+        rows.get("env_reward"),
         rows["terminated"],
         rows["truncated"],
         episode=rows["first"].cumsum(),
         action_mask=rows.get("obs_mask"),
         next_action_mask=rows.get("next_obs_mask"),
-        is_success=None if np.isnan(rows["is_success"]).all() else rows["is_success"] > 0,
+        is_success=None if np.isnan(rows.get("is_success", np.nan)).all() else rows["is_success"] > 0,
     )

@@ -41,7 +41,8 @@ class OnnxRunner(Runner):
     def run_arrays(self, columns: Columns, device: torch.device | None = None) -> Columns:
         for name, array in self._inputs.items():
             array[...] = columns[name]
-        self._execute()
+        for call in self._calls:
+            call()
         return {name: array.copy() for name, array in self._outputs.items()}
 
     def scan(self, batches: Batch) -> Batch:
@@ -61,10 +62,6 @@ class OnnxRunner(Runner):
         for name, array in self._inputs.items():
             array[...] = batch[name].numpy()
         return all(phase.agrees_with_torch() for phase in self._phases)
-
-    def _execute(self) -> None:
-        for call in self._calls:
-            call()
 
 
 class _BoundPhase:

@@ -23,10 +23,8 @@ class CsvLogger(Callback):
         self._write_values("config.csv", {"format_version": FORMAT_VERSION, **settings_of(trainer)})
         (self._folder / "result.csv").unlink(missing_ok=True)
         # A run that was killed has logged beyond the checkpoint that it goes on from, and will log those rows again.
-        place, rows = (
-            (trainer.env_step, trainer.train_iter),
-            self._rows() if RunFolder(trainer.folder).checkpoints() else [],
-        )
+        place = trainer.env_step, trainer.train_iter
+        rows = self._rows() if RunFolder(trainer.folder).checkpoints() else []
         self._rewrite([row for row in rows if (int(row["env_step"]), int(row["train_iter"])) <= place])
 
     def on_log(self, trainer: Any, scalars: Metrics) -> None:

@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from ding.pipeline.callback import Callback, Metrics
-from ding.pipeline.loggers.records import client_library, settings_of, step_of
+from ding.pipeline.loggers.records import settings_of, step_of
+from ding.utils.extras import import_extra
 from ding.utils.run_folder import RunFolder
 
 
@@ -25,7 +26,7 @@ class MlflowLogger(Callback):
     LAST_WAIT_SECONDS = 60.0
 
     def __init__(self) -> None:
-        self._mlflow = client_library("mlflow")
+        self._mlflow = import_extra("mlflow", "mlflow", "The logger 'mlflow'")
         self._calls: queue.SimpleQueue[Callable[[], None] | None] = queue.SimpleQueue()
         self._thread = threading.Thread(target=self._work, daemon=True)
         self._error: Exception | None = None

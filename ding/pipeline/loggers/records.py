@@ -1,11 +1,9 @@
 """What the loggers share: the forms in which they keep a run."""
 
-import importlib
 from collections import defaultdict
 from typing import Any
 
 from ding.config.files import dotted
-from ding.core.errors import InputError, describe
 from ding.pipeline.callback import Metrics
 
 
@@ -27,13 +25,3 @@ def by_group(scalars: Metrics) -> dict[str, Metrics]:
         group, _, name = key.partition("/")
         groups[group][name] = value
     return groups
-
-
-def client_library(name: str) -> Any:
-    """The library of the logger with that name, which is also the name of its extra."""
-    try:
-        return importlib.import_module(name)
-    except ImportError as error:
-        raise InputError(
-            f"loggers lists {name!r}, which is not installed ({describe(error)}): pip install 'ding-rl[{name}]'."
-        ) from error

@@ -4,7 +4,8 @@ import os
 from typing import Any
 
 from ding.pipeline.callback import Callback, Metrics
-from ding.pipeline.loggers.records import client_library, settings_of
+from ding.pipeline.loggers.records import settings_of
+from ding.utils.extras import import_extra
 from ding.utils.run_folder import RunFolder
 
 
@@ -12,7 +13,7 @@ class WandbLogger(Callback):
     """The record's id is kept in the run's folder, so that a resumed run goes on with it."""
 
     def __init__(self) -> None:
-        self._wandb = client_library("wandb")
+        self._wandb = import_extra("wandb", "wandb", "The logger 'wandb'")
 
     def on_start(self, trainer: Any) -> None:
         id_file = RunFolder(trainer.folder).logs / "wandb_id.txt"
