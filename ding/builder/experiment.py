@@ -47,7 +47,7 @@ class RewardEntry(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Experiment:
-    """Every setting of a run, bound and checked as far as it can be without its data, and the entry's arguments."""
+    """A run's settings and its entry function's arguments. All that can be checked without reading data has been."""
 
     source: str  # the config file, for messages
     create: CreateConfig
@@ -86,7 +86,7 @@ class Experiment:
         return self.policy.round_length(self.env.collector_env_num)
 
     def began_with(self, key: str) -> Path | None:
-        """The file that this key named when the run that is resumed was saved: now in its folder, or where it was."""
+        """On a resume, the file that `key` names in the stored config. A copy in the run's folder comes first."""
         stored = stored_config(self.run.exp_name) if self.resumes else None
         name = Path((stored and dotted(stored[0]).get(key)) or "")
         return next(filter(Path.is_file, (self.run.exp_name / name.name, name)), None)
@@ -99,7 +99,7 @@ class Experiment:
         return replace(self, rewards=tuple(e._replace(config=own) if e.config is reward else e for e in self.rewards))
 
     def with_networks_of(self, state: Mapping[str, Any]) -> "Experiment":
-        """Without the layers that the config asks for, and these weights were trained without."""
+        """The same experiment, with any setting turned off that would add layers which these older weights lack."""
         absent = absent_layers(state, self.create.policy_type) if self.model is None else {}
         if not (
             changes := {name: value for name, value in absent.items() if getattr(self.policy, name, value) != value}
@@ -122,7 +122,7 @@ class Experiment:
 
 
 def device_for(config: Any, model: Any = None) -> torch.device:
-    """For a policy's config, and any model of the user's own."""
+    """The device that a policy runs on, by its config and by where any model of the user's own already is."""
     wanted = config.cuda
     weight = next(model.parameters(), None) if isinstance(model, torch.nn.Module) else None
     if wanted and weight is not None and weight.is_cuda:
@@ -212,9 +212,9 @@ def bind_experiment(
 
 
 def _keeping_up(policy: TDSettings, envs: int, rewards: list[RewardEntry]) -> TDSettings:
-    """Against a discriminator, a policy makes as many updates as that does, up to one for each env step.
+    """Raises the policy's default `update_per_collect` to its discriminator's, up to one update for each env step.
 
-    Its values must follow a reward that keeps changing, which takes more updates than a fixed reward does.
+    The policy's values must follow a reward that keeps changing, which takes more updates than a fixed reward does.
     """
     steps = policy.round_length(envs) * envs
     rival = max((entry.config.rival_updates(steps) for entry in rewards), default=0)
@@ -222,7 +222,7 @@ def _keeping_up(policy: TDSettings, envs: int, rewards: list[RewardEntry]) -> TD
 
 
 def _has_no_env(main: Tree, create: Tree) -> bool:
-    """Whether the policy can do without one, and the config says nothing that only a real one has."""
+    """Whether the policy learns from a dataset, and the config gives at most an env's spaces and time limit."""
     given = dotted(create)
     policy_class = POLICY_REGISTRY.get(str(given.get("policy.type")))
     is_offline = issubclass(getattr(policy_class, "Config", object), OfflineSettings | DatasetSettings)

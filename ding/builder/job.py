@@ -37,7 +37,7 @@ class Job:
 
     @cached_property
     def config(self) -> RunConfig:
-        """The experiment's, with any limit that the data sets to its budget."""
+        """The run's settings, with `max_train_iter` lowered to the feed's own number of updates, if it has one."""
         return within(self.experiment.run, self.feed.updates, None)
 
     @cached_property

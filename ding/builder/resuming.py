@@ -25,7 +25,7 @@ def find_run_to_resume(pair: NamedPair) -> None:
 
 
 def stored_config(folder: Path) -> tuple[Tree, Tree] | None:
-    """That of a run's newest whole checkpoint."""
+    """The config pair in a run's newest checkpoint that can be read."""
     for checkpoint in RunFolder(folder).checkpoints().values():
         with suppress(InputError):  # a damaged one is reported when the run is resumed
             content = read_checkpoint(checkpoint, holding="main_config")
@@ -34,7 +34,7 @@ def stored_config(folder: Path) -> tuple[Tree, Tree] | None:
 
 
 def _keep_defaults(pair: NamedPair, main: Tree, create: Tree) -> None:
-    """Of the sections that the config still has, as they were."""
+    """Where a key's default has changed and `pair` does not give it, set it to the stored run's value."""
     stored, given = dotted(main), dotted(pair[0])
     for place, key, _ in changed_defaults(main, create):
         is_there = place in ("env", "policy") or any(other.startswith(f"{place}.") for other in given)
@@ -52,7 +52,7 @@ def _keep_own_recording(main: Tree, stored: Tree) -> None:
 
 
 def _folder_beside_config(pair: NamedPair) -> Path | None:
-    """That of the run whose own config this is. If it has been moved, the paths inside it are pointed there."""
+    """If the config is one that a run saved, that run's folder. After a move, the config's paths into it follow."""
     main, run = pair[0], RunFolder.holding(user_path(pair.source))
     if run is None or _recorded_name(run, main.get("exp_name")) != main.get("exp_name"):
         return None  # the file was copied out of its run, or the user has chosen another exp_name

@@ -52,7 +52,9 @@ class _Count(click.ParamType):
 
 @click.command(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.argument("paths", nargs=-1, metavar="[PATH]...")
-@click.option("-c", "--config", metavar="FILE", help="A .py, .yaml or .json config, or a checkpoint for its own.")
+@click.option(
+    "-c", "--config", metavar="FILE", help="A .py, .yaml or .json config, or a checkpoint, to use its config."
+)
 @click.option("-e", "--env", metavar="NAME", help="A Gymnasium id. With -p, a stock config's env.")
 @click.option("-p", "--policy", metavar="NAME", help="With -e, in place of -c: the stock config for this policy.")
 @click.option(
@@ -82,8 +84,8 @@ class _Count(click.ParamType):
     metavar="[ADDRESS]",
     help="Run a grid as Ray tasks, on this machine or on the cluster at ADDRESS.",
 )
-@click.option("--train-iter", type=_Count(), help="Stop after this many updates, or the config's if fewer.")
-@click.option("--env-step", type=_Count(), help="Stop after this many env steps, or the config's if fewer.")
+@click.option("--train-iter", type=_Count(), help="Stop after this many updates. A lower limit in the config wins.")
+@click.option("--env-step", type=_Count(), help="Stop after this many env steps. A lower limit in the config wins.")
 @click.option("--exp-name", metavar="FOLDER", help="Where the run is written.")
 @click.option("--load-path", metavar="FILE", help="The checkpoint to evaluate, to record, or to start training from.")
 @click.option("--resume", is_flag=True, help="Go on from the newest checkpoint in the run's folder, if it has one.")
@@ -106,7 +108,11 @@ class _Count(click.ParamType):
 @click.option("--episodes", type=_Count(), help="With -m collect or play: whole episodes to record.")
 @click.option("--output", metavar="PATH", help="What -m collect, play, inspect, export or report writes.")
 @click.option(
-    "--profile", is_flag=False, flag_value="", metavar="[FOLDER]", help="Print the time by phase, and keep it there."
+    "--profile",
+    is_flag=False,
+    flag_value="",
+    metavar="[FOLDER]",
+    help="Print the time by phase, and save it in FOLDER.",
 )
 @click.option(
     "-q",

@@ -102,7 +102,7 @@ class Checkpoints:
         return None
 
     def load_best_weights(self) -> None:
-        """Into the policy, if it has been evaluated."""
+        """Give the policy the weights of `ckpt_best`, if there is one."""
         if self._folder.best.is_file():
             self._job.policy.parts(training=False).load_state_dict(read_checkpoint(self._folder.best))
 
@@ -121,7 +121,7 @@ class Checkpoints:
             parts.load_state_dict(last)
 
     def best_evaluation(self) -> dict[str, float]:
-        """That of `ckpt_best`, which may be newer than the checkpoint that is resumed from."""
+        """The evaluation of `ckpt_best`, which may be newer than the checkpoint that is resumed from."""
         with suppress(InputError):
             return read_checkpoint(self._folder.best).get("evaluation", {})
         return {}
@@ -171,7 +171,7 @@ class Checkpoints:
             logger.info("%s.", change)
 
     def _prune(self, companion: Path) -> None:
-        """One that is newer than this run's place was passed over as damaged. It is left, and not counted."""
+        """Delete old checkpoints and companions. One that is ahead of the run was skipped as damaged, and is left."""
         now, config, found = self._runtime.clock.train_iter, self._job.config, self._folder.checkpoints()
         earlier = [updates for updates in found if updates <= now]
         old = earlier[_USUALLY_KEPT if config.keep is None else config.keep or len(earlier) :]

@@ -17,7 +17,7 @@ class Ranking:
     stop_value: float
 
     def in_use(self, evaluations: Sequence[Row]) -> str:
-        """Left to itself it is the return, or the distance for as long as the env has paid nothing."""
+        """By default, the metric is the return, or the distance for as long as the env has paid nothing."""
         unpaid = bool(evaluations) and all(row["return"] == 0 and DISTANCE in row for row in evaluations)
         return self.metric or (DISTANCE if unpaid else "return")
 

@@ -57,7 +57,7 @@ class RunFolder:
         return self._checkpoints / f"replay_{updates}_{env_steps}.pt"
 
     def reward(self, name: str = "last", beside_users: bool = False) -> Path:
-        """Where a user's model saves a file of its own under the usual name, ours lies beside it."""
+        """A saved reward. `beside_users` gives another name, for where a user's own model has taken the usual one."""
         return self._rewards / f"{'reward' if beside_users else 'ckpt'}_{name}.pth.tar"
 
     def labels(self, model: str = "preference") -> Path:
@@ -80,7 +80,7 @@ class RunFolder:
         return {count: self.checkpoint(count) for count in sorted((int(m[1]) for m in found if m), reverse=True)}
 
     def companions(self) -> dict[Path, int]:
-        """Each with the number of updates of its checkpoint."""
+        """The files of replays, each with the number of updates of its checkpoint."""
         return {path: int(path.name.split("_")[1]) for path in self._checkpoints.glob("replay_[0-9]*_[0-9]*.pt")}
 
     def best_or_newest(self) -> Path:
@@ -163,7 +163,7 @@ class RunFolder:
         raise InputError(f"{wanted} is in use by another run. {advice}")
 
     def _is_used(self) -> bool:
-        """Files that a run would not write over do not count."""
+        """Whether the folder holds anything that a new run would write over."""
         written = (self.config, self.formatted_config, self.history, self.result, self.pickled_result, self.labels())
         return self.path.is_file() or any(
             map(Path.exists, (*written, self._checkpoints, self._rewards.parent, self.model))
