@@ -19,10 +19,15 @@ from ding.utils import POLICY_REGISTRY
 ROOT = Path(__file__).parents[1]
 AGENTS = {name: policy for name, policy in POLICY_REGISTRY.items() if issubclass(policy, Policy)}
 del AGENTS["sqil_sac"]  # another name for `sac`
+CLONERS = [name for name, policy in AGENTS.items() if policy.data == "dataset"]
 
 SMALL = {
     "dqn": {"policy.model.encoder_hidden_size_list": [32]},
     "bc": {"policy.model.encoder_hidden_size_list": [32]},
+    "sequence_bc": {
+        "policy.model": dict(hidden_size=16, block_num=1, chunk=8, flow_steps=2),
+        "policy.learn.update_per_collect": 3,
+    },
     "ppo": {"policy.model.encoder_hidden_size_list": [32], "policy.learn.epoch_per_collect": 2},
     "ppo_offpolicy": {"policy.model.encoder_hidden_size_list": [32]},
     **{
@@ -101,7 +106,7 @@ def policy_cases(reinforcing=False):
         (name, continuous)
         for name, policy in AGENTS.items()
         for continuous in (False, True)
-        if not (reinforcing and name == "bc")
+        if not (reinforcing and name in CLONERS)
         and not policy.Config().mismatches(EnvSpec("any", box, box if continuous else gym.spaces.Discrete(2)))
     ]
 

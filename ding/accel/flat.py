@@ -184,6 +184,48 @@ class FlatAdam(FlatOptimizer):
         return super().state_dict() | {"squares": self.squares}
 
 
+class FlatMuon(FlatAdam):
+    """Muon (Jordan et al., 2024) for `matrices`, which are square and of one size, and Adam for the other parameters.
+
+    Its steps are those of `torch.optim.Muon` with `adjust_lr_fn="match_rms_adamw"`. That class reads its rate on the
+    host, so it cannot be captured, and it always computes in bfloat16, which most CPUs only emulate.
+    """
+
+    MOMENTUM, ITERATIONS, COEFFICIENTS = 0.95, 5, (3.4445, -4.775, 2.0315)
+
+    def __init__(
+        self,
+        parameters: Iterable[nn.Parameter],
+        matrices: Sequence[nn.Parameter],
+        learning_rate: float,
+        matrix_decay: float = 0.0,
+        is_half: bool = False,
+    ) -> None:
+        others = [parameter for parameter in parameters if not any(parameter is matrix for matrix in matrices)]
+        super().__init__([*others, *matrices], learning_rate)
+        self.matrix_decay, self._dtype = matrix_decay, torch.bfloat16 if is_half else torch.float32
+        self._start, self._shape = sum(parameter.numel() for parameter in others), (-1, *matrices[0].shape)
+
+    def _descend(self, gradient: Tensor) -> None:
+        others = (tensor[: self._start] for tensor in (self.flat, gradient, self.total, self.squares))
+        fused_adam(*others, self.steps, self.learning_rate, self.weight_decay, self.betas, self.eps)  # type: ignore[call-arg]
+        weights, gradient, momentum = (t[self._start :].view(self._shape) for t in (self.flat, gradient, self.total))
+        direction = self._orthogonal(gradient.lerp_(momentum.lerp_(gradient, 1 - self.MOMENTUM), self.MOMENTUM))
+        step = direction.float().mul_(0.2 * math.sqrt(self._shape[1])).add_(weights, alpha=self.matrix_decay)
+        weights.sub_(step.mul_(self.learning_rate))
+
+    def _orthogonal(self, matrices: Tensor) -> Tensor:
+        """Newton-Schulz iterations bring all singular values near to 1."""
+        matrices = (matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)).to(self._dtype)
+        first, third, fifth = self.COEFFICIENTS
+        for _ in range(self.ITERATIONS):
+            gram = matrices @ matrices.mT
+            matrices = torch.baddbmm(
+                matrices, torch.baddbmm(gram, gram, gram, beta=third, alpha=fifth), matrices, beta=first
+            )
+        return matrices
+
+
 class Target(Generic[M]):
     """A lagging copy of the network that `optimizer` trains."""
 

@@ -110,6 +110,8 @@ def _mismatches(experiment: Experiment) -> Iterator[str]:
         yield "policy.collect.resample_tied_groups cannot go with policy.multi_gpu, whose ranks keep in step."
     if kind == "observations" and (is_shared or experiment.create.collector == "ray"):
         yield "bco plays its episodes in one process, so it cannot go with policy.multi_gpu or Ray."
+    if kind in ("corrections", "observations") and experiment.policy_class.sample_format == "episodes":
+        yield "policy.type needs whole episodes, but DAgger and bco shuffle their steps. Use 'bc'."
     if kind == "envs and dataset" and isinstance(experiment.env, AbsentEnvConfig):
         yield "env.type is missing, but this policy steps an env."
     if kind == "offline" and config.priority:

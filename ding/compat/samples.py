@@ -71,6 +71,18 @@ class Pairs(Transitions):
         return [self.policy._apply({name: window[name] for name in ("obs", "action")})]
 
 
+class Episodes(Transitions):
+    """A sample is one step. They come in order, and a round of updates is drawn from them."""
+
+    @property
+    def makes_epochs(self) -> bool:
+        return True
+
+    def window(self, samples: list[Step]) -> Batch:
+        columns = to_columns(samples, self.policy.spec) | {"edge": np.arange(len(samples)) == len(samples) - 1}
+        return self.policy.runtime.batch({name: column[:, None] for name, column in columns.items()})
+
+
 class Rollouts(Transitions):
     """A sample is one step of a rollout, with its advantage. The policy has `advantages(window)` and `log_prob`."""
 
@@ -130,7 +142,13 @@ class Sequences(Transitions):
         return {name: torch.stack([sample[name] for sample in samples], 1).to(device) for name in samples[0]}
 
 
-_FORMATS = {"transitions": Transitions, "pairs": Pairs, "rollouts": Rollouts, "sequences": Sequences}
+_FORMATS = {
+    "transitions": Transitions,
+    "pairs": Pairs,
+    "rollouts": Rollouts,
+    "sequences": Sequences,
+    "episodes": Episodes,
+}
 
 
 def samples_of(policy: Policy) -> Transitions:

@@ -8,15 +8,17 @@ from typing import Any
 
 from ding.builder.run_config import Budget
 from ding.core.types import Clock
+from ding.pipeline.meter import Meter
 from ding.utils.log import has_terminal, logger
 
 _BAR_SECONDS, _LINE_SECONDS = 0.2, 30.0
 
 
 class Progress:
-    def __init__(self, clock: Clock, is_shown: bool, scores: Callable[[], list[str]]) -> None:
-        self._clock, self._is_shown, self._scores = clock, is_shown, scores
+    def __init__(self, clock: Clock, is_shown: bool, scores: Callable[[], list[str]], meter: Meter) -> None:
+        self._clock, self._is_shown, self._scores, self._meter = clock, is_shown, scores, meter
         self._bar: Any = None
+        self._told = 0  # the updates at the latest line
         self._aim_at(Budget())
 
     @contextmanager
@@ -26,6 +28,13 @@ class Progress:
         self._bar = _make_bar() if self._is_shown and has_terminal() else None
         try:
             yield
+            if (
+                self._is_shown
+                and self._bar is None
+                and not self._clock.env_step
+                and self._told != self._clock.train_iter
+            ):
+                self.show()  # a short run without an env has had no evaluation to bring a line
         finally:
             if self._bar is not None:
                 self.show()
@@ -43,12 +52,14 @@ class Progress:
         self._first_step, self._first_share = self._clock.env_step, budget.share_spent(self._clock) or 0.0
 
     def show(self) -> None:
-        self._shown = time.monotonic()
+        self._shown, self._told = time.monotonic(), self._clock.train_iter
         clock, elapsed, done = self._clock, self._shown - self._started, self._budget.share_spent(self._clock)
         facts = [f"{clock.train_iter:,} updates", *self._scores()]
         if clock.env_step or not clock.train_iter:  # an offline run takes no steps
             speed = (clock.env_step - self._first_step) / max(elapsed, 1e-3)
             facts[:1] = f"{clock.env_step:,} steps", facts[0], f"{speed:,.0f} steps/s"
+        elif (loss := self._meter.round_metrics().get("learner/total_loss")) is not None:
+            facts.insert(1, f"loss {loss:.3g}")
         if done is not None and done > self._first_share:
             facts.append("{}:{:02} left".format(*divmod(round(elapsed * (1 - done) / (done - self._first_share)), 60)))
         if self._bar is None:

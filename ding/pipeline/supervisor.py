@@ -48,7 +48,7 @@ class Supervisor:
         self.signals, self.meter, self.stopping = Signals(), Meter(self._clock), False
         self.learning_rates = LearningRates(job.policy.training_state)
         self.evaluations = Evaluations(job, self.meter, self.signals)
-        self.progress = Progress(self._clock, self._writes, self.evaluations.scores)
+        self.progress = Progress(self._clock, self._writes, self.evaluations.scores, self.meter)
         self.result: dict[str, Any] | None = None
         self._checkpoints = Checkpoints(self.folder, job)
         self._best = self._checkpoints.best_evaluation() if config.resume else {}

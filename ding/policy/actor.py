@@ -13,8 +13,11 @@ from ding.core.errors import InputError
 from ding.core.observations import Packer, part_at
 from ding.core.types import Columns
 from ding.model.spaces import mask_in
+from ding.utils.log import logger
 
 T = TypeVar("T", np.ndarray, torch.Tensor)
+
+_MOST_STARTS = 10
 
 
 class Actor:
@@ -24,6 +27,7 @@ class Actor:
         self._policy, self._spec, self._packer = policy, policy.spec, Packer(policy.spec.observation_space)
         self._decide, self._mask_paths = policy.runtime.capture(policy.decide), policy.spec.mask_paths
         self.needs_mask = False  # whether it has been given masks beside its observations, so that users must give them
+        self._starts, self._has_warned = 0, False  # the calls of `single` since one was given a state
 
     def __call__(self, obs: np.ndarray, explore: bool, **carried: np.ndarray) -> Columns:
         """For packed observations, [env, ...]: the `action` column, and any extras."""
@@ -38,8 +42,8 @@ class Actor:
         policy, count = self._policy, len(obs)
         carried |= policy.extra_inputs(count, explore)
         noise = policy.noise(count) if explore else np.zeros((count, policy.actions.size))
-        if policy.recurrence and "state" not in carried:
-            carried |= policy.recurrence.blank(count)
+        if policy.carrier:
+            carried |= policy.carrier.hints(carried["state"]) if "state" in carried else policy.carrier.blank(count)
         if "obs_mask" not in carried and self._mask_paths:
             carried["obs_mask"] = mask_in(torch.from_numpy(obs), self._spec).numpy()
         return self.inputs_with(obs, noise.astype(np.float32), carried)
@@ -67,7 +71,7 @@ class Actor:
             batch = self._packer.pack_one(obs)
         except (TypeError, ValueError) as error:
             raise InputError(f"The observation does not fit the env {self._spec.name}: {error}.") from None
-        carried = policy.recurrence.recall(state, prev_action, prev_reward) if policy.recurrence else {}
+        carried = self._recall(state, prev_action, prev_reward) if policy.carrier else {}
         if mask is None and self._mask_paths:
             mask = [part_at(obs, path) for path in self._mask_paths]
         try:
@@ -76,7 +80,20 @@ class Actor:
             raise InputError(f"The policy cannot act in the env {self._spec.name}: {error}.") from None
         decision = EagerRunner(policy.decide).run_arrays(self.inputs(batch, explore, **carried), policy.runtime.device)
         info = {name: column[0] for name, column in self._for_env(decision).items()}
-        return policy.actions.single(info.pop("action")), info.pop("next_state", None), info
+        return policy.actions.single(info.pop("action")), info.pop("next_state", None), info | policy.remarks(batch)
+
+    def _recall(self, state: Any, prev_action: ArrayLike | None, prev_reward: float | None) -> Columns:
+        """Many starts in a row cannot be refused, since as many envs may be starting side by side."""
+        self._starts = self._starts + 1 if state is None else 0
+        if self._starts == _MOST_STARTS and not self._has_warned:
+            self._has_warned = True
+            logger.warning(
+                "compute_single_action was called %d times in a row with state=None. Each such call starts an episode, "
+                "so the policy loses its history, its memory and its plan. Pass the state back, as in "
+                "action, state, info = policy.compute_single_action(obs, state).",
+                _MOST_STARTS,
+            )
+        return self._policy.carrier.recall(state, prev_action, prev_reward)
 
     def _for_env(self, columns: Columns) -> Columns:
         columns["action"] = self._policy.actions.in_env_dtype(columns["action"])

@@ -27,6 +27,7 @@ from ding.model.layers import Layers
 from ding.model.precision import has_bfloat16
 from ding.model.spaces import ObservationEncoder, mask_in
 from ding.policy.actor import Actor
+from ding.policy.carried import Carrier
 from ding.policy.config import PolicyConfig
 from ding.policy.recurrent import Recurrence
 from ding.utils.files import PathLike, user_path
@@ -49,7 +50,7 @@ class Policy(ABC, Generic[C]):
     model_adapters: ClassVar[Mapping[str, type[Adapter]]] = {}
     """How a user's `model=` stands in for its networks, by the names that `build` adopts."""
 
-    sample_format: ClassVar[Literal["transitions", "rollouts", "sequences", "pairs"]] = "transitions"
+    sample_format: ClassVar[Literal["transitions", "rollouts", "sequences", "pairs", "episodes"]] = "transitions"
     """The training samples that `collect_mode` makes and `learn_mode` takes. See `ding.compat.samples`."""
 
     heeds_masks: ClassVar[bool] = False
@@ -64,6 +65,9 @@ class Policy(ABC, Generic[C]):
     folder: Path | None = None
     """The folder of the run that trains it, or that it was loaded from."""
 
+    verdict: dict[str, Any] | None = None
+    """How near it came to its demonstrator, if `imitate` made it. See docs/imitation.md."""
+
     reference: "Self | None" = None
     """The frozen policy of `config.reference_checkpoint`."""
 
@@ -72,6 +76,9 @@ class Policy(ABC, Generic[C]):
 
     recurrence: Recurrence | None = None
     """A policy with memory sets this in `build`."""
+
+    carrier: Carrier | None = None
+    """What it hands from step to step: its `recurrence`, unless `build` sets another."""
 
     actor_optimizer: FlatOptimizer
     """The optimiser of the weights that `actor_output` reads. A warm start needs it."""
@@ -92,6 +99,7 @@ class Policy(ABC, Generic[C]):
         self._observes_mask = bool(spec.mask_paths)
         self.act, self._update = Actor(self), runtime.capture(self.update)
         self.build()
+        self.carrier = self.carrier or self.recurrence
         if unused := [
             name for name, network in self._adapted.items() if getattr(self.model, name, None) is not network
         ]:
@@ -135,6 +143,10 @@ class Policy(ABC, Generic[C]):
     def random_action(self, count: int) -> np.ndarray | None:
         """Actions to explore with in place of `decide`'s, as in a warm-up."""
         return None
+
+    def remarks(self, obs: np.ndarray) -> dict[str, Any]:
+        """What `compute_single_action` adds to its `info`, for a packed observation, [1, ...]."""
+        return {}
 
     def run_updates(self, batches: Batch) -> Batch:
         """Call `update` on each minibatch. Override it for schedules, which a captured step cannot follow."""
@@ -224,7 +236,8 @@ class Policy(ABC, Generic[C]):
     ) -> tuple[Any, Any, dict[str, Any]]:
         """(action, state, info) for one observation. The action is ready for `env.step`.
 
-        `state=None` starts an episode. A policy without memory returns None for it, and ignores the `prev_*` values.
+        `state=None` starts an episode. After that, pass the one that was last returned: it holds any history, memory
+        and queue of actions. A policy that has none of those returns None, and ignores the `prev_*` values.
         One with memory takes its own last action for `prev_action` unless it is told otherwise.
         `action_mask` is the env's `info["action_mask"]` or `action_masks()`. One in the observation need not be given.
         """

@@ -53,8 +53,8 @@ def export_policy(policy: Any, path: Path) -> None:
         ".".join(["obs", *names]): np.zeros((2, *space.shape), np.float32 if space.dtype.kind == "f" else space.dtype)
         for names, space in leaves(policy.spec.observation_space)
     }
-    if policy.recurrence:
-        examples |= policy.recurrence.blank(2)
+    if policy.carrier:
+        examples |= policy.carrier.blank(2)
     if policy.act.needs_mask:
         examples[MASK_KEY] = np.ones((2, policy.actions.options), bool)
     actions = [".".join(["action", *leaf.path]) for leaf in leaves(policy.spec.action_space)]
@@ -64,7 +64,7 @@ def export_policy(policy: Any, path: Path) -> None:
                 _Greedy(policy, list(examples)),
                 (list(policy.runtime.batch(examples).values()),),
                 input_names=list(examples),
-                output_names=actions + ["next_state"] * bool(policy.recurrence),
+                output_names=actions + ["next_state"] * bool(policy.carrier),
                 dynamic_shapes=([{0: "batch"} for _ in examples],),
                 dynamo=True,
                 verbose=False,

@@ -16,6 +16,7 @@ from ding.core.types import Batch, Columns, ReplayPlan
 from ding.model.actions import ActionHead
 from ding.model.recurrent import Memory
 from ding.policy.batches import window_masks
+from ding.policy.carried import Carrier
 from ding.policy.config import TDSettings
 from ding.rl_utils.returns import Masks
 from ding.rl_utils.sequences import fold_along_time, same_episode, sequence_priority
@@ -34,7 +35,7 @@ class SequenceSettings(TDSettings, ABC):
     )
 
 
-class Recurrence:
+class Recurrence(Carrier):
     """Runs a `Memory` one step at a time to act, and over sequences to train.
 
     The state between steps is that of `memory`, the torso that acts, followed by the last action, encoded.
@@ -44,19 +45,15 @@ class Recurrence:
     """
 
     def __init__(self, memory: Memory, config: SequenceSettings, actions: ActionHead, runtime: Runtime) -> None:
+        super().__init__({"memory": memory.state_size, "last_action": actions.size})
         self.memory, self.config, self.actions, self.runtime = memory, config, actions, runtime
-        self.state_size = memory.state_size + actions.size
         self.reads_reward = bool(config.reads_reward and memory.lstm and memory.reads.stop > actions.size)  # to act
 
     # Acting.
 
-    def blank(self, envs: int) -> Columns:
-        """The inputs that start an episode."""
-        return {"state": np.zeros((envs, self.state_size), np.float32), "prev_reward": np.zeros(envs, np.float32)}
-
     def step(self, features: Tensor, inputs: Batch) -> tuple[Tensor, Tensor]:
         """The memory's output for one choice, and its state after it. `inputs` are those of `decide`."""
-        state, last_action = inputs["state"].split([self.memory.state_size, self.actions.size], -1)
+        state, last_action = self.unpack(inputs["state"]).values()
         previous = torch.cat([last_action, inputs["prev_reward"][:, None]], -1)
         context, next_state = self.memory(features[None], previous[None], state)
         return context[0], next_state
@@ -68,12 +65,9 @@ class Recurrence:
         return {"action": action, "next_state": torch.cat([next_state, self.actions(action)], -1), **stored}
 
     def recall(self, state: Any, prev_action: ArrayLike | None, prev_reward: float | None) -> Columns:
-        """The arguments of `compute_single_action`, as the inputs of one env."""
-        if state is None:
+        if not (carried := super().recall(state, prev_action, prev_reward)):
             return {}
-        if np.shape(state) != (self.state_size,):
-            raise InputError("state must be None, to start an episode, or what compute_single_action last returned.")
-        state, space = np.array(state, np.float32)[None], self.actions.space
+        state, space = carried["state"], self.actions.space
         if prev_action is not None:
             action = np.array(prev_action, np.float32).reshape(1, *(space.shape or ()))
             state[:, self.memory.state_size :] = self.actions(self.runtime.tensor(action)).cpu().numpy()
@@ -81,7 +75,7 @@ class Recurrence:
             raise InputError(
                 f"This policy reads the last reward (policy.{self.config.reads_reward}), so give it prev_reward."
             )
-        return {"state": state, "prev_reward": np.full(1, 0 if prev_reward is None else prev_reward, np.float32)}
+        return carried
 
     # Training.
 

@@ -4,7 +4,7 @@ import pytest
 import torch
 from torch import nn
 
-from ding.accel.flat import FlatAdam, FlatSGD, Target
+from ding.accel.flat import FlatAdam, FlatMuon, FlatSGD, Target
 
 
 @pytest.mark.parametrize("clip", [{}, {"max_norm": 0.05}, {"max_value": 0.01}])
@@ -26,6 +26,26 @@ def test_flat_optimizers_follow_torchs(clip, ours_class, theirs_class, options):
         nn.utils.clip_grad_value_(theirs.parameters(), clip.get("max_value", 1e9))
         reference.step()
     torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_muon_follows_torchs_which_rounds_to_bfloat16():
+    torch.manual_seed(0)
+    ours = nn.Sequential(nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 8), nn.Tanh(), nn.Linear(8, 8))
+    theirs, start = copy.deepcopy(ours), copy.deepcopy(ours.state_dict())
+    flat = FlatMuon(ours.parameters(), [ours[0].weight, ours[2].weight], 0.01, matrix_decay=0.5)
+    references = (
+        torch.optim.Muon([theirs[0].weight, theirs[2].weight], 0.01, 0.5, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.Adam([theirs[0].bias, theirs[2].bias, *theirs[4].parameters()], 0.01),
+    )
+    for batch in torch.randn(5, 32, 8):
+        flat.step((ours(batch) - batch).square().mean())
+        theirs.zero_grad()
+        (theirs(batch) - batch).square().mean().backward()
+        for reference in references:
+            reference.step()
+    for name, before in start.items():
+        moved = theirs.state_dict()[name] - before
+        assert (ours.state_dict()[name] - before - moved).norm() < 0.05 * moved.norm()
 
 
 def test_a_target_moves_by_the_given_share():

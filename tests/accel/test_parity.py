@@ -39,6 +39,7 @@ def twins(name, continuous, executor):
     settings = {**SETTINGS, "policy.cuda": executor == "cuda_graph"}
     settings |= {"policy.learn.target_update_freq": 7} if name == "dqn" else {}
     settings |= {"policy.learn.learning_rate": 1e-3} if name in ("r2d2", "r2d3", "ngu") else {}
+    settings |= {"policy.learn.learning_rate": 0.01} if name == "sequence_bc" else {}
     settings |= {"policy.learn.with_lagrange": True, "policy.learn.lagrange_thresh": 1} if name == "cql" else {}
     if name in ("ddpg", "discrete_sac"):  # their twins cover the plain update
         settings |= {"policy.priority": True, "policy.priority_IS_weight": True}

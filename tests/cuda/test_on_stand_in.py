@@ -7,7 +7,7 @@ from ding.builder.experiment import bind_experiment
 from ding.entry import eval, load_policy, serial_pipeline
 from tests.compat.models import model_for
 from tests.cuda.stand_in import stand_in_gpu
-from tests.helpers import at_random, built, mainly, pair, play, policy_cases, result, toward, weights
+from tests.helpers import CLONERS, at_random, built, mainly, pair, play, policy_cases, result, toward, weights
 from tests.llm.tiny import config as language_config
 from tests.reward_model.helpers import BONUSES, COMPARERS, IMITATORS, section
 
@@ -53,7 +53,7 @@ def assert_trains_as_on_the_cpu(gpu, name, settings, **env):
 @pytest.mark.parametrize(("name", "continuous"), mainly(policy_cases(), ("sac", True), ("ppo", False), ("r2d2", False)))
 def test_every_policy_trains_and_resumes_there(name, continuous, gpu):
     play("Line-v0", toward(1), 3, continuous=continuous).save("expert.npz")
-    settings = {"policy.collect.data_path": "expert.npz"} if name == "bc" else {}
+    settings = {"policy.collect.data_path": "expert.npz"} if name in CLONERS else {}
     if name in ("iql", "td3_bc", "cql", "discrete_cql", "dqfd", "r2d3"):
         settings = {"policy.collect.data_path": "expert.npz", "policy.collect.dataset_share": 0.5}
     assert_trains_as_on_the_cpu(gpu, name, settings, continuous=continuous)

@@ -10,7 +10,7 @@ from ding.data.replay.sum_tree import SumTree
 from ding.entry import serial_pipeline
 from tests.helpers import built, pair, policy_cases, weights
 
-RING_POLICIES = [case for case in policy_cases() if case[0] not in ("ppo", "bc", "a2c", "pg")]
+RING_POLICIES = [case for case in policy_cases() if case[0] not in ("ppo", "bc", "sequence_bc", "a2c", "pg")]
 PRIORITIES = {"policy.priority": True, "policy.priority_IS_weight": True}
 
 

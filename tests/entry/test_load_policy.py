@@ -9,7 +9,7 @@ import torch
 from ding.core.spec import EnvSpec
 from ding.entry import load_policy, serial_pipeline, serial_pipeline_llm
 from ding.utils import InputError
-from tests.helpers import family_cases, mean_return, pair, play, toward, weights
+from tests.helpers import CLONERS, family_cases, mean_return, pair, play, toward, weights
 from tests.llm.tiny import config as language_config
 from tests.pipeline.test_trainer import Dropping
 from tests.reward_model.helpers import section
@@ -19,7 +19,7 @@ from tests.toy_envs import VIEWS
 @pytest.mark.parametrize(("name", "continuous"), family_cases())
 def test_a_checkpoint_alone_gives_the_policy_without_its_env_or_its_demonstrations(name, continuous, monkeypatch):
     play("Line-v0", toward(1), 5, continuous=continuous).save("expert.npz")
-    settings = {"policy.collect.data_path": "expert.npz"} if name == "bc" else {"reward_model": section("pwil")}
+    settings = {"policy.collect.data_path": "expert.npz"} if name in CLONERS else {"reward_model": section("pwil")}
     config = pair(name, "Line-v0", settings | {"policy.obs_norm": True}, continuous=continuous)
     trained = serial_pipeline(config, max_train_iter=3)
     shutil.move(f"run/ckpt/iteration_{trained.runtime.clock.train_iter}.pth.tar", "alone.pth.tar")

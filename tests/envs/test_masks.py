@@ -14,7 +14,7 @@ from ding.entry import load_policy, record_demos, serial_pipeline, serial_pipeli
 from ding.envs import DingEnvWrapper
 from ding.model.spaces import mask_in
 from ding.utils import POLICY_REGISTRY, InputError, RunError
-from tests.helpers import built, mainly, pair, policy_cases, result, weights
+from tests.helpers import CLONERS, built, mainly, pair, policy_cases, result, weights
 from tests.policy.helpers import EAGER, make_constant, transition
 from tests.reward_model.helpers import section
 
@@ -73,9 +73,9 @@ def legal_play(path="expert.npz", **env):
     mainly([(name, place) for name in CHOOSERS for place in PLACES], *zip(CHOOSERS, PLACES * 99, strict=False)),
 )
 def test_no_illegal_action_is_taken_in_a_whole_run(name, place):
-    settings = {"policy.random_collect_size": 32} if name not in ("ppo", "a2c", "pg", "bc") else {}
+    settings = {"policy.random_collect_size": 32} if name not in ("ppo", "a2c", "pg", *CLONERS) else {}
     settings |= (
-        {"policy.collect.data_path": legal_play(place=place)} if name == "bc" else {"reward_model": section("rnd")}
+        {"policy.collect.data_path": legal_play(place=place)} if name in CLONERS else {"reward_model": section("rnd")}
     )
     serial_pipeline(pair(name, "Strict-v0", settings, place=place), max_train_iter=12)
     assert result()["train_iter"] >= 12

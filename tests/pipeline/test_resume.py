@@ -17,7 +17,7 @@ from ding.data.replay.ring import RingReplay
 from ding.entry import serial_pipeline
 from ding.utils import InputError, RunError
 from ding.utils.run_folder import RunFolder
-from tests.helpers import RECURRENT, ROOT, leaves, pair, play, policy_cases, result, toward, weights
+from tests.helpers import CLONERS, RECURRENT, ROOT, leaves, pair, play, policy_cases, result, toward, weights
 from tests.reward_model.helpers import BONUSES, IMITATORS, section
 
 HOOK = "policy.learn.learner.hook"
@@ -46,7 +46,7 @@ def cases():
     """Rings wrap round, and episodes of 12 steps are under way where rounds of 16 end."""
     for name, box in policy_cases():
         settings = {"policy.obs_norm": True, "policy.other.replay_buffer.replay_buffer_size": 56}
-        settings |= {"policy.collect.data_path": f"expert_{box}.npz"} if name == "bc" else {"policy.priority": True}
+        settings |= {"policy.collect.data_path": f"expert_{box}.npz"} if name in CLONERS else {"policy.priority": True}
         settings |= {"policy.other.replay_buffer.zero_init_states": False} if name == "rnn_sac" else {}
         yield f"{name}-{box}", pair(name, "Line-v0", settings, continuous=box)
     for kind in IMITATORS + BONUSES:
@@ -75,7 +75,9 @@ def resume_in_a_new_process(configs):
     ("executor", "names"),
     [
         pytest.param(
-            "eager", ["sac-True", "r2d2-False", "bc-True", "gail", "pwil", "second critic", "pixels"], id="some"
+            "eager",
+            ["sac-True", "r2d2-False", "bc-True", "sequence_bc-True", "gail", "pwil", "second critic", "pixels"],
+            id="some",
         ),
         pytest.param("eager", None, id="eager", marks=pytest.mark.exhaustive),
         pytest.param("onnx", None, id="onnx", marks=pytest.mark.exhaustive),
@@ -92,8 +94,8 @@ def test_every_policy_and_reward_model_resumes_bit_for_bit(executor, names):
         if executor == "onnx" and name.startswith((*RECURRENT, "pixels", "dict")):
             continue  # their updates do not export
         config[1]["env_manager"] = dict(type=("base", "subprocess")[(index + (executor == "onnx")) % 2])
-        budget = "max_train_iter" if name.startswith("bc") else "max_env_step"
-        round_size = 3 if name.startswith("bc") else 30 if name.startswith(("r2d2", "r2d3", "ngu-")) else 32
+        budget = "max_train_iter" if name.startswith(tuple(CLONERS)) else "max_env_step"
+        round_size = 3 if name.startswith(tuple(CLONERS)) else 30 if name.startswith(("r2d2", "r2d3", "ngu-")) else 32
         config = changed(config, {"policy.executor": executor, budget: WHOLE * round_size})
         serial_pipeline(changed(config, {"exp_name": f"{name} unbroken"}))
         serial_pipeline(changed(config, {"exp_name": name, budget: FIRST * round_size}))

@@ -13,7 +13,7 @@ from torch import nn
 from ding.entry import Callback, Trainer, serial_pipeline, serial_pipeline_llm
 from ding.policy.value.dqn import DQNPolicy
 from ding.utils import InputError, RunError
-from tests.helpers import family_cases, leaves, pair, play, result, toward, weights
+from tests.helpers import CLONERS, family_cases, leaves, pair, play, result, toward, weights
 from tests.llm.tiny import config as language_config
 from tests.reward_model.helpers import section
 
@@ -42,9 +42,9 @@ def in_pieces(config, budget, **options):
 @pytest.mark.parametrize(("name", "continuous"), family_cases())
 def test_a_run_in_pieces_has_the_weights_of_the_entry_function(name, continuous):
     play("Line-v0", toward(1), 5, continuous=continuous).save("expert.npz")
-    settings = {"policy.collect.data_path": "expert.npz"} if name == "bc" else {"reward_model": section("gail")}
+    settings = {"policy.collect.data_path": "expert.npz"} if name in CLONERS else {"reward_model": section("gail")}
     config = pair(name, "Line-v0", settings | {"policy.obs_norm": True}, continuous=continuous)
-    budget = {"max_train_iter": 18} if name == "bc" else {"max_env_step": 180}
+    budget = {"max_train_iter": 18} if name in CLONERS else {"max_env_step": 180}
     assert_same(in_pieces(config, budget), serial_pipeline(config, seed=3, **budget))
 
 
@@ -128,7 +128,8 @@ def test_a_total_that_is_given_replaces_the_configs_and_a_result_stands_only_whe
 @pytest.mark.parametrize(("name", "continuous"), family_cases())
 def test_a_learning_rate_of_zero_freezes_any_policy_also_after_a_resume(name, continuous):
     play("Line-v0", toward(1), 5, continuous=continuous).save("expert.npz")
-    own = {"bc": {"policy.collect.data_path": "expert.npz"}, "sac": {"policy.learn.lr_decay_updates": 100}}
+    own = {name: {"policy.collect.data_path": "expert.npz"} for name in CLONERS}
+    own["sac"] = {"policy.learn.lr_decay_updates": 100}
     config = pair(name, "Line-v0", own.get(name, {}) | RESUME, continuous=continuous)
     with Trainer(config) as trainer:
         start = weights(trainer.policy)

@@ -8,7 +8,7 @@ from ding.cli.main import main
 from ding.core.observations import leaves, part_at
 from ding.entry import serial_pipeline
 from ding.utils import InputError
-from tests.helpers import built, pair, play, policy_cases, toward
+from tests.helpers import CLONERS, built, pair, play, policy_cases, toward
 from tests.policy.helpers import exhaustive_where
 
 CASES = [(name, "Line-v0", {"continuous": box}) for name, box in policy_cases()] + [
@@ -20,6 +20,7 @@ TWINS = [
     ("ddpg",),
     ("ppo_offpolicy",),
     ("bc", "Line-v0", {"continuous": False}),
+    ("sequence_bc", "Line-v0", {"continuous": False}),
     ("dqn", "Line-v0"),
     ("discrete_sac",),
     ("td3",),
@@ -31,7 +32,7 @@ TWINS += [("ppo", "Line-v0", {"continuous": True}), ("rnn_sac", "Line-v0", {"con
 @pytest.mark.parametrize(("name", "env_id", "env_kwargs"), exhaustive_where(CASES, *TWINS))
 def test_an_exported_policy_acts_as_compute_single_action_does(name, env_id, env_kwargs):
     settings = {"policy.obs_norm": True}
-    if name == "bc":
+    if name in CLONERS:
         play(env_id, toward(1), 3, **env_kwargs).save("expert.npz")
         settings["policy.collect.data_path"] = "expert.npz"
     if name == "rnn_sac":
@@ -45,7 +46,7 @@ def test_an_exported_policy_acts_as_compute_single_action_does(name, env_id, env
 
     session, space = onnxruntime.InferenceSession("policy.onnx"), gym.make(env_id, **env_kwargs).observation_space
     space.seed(0)
-    states, memory = [None] * 7, policy.recurrence and policy.recurrence.blank(7)
+    states, memory = [None] * 7, policy.carrier and policy.carrier.blank(7)
     for step in range(4):
         observations, reward = [space.sample() for _ in states], float(step)
         feed = {
@@ -54,7 +55,7 @@ def test_an_exported_policy_acts_as_compute_single_action_does(name, env_id, env
             )
             for path, leaf in leaves(space)
         }
-        if policy.recurrence:
+        if policy.carrier:
             feed |= memory | {"prev_reward": np.full(7, reward, np.float32)}
         actions, *later = session.run(None, feed)
         expected, states, _ = zip(
@@ -65,7 +66,7 @@ def test_an_exported_policy_acts_as_compute_single_action_does(name, env_id, env
             strict=True,
         )
         np.testing.assert_allclose(actions, expected, atol=1e-5)
-        if policy.recurrence:
+        if policy.carrier:
             np.testing.assert_allclose(later[0], states, atol=1e-5)
             memory = {"state": later[0]}
 

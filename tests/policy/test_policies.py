@@ -9,7 +9,19 @@ from ding.accel.flat import FlatOptimizer
 from ding.config.settings import settings_of
 from ding.entry import serial_pipeline
 from ding.utils import POLICY_REGISTRY, InputError
-from tests.helpers import RECURRENT, built, fast, mean_return, pair, play, policy_cases, result, toward, weights
+from tests.helpers import (
+    CLONERS,
+    RECURRENT,
+    built,
+    fast,
+    mean_return,
+    pair,
+    play,
+    policy_cases,
+    result,
+    toward,
+    weights,
+)
 from tests.policy.helpers import EAGER, SEEDS, exhaustive_where
 
 every_policy = pytest.mark.parametrize(("name", "continuous"), policy_cases(reinforcing=True))
@@ -86,6 +98,7 @@ def test_a_state_dict_is_a_snapshot_that_restores_everything(name, continuous):
 
 SCHEDULES = {
     "bc": {"policy.learn.lr_decay": True, "policy.learn.warmup_epoch": 1, "policy.learn.decay_epoch": 1},
+    "sequence_bc": {},
     "ppo": {"policy.learn.lr_scheduler.epoch_num": 10},
     **{name: {"policy.learn.lr_decay_updates": 20} for name in ("sac", "r2d2")},
 }
@@ -104,7 +117,7 @@ def test_a_learning_rate_that_is_set_during_a_run_holds_under_any_schedule(name,
         return metrics
 
     settings, learn = dict(SCHEDULES.get(name, {})), POLICY_REGISTRY[name].learn
-    if name == "bc":
+    if name in CLONERS:
         play("Line-v0", toward(1), 3, continuous=continuous).save("expert.npz")
         settings["policy.collect.data_path"] = "expert.npz"
     config = pair(name, "Line-v0", settings, continuous=continuous)

@@ -37,7 +37,7 @@ def test_only_the_impossible_pairs_are_refused():
     no_probabilities = *by_values, "td3", "ddpg", "td3_bc", "d4pg", *RECURRENT
     impossible = {(kind, name) for kind in ("airl", "guided_cost") for name in no_probabilities}
     impossible |= {("sqil", name) for name in ("ppo", "ppo_offpolicy", "a2c", "pg", "impala")}
-    assert refused == impossible | {(kind, "bc") for kind in MODELS}
+    assert refused == impossible | {(kind, name) for kind in MODELS for name in ("bc", "sequence_bc")}
     assert {*MODELS, *COMPARERS, *kinds_of(VerifierConfig), "env", "frozen"} == set(REWARD_MODEL_REGISTRY)
 
 

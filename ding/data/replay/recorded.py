@@ -47,7 +47,13 @@ class Recorded(RingReplay):
         self.add(steps)
 
     def draws(self) -> Iterator[Batch]:
-        yield self.draw(np.zeros(1, int) if self._is_whole else self.uniform(self.plan.windows))
+        if not self._is_whole:
+            yield self.draw(self.uniform(self.plan.windows))
+        elif self._mirror is not None:
+            yield self.draw(np.zeros(1, int))
+        else:  # on a CPU, these are views: a round that reads only a few of the steps must not copy them all
+            columns = self.columns | {"edge": np.arange(len(self)) == len(self) - 1}
+            yield {name: self.to_tensor(np.require(column, None, "W")[:, None]) for name, column in columns.items()}
 
     def minibatches(self, updates: int, batch_size: int) -> Batch:
         """Observations and their actions, [update, batch, ...], as a cloning term takes them."""

@@ -1,0 +1,177 @@
+"""The networks of `sequence_bc`: one reads an episode so far, and the other gives the actions that follow."""
+
+import copy
+import math
+from collections.abc import Sequence
+from contextlib import nullcontext
+from itertools import accumulate, pairwise
+
+import torch
+from torch import Tensor, nn
+
+from ding.model.actions import ActionHead, HybridHead
+from ding.model.moments import RunningMoments
+from ding.model.parts import Parts
+from ding.model.pixels import Image, Pixels
+from ding.model.precision import in_bfloat16
+from ding.model.recurrent import LSTM
+
+_CLIP = 10.0  # in standard deviations
+
+
+class Reader(nn.Module):
+    """Makes a context from the latest observation, its last `history - 1` changes, and an LSTM's view of the rest."""
+
+    LONGEST_HOLD = 500  # steps, for which some of the memory's cells start out keeping a value
+
+    mean_image: Tensor
+    contrast: Tensor
+
+    def __init__(self, parts: Parts, widths: Sequence[int], activation: nn.Module, history: int, cells: int) -> None:
+        super().__init__()
+        self.parts, self.values, self.changes = parts, RunningMoments(parts.size), RunningMoments(parts.size)
+        starts = [0, *accumulate(math.prod(image.shape) for image in parts.images)]
+        images = [Image(start, image.shape) for start, image in zip(starts, parts.images, strict=False)]
+        self.pixels, self.embedded_size = None, parts.size
+        if images:
+            pixels = Pixels(starts[-1], images, widths, activation)
+            self.pixels, self.embedded_size = nn.Sequential(pixels, nn.LayerNorm(pixels.size)), parts.size + pixels.size
+            self.register_buffer("mean_image", torch.zeros(starts[-1]))
+            self.register_buffer("contrast", torch.ones(()))
+        self.lstm, self.size = LSTM(self.embedded_size, cells) if cells else None, history * self.embedded_size + cells
+        if self.lstm:  # each cell starts with a time scale of its own (Tallec and Ollivier, 2018)
+            keep, forget = self.lstm.weight_ih.data[:, -1].chunk(4)[:2]
+            keep.copy_(-forget.copy_(torch.linspace(0, math.log(self.LONGEST_HOLD), cells)))
+
+    def fit(self, values: Tensor, previous: Tensor, some_features: Tensor) -> None:
+        """Take the scales from the `Parts.values` of some steps, and of the step before each."""
+        self.values.update(values)
+        self.changes.update(self.values(values) - self.values(previous))
+        if self.pixels:
+            variance, mean = torch.var_mean(self.parts.pixels(some_features), 0, correction=0)
+            self.mean_image.copy_(mean)
+            self.contrast.copy_(variance.mean().sqrt().clamp(min=0.02))
+
+    def embed(self, features: Tensor) -> Tensor:
+        """One observation as [..., embedded_size]: its standardised values, then what the convolutions see."""
+        values = self.values(self.parts.values(features)).clamp(-_CLIP, _CLIP)
+        if not self.pixels:
+            return values
+        return torch.cat([values, self.pixels((self.parts.pixels(features) - self.mean_image) / self.contrast)], -1)
+
+    def forward(self, recent: Sequence[Tensor], remembered: Tensor | None) -> Tensor:
+        """`recent` are embeddings, the latest first. The context starts with the latest's values."""
+        scale = nn.functional.pad(self.changes.std, (0, self.embedded_size - self.parts.size), value=1.0)
+        changes = [((new - old) / scale).clamp(-_CLIP, _CLIP) for new, old in pairwise(recent)]
+        return torch.cat([recent[0], *changes, *([] if remembered is None else [remembered])], -1)
+
+
+class Residual(nn.Module):
+    """Residual blocks, each behind a layer norm. With `is_half`, they train in bfloat16, and still act in float32."""
+
+    def __init__(self, sizes: tuple[int, int, int], blocks: int, activation: nn.Module, is_half: bool) -> None:
+        super().__init__()
+        inputs, width, outputs = sizes
+        self.first, self.is_half = nn.Linear(inputs, width), is_half
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                nn.LayerNorm(width), nn.Linear(width, width), copy.deepcopy(activation), nn.Linear(width, width)
+            )
+            for _ in range(blocks)
+        )
+        self.last = nn.Sequential(nn.LayerNorm(width), nn.Linear(width, outputs))
+
+    def matrices(self) -> list[nn.Parameter]:
+        """The square ones, inside the blocks."""
+        return [weight for weight in self.blocks.parameters() if weight.ndim == 2]
+
+    def forward(self, rows: Tensor) -> Tensor:
+        hidden = self.first(rows)
+        for block in self.blocks:
+            with in_bfloat16(rows) if self.is_half and torch.is_grad_enabled() else nullcontext():
+                change = block(hidden)
+            hidden = hidden + change
+        return self.last(hidden)
+
+
+class ChunkUnits(nn.Module):
+    """The units in which a network gives a chunk of encoded actions, [batch, step, size].
+
+    Of an amount, it gives only what a linear fit from the observation leaves, standardised for each step and axis. That
+    finds by itself where actions are relative to a position. A choice is one-hot, times `gain`.
+    """
+
+    RIDGE, LEAST_SHARE = 1e-3, 0.01
+
+    is_amount: Tensor
+    weight: Tensor
+    bias: Tensor
+    scale: Tensor
+
+    def __init__(self, values: int, chunk: int, actions: ActionHead, gain: float) -> None:
+        super().__init__()
+        parts = actions.parts if isinstance(actions, HybridHead) else [actions]
+        is_amount = torch.tensor([not part.options for part in parts for _ in range(part.size)])
+        self.register_buffer("is_amount", is_amount.repeat(chunk), persistent=False)
+        self.register_buffer("weight", torch.zeros(values, len(self.is_amount)))
+        self.register_buffer("bias", torch.zeros(len(self.is_amount)))
+        self.register_buffer("scale", torch.where(self.is_amount, 1.0, 1 / gain))
+        self.shape = chunk, actions.size
+
+    def fit(self, values: Tensor, chunks: Tensor) -> None:
+        """`values` are standardised."""
+        inputs, targets = values.double(), chunks.flatten(1).double() * self.is_amount
+        ridge = self.RIDGE * torch.eye(inputs.shape[1], device=inputs.device)
+        centred = targets - targets.mean(0)
+        weight = torch.linalg.solve_ex(inputs.T @ inputs / len(inputs) + ridge, inputs.T @ centred / len(inputs))[0]
+        left = (centred - inputs @ weight).square().mean(0).sqrt()
+        least = (self.LEAST_SHARE * centred.square().mean(0).sqrt()).clamp(min=1e-6)
+        self.weight.copy_(weight)
+        self.bias.copy_(targets.mean(0))
+        self.scale.copy_(torch.where(self.is_amount, left.maximum(least), self.scale))
+
+    def from_actions(self, chunks: Tensor, context: Tensor) -> Tensor:
+        return (chunks.flatten(1) - self._linear(context)) / self.scale
+
+    def to_actions(self, outputs: Tensor, context: Tensor) -> Tensor:
+        return (outputs * self.scale + self._linear(context)).unflatten(1, self.shape)
+
+    def _linear(self, context: Tensor) -> Tensor:
+        return context[:, : len(self.weight)] @ self.weight + self.bias
+
+
+class Flow(nn.Module):
+    """Flow matching (Lipman et al., 2023): the network gives the velocity that carries noise to a sample of the data.
+
+    It acts from a fixed table of noise, so that a row's number makes a sample repeatable, in an exported file too.
+    """
+
+    FREQUENCIES, DRAWS = 4, 509
+
+    frequencies: Tensor
+    draws: Tensor
+
+    def __init__(self, network: Residual, size: int) -> None:
+        super().__init__()
+        self.network = network
+        self.register_buffer("frequencies", 2.0 ** torch.arange(self.FREQUENCIES) * math.pi / 2, persistent=False)
+        self.register_buffer("draws", torch.randn(self.DRAWS, size))
+
+    @classmethod
+    def inputs(cls, context: int, size: int) -> int:
+        """The width of its network's input."""
+        return context + size + 2 * cls.FREQUENCIES
+
+    def velocity(self, context: Tensor, point: Tensor, time: Tensor) -> Tensor:
+        phases = time * self.frequencies
+        return self.network(torch.cat([context, point, phases.sin(), phases.cos()], -1))
+
+    def loss(self, context: Tensor, target: Tensor, noise: Tensor, time: Tensor) -> Tensor:
+        return (self.velocity(context, noise + time * (target - noise), time) - (target - noise)).square().mean()
+
+    def sample(self, context: Tensor, draw: Tensor, noise_scale: float, steps: int) -> Tensor:
+        """By Euler's method, from the rows `draw` of the table."""
+        point = noise_scale * self.draws.index_select(0, draw % self.DRAWS)
+        for step in range(steps):
+            point = point + self.velocity(context, point, torch.full_like(point[:, :1], step / steps)) / steps
+        return point
