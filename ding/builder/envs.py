@@ -71,7 +71,9 @@ def evaluating(
 
     def play(final: bool = False) -> Outcome:
         envs.seeds = seeds("final evaluation" if final else "evaluation")
-        return evaluate(collector, config.n_evaluator_episode, config.max_eval_steps, distance, config.info_metric)
+        return evaluate(
+            collector, config.n_evaluator_episode, config.max_eval_steps, distance, config.info_metric, final
+        )
 
     with _start(config, manager, count, seeds("evaluation"), "film" if film else "evaluate") as envs:
         collector = Collector(envs, partial(policy.act, explore=False))

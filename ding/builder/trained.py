@@ -1,6 +1,7 @@
 """Builds a policy that has been trained: for a config, or from its checkpoint alone."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -64,5 +65,9 @@ def saved_policy(file: Path, model: Any, tokenizer: Any, cuda: bool, trust: bool
         else:
             policy = policy_class(config, EnvSpec.from_content(content["spec"]), runtime, model)
     load_into(policy, content, file)
-    policy.folder = folder.exact if (folder := RunFolder.holding(file)) else None
+    if folder := RunFolder.holding(file):
+        policy.folder = folder.exact
+        judged = folder.best if main.get("final_policy") == "best" else next(iter(folder.checkpoints().values()), None)
+        with suppress(OSError, ValueError):  # the run may not have finished
+            policy.verdict = folder.read_result().get("verdict") if file == judged else None
     return policy

@@ -73,6 +73,13 @@ class EnvConfig(Section, ABC):
         "Training stops once an evaluation's `eval_metric`, by default its mean return, is as good as this.",
         _any_number,
     )
+    expert_success_rate: float | None = setting(
+        "expert_success_rate",
+        None,
+        "How often the demonstrator succeeds, for `imitate`'s verdict. None takes it from the demonstrations.",
+        at_least=0,
+        at_most=1,
+    )
     max_eval_steps: int = setting(
         "max_eval_steps", 30_000, "An evaluated or recorded episode that lasts this long is cut.", at_least=1
     )

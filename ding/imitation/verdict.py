@@ -1,65 +1,169 @@
-"""Says in plain words how near `imitate` came, by the final evaluation of the policy that it returns."""
+"""Judges the policy that `imitate` returns, by its final evaluation, whose episodes have chosen nothing.
+
+It says "matches" only where the evidence could have shown a failure. docs/imitation.md has the rules.
+"""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from ding.imitation.recipe import MATCHED
+from ding.builder.job import Job
 from ding.pipeline.callback import Callback
 from ding.pipeline.ranking import DISTANCE
 from ding.utils.log import logger
-from ding.utils.run_folder import RunFolder
 
-_NEAR = 2 * MATCHED  # two evaluations of one policy differ by about that margin
-_FAR = 0.7
+Result = Mapping[str, Any]
+
+NEAR, FAR = 0.1, 0.7
+"""A shortfall, from 0 to 1, that is still a match, and one that is a failure."""
+
+CONFIDENCE = 0.9
+_SURE = 0.65  # of the demonstrator's rate: a match must rule out any less
+_ENOUGH_DEMOS = 10  # to give a rate of success other than 1
+
+_MORE_EPISODES = "More episodes, by env.n_evaluator_episode, would settle it."
+_A_FLAG = "An is_success in the env's info would settle it."
+_THE_RATE = "Give that rate as env.expert_success_rate to settle it."
+_HEADLINES = {
+    "matches": "The policy matches the expert",
+    "exceeds": "The policy exceeds the demonstrator",
+    "partial": "The policy is only part of the way to the expert",
+    "failed": "Imitation failed",
+    "unknown": "The policy cannot be judged",
+}
+_ADVICE = {
+    "partial": "More env steps or more demonstrations may help.",
+    "failed": "Check that the demonstrations are of this env, in its units and its order of values.",
+}
+
+
+class Finding(NamedTuple):
+    outcome: Literal["matches", "exceeds", "partial", "failed", "unknown"]
+    reason: str
+    advice: str = ""
 
 
 class Verdict(Callback):
+    """Gives the result and the policy their `verdict`, and says it in plain words."""
+
+    def conclude(self, job: Job, result: Result) -> dict[str, Any]:
+        job.policy.verdict = verdict = verdict_on(result, job.experiment.env.expert_success_rate)
+        return {"verdict": verdict}
+
     def on_end(self, trainer: Any) -> None:
-        if (result := trainer.result) is None or DISTANCE not in result:
-            return
-        file = RunFolder(trainer.folder).best
-        saved = f"It is the policy after {result['best']['env_step']:,.0f} env steps, and is saved in {file}."
-        facts, advice = f"{_facts(result)} {saved}", "More env steps or more demonstrations may help."
-        if isinstance(shortfall := shortfall_of(result), str):
-            logger.warning("The policy cannot be judged, since %s. %s", shortfall, facts)
-        elif shortfall <= _NEAR:
-            logger.info("The policy matches the expert. %s", facts)
-        elif shortfall <= _FAR:
-            logger.warning("The policy is only part of the way to the expert. %s %s", facts, advice)
-        else:
-            check = "Check that the demonstrations are of this env, in its units and its order of values."
-            logger.warning("Imitation failed. %s %s %s", facts, advice, check)
+        if trainer.result is not None:
+            verdict = trainer.result["verdict"]
+            words = [f"{_HEADLINES[verdict['outcome']]}: {verdict['reason']}.", *_figures(verdict), verdict["advice"]]
+            say = logger.info if verdict["outcome"] in ("matches", "exceeds") else logger.warning
+            say("%s", " ".join(filter(None, words)))
 
 
-def shortfall_of(result: Mapping[str, Any]) -> float | str:
-    """From 0, the expert's match, to 1. Or why it cannot be told."""
-    distance, is_telling = result[DISTANCE], result["random_distance"] >= 1
-    if result["eval_metric"] != "success_rate":
-        return distance if is_telling else "the states of these demonstrations can hardly be told from random play's"
-    rate, experts = result["success_rate"], result.get("expert_success_rate")
-    if experts is None:  # then only a rate near 1, or states far from the expert's, settle it
-        if 1 - rate <= _NEAR or (is_telling and distance > _NEAR):
-            return min(1 - rate, distance if distance > _NEAR else 1)
-        return "the demonstrations do not say how often the demonstrator succeeded"
-    if not experts:
-        return "no demonstration succeeded"
-    if (shortfall := 1 - rate / experts) <= _NEAR:
-        return shortfall
-
-    from scipy.stats import fisher_exact
-
-    sides = (rate, len(result["eval_value_raw"])), (experts, result["expert_episodes"])
-    counts = [(round(share * count), round((1 - share) * count)) for share, count in sides]
-    if fisher_exact(counts, "less").pvalue < 0.05:
-        return shortfall
-    return "there are too few episodes to tell its rate of success from the demonstrator's"
+def verdict_on(result: Result, given_rate: float | None = None) -> dict[str, Any]:
+    """The `outcome`, its `reason`, any `advice`, and the figures behind them. `given_rate` is the demonstrator's."""
+    if DISTANCE not in result:
+        reason = "no episode of an env has measured it"
+        return {"outcome": "unknown", "reason": reason, "advice": "Only trying it on the task would settle it."}
+    figures = {"episodes": len(result["eval_value_raw"]), DISTANCE: result[DISTANCE], **result["evidence"]}
+    if "success_rate" in result:
+        figures["success_rate"] = result["success_rate"]
+        figures["success_interval"] = _interval(result["success_rate"], figures["episodes"])
+        if given_rate is not None:
+            figures["expert_success_rate"] = given_rate
+        elif "expert_success_rate" in result:
+            figures |= {name: result[name] for name in ("expert_success_rate", "expert_episodes")}
+    outcome, reason, advice = _finding(figures, is_telling=result["random_distance"] >= 1)
+    return {"outcome": outcome, "reason": reason, "advice": advice or _ADVICE.get(outcome, ""), **figures}
 
 
-def _facts(result: Mapping[str, Any]) -> str:
-    facts = f"Its expert_distance is {result[DISTANCE]:.2f}, where 0 is held-out demonstrations and 1 is random play."
-    if "success_rate" not in result:
-        return facts
-    success = f"It succeeds in {result['success_rate']:.0%} of {len(result['eval_value_raw'])} fresh episodes"
-    if "expert_success_rate" in result:
-        success += f", and the demonstrator in {result['expert_success_rate']:.0%} of {result['expert_episodes']}"
-    return f"{success}. {facts}"
+def _finding(figures: Result, is_telling: bool) -> Finding:
+    by_states = _by_states(figures, is_telling)
+    if "success_rate" not in figures:
+        return by_states
+    rate, (lowest, _), experts = (
+        figures["success_rate"],
+        figures["success_interval"],
+        figures.get("expert_success_rate"),
+    )
+    if experts is not None and _is_surely(figures, "greater"):
+        return Finding("exceeds", "it succeeds more often")
+    if experts:
+        return _by_success(figures)
+    if rate >= 1 - NEAR and lowest >= _SURE:
+        return Finding("matches", "it nearly always succeeds")
+    if experts == 0 or by_states.outcome == "partial" or (by_states.outcome == "failed" and rate < 1 - FAR):
+        return by_states
+    return Finding("unknown", "the demonstrations do not say how often the demonstrator succeeded", _THE_RATE)
+
+
+def _by_success(figures: Result) -> Finding:
+    """Against a demonstrator who succeeds at least now and then."""
+    experts, demos = figures["expert_success_rate"], figures.get("expert_episodes", _ENOUGH_DEMOS)
+    share, lowest, highest = (rate / experts for rate in (figures["success_rate"], *figures["success_interval"]))
+    if share >= 1 - NEAR and lowest >= _SURE and (experts == 1 or demos >= _ENOUGH_DEMOS):
+        return Finding("matches", "it succeeds as often")
+    if share < 1 - NEAR and _is_surely(figures, "less"):
+        return Finding("failed" if share < 1 - FAR and highest < _SURE else "partial", "it succeeds less often")
+    reason = "there are too few episodes to tell its rate of success from the demonstrator's"
+    return Finding("unknown", reason, _THE_RATE if demos < figures["episodes"] / 2 else _MORE_EPISODES)
+
+
+def _by_states(figures: Result, is_telling: bool) -> Finding:
+    """By where the policy goes, and by whether each episode ends as a demonstration with that start does."""
+    if not is_telling:
+        return Finding("unknown", "the states of these demonstrations can hardly be told from random play's", _A_FLAG)
+    endings, least = figures["endings"], figures["distance_interval"][0]
+    lowest, highest = _interval(endings["played"], figures["episodes"])
+    is_settled = min(endings["shown"], endings["known_starts"]) >= 1 - NEAR
+    if least > FAR:
+        return Finding("failed", "its states are far from the expert's")
+    if is_settled and (span := endings["shown"] - endings["by_chance"]) >= 0.25 and highest < endings["shown"] - NEAR:
+        is_chance = (endings["played"] - endings["by_chance"]) / span < 1 - FAR
+        return Finding("failed" if is_chance else "partial", "its episodes do not end as those with the same start did")
+    if least > NEAR:
+        return Finding("partial", "its states differ from the expert's")
+    if endings["known_starts"] < 1 - NEAR:
+        reason = "many episodes start unlike any demonstration, so nothing says how those should go"
+        return Finding("unknown", reason, f"{_A_FLAG} More demonstrations may.")
+    if not is_settled:
+        reason = "its states are like the expert's, but demonstrations that start alike end differently"
+        return Finding("unknown", reason, f"{_A_FLAG} More demonstrations may.")
+    if figures[DISTANCE] <= NEAR and endings["played"] >= (1 - NEAR) * endings["shown"] and lowest >= _SURE:
+        return Finding("matches", "it goes where the expert goes, and ends as the expert does")
+    return Finding(
+        "unknown", "it is near the expert, but not surely so in every episode", f"{_A_FLAG} More episodes may."
+    )
+
+
+def _interval(share: float, count: int) -> list[float]:
+    """Wilson's, of a share of that many episodes."""
+    from scipy.stats import binomtest  # it takes most of a second to import
+
+    return list(map(float, binomtest(round(share * count), count).proportion_ci(CONFIDENCE, "wilson")))
+
+
+def _is_surely(figures: Result, relation: Literal["less", "greater"]) -> bool:
+    """Whether the policy's rate of success is that, beside the demonstrator's, at the 5% level."""
+    from scipy.stats import binomtest, fisher_exact
+
+    count, experts = figures["episodes"], figures["expert_success_rate"]
+    successes = round(figures["success_rate"] * count)
+    if (demos := figures.get("expert_episodes")) is None:
+        return binomtest(successes, count, experts, relation).pvalue < 0.05
+    shown = round(experts * demos)
+    return fisher_exact([[successes, count - successes], [shown, demos - shown]], relation).pvalue < 0.05
+
+
+def _figures(verdict: Result) -> list[str]:
+    if DISTANCE not in verdict:
+        return []
+    (least, most), episodes = verdict["distance_interval"], f"{verdict['episodes']} fresh episodes"
+    distance = (
+        f"{verdict[DISTANCE]:.2f} ({least:.2f} to {most:.2f}), where 0 is held-out demonstrations and 1 is random play"
+    )
+    if "success_rate" not in verdict:
+        return [f"On {episodes}, its expert_distance is {distance}."]
+    least, most = verdict["success_interval"]
+    success = f"It succeeds in {verdict['success_rate']:.0%} ({least:.0%} to {most:.0%}) of {episodes}"
+    if "expert_success_rate" in verdict:
+        success += f", and the demonstrator in {verdict['expert_success_rate']:.0%}"
+        success += f" of {verdict['expert_episodes']}" if "expert_episodes" in verdict else ""
+    return [f"{success}.", f"Its expert_distance is {distance}."]

@@ -68,7 +68,7 @@ class Evaluations:
 
     def scores(self, outcome: Outcome | None = None) -> list[str]:
         """The latest evaluation, or another outcome, in words. The return of an env that pays nothing is left out."""
-        returns, measures = outcome or (self.returns, self.measures)
+        returns, measures, _ = outcome or Outcome(self.returns, self.measures)
         paid = not measures or any(returns) or any(row["return"] for row in self.evaluations)
         words = [f"return {np.mean(returns):.5g}"] if returns and paid else []
         words += [f"{name} {value:.3g}" for name, value in measures.items()]
@@ -101,11 +101,11 @@ class Evaluations:
         """On episodes that have chosen no checkpoint and stopped no run, where there can be such."""
         if self._judge.evaluate is None or self._job.experiment.kind == "prompts":
             return Outcome(self.returns, self.measures)
-        returns, measures = self.play_on_first_rank(final=True)
+        outcome = self.play_on_first_rank(final=True)
         self._timer.lap("evaluate")
         if "success_rate" in self.measures:  # an env may give that key only when it is true
-            measures = {"success_rate": 0.0} | measures
-        return Outcome(returns, measures)
+            return outcome._replace(measures={"success_rate": 0.0} | outcome.measures)
+        return outcome
 
     def measure_held_out(self) -> Metrics:
         """Empty if no steps are held out, or the policy has not changed since they were last measured."""

@@ -45,6 +45,11 @@ class Events:
         finally:
             self._under_way.remove(hook)
 
+    def conclusions(self, job: Any, result: Mapping[str, Any]) -> dict[str, Any]:
+        """What our own callbacks, such as `imitate`'s verdict, add to the result before it is written."""
+        ours = [found for found in self.users.values() if type(found).__module__.startswith("ding.")]
+        return {k: v for found in ours if hasattr(found, "conclude") for k, v in found.conclude(job, result).items()}
+
     def raise_any(self) -> None:
         if self.error is not None:
             self.raised, self.error = self.error, None

@@ -25,6 +25,7 @@ def summarise(job: Job, evaluations: Evaluations, final: Outcome, best: Metrics)
     of_expert = ("random_distance", "expert_success_rate", "expert_episodes")
     return {
         **final.measures,
+        **({"evidence": final.evidence} if final.evidence else {}),
         **{name: levels[name] for name in of_expert if levels.get(name) is not None},
         "format_version": VERSION,
         "stop": evaluations.ranking.reaches_stop_value(rows[-1] if rows else {}, rows),

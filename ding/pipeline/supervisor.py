@@ -102,6 +102,7 @@ class Supervisor:
         self._log_held_out()
         result = results.summarise(job, self.evaluations, final, self._best)
         result |= {"executor": self._latest_executor, "resumed_from": self._resumed_from}
+        result |= self._events.conclusions(job, result)
         if self._writes:
             if not job.config.save_at_end:
                 self._checkpoints.save_reward("last")

@@ -7,7 +7,7 @@ Hussenot et al. (2021) found to be the best guide where there is no reward.
 import itertools
 from collections.abc import Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -15,8 +15,10 @@ import torch
 from ding.core.spec import EnvSpec
 from ding.core.types import Columns
 from ding.data.demos.base import Demos, episode_lengths, may_have_terminated
+from ding.model.actions import action_head
 from ding.model.spaces import flat_features, images_in
 from ding.utils.log import logger
+from ding.worker.endings import Ends, compare_endings
 
 POINTS = 500
 """The most states on each side of a matching."""
@@ -55,11 +57,31 @@ class ExpertDistance:
         ends = np.append(np.flatnonzero(np.diff(demos.episode)) + 1, len(demos))
         parts = np.split(demos.next_obs, ends[:-1]), episode_lengths(demos), may_have_terminated(demos)[ends - 1]
         self._expert = [Trajectory(*fields) for fields in zip(*parts, strict=True)]
+        firsts, self._demos, self._actions = np.append(0, ends[:-1]), demos, action_head(spec.action_space)
+        self._shown = [
+            Ends(demos.obs[first], episode.states, demos.action[end - 1], episode.terminated)
+            for first, end, episode in zip(firsts, ends, self._expert, strict=True)
+        ]
         self._random = _trajectories(random_steps)
         self._length = max(trajectory.length for trajectory in self._expert)
 
     def __call__(self, trajectories: Sequence[Trajectory]) -> float:
-        return self._scaled(self._cost(trajectories))
+        return self._scaled(float(np.mean(self._costs(trajectories))))
+
+    def with_evidence(self, trajectories: Sequence[Trajectory], ends: Sequence[Ends]) -> tuple[float, dict[str, Any]]:
+        """The distance, with a 90% interval from the spread of its matchings, and how the episodes end."""
+        costs = self._costs(trajectories)
+        mean, margin = float(np.mean(costs)), 1.645 * float(np.std(costs)) / min(len(costs), len(trajectories)) ** 0.5
+        spread = self._actions(torch.from_numpy(self._demos.action)).float().std(0, correction=0)
+        scale = torch.where(spread < 1e-6, torch.inf, spread)  # demonstrations of states alone have constant actions
+        endings = compare_endings(
+            ends,
+            self._shown,
+            lambda states: self._features(states) / self._scale,
+            lambda actions: self._actions(torch.from_numpy(actions)) / scale,
+        )
+        interval = [self._scaled(mean - margin), self._scaled(mean + margin)]
+        return self._scaled(mean), {"distance_interval": interval, "endings": endings}
 
     @property
     def of_random_play(self) -> float:
@@ -72,7 +94,7 @@ class ExpertDistance:
 
     @cached_property
     def _random_cost(self) -> float:
-        return self._cost(self._random)
+        return float(np.mean(self._costs(self._random)))
 
     @cached_property
     def _yardstick(self) -> tuple[float, float]:
@@ -87,13 +109,13 @@ class ExpertDistance:
             )
         return held_out, max(span, least) or 1.0
 
-    def _cost(self, trajectories: Sequence[Trajectory]) -> float:
+    def _costs(self, trajectories: Sequence[Trajectory]) -> list[float]:
         """Like for like, since small samples lie further apart: as many episodes and states as a fold holds out."""
         size, costs = len(self._folds[0].held_out), []
         episodes, folds = itertools.cycle(trajectories), itertools.cycle(self._folds)
         for fold in itertools.islice(folds, max(len(self._folds), min(len(trajectories) // size, 16))):
             costs.append(self._match(list(itertools.islice(episodes, size)), fold))
-        return float(np.mean(costs))
+        return costs
 
     @cached_property
     def _folds(self) -> list[_Fold]:

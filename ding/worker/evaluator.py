@@ -11,6 +11,7 @@ from ding.envs.manager import EpisodeSeeds
 from ding.utils.log import logger
 from ding.worker.collector import Collector
 from ding.worker.distance import ExpertDistance, Trajectory
+from ding.worker.endings import Ends
 
 
 class Outcome(NamedTuple):
@@ -18,6 +19,7 @@ class Outcome(NamedTuple):
 
     returns: list[float]
     measures: dict[str, float] = {}  # noqa: RUF012
+    evidence: dict[str, Any] = {}  # noqa: RUF012  (what a verdict needs besides)
 
 
 class Evaluator(Protocol):
@@ -37,10 +39,15 @@ class _Played:
     env_return: float = 0.0
     terminated: bool = False
     info: dict[str, Any] = field(default_factory=dict)  # what the env reported at its end
+    start: Any = None
+    last_action: Any = None
 
-    def add(self, state: np.ndarray, terminated: bool) -> None:
+    def add(self, step: Columns, env: int) -> None:
+        if not self.length:
+            self.start = step["obs"][env].copy()
+        terminated, self.last_action = bool(step["terminated"][env]), step["action"][env]
         if self.length % self.stride == 0 or terminated:
-            self.states.append(state.copy())
+            self.states.append(step["next_obs"][env].copy())
         if len(self.states) > self.MOST_STATES:
             self.states, self.stride = self.states[::2], 2 * self.stride
         self.length, self.terminated = self.length + 1, terminated
@@ -62,17 +69,25 @@ def evaluate(
     max_steps: int,
     distance: ExpertDistance | None = None,
     info_key: str | None = None,
+    with_evidence: bool = False,
 ) -> Outcome:
     """The returns in the order of their seeds, and `expert_distance`, `success_rate` and `info_key` if they apply."""
     played = _play(collector, episodes, max_steps, keep_states=distance is not None)
-    measures = {}
-    if distance is not None:
-        measures["expert_distance"] = distance([Trajectory(np.array(e.states), e.length, e.terminated) for e in played])
+    measures, evidence = dict[str, float](), dict[str, Any]()
+    trajectories = [Trajectory(np.array(e.states), e.length, e.terminated) for e in played]
+    if distance is not None and with_evidence:
+        ends = [
+            Ends(e.start, t.states, np.asarray(e.last_action), e.terminated)
+            for e, t in zip(played, trajectories, strict=True)
+        ]
+        measures["expert_distance"], evidence = distance.with_evidence(trajectories, ends)
+    elif distance is not None:
+        measures["expert_distance"] = distance(trajectories)
     if any("is_success" in episode.info for episode in played):
         measures["success_rate"] = float(np.mean([episode.info.get("is_success", False) for episode in played]))
     if info_key and (values := [episode.info[info_key] for episode in played if info_key in episode.info]):
         measures[info_key] = _mean(values, info_key, collector.envs.name)
-    return Outcome([episode.env_return for episode in played], measures)
+    return Outcome([episode.env_return for episode in played], measures, evidence)
 
 
 def mean_return(steps: Columns) -> float | None:
@@ -91,7 +106,7 @@ def _play(collector: Collector, episodes: int, max_steps: int, keep_states: bool
         step = collector.step()
         for env, own in enumerate(played if keep_states else ()):
             if len(own) <= wanted[env]:
-                own[-1].add(step["next_obs"][env], bool(step["terminated"][env]))
+                own[-1].add(step, env)
         if collector.lengths.max() >= max_steps:
             collector.cut(collector.lengths >= max_steps)
             was_cut = True

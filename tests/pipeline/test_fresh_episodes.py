@@ -6,11 +6,9 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-import pytest
 import torch
 
 from ding import entry
-from ding.imitation.verdict import shortfall_of
 from tests.entry.test_imitate import BRIEF
 from tests.helpers import pair, result, weights
 from tests.toy_envs import Line
@@ -102,23 +100,3 @@ def test_a_faithful_copy_of_a_demonstrator_who_seldom_succeeds_has_not_failed():
     log = Path("run/log/run.txt").read_text()
     assert "fresh episodes, and the demonstrator in" in log
     assert "failed" not in log
-
-
-@pytest.mark.parametrize(
-    ("rate", "distance", "shown", "expected"),
-    [
-        (0.2, 0.0, (0.2, 50), 0.0),
-        (0.16, 0.0, (1.0, 3), 0.84),
-        (0.5, 0.0, (1.0, 3), "too few episodes"),
-        (0.5, 0.0, (1.0, 30), 0.5),
-        (0.0, 0.0, (0.0, 3), "no demonstration succeeded"),
-        (0.95, 0.5, None, 0.05),
-        (0.2, 0.0, None, "do not say how often"),
-        (0.1, 0.95, None, 0.9),
-    ],
-)
-def test_success_is_judged_against_the_demonstrators_own(rate, distance, shown, expected):
-    found = dict(success_rate=rate, expert_distance=distance, random_distance=1, eval_metric="success_rate")
-    found |= dict(zip(("expert_success_rate", "expert_episodes"), shown or (), strict=False))
-    shortfall = shortfall_of(found | {"eval_value_raw": [0] * 100})
-    assert expected in shortfall if isinstance(expected, str) else shortfall == pytest.approx(expected)
