@@ -166,6 +166,8 @@ class Checkpoints:
         except (KeyError, ValueError) as error:
             cause = str(error) if isinstance(error, InputError) else f"it is another kind of run ({describe(error)})"
             raise InputError(". ".join([f"{path} cannot be resumed: {cause}", *told.values()]) + ".") from error
+        if content["needs_mask"] and job.policy.spec.uses_masks:
+            job.policy.act.needs_mask = True
         self._runtime.load_state_dict(content["resume"]["runtime"])  # last, since envs may draw from global generators
         for change in told.values():
             logger.info("%s.", change)

@@ -180,6 +180,13 @@ def test_a_masked_run_resumes_exactly(manager):
     assert torch.equal(trained("cut", 128), trained("whole", 128))
 
 
+def test_a_resumed_policy_needs_its_mask_before_it_has_taken_another_step():
+    config = pair("dqn", "Strict-v0", {"env.evaluator_env_num": 0, "policy.learn.resume_training": True})
+    serial_pipeline(config, max_env_step=32)
+    with pytest.raises(InputError, match="trained with masks"):
+        serial_pipeline(config, max_env_step=32).compute_single_action([0.0])
+
+
 def test_a_run_that_was_saved_without_masks_goes_on_with_them_and_back():
     for steps, is_used in ((64, False), (128, True), (192, False)):
         settings = {"env.use_action_mask": is_used, "policy.learn.resume_training": True}
