@@ -164,6 +164,38 @@ def test_an_env_that_ends_at_its_goal_without_saying_so_ends_at_each_new_one_and
         serial_pipeline(pair("dqn", "Plain-v0", settings, bonus=100), max_env_step=96)
 
 
+class Dense(gym.Env):
+    """It pays minus the distance from a random place to the goal, and has no `compute_terminated`."""
+
+    observation_space = gym.spaces.Dict(dict.fromkeys(("achieved_goal", "desired_goal"), gym.spaces.Box(0, 1, (1,))))
+    action_space = gym.spaces.Discrete(2)
+
+    def __init__(self, ends_at_goal):
+        self.ends_at_goal = ends_at_goal
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        return self.step(0)[0], {}
+
+    def step(self, action):
+        place, luck = self.np_random.random((2, 1), np.float32)
+        ended = bool((place if self.ends_at_goal else luck) < 0.07)
+        return {"achieved_goal": place, "desired_goal": np.float32([0])}, -float(place[0]), ended, False, {}
+
+    def compute_reward(self, achieved, desired, info):
+        return -np.abs(achieved - desired).sum(-1)
+
+
+gym.register("Dense-v0", Dense, max_episode_steps=20)
+
+
+def test_a_dense_reward_needs_compute_terminated_only_if_episodes_end_near_the_goal():
+    settings = FUTURE | {"policy.learn.update_per_collect": 10}
+    serial_pipeline(pair("dqn", "Dense-v0", settings, ends_at_goal=False), max_env_step=192)
+    with pytest.raises(RunError, match="ends an episode near its goal"):
+        serial_pipeline(pair("dqn", "Dense-v0", settings, ends_at_goal=True), max_env_step=192)
+
+
 @pytest.mark.parametrize(
     ("config", "error", "message"),
     [

@@ -1,5 +1,6 @@
 """Hindsight experience replay (Andrychowicz et al., 2017): draw a step as if its goal had been one that was reached."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -50,6 +51,8 @@ class Hindsight:
         reward, at_goal = goals.reward(achieved[rows], desired) if len(rows) else paid[rows], computed == best
         apart = self._apart_from_goal(computed, paid, best)
 
+        if goals.terminated is None:
+            self._refuse_ends_near_goal(computed, steps["terminated"])
         ended = rows[steps["terminated"][rows]]
         steps["truncated"][ended] = True  # whatever the goal, the episode has no later step
         if goals.terminated is not None:
@@ -72,6 +75,18 @@ class Hindsight:
         self._ended += int(terminated.sum())
         self._went_on += int((~terminated).sum())
         return self._ended > self._went_on
+
+    def _refuse_ends_near_goal(self, computed: np.ndarray, terminated: np.ndarray) -> None:
+        """If the steps that a dense reward pays most are the last ones, the env ends within some unknown distance."""
+        last, others = computed[terminated], computed[~terminated]
+        if not (len(last) and len(others) and last.min() > others.max()):
+            return
+        ends, rest = len(np.unique(last)), len(np.unique(others))
+        if math.comb(ends + rest, ends) > 1e10:  # the odds against that order, if the ends were falls
+            raise RunError(
+                f"The env {self._goals.name} ends an episode near its goal, but has no compute_terminated(achieved_goal"
+                ", desired_goal, info). Add that, so that hindsight replay can end a step that is near its new goal."
+            )
 
     def _apart_from_goal(self, computed: np.ndarray, paid: np.ndarray, best: float) -> np.ndarray:
         """What each step paid beside `compute_reward`, such as a penalty for a crash. A new goal leaves it as it is.
