@@ -18,7 +18,7 @@ NEAR, FAR = 0.1, 0.7
 
 CONFIDENCE = 0.9
 _SURE = 0.65  # of the demonstrator's rate: a match must rule out any less
-_ENOUGH_DEMOS = 10  # to give a rate of success other than 1
+_ENOUGH_DEMOS = 10  # to give a rate of success other than 1, or to show that a task has one end
 
 _MORE_EPISODES = "More episodes, by env.n_evaluator_episode, would settle it."
 _A_FLAG = "An is_success in the env's info would settle it."
@@ -112,7 +112,7 @@ def _by_states(figures: Result, is_telling: bool) -> Finding:
         return Finding("unknown", "the states of these demonstrations can hardly be told from random play's", _A_FLAG)
     endings, least = figures["endings"], figures["distance_interval"][0]
     lowest, highest = _interval(endings["played"], figures["episodes"])
-    is_settled = min(endings["shown"], endings["known_starts"]) >= 1 - NEAR
+    is_settled = endings["shown"] >= 1 - NEAR and _covers_starts(endings)
     if least > FAR:
         return Finding("failed", "its states are far from the expert's")
     if is_settled and (span := endings["shown"] - endings["by_chance"]) >= 0.25 and highest < endings["shown"] - NEAR:
@@ -120,7 +120,7 @@ def _by_states(figures: Result, is_telling: bool) -> Finding:
         return Finding("failed" if is_chance else "partial", "its episodes do not end as those with the same start did")
     if least > NEAR:
         return Finding("partial", "its states differ from the expert's")
-    if endings["known_starts"] < 1 - NEAR:
+    if not _covers_starts(endings):
         reason = "many episodes start unlike any demonstration, so nothing says how those should go"
         return Finding("unknown", reason, f"{_A_FLAG} More demonstrations may.")
     if not is_settled:
@@ -131,6 +131,15 @@ def _by_states(figures: Result, is_telling: bool) -> Finding:
     return Finding(
         "unknown", "it is near the expert, but not surely so in every episode", f"{_A_FLAG} More episodes may."
     )
+
+
+def _covers_starts(endings: Result) -> bool:
+    """Whether the demonstrations say how the played episodes should end.
+
+    They also do if many all end alike, and the played starts are no stranger to them than they are to one another.
+    """
+    has_one_end = endings["demos"] >= _ENOUGH_DEMOS and endings["by_chance"] >= 1 - NEAR
+    return endings["known_starts"] >= (endings["known_shown"] if has_one_end else 1) - NEAR
 
 
 def _interval(share: float, count: int) -> list[float]:

@@ -37,6 +37,7 @@ def compare_endings(
     `shown`: the same of the demonstrations, each held out in turn. It is low where a start does not settle the end.
     `by_chance`: the same of any two demonstrations. It is low where there is more than one way to end.
     `known_starts`: of the played ones, those that start like some demonstration.
+    `known_shown`: the same of the demonstrations, each held out in turn. Besides, `demos` is their number.
     """
 
     def summary(episode: Ends) -> tuple[Tensor, Tensor, Tensor]:
@@ -59,8 +60,9 @@ def compare_endings(
         "shown": among_shown.gather(1, nearest_other),
         "by_chance": among_shown[others] if others.any() else among_shown,
         "known_starts": _alike(starts, shown_starts).any(1),
+        "known_shown": (_alike(shown_starts, shown_starts) & others).any(1),
     }
-    return {name: agrees.double().mean().item() for name, agrees in shares.items()}
+    return {name: agrees.double().mean().item() for name, agrees in shares.items()} | {"demos": len(shown_ends)}
 
 
 def _alike(rows: Tensor, others: Tensor) -> Tensor:

@@ -39,13 +39,15 @@ class Errand(gym.Env):
 
 gym.register("Errand-v0", Errand, max_episode_steps=30)
 
+ALL_ALIKE = dict(played=1, shown=1, by_chance=1, known_starts=1, known_shown=1, demos=10)
+
 
 def verdict(right, demos=30, hidden=False, shown_cue=None):
     """On a script that walks as the demonstrator does, and takes the cued door in the share `right` of episodes."""
     env, rng = gym.make("Errand-v0", hidden=hidden), np.random.default_rng(0)
     shown = record_demos(env, lambda obs: env.unwrapped.cue if obs[1] == 10 else 2, demos)
     if shown_cue is not None:
-        seeds = [seed for seed in range(20) if env.reset(seed=seed) and env.unwrapped.cue == shown_cue][:demos]
+        seeds = [seed for seed in range(50) if env.reset(seed=seed) and env.unwrapped.cue == shown_cue][:demos]
         parts = [record_demos(env, lambda obs: shown_cue if obs[1] == 10 else 2, 1, seed=seed) for seed in seeds]
         shown = type(shown).concatenate(parts)
     config, spec = (
@@ -72,6 +74,7 @@ def verdict(right, demos=30, hidden=False, shown_cue=None):
         (dict(right=0.5), "failed"),
         (dict(right=0.5, hidden=True), "unknown"),
         (dict(right=1, demos=3, shown_cue=1), "unknown"),  # it always takes the one door that it was shown
+        (dict(right=1, demos=12, shown_cue=1), "unknown"),
     ],
 )
 def test_the_wrong_door_is_seen_where_the_distance_is_zero(case, outcome):
@@ -100,7 +103,7 @@ def test_the_wrong_door_is_seen_where_the_distance_is_zero(case, outcome):
     ],
 )
 def test_success_is_judged_against_the_demonstrators_own(successes, episodes, shown, distance, outcome):
-    evidence = dict(distance_interval=[distance] * 2, endings=dict(played=1, shown=1, by_chance=1, known_starts=1))
+    evidence = dict(distance_interval=[distance] * 2, endings=ALL_ALIKE)
     found = dict(success_rate=successes / episodes, expert_distance=distance, random_distance=1, evidence=evidence)
     if isinstance(shown, tuple):
         found["expert_success_rate"], found["expert_episodes"] = shown
@@ -108,9 +111,16 @@ def test_success_is_judged_against_the_demonstrators_own(successes, episodes, sh
     assert verdict_on(found | {"eval_value_raw": [0] * episodes}, given)["outcome"] == outcome
 
 
+@pytest.mark.parametrize(("demos", "outcome"), [(10, "matches"), (3, "unknown")])
+def test_scattered_starts_need_no_demonstration_each_if_many_end_alike(demos, outcome):
+    endings = ALL_ALIKE | dict(known_starts=0.6, known_shown=0.6, demos=demos)
+    found = dict(expert_distance=0, random_distance=1, evidence=dict(distance_interval=[0, 0], endings=endings))
+    assert verdict_on(found | {"eval_value_raw": [0] * 30})["outcome"] == outcome
+
+
 def test_the_interval_is_wilsons():
     """By hand, with z = 1.645: (0.2 + 0.0135 -+ 1.645 * sqrt(0.0016 + 0.0000677)) / 1.0271."""
-    evidence = dict(distance_interval=[0, 0], endings=dict(played=1, shown=1, by_chance=1, known_starts=1))
+    evidence = dict(distance_interval=[0, 0], endings=ALL_ALIKE)
     found = dict(success_rate=0.2, expert_distance=0, random_distance=1, evidence=evidence, eval_value_raw=[0] * 100)
     assert verdict_on(found)["success_interval"] == pytest.approx([0.1425, 0.2733], abs=1e-4)
 
