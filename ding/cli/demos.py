@@ -14,7 +14,7 @@ from ding.core.errors import InputError
 from ding.core.spec import EnvSpec
 from ding.data.demos.checks import fit_to_env
 from ding.data.demos.loading import load_demos, name_of
-from ding.report.demos import PICTURE_SUFFIXES, describe_demos, draw_demos
+from ding.report.demos import PICTURE_SUFFIXES, describe_demos, describe_review, draw_demos
 from ding.utils.files import require_writable, user_path
 
 
@@ -33,11 +33,10 @@ def inspect(paths: Sequence[str], **options: Any) -> None:
     require_writable(picture)
     pair = _config(options)
     in_config = dotted(pair[0]) if pair else {}
-    prefix = "reward_model.columns."
-    columns = {key.removeprefix(prefix): value for key, value in in_config.items() if key.startswith(prefix)}
+    columns = (pair[0].get("reward_model") or {}).get("columns") if pair else None
     columns = parse_value(options["columns"]) if options["columns"] else columns
     state_only = options["state_only"] or bool(in_config.get("reward_model.state_only"))
-    demos = load_demos(paths, columns=columns, trust_pickle=options["trust"], state_only=True)
+    demos = loaded = load_demos(paths, columns=columns, trust_pickle=options["trust"], state_only=True)
     spec, name = pair and _env_spec(pair), name_of(paths)
     try:
         if spec:
@@ -47,6 +46,7 @@ def inspect(paths: Sequence[str], **options: Any) -> None:
             demos = replace(fitted, obs=demos.obs, action=demos.action)  # the env's ends, and the file's values
     finally:  # demonstrations that do not fit are the ones most worth looking at
         click.echo(f"{name}: {describe_demos(demos)}")
+        click.echo(describe_review(loaded))  # numbered as load_demos has them, though an env may part episodes
         draw_demos(demos, name_of([Path(path).absolute().name for path in paths]), picture)
         click.echo(f"Wrote {picture}.")
     click.echo(

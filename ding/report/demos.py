@@ -9,12 +9,15 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from ding.data.demos.base import Demos, episode_lengths, marked, summary, whole_episodes
+from ding.data.review.findings import WRONG
+from ding.data.review.ranking import review
 from ding.report.plots import STYLE
 from ding.utils.files import atomic_write
 
 PICTURE_SUFFIXES = (".png", ".pdf", ".svg")
 _MOST_VALUES = 64  # of a column, for each to be drawn on its own
 _MOST_ROWS = 100_000  # that percentiles are taken of
+_MOST_EPISODES = 20  # that look wrong, for each to be given its reason
 _COLOUR = "#0072b2"
 
 
@@ -35,6 +38,18 @@ def describe_demos(demos: Demos) -> str:
             lines[name] += f"; constant at positions {fixed.tolist()}"
     width = max(map(len, lines))
     return "\n".join([summary(demos), *(f"  {name:{width}}  {text}" for name, text in lines.items())])
+
+
+def describe_review(demos: Demos) -> str:
+    episodes, notes = review(demos)
+    lines = [f"The whole file: {note}" for note in notes]
+    if not (wrong := [entry for entry in episodes if entry["score"] >= WRONG]):
+        return "\n".join([*lines, "No episode looks wrong beside the others."])
+    lines.append(f"Episodes that look wrong, the most suspect first ({len(wrong):,} of {len(episodes):,}):")
+    lines += [f"  Episode {entry['episode']}: {entry['reason']}" for entry in wrong[:_MOST_EPISODES]]
+    if len(wrong) > _MOST_EPISODES:
+        lines.append(f"  And {len(wrong) - _MOST_EPISODES:,} more, whose reasons ding.data.review_demos gives.")
+    return "\n".join([*lines, f"To drop them: demos.without({sorted(entry['episode'] for entry in wrong)})"])
 
 
 def draw_demos(demos: Demos, title: str, file: Path) -> None:

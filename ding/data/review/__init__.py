@@ -1,0 +1,1 @@
+"""Finds the demonstrations that look wrong."""
