@@ -91,6 +91,11 @@ def test_a_copy_looks_wrong_and_its_original_comes_next_but_does_not(count, how)
     assert f"{how} duplicate of episode 0" in copy["reason"]
 
 
+def test_a_copy_is_found_though_every_episode_has_the_same_first_step():
+    own = [(np.r_[np.zeros((1, 4)), obs], np.r_[np.zeros((1, 2)), action]) for obs, action in episodes()]
+    assert wrong(as_demos([*own, own[3]])) == {30: "It is an exact duplicate of episode 3."}
+
+
 def test_one_of_two_episodes_can_be_told_to_be_idle():
     first, second = episodes(2)
     assert list(wrong(as_demos([first, paused(*second)]))) == [1]
@@ -136,6 +141,14 @@ def test_what_holds_for_the_whole_file_is_said_once_and_blames_no_episode(kind, 
     assert [words in entry["reason"] for entry in ranked] == [True] + [False] * 29
     assert ranked[0]["score"] < 1
     assert caplog.text.count(words) == 1
+
+
+def test_a_tenth_played_backwards_is_not_taken_for_a_lag_of_the_whole_file():
+    own = episodes()
+    own[:3] = [(obs[::-1], action[::-1]) for obs, action in own[:3]]
+    found = wrong(as_demos(own))
+    assert sorted(found) == [0, 1, 2]
+    assert not any("whole file" in reason for reason in found.values())
 
 
 def test_a_script_that_waits_for_a_cue_repeats_itself_by_right():

@@ -14,10 +14,11 @@ def mistimed_actions(signals: Signals) -> Findings:
     inside = signals.has(-1) & signals.has(1)
     if not (signals.action.size and signals.obs.size and inside.sum() > 6 * signals.obs.shape[1] + _FEWEST_STEPS):
         return
-    if common := _shift_of_the_file(signals):
+    model = _InverseModel(signals, signals.action, inside)
+    if common := _shift_of_the_file(signals, model.is_trusted):
         yield f"Its actions {_timing(common)}" + (", or the robot is that slow to follow them." if common < 0 else ".")
-    if len(signals.lengths) > 1:
         model = _InverseModel(signals, signals.moved(signals.action, common), inside & signals.has(common))
+    if len(signals.lengths) > 1:
         yield _shifted(signals, model, ", beside those of the others" * bool(common))
         yield _unexplained_actions(signals, model)
 
@@ -28,11 +29,12 @@ class _InverseModel:
     def __init__(self, signals: Signals, action: np.ndarray, rows: np.ndarray) -> None:
         self._signals, self.action, self._rows = signals, action, rows
         around = np.hstack([signals.moved(signals.obs, offset) for offset in (-1, 0, 1)])
-        is_trusted = np.ones(len(signals.lengths), bool)
-        for _ in range(3):
-            self.guess = _linear(around, action, sample(np.flatnonzero(rows & is_trusted[signals.demos.episode])))
+        self.is_trusted = np.ones(len(rows), bool)  # of each step
+        for _ in range(5):
+            self.guess = _linear(around, action, sample(np.flatnonzero(rows & self.is_trusted)))
             self._floor = 0.25 * np.nanmedian(signals.means(np.square(action - self.guess), rows), 0) + 1e-4
-            is_trusted = ~(excess(self.misfit(action - self.guess), 0.1) > 2)
+            misfit = self.misfit(action - self.guess)
+            self.is_trusted = ~(misfit > np.nanpercentile(misfit, 70, method="higher"))[signals.demos.episode]
 
     def misfit(self, errors: np.ndarray, where: np.ndarray | bool = True) -> np.ndarray:
         """Each episode's mean log error, so that a value that can be told exactly is not drowned by one that cannot."""
@@ -47,8 +49,9 @@ def _shifted(signals: Signals, model: _InverseModel, remark: str) -> Finding:
     def score(shift: int) -> np.ndarray:
         rows, steps = signals.has(shift), signals.lengths - abs(shift) - 2
         gain = model.misfit(action - model.guess, rows) - model.misfit(signals.moved(action, shift) - model.guess, rows)
+        own = np.nan_to_num(gain - usual(gain).clip(0))  # what all of them gain is the model's fault
         bar = 0.2 + 12 / np.minimum(steps, 4 * switches).clip(1)  # only a change of action shows its timing
-        return np.where(steps >= np.maximum(_FEWEST_STEPS, signals.lengths / 2), np.nan_to_num(gain) / bar, 0)
+        return np.where(steps >= np.maximum(_FEWEST_STEPS, signals.lengths / 2), own / bar, 0)
 
     scores = np.array([*map(score, shifts)])
     return Finding(scores.max(0), lambda n: f"Its actions {_timing(shifts[scores[:, n].argmax()])}{remark}.")
@@ -63,10 +66,10 @@ def _unexplained_actions(signals: Signals, model: _InverseModel) -> Finding:
     return Finding(scores, lambda _: "Its actions do not go with its observations as the others' do.")
 
 
-def _shift_of_the_file(signals: Signals) -> int:
+def _shift_of_the_file(signals: Signals, is_trusted: np.ndarray) -> int:
     """An action causes the change that follows it. Is that change told far better by the action of another row?"""
     reach = int(min(10, np.median(signals.lengths) // 4))
-    rows = sample(np.flatnonzero(signals.has(-reach - 1) & signals.has(reach + 1)), 5000)
+    rows = sample(np.flatnonzero(is_trusted & signals.has(-reach - 1) & signals.has(reach + 1)), 5000)
     obs, action = signals.obs, signals.action
     if len(rows) <= 10 * (2 * obs.shape[1] + action.shape[1]):
         return 0
@@ -116,7 +119,9 @@ def leaked_actions(signals: Signals) -> Findings:
     for episode in np.flatnonzero(is_varied.any(1)):
         rows = sample(np.arange(len(obs))[signals.rows(episode)], 100)
         holds[episode] = (np.abs(obs[rows, :, None] - action[rows, None]).mean(0) < bars[episode]).any(1)
-    yield Finding(3.0 * holds.any(1), lambda n: f"Its observation contains the action, in {names[holds[n].argmax()]}.")
+    yield Finding(
+        np.where(holds.any(1), 3.0, 0), lambda n: f"Its observation contains the action, in {names[holds[n].argmax()]}."
+    )
 
 
 def _columns_that_hold(obs: np.ndarray, action: np.ndarray, signals: Signals, tolerance: float) -> list[int]:

@@ -17,15 +17,15 @@ def duplicates(signals: Signals) -> Findings:
     firsts: dict[bytes, int] = {}
     original = np.array([firsts.setdefault(steps[signals.rows(n)].tobytes(), n) for n in range(count)])
     is_copy = original != np.arange(count)
-    if (is_small_world := _is_small_world(signals, steps, ~is_copy)) or is_copy.mean() > 0.75:
+    if is_small_world := _is_small_world(signals, steps, ~is_copy):
         is_copy &= _surprises(signals, steps, ~is_copy)[original] > _SURPRISING
-        if not is_small_world:
-            yield f"Only {len(firsts):,} of its {count:,} episodes differ. The rest are duplicates."
-        yield from _pairs(3.0 * is_copy, original, "an exact duplicate")
+    elif is_copy.mean() > 0.75:
+        yield f"Only {len(firsts):,} of its {count:,} episodes differ. The rest are duplicates."
         return
     yield from _pairs(3.0 * is_copy, original, "an exact duplicate")
-    yield from _pairs(*_shared_steps(signals, steps, ~is_copy), "in large part a duplicate")
-    yield from _pairs(*_near_copies(signals, np.flatnonzero(~is_copy)), "a near duplicate")
+    if not is_small_world:
+        yield from _pairs(*_shared_steps(signals, steps, ~is_copy), "in large part a duplicate")
+        yield from _pairs(*_near_copies(signals, np.flatnonzero(~is_copy)), "a near duplicate")
 
 
 def _pairs(scores: np.ndarray, original: np.ndarray, what: str) -> Findings:
@@ -47,11 +47,11 @@ def _is_small_world(signals: Signals, steps: np.ndarray, is_distinct: np.ndarray
     """Whether the very same steps are often taken again, as on a grid. Equal episodes may then be chance."""
     kept, count = is_distinct[signals.demos.episode], len(is_distinct)
     step, episode = np.divmod(np.unique(steps[kept] * count + signals.demos.episode[kept]), count)
-    meets_another = np.bincount(episode, np.bincount(step)[step] > 1, count)[is_distinct] > 0
-    repeats_itself = np.median(np.bincount(episode, minlength=count)[is_distinct] / signals.lengths[is_distinct]) < 0.3
-    return bool(
-        (meets_another.mean() > 0.5 and len(meets_another) > 2) or repeats_itself or signals.lengths.mean() <= 2
+    common, different = (
+        np.bincount(episode, weights, count)[is_distinct] for weights in (np.bincount(step)[step] > 2, None)
     )
+    lengths = signals.lengths[is_distinct]
+    return bool(np.median(common / different) > 0.3 or np.median(different / lengths) < 0.3 or lengths.mean() <= 2)
 
 
 def _surprises(signals: Signals, steps: np.ndarray, is_distinct: np.ndarray) -> np.ndarray:
@@ -59,15 +59,15 @@ def _surprises(signals: Signals, steps: np.ndarray, is_distinct: np.ndarray) -> 
     kept = is_distinct[signals.demos.episode]
     before, pairs = steps[kept], (steps * len(steps) + signals.moved(steps, 1))[kept]
     _, pair, counts = np.unique(pairs, return_inverse=True, return_counts=True)
-    return np.bincount(
-        signals.demos.episode[kept], np.log(np.bincount(before)[before] / counts[pair]), len(is_distinct)
-    )
+    visits = np.bincount(before)[before]
+    surprise = np.where(visits > 1, np.log(visits / counts[pair]), 1)  # a step that is taken only once is unlikely too
+    return np.bincount(signals.demos.episode[kept], surprise, len(is_distinct))
 
 
 def _shared_steps(signals: Signals, steps: np.ndarray, is_distinct: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Scores by the share of its different steps that one longer episode has too."""
     scores, original, owner = np.zeros(len(is_distinct)), np.arange(len(is_distinct)), dict[int, int]()
-    for episode in sorted(np.flatnonzero(is_distinct), key=lambda episode: -signals.lengths[episode]):
+    for episode in sorted(np.flatnonzero(is_distinct).tolist(), key=lambda episode: -signals.lengths[episode]):
         own = set(steps[signals.rows(episode)].tolist())
         owners = Counter(owner.setdefault(step, episode) for step in own)
         del owners[episode]

@@ -7,13 +7,12 @@ import numpy as np
 from ding.data.demos.base import Demos
 from ding.data.demos.loading import DemoInput, load_demos
 from ding.data.review import actions, copies, ends, outliers, stillness
-from ding.data.review.findings import NEARLY_WRONG, WRONG, Finding
+from ding.data.review.findings import NEARLY_WRONG, WRONG, Findings
 from ding.data.review.signals import Signals
 from ding.utils.log import logger
 
 _CHECKS = (  # from the most telling to the vaguest, since one fault often trips several
     actions.leaked_actions,
-    copies.duplicates,
     stillness.idle_stretches,
     stillness.frozen_observations,
     actions.mistimed_actions,
@@ -44,16 +43,30 @@ def review_demos(demos: DemoInput) -> list[dict[str, Any]]:
 
 
 def review(demos: Demos) -> Review:
-    signals = Signals(demos)
-    found = [one for check in _CHECKS for one in check(signals)]
-    findings = [one for one in found if isinstance(one, Finding)]
-    scores = np.nan_to_num([finding.scores for finding in findings], posinf=0).clip(0)  # [finding, episode]
-    worst = scores.max(0)
+    """Copies are set aside first, since they would make what they copy seem the usual thing."""
+    signals, notes = Signals.of(demos), list[str]()
+    said: list[list[tuple[float, str]]] = [[] for _ in signals.lengths]
+    worst = np.zeros(len(said))
+
+    def hear(findings: Findings, episodes: np.ndarray) -> None:
+        for finding in findings:
+            if isinstance(finding, str):
+                notes.append(finding)
+                continue
+            scores = np.nan_to_num(finding.scores, posinf=0)
+            worst[episodes] = np.maximum(worst[episodes], scores)
+            for place in np.flatnonzero(scores >= NEARLY_WRONG).tolist():
+                said[episodes[place]].append((scores[place], finding.words(place)))
+
+    hear(copies.duplicates(signals), np.arange(len(said)))
+    is_kept = worst < WRONG
+    originals = signals.only(is_kept)
+    for check in _CHECKS:
+        hear(check(originals), np.flatnonzero(is_kept))
 
     def entry(episode: int) -> dict[str, Any]:
-        reasons = np.flatnonzero(scores[:, episode] >= (WRONG if worst[episode] >= WRONG else NEARLY_WRONG))
-        words = " ".join(findings[place].words(episode) for place in reasons[:_MOST_REASONS])
-        return {"episode": episode, "score": float(worst[episode]), "reason": words or "Nothing looks wrong."}
+        reasons = [words for score, words in said[episode] if score >= min(worst[episode], WRONG)]
+        reason = " ".join(reasons[:_MOST_REASONS]) or "Nothing looks wrong."
+        return {"episode": episode, "score": float(worst[episode]), "reason": reason}
 
-    order = np.argsort(-worst, kind="stable").tolist()
-    return Review([*map(entry, order)], [one for one in found if isinstance(one, str)])
+    return Review([*map(entry, np.argsort(-worst, kind="stable").tolist())], notes)

@@ -1,7 +1,7 @@
 """Demonstrations as the checks read them: a few numbers a step, whatever the spaces."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -33,6 +33,23 @@ class Part(NamedTuple):
 @dataclass(frozen=True)
 class Signals:
     demos: Demos
+    obs_parts: list[Part]
+    action_parts: list[Part]
+
+    @classmethod
+    def of(cls, demos: Demos) -> "Signals":
+        return cls(demos, list(_parts("obs", demos.obs)), list(_parts("action", demos.action)))
+
+    def only(self, is_kept: np.ndarray) -> "Signals":
+        """Some of the episodes. Their frames are not copied."""
+        if is_kept.all():
+            return self
+        rows, nothing = is_kept[self.demos.episode], np.empty((len(self.demos), 0))
+        demos = replace(self.demos, obs=nothing, next_obs=nothing).without(np.flatnonzero(~is_kept))
+        parts = (
+            [part._replace(values=part.values[rows]) for part in own] for own in (self.obs_parts, self.action_parts)
+        )
+        return Signals(demos, *parts)
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -48,14 +65,6 @@ class Signals:
         return np.arange(len(self.demos)) - self.starts[self.demos.episode]
 
     @cached_property
-    def obs_parts(self) -> list[Part]:
-        return list(_parts("obs", self.demos.obs))
-
-    @cached_property
-    def action_parts(self) -> list[Part]:
-        return list(_parts("action", self.demos.action))
-
-    @cached_property
     def obs(self) -> np.ndarray:
         """[step, value], in units of their spread."""
         return _reduced(np.hstack([_scaled(part.values, part.is_pooled) for part in self.obs_parts]))
@@ -66,7 +75,7 @@ class Signals:
         columns = [options(column) for part in self.action_parts for column in part.values.T]
         return _reduced(_scaled(np.hstack([np.empty((len(self.demos), 0), np.float32), *columns]), together=False))
 
-    def rows(self, episode: int) -> slice:
+    def rows(self, episode: int | np.integer) -> slice:
         return slice(self.starts[episode], self.starts[episode] + self.lengths[episode])
 
     def has(self, offset: int) -> np.ndarray:
