@@ -4,7 +4,7 @@ python -m benchmarks.review DEMOS_FOLDER [--seeds 100 101 ...]
 
 The folder holds Diffusion Policy's Push-T store (Chi et al., 2023) and Minari's D4RL/door/human-v2, both recorded by
 people. Each spoiled episode draws its own degree of spoiling. The control picks episodes and leaves them as they are.
-The checks were tuned on seeds below 200. The exit status is 1 if a row of Push-T is under 80%, or the control is not.
+The checks were tuned on seeds below 300. The exit status is 1 if a row of Push-T is under 80%, or the control is not.
 """
 
 import argparse
@@ -113,7 +113,7 @@ def trial(demos: Demos, way: str, seed: int) -> tuple[float, float, float]:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(200, 205))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(300, 305))
     arguments, has_passed = parser.parse_args(), True
     logging.getLogger("ding").setLevel("ERROR")
     print("| File | Spoiling | In the first fifth | Its worst seed | Look wrong | Others that look wrong |")

@@ -30,15 +30,24 @@ def strange_steps(signals: Signals) -> Findings:
 
 
 def strange_movement(signals: Signals) -> Findings:
+    """Speed is judged over all values. Jerks are judged value by value, since noise shows most in the smoothest."""
     for name, values in (("observations", signals.obs), ("actions", signals.action)):
         if values.size:
             change = signals.moved(values, 1) - values
-            jerk = sizes(change - signals.moved(change, -1)).clip(0, 2 * np.percentile(sizes(change), 99) + 0.1)
-            yield _beyond(signals, sizes(change), signals.has(1), f"its {name} change {{:.1f}} times as fast")
-            yield _beyond(signals, jerk, signals.has(1) & signals.has(-1), f"its {name} are {{:.1f}} times as jerky")
+            jerk = np.abs(change - signals.moved(change, -1))
+            jerk = jerk.clip(0, np.percentile(sample(jerk), 98, axis=0) + 0.01)  # an angle that wraps is no jerk
+            yield _beyond(signals, sizes(change)[:, None], 7, f"its {name} change {{:.1f}} times as fast")
+            yield _beyond(signals, jerk, 10, f"some of its {name} are {{:.1f}} times as jerky")
 
 
-def _beyond(signals: Signals, values: np.ndarray, where: np.ndarray, words: str) -> Finding:
-    means = np.where(signals.lengths > 8, signals.means(values, where), np.nan) + 0.05 * values.mean() + 1e-9
-    ratio = means / usual(means)
-    return Finding(log_excess(means, 0.1) / 7, lambda n: f"It is unlike the rest: {words.format(ratio[n])}.")
+def _beyond(signals: Signals, values: np.ndarray, bar: float, words: str) -> Finding:
+    """By the column of `values` in whose mean an episode stands out most. `bar` is in standard deviations."""
+    means = signals.means(values, signals.has(1) & signals.has(-1)) + 0.1 * values.mean(0) + 1e-3
+    means[signals.lengths <= 8] = np.nan
+    scores = np.nan_to_num([log_excess(column, 0.1) / bar for column in means.T])
+
+    def said(episode: int) -> str:
+        column = means[:, scores[:, episode].argmax()]
+        return f"It is unlike the rest: {words.format((column / usual(column))[episode])}."
+
+    return Finding(scores.max(0), said)
