@@ -14,7 +14,7 @@ import torch
 
 from ding.core.spec import EnvSpec
 from ding.core.types import Columns
-from ding.data.demos.base import Demos, episode_lengths, may_have_terminated
+from ding.data.demos.base import Demos, episode_lengths, may_have_terminated, shared_rows
 from ding.model.actions import action_head
 from ding.model.spaces import flat_features, images_in
 from ding.utils.log import logger
@@ -55,13 +55,11 @@ class ExpertDistance:
     def __init__(self, demos: Demos, random_steps: Columns, spec: EnvSpec, episodes: int, points: int = POINTS) -> None:
         self._space, self._episodes, self._most_points = spec.observation_space, episodes, points
         ends = np.append(np.flatnonzero(np.diff(demos.episode)) + 1, len(demos))
-        parts = np.split(demos.next_obs, ends[:-1]), episode_lengths(demos), may_have_terminated(demos)[ends - 1]
+        # Where frames are held once, an episode's last `next_obs` is the first frame of the next episode.
+        states = np.split(demos.next_obs if shared_rows(demos) is None else demos.obs, ends[:-1])
+        parts = states, episode_lengths(demos), may_have_terminated(demos)[ends - 1]
         self._expert = [Trajectory(*fields) for fields in zip(*parts, strict=True)]
-        firsts, self._demos, self._actions = np.append(0, ends[:-1]), demos, action_head(spec.action_space)
-        self._shown = [
-            Ends(demos.obs[first], episode.states, demos.action[end - 1], episode.terminated)
-            for first, end, episode in zip(firsts, ends, self._expert, strict=True)
-        ]
+        self._demos, self._ends, self._actions = demos, ends, action_head(spec.action_space)
         self._random = _trajectories(random_steps)
         self._length = max(trajectory.length for trajectory in self._expert)
 
@@ -76,12 +74,21 @@ class ExpertDistance:
         scale = torch.where(spread < 1e-6, torch.inf, spread)  # demonstrations of states alone have constant actions
         endings = compare_endings(
             ends,
-            self._shown,
+            self._shown_ends(can_terminate=any(episode.terminated for episode in ends)),
             lambda states: self._features(states) / self._scale,
             lambda actions: self._actions(torch.from_numpy(actions)) / scale,
         )
         interval = [self._scaled(mean - margin), self._scaled(mean + margin)]
         return self._scaled(mean), {"distance_interval": interval, "endings": endings}
+
+    def _shown_ends(self, can_terminate: bool) -> list[Ends]:
+        """An end without a flag counts as a termination only if the env has been seen to have such."""
+        demos, firsts = self._demos, np.append(0, self._ends[:-1])
+        terminated = may_have_terminated(demos) if can_terminate else demos.terminated
+        return [
+            Ends(demos.obs[first], episode.states, demos.action[last], bool(terminated[last]))
+            for first, last, episode in zip(firsts, self._ends - 1, self._expert, strict=True)
+        ]
 
     @property
     def of_random_play(self) -> float:

@@ -1,5 +1,6 @@
 """Judging a run by something other than its return."""
 
+import dataclasses
 import itertools
 import json
 import logging
@@ -16,6 +17,7 @@ from ding.pipeline.ranking import Ranking
 from ding.utils import InputError, RunError
 from ding.worker import distance
 from ding.worker.distance import ExpertDistance, Trajectory
+from ding.worker.endings import Ends
 from tests.helpers import at_random, pair, play, result, toward
 from tests.reward_model.helpers import columns, record_expert, section
 
@@ -54,6 +56,17 @@ def test_an_episode_that_ends_early_stays_in_its_last_state():
     start = shown.next_obs[:2]
     padded = np.concatenate([start, start[[-1] * 10]])
     assert measure([Trajectory(start, 2, True)]) == measure([Trajectory(padded, 12, False)]) > 0.5
+
+
+def test_ends_without_flags_are_compared_as_the_envs_own_are():
+    shown = play("Line-v0", toward(1, noise=0.03), 12)
+    flagless = dataclasses.replace(shown, unknown_end=shown.truncated)
+    measure = ExpertDistance(flagless, columns(play("Line-v0", at_random, 20)), LINE, 12)
+    played = trajectories(shown)
+    ends = [
+        Ends(start, each.states, shown.action[-1], False) for start, each in zip(shown.obs[::12], played, strict=True)
+    ]
+    assert measure.with_evidence(played, ends)[1]["endings"]["played"] == 1
 
 
 def imitation(settings=None, reward_scale=0):
