@@ -34,6 +34,7 @@ nav:
   - Start here: index.md
   - Tutorials:
       - tutorials/imitate.md
+      - tutorials/robot.md
       - tutorials/preferences.md
       - tutorials/compare.md
   - choosing.md

@@ -3,6 +3,7 @@
 python -m benchmarks.imitate --demos FOLDER [NAME_PATTERN...]
 
 A score is (return - random) / (expert - random), of the returned policy, on episodes that training never saw.
+The tasks of people have their own measures. Push-T needs gym-pusht with pymunk<7, and the door the `robotics` extra.
 Finished runs are kept in --output, and are not run again. The exit status is 1 if a target is missed.
 """
 
@@ -23,47 +24,45 @@ import gymnasium as gym
 import numpy as np
 from matplotlib.figure import Figure
 
-from benchmarks.imitation_tasks import TASKS, Task, Unpaid, demonstrations, play
+from benchmarks.imitation_tasks import TASKS, Task, Unpaid, demonstrations
 from benchmarks.peers import ROOT, row
 from ding.config import read_config
 from ding.config.files import parse_value
+from ding.data import load_demos
 from ding.entry import Callback, imitate, serial_pipeline_bc
-from ding.envs.registered import make
 
 JUDGE_SEED = 1_000_000
 CLONING_MARGIN = MOST_REGRET = 0.05
 TRUE_RETURNS: dict[int, float] = {}  # of this process's episodes, by their seeds
 
 
-def unpaid(env_id: str) -> gym.Env:
-    return Unpaid(make(env_id), TRUE_RETURNS)
+def unpaid(name: str) -> gym.Env:
+    return Unpaid(TASKS[name].make(), TRUE_RETURNS)
 
 
 class TrueReturns(Callback):
     """Notes what each evaluation's episodes would have been paid. The run never sees it."""
 
-    def __init__(self, seed: int) -> None:
-        self._seed, self.evaluations = seed, []
+    def __init__(self) -> None:
+        self.evaluations = []
 
     def on_evaluation(self, trainer: Any, metrics: dict[str, float]) -> None:
         count = trainer.config[0]["env"]["n_evaluator_episode"]
-        returns = [TRUE_RETURNS.pop(self._seed + episode, np.nan) for episode in range(count)]
-        self.evaluations.append([int(metrics["env_step"]), metrics["expert_distance"], float(np.nanmean(returns))])
+        returns = [TRUE_RETURNS[seed] for seed in sorted(TRUE_RETURNS)[:count]]  # theirs are a run's lowest seeds
+        TRUE_RETURNS.clear()
+        self.evaluations.append([int(metrics["env_step"]), metrics["expert_distance"], float(np.mean(returns))])
 
 
 def judge(policy: Any, task: Task) -> float:
-    def act(obs: Any, _: gym.Env) -> Any:
-        return policy.compute_single_action(obs)[0]
-
-    return task.score(np.mean(play(task.env_id, act, task.episodes, JUDGE_SEED).episode_returns))
+    return task.score(task.worth_of(lambda obs, state: policy.compute_single_action(obs, state)[:2], JUDGE_SEED))
 
 
 def clone(task: Task, file: Path, seed: int, folder: Path) -> Any:
     """configs/halfcheetah_bc.py, with as many updates on every task as it makes on two episodes."""
     main, create = read_config(ROOT / "configs/halfcheetah_bc.py")
-    epochs = max(round(300 * 2000 / len(np.load(file)["obs"])), 3)
+    epochs = max(round(300 * 2000 / len(load_demos(file))), 3)
     main.update(exp_name=folder, label="cloning")
-    main.env.update(env_id=task.env_id, n_evaluator_episode=1, evaluator_env_num=1)
+    main.env.update(env_id=task.env_id, env_kwargs=task.env_kwargs, n_evaluator_episode=1, evaluator_env_num=1)
     main.policy.learn.update(train_epoch=epochs, decay_epoch=2 * epochs // 3)
     main.policy.eval.evaluator.eval_freq = 10**6
     return serial_pipeline_bc((main, create), seed, file)[0]
@@ -78,9 +77,9 @@ def run(name: str, seed: int, demos: Path, output: Path, settings: dict[str, Any
         raise SystemExit(f"{folder} was run with other settings. Choose another --output.")
     demonstrations(task, demos, seed).save(file := folder / "expert.npz")
     if "score" not in found:
-        watcher, started = TrueReturns(seed), time.process_time()
+        watcher, started = TrueReturns(), time.process_time()
         policy = imitate(
-            partial(unpaid, task.env_id),
+            partial(unpaid, name) if task.has_env else None,
             file,
             seed=seed,
             exp_name=folder / "imitate",
@@ -89,6 +88,7 @@ def run(name: str, seed: int, demos: Path, output: Path, settings: dict[str, Any
             callbacks=[watcher],
         )
         found |= {"seconds": time.process_time() - started, "score": judge(policy, task)}
+        found["verdict"] = policy.verdict["outcome"]
         found["chosen"] = policy.runtime.clock.env_step
         found["evaluations"] = [[step, distance, task.score(paid)] for step, distance, paid in watcher.evaluations]
         record.write_text(json.dumps(found))
@@ -101,7 +101,7 @@ def run(name: str, seed: int, demos: Path, output: Path, settings: dict[str, Any
 def regret(found: dict[str, Any]) -> float:
     """How far the chosen evaluation's true score lies below the best one's."""
     scores = {step: score for step, _, score in found["evaluations"]}
-    return max(scores.values()) - scores[found["chosen"]]
+    return max(scores.values()) - scores[found["chosen"]] if scores else 0.0
 
 
 def report(name: str, results: list[dict[str, Any]]) -> bool:
@@ -115,11 +115,12 @@ def report(name: str, results: list[dict[str, Any]]) -> bool:
         name,
         task.target,
         ", ".join(f"{score:.2f}" for score in scores),
+        ", ".join(found["verdict"] for found in results),
         f"{np.mean(scores):.2f}",
         f"{np.mean(clones):.2f}" if clones else "",
         "yes" if is_met else "no",
         f"{np.mean([regret(found) for found in results]):.2f}",
-        ", ".join(f"{found['evaluations'][-1][0] / 1000:.0f}k" for found in results),
+        ", ".join(f"{(found['evaluations'] or [[0]])[-1][0] / 1000:.0f}k" for found in results),
         f"{max(found['seconds'] for found in results):.0f}",
     )
     return bool(is_met)
@@ -165,7 +166,19 @@ def main(
         raise click.UsageError(f"No task matches. There are: {', '.join(TASKS)}.")
     settings = {key: parse_value(text) for key, _, text in (override.partition("=") for override in overrides)}
     os.environ.update(OMP_NUM_THREADS="1", MUJOCO_GL="disable")
-    row("Task", "Target", "Scores", "Mean", "Cloning", "Met", "Regret", "Env steps", "Most seconds", header=True)
+    row(
+        "Task",
+        "Target",
+        "Scores",
+        "Verdicts",
+        "Mean",
+        "Cloning",
+        "Met",
+        "Regret",
+        "Env steps",
+        "Most seconds",
+        header=True,
+    )
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
         chosen = range(first_seed, first_seed + seeds)
         runs = {

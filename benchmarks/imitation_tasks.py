@@ -1,16 +1,16 @@
 """The tasks of `benchmarks.imitate`: their envs, demonstrations, scales and targets."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import gymnasium as gym
 import numpy as np
 
 from ding.data import Demos, load_demos
 from ding.envs.registered import make
-from dizoo.toy import catch, reach
+from dizoo.toy import catch, cue, obstacle, reach
 
 Act = Callable[[Any, gym.Env], Any]
 
@@ -28,6 +28,29 @@ class Task:
     subsample: int = 1  # of the first episode alone
     state_only: bool = False
     episodes: int = 20  # that judge a policy
+    env_kwargs: dict[str, Any] = field(default_factory=dict)
+    measure: Literal["return", "best reward", "any success"] = "return"  # of an episode
+    first: int | None = None  # the episodes of a file that are used
+    has_env: bool = True  # whether `imitate` is given it
+    is_shuffled: bool = False  # whether the actions are
+
+    def make(self) -> gym.Env:
+        return make(self.env_id, **self.env_kwargs)
+
+    def worth_of(self, act: Callable[[Any, Any], tuple[Any, Any]], seed: int) -> float:
+        """The mean measure of a function from an observation and a state to an action and the next state."""
+        measures = []
+        with self.make() as env:
+            for episode in range(self.episodes):
+                obs, state, done, rewards = env.reset(seed=seed + episode)[0], None, False, []
+                while not done:
+                    action, state = act(obs, state)
+                    obs, reward, terminated, truncated, info = env.step(action)
+                    is_flag = self.measure == "any success"
+                    rewards.append(float(info["success"]) if is_flag else worth(reward, terminated, info))
+                    done = terminated or truncated
+                measures.append(sum(rewards) if self.measure == "return" else max(rewards))
+        return float(np.mean(measures))
 
     def score(self, mean_return: float) -> float:
         return float((mean_return - self.random) / (self.expert - self.random))
@@ -64,13 +87,13 @@ class Unpaid(gym.Wrapper):
 
 def worth(reward: Any, terminated: bool, info: dict[str, Any]) -> float:
     """The step's reward. A task that has only `is_success` is worth 1 for that."""
-    return float(reward) + float(terminated and info.get("is_success", False))
+    return float(reward) or float(terminated and info.get("is_success", False))
 
 
-def play(env_id: str, act: Act, episodes: int, seed: int) -> Demos:
+def play(env_id: str, act: Act, episodes: int, seed: int, **env_kwargs: Any) -> Demos:
     """On the plain Gymnasium env."""
     rows = []
-    with make(env_id) as env:
+    with make(env_id, **env_kwargs) as env:
         env.action_space.seed(seed)
         for episode in range(episodes):
             obs, done = env.reset(seed=seed + episode)[0], False
@@ -83,8 +106,12 @@ def play(env_id: str, act: Act, episodes: int, seed: int) -> Demos:
 
 def demonstrations(task: Task, folder: Path, seed: int) -> Demos:
     if not isinstance(task.demos, str):
-        return play(task.env_id, task.demos, task.shown, 2_000_000 + 1000 * seed)
+        demos = play(task.env_id, task.demos, task.shown, 2_000_000 + 1000 * seed, **task.env_kwargs)
+        return (
+            replace(demos, action=np.random.default_rng(seed).permutation(demos.action)) if task.is_shuffled else demos
+        )
     demos = load_demos(folder / task.demos)
+    demos = demos.first_episodes(task.first) if task.first else demos
     return demos if task.subsample == 1 else demos.first_episodes(1).subsample(task.subsample)
 
 
@@ -98,6 +125,11 @@ def _mujoco(name: str, random: float, expert: float) -> Task:
 
 def _dmc(name: str, random: float, expert: float, **targets: Any) -> Task:
     return Task(f"dmc/{name}-v0", f"dmc/{name}/trajectory-1.pkl", random, expert, **targets)
+
+
+def _scripted(name: str, demonstrator: Act, mean: float = 0.95, **env_kwargs: Any) -> Task:
+    """Its score is the share of episodes that succeed."""
+    return Task(f"dizoo.toy:{name}-v0", demonstrator, 0, 1, mean, None, shown=50, episodes=200, env_kwargs=env_kwargs)
 
 
 TASKS = {
@@ -123,4 +155,24 @@ TASKS |= {
     ),
     "pendulum_control": replace(TASKS["pendulum"], demos=at_random, shown=56, below=0.2),
     "walker2d_control": replace(TASKS["walker2d"], demos=at_random, shown=100, below=0.2),
+}
+
+# People, and scripts with their habits. These scores are not rescaled.
+_PUSH_T = Task("gym_pusht:gym_pusht/PushT-v0", "pusht", 0, 1, 0.95, None, episodes=100, measure="best reward")
+_DOOR = Task("gymnasium_robotics:AdroitHandDoor-v1", "minari/D4RL/door/human-v2", 0, 1, 0.4, None, episodes=100)
+TASKS |= {
+    "pusht": _PUSH_T,
+    "pusht_without_env": replace(_PUSH_T, has_env=False, mean=0.93),
+    "pusht_50": replace(_PUSH_T, first=50, mean=0.75),
+    "door": replace(_DOOR, env_kwargs={"max_episode_steps": 300}, measure="any success"),
+    "cue": _scripted("Cue", cue.demonstrator),
+    "obstacle": _scripted("Obstacle", obstacle.Demonstrator()),
+    "obstacle_multi_discrete": _scripted("Obstacle", obstacle.Demonstrator(), actions="multi_discrete"),
+    "obstacle_dict": _scripted("Obstacle", obstacle.Demonstrator(), actions="dict"),
+    "obstacle_pixels": _scripted("Obstacle", obstacle.Demonstrator(), 0.9, pixels=True),
+}
+TASKS |= {
+    "hidden_cue_control": replace(TASKS["cue"], env_kwargs={"hidden": True}, below=0.65),
+    "shuffled_control": replace(TASKS["obstacle_dict"], is_shuffled=True, below=0.2),
+    "too_few_control": replace(TASKS["obstacle_dict"], shown=2, below=0.65),
 }

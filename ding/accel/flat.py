@@ -207,8 +207,9 @@ class FlatMuon(FlatAdam):
         self._start, self._shape = sum(parameter.numel() for parameter in others), (-1, *matrices[0].shape)
 
     def _descend(self, gradient: Tensor) -> None:
-        others = (tensor[: self._start] for tensor in (self.flat, gradient, self.total, self.squares))
-        fused_adam(*others, self.steps, self.learning_rate, self.weight_decay, self.betas, self.eps)  # type: ignore[call-arg]
+        rest = slice(self._start)
+        others = self.flat[rest], gradient[rest], self.total[rest], self.squares[rest]
+        fused_adam(*others, self.steps, self.learning_rate, self.weight_decay, self.betas, self.eps)
         weights, gradient, momentum = (t[self._start :].view(self._shape) for t in (self.flat, gradient, self.total))
         direction = self._orthogonal(gradient.lerp_(momentum.lerp_(gradient, 1 - self.MOMENTUM), self.MOMENTUM))
         step = direction.float().mul_(0.2 * math.sqrt(self._shape[1])).add_(weights, alpha=self.matrix_decay)

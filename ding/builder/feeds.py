@@ -45,6 +45,7 @@ class Feed:
     judge: Judge
     updates: int | None = None  # after which its data is used up
     seeds: EpisodeSeeds | None = None  # of the training episodes, by which one can be played again
+    first_evaluation: int = 0  # in updates
     export: Callable[[RunFolder], object] | None = None  # writes what a finished run leaves beside its checkpoints
 
 
@@ -65,7 +66,10 @@ def from_demonstrations(run: Learners, resources: ExitStack) -> Feed:
     demos, runtime = _dataset(run), run.policy.runtime
     _show(run, steps := one_env(demos))
     replay = Recorded(steps, None, runtime.rng("replay"), runtime.tensor)
-    return Feed(Source(), replay, judge_by_env(run, demos, resources), run.experiment.policy.total_updates(len(demos)))
+    updates = run.experiment.policy.total_updates(len(demos))
+    # A policy that takes its scales from the episodes cannot act before it has, and must not become `ckpt_best`.
+    first = run.experiment.run.eval_freq if run.policy.sample_format == "episodes" else 0
+    return Feed(Source(), replay, judge_by_env(run, demos, resources), updates, first_evaluation=first)
 
 
 def from_offline_steps(run: Learners, resources: ExitStack) -> Feed:

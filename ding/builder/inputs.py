@@ -45,7 +45,7 @@ class Inputs:
 def read_inputs(experiment: Experiment, training: bool = True, known: Inputs | None = None) -> Inputs:
     """Raises one `InputError` for all that does not fit. Without `training`, only what acting needs is read.
 
-    `known` has the spec and the reward models' inputs, where those have been read already.
+    `known` has the spec, any dataset and the reward models' inputs, where those have been read already.
     """
     problems = Problems(experiment.source)
     problems.add(*_mismatches(experiment))
@@ -53,9 +53,9 @@ def read_inputs(experiment: Experiment, training: bool = True, known: Inputs | N
         problems.raise_any()
         return _read_prompts(experiment)
 
-    config, dataset = experiment.policy, None
+    config, dataset = experiment.policy, known and known.dataset
     with problems.caught():
-        if isinstance(experiment.env, AbsentEnvConfig):
+        if isinstance(experiment.env, AbsentEnvConfig) and not known:
             spec, dataset = _without_env(experiment)
         else:
             spec = known.spec if known else experiment.env.probe()
@@ -144,7 +144,8 @@ def _load(experiment: Experiment, path: DemoInput | None, key: str, state_only: 
     if path is None:
         raise InputError(f"{key} is missing. It is the file of recorded steps to learn from.")
     config = experiment.policy
-    return load_demos(path, columns=config.columns, trust_pickle=config.trust_pickle, state_only=state_only)
+    demos = load_demos(path, columns=config.columns, trust_pickle=config.trust_pickle, state_only=state_only)
+    return demos.first_episodes(count) if (count := getattr(config, "first_episodes", None)) else demos
 
 
 def _fitted(demos: Demos, spec: EnvSpec, path: DemoInput, state_only: bool = False) -> Demos:

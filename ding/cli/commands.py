@@ -103,8 +103,8 @@ class Command:
 
     def _imitation(self, settings: Tree) -> dict[str, Any]:
         """The arguments of `imitate`."""
-        if self.config or self.policy or not (self.env and self.demos):
-            raise InputError("-m imitate takes -e ENV_ID and --demos PATH, and chooses the config and the policy.")
+        if self.config or self.policy or not self.demos:
+            raise InputError("-m imitate takes --demos PATH and any -e ENV_ID, and chooses the config and the policy.")
         flags: Tree = {"max_env_step": self.env_step, "max_train_iter": self.train_iter}
         flags["reward_model.columns"] = self.columns and parse_value(self.columns)
         settings = {key: value for key, value in flags.items() if value is not None} | settings

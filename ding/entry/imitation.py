@@ -27,7 +27,7 @@ from ding.utils.run_folder import RunFolder
 
 
 def imitate(
-    env: str | Callable[[], gym.Env],
+    env: str | Callable[[], gym.Env] | None,
     demos: DemoInput,
     *,
     seed: int | None = None,
@@ -39,8 +39,9 @@ def imitate(
 ) -> Policy:
     """Learn to act as the demonstrations do, and return the policy that came nearest. The env's reward is not used.
 
-    `env` is a Gymnasium id, or a function that makes an env. The run ends when it matches the expert, or after
-    `max_env_step` steps, by default 300,000, or 50,000 with images.
+    `env` is a Gymnasium id, a function that makes an env, or None to learn from the demonstrations alone.
+    Adversarial training, where that is chosen, ends when it matches the expert, or after `max_env_step` steps: by
+    default 300,000, or 50,000 with images. Pass the policy's state back to each call of `compute_single_action`.
     With `state_only`, the demonstrations need no actions.
     `settings` are dotted config keys that override its choices, as in `{"reward_model.episodes": 2}`.
     """

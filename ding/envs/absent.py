@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import gymnasium as gym
 import numpy as np
-from gymnasium.spaces import Box, Dict, Discrete
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 
 from ding.config.files import Tree
 from ding.config.settings import setting
@@ -13,6 +13,8 @@ from ding.core.errors import InputError
 from ding.core.registry import ENV_REGISTRY
 from ding.core.spec import EnvSpec, space_content, space_from
 from ding.envs.config import EnvConfig, Role, checked_spec
+
+_MOST_OPTIONS = 64  # whole numbers that range wider, as a pointer's pixels do, are amounts
 
 
 def _parse_space(value: Any) -> gym.Space:
@@ -77,9 +79,15 @@ def _observations_like(column: np.ndarray) -> gym.Space:
 
 
 def _actions_like(column: np.ndarray) -> gym.Space:
+    if column.dtype.names:
+        return Dict([(name, _actions_like(column[name])) for name in column.dtype.names])
     if column.size == len(column) and column.dtype.kind != "f":
         return _choices(column)
-    if not (column % 1).any():
+    may_be_choices = not (column % 1).any() and np.ptp(column.astype(float)) < _MOST_OPTIONS
+    if may_be_choices and column.dtype.kind != "f":
+        start = np.minimum(column.min(0).astype(int), 0)
+        return MultiDiscrete(column.max(0) + 1 - start, start=start)
+    if may_be_choices or column.dtype.kind != "f":
         raise InputError(
             "The dataset's actions are whole numbers, which may be choices or amounts. "
             "Set env.action_space, as in dict(n=4) or dict(low=-1, high=1, shape=[1])."

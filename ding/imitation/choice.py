@@ -1,4 +1,4 @@
-"""Reads the env and the demonstrations once, tries a clone, and builds the run that suits them."""
+"""Reads the env and the demonstrations once, tries clones, and builds the run that suits them."""
 
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import ExitStack
@@ -10,117 +10,220 @@ import gymnasium as gym
 from ding.builder.experiment import Experiment, bind_experiment
 from ding.builder.inputs import Inputs, read_inputs
 from ding.builder.job import Job, build_job
-from ding.builder.learners import tuned_for
 from ding.builder.resuming import stored_config
 from ding.config.files import NamedPair, Tree, changed_keys, merged, set_setting
 from ding.core.errors import InputError
-from ding.core.spec import EnvSpec
 from ding.data.demos.base import episode_lengths
 from ding.data.demos.loading import DemoInput
-from ding.imitation.recipe import GOOD_CLONE, RECIPES, Recipe, imitation_config, policy_type
+from ding.imitation.cloning import Cloning, for_cloner
+from ding.imitation.design import CUE, Design, Score, from_evidence, keeps_to_a_plan, needs_history
+from ding.imitation.evidence import Evidence
+from ding.imitation.held_out import HeldOut, measure_held_out
+from ding.imitation.recipe import CLONER, GOOD_CLONE, MATCHED, RECIPES, Recipe, imitation_config, policy_type
+from ding.imitation.trials import score_of
 from ding.imitation.verdict import Verdict
-from ding.model.actions import action_head
 from ding.pipeline.callback import Callback
 from ding.pipeline.ranking import DISTANCE
 from ding.pipeline.trainer import Trainer
 from ding.reward_model.imitation.base import ImitationConfig
 from ding.utils.log import logger, quietly
 from ding.utils.process_lock import ProcessLock
-from ding.utils.seeding import keeping_global_states
+from ding.utils.run_folder import RunFolder
+
+_FEW_EPISODES = 5  # from fewer, no clone is expected to do, and adversarial training has the best chance
+_EXPLAINED = 0.05  # a clone's error, as a share of that of repeating the last action
+_NEAR, _MOSTLY = 2 * MATCHED, 0.9  # an expert_distance, and a rate of success
 
 
-class Imitation:
-    """One call of `imitate`. `settings` are dotted keys that override its choices."""
+class Imitation(Callback):
+    """One call of `imitate`. `settings` are dotted keys that override its choices, which it logs as its run starts."""
 
     def __init__(
-        self, env: str | Callable[[], gym.Env], demos: DemoInput, state_only: bool, settings: Mapping[str, Any]
+        self, env: str | Callable[[], gym.Env] | None, demos: DemoInput, state_only: bool, settings: Mapping[str, Any]
     ) -> None:
-        if not (isinstance(env, str) or callable(env)):
-            raise InputError(f"env must be a Gymnasium id or a function that makes an env, not {env!r:.80}.")
-        kind, key = ("gymnasium", "env_id") if isinstance(env, str) else ("function", "make")
-        reward = dict(type="gail", expert_data_path=demos, state_only=state_only)
-        self._given = NamedPair(dict(exp_name="runs/imitate", env={key: env}, reward_model=reward), {}, "")
-        for name, value in {"env.type": kind, **settings}.items():
-            set_setting(self._given, name, value)
-
-        # A draft without the policy's settings is enough to read the env and the demonstrations.
-        main, create = self._given
+        self._given = _given_pair(env, demos, state_only, settings)
+        self._has_env, self._choices = env is not None, list[str]()
+        self._held_out: HeldOut | None = None
         with quietly():  # the run will say all this again
-            draft = bind_experiment((main | {"policy": {}}, create | {"policy": {"type": "ppo"}}), demos_exist=False)
-        reading = cast(ImitationConfig, draft.rewards[0].config)
-        _require_simple_actions(spec := draft.env.probe())
-        shown = reading.read_input(spec)
-        self._inputs, self._lengths = Inputs(spec=spec, of_rewards={"reward_model": shown}), episode_lengths(shown)
-        self._budget = draft.run.max_env_step if "max_env_step" in main else None
-        self._first: Recipe = "search" if reading.state_only else "refine"
-        self.experiment = self._bound(self._first, DISTANCE)
+            if env is None:
+                draft = bind_experiment(for_cloner(self._given))
+                known = read_inputs(draft)
+            else:  # a draft without the policy's settings is enough to read the env and the demonstrations
+                main, create = self._given
+                draft = bind_experiment(
+                    (main | {"policy": {}}, create | {"policy": {"type": "ppo"}}), demos_exist=False
+                )
+        if env is not None:
+            reading = cast(ImitationConfig, draft.rewards[0].config)
+            known = Inputs(spec=(spec := draft.env.probe()), dataset=reading.read_input(spec))
+            state_only = reading.state_only
+        assert known.dataset is not None
+        self._spec, self._demos, self._cloning = known.spec, known.dataset, Cloning(for_cloner(self._given), known)
+        self._budget = draft.run.max_env_step if "max_env_step" in self._given[0] else None
+        self._first: Recipe = "search" if state_only else "refine"
+        self._only_clones, self._never_clones = self._ruled_out(state_only)
+        self.experiment = self._cloner(Design(), None) if self._only_clones else self._adversary(self._first, DISTANCE)
 
     def build(self, seed: int | None, resources: ExitStack) -> Job:
-        """A clone that is good enough is the run's first policy, so it is made only once."""
         if self.experiment.resumes:
             return self._job(self._as_it_began(), seed, resources)
-        with ExitStack() as trial:
+        if self._only_clones:
+            design, score = from_evidence(Evidence(self._demos, self._spec)), None
+            if self.experiment.env.evaluates:
+                design, score = self._cloning.tried(design, seed, DISTANCE)
+            return self._cloner_job(design, score, self._only_clones, seed, resources)
+        with ExitStack() as trial:  # a one-step clone that is good enough is the run's first policy
             if self._first == "refine":
                 logger.info("Cloning the demonstrations, to see how near that comes.")
             job = self._job(self.experiment, seed, trial)
-            with tuned_for(job.policy), keeping_global_states():
-                measures = job.feed.judge.evaluate().measures if job.feed.judge.evaluate else {}
-            recipe = self._recipe_after(measures)
-            # With few demonstrations of varied goals, success tells far more than the distance does.
-            by_success = "success_rate" in measures and "stop_value" not in self._given[0]["env"]
+            clone = score_of(job)
+            if clone and not self._never_clones and (better := self._better_cloner(job.policy, clone, seed)):
+                trial.close()
+                return self._cloner_job(*better, seed, resources)
+            recipe = self._recipe_after(clone)
             with quietly():
-                experiment = self._bound(recipe, "success_rate" if by_success else DISTANCE)
+                experiment = self._adversary(recipe, self._metric(clone))
             if recipe == self._first:
                 resources.enter_context(trial.pop_all())
                 return replace(job, experiment=experiment)
         return self._job(experiment, seed, resources)
+
+    def with_held_out(self, job: Job, seed: int | None) -> Job:
+        """Without an env, the run reports the errors on held-out episodes."""
+        if self._has_env:
+            return job
+        logger.info("Training on a part of the demonstrations, to measure errors on the rest.")
+        self._held_out = found = measure_held_out(job.experiment, seed, self._cloning.inputs(job.experiment))
+        judge = replace(job.feed.judge, held_out_errors=(lambda: found.errors) if found else None)
+        return replace(job, feed=replace(job.feed, judge=judge))
 
     def chosen_pair(self) -> tuple[Tree, Tree]:
         """The config that seed 0 would run, for all the seeds of a grid to share."""
         with ProcessLock().held(), ExitStack() as resources:
             return self.build(0, resources).pair
 
-    def _recipe_after(self, measures: Mapping[str, float]) -> Recipe:
-        if self._first == "search" or DISTANCE not in measures:
+    def on_start(self, trainer: Any) -> None:
+        for line in self._choices:
+            logger.info("%s", line)
+        if self._held_out and not trainer.rank:
+            folder = RunFolder(trainer.folder)
+            folder.write(folder.held_out_plot, self._held_out.plot())
+            for line in (*self._held_out.in_words(), f"{folder.held_out_plot} shows the predicted actions."):
+                logger.info("%s", line)
+
+    # The choice between cloning and adversarial training.
+
+    def _ruled_out(self, state_only: bool) -> tuple[str, bool]:
+        """Why it must clone, if it must, and whether it must not. A setting that only one way has chooses that way."""
+        if state_only:
+            return "", True
+        if not self._has_env:
+            return "there is no env", False
+        if policy_type(self._spec) == "ppo" and "policy" not in self._given[1]:
+            return "its recipes need a Discrete or a bounded Box of actions", False
+        is_named = self._given[1].get("policy", {}).get("type")
+        can_clone = is_named in (None, CLONER) and _binds(lambda: self._cloner(Design(), None))
+        if is_named == CLONER or (can_clone and not _binds(lambda: self._adversary("refine", DISTANCE))):
+            return "the settings are the cloner's", False
+        return "", not can_clone
+
+    def _better_cloner(self, policy: Any, clone: Score, seed: int | None) -> tuple[Design, Score, str] | None:
+        """The cloner's design, its trial's score and a reason, if that is the way to go on from a one-step clone."""
+        if clone.is_enough or self._demos.episode[-1] + 1 < _FEW_EPISODES or self._demos.full_lengths is not None:
+            return None
+        evidence = Evidence(self._demos, self._spec)
+        if not (has_cue := evidence.cue >= CUE) and evidence.by_clone(policy) < _EXPLAINED * evidence.by_repeating:
+            return None  # the observation settles the action, so what the clone lacks is other states
+        has_habits = keeps_to_a_plan(evidence) or needs_history(evidence)
+        falls_short = clone.distance > _NEAR if clone.success is None else clone.success < _MOSTLY
+        is_learnable = clone.success is not None or evidence.by_observation < 1
+        if not (has_cue or has_habits or (falls_short and is_learnable)):
+            return None
+        logger.info("A one-step clone had %s. Trying a history and chunks of actions.", clone)
+        design, score = self._cloning.tried(from_evidence(evidence), seed, self._metric(clone))
+        is_better, is_worse = score.beats(clone), clone.beats(score)
+        if is_worse or (not is_better and (clone.success or 0) >= _MOSTLY):
+            return None
+        if has_cue or (score.distance <= _NEAR if score.success is None else score.success >= _MOSTLY):
+            return design, score, f"a short trial of the cloner had {score}, and a one-step clone {clone}"
+        is_on_its_way = score.distance <= GOOD_CLONE and (is_better or score.success is not None)
+        if has_habits and (score.success or is_on_its_way):
+            return design, score, "it reads one observation at a time, which does not explain these actions"
+        return None
+
+    def _recipe_after(self, clone: Score | None) -> Recipe:
+        if self._first == "search" or clone is None:
             return self._first
-        is_good = measures[DISTANCE] <= GOOD_CLONE or measures.get("success_rate", 0) >= 0.5
+        is_good = clone.distance <= GOOD_CLONE or (clone.success or 0) >= 0.5
         plan = "refine it" if is_good else "start from nothing"
-        logger.info("The clone's expert_distance is %.2f, so the run will %s.", measures[DISTANCE], plan)
+        self._choices += [
+            "The policy reads one observation and gives one action, since no more was found to do better.",
+            f"The clone has {clone}, so the run will {plan} by adversarial training.",
+        ]
         return "refine" if is_good else "search"
 
+    def _metric(self, score: Score | None) -> str:
+        """With few demonstrations of varied goals, success tells far more than the distance does."""
+        by_success = score and score.success is not None and "stop_value" not in self._given[0].get("env", {})
+        return "success_rate" if by_success else DISTANCE
+
+    # Configs and jobs.
+
     def _as_it_began(self) -> Experiment:
-        """With the recipe that is nearest to the stored run's config."""
-        stored, _ = stored_config(self.experiment.run.exp_name) or self.experiment.as_pair()
+        """With the stored run's design, or the recipe that is nearest to its config."""
+        stored, create = stored_config(self.experiment.run.exp_name) or self.experiment.as_pair()
+        if create["policy"]["type"] == CLONER:
+            return self._cloning.resumed(stored)
         with quietly():
-            options = [self._bound(recipe, stored["env"]["eval_metric"]) for recipe in RECIPES]
+            options = [self._adversary(recipe, stored["env"]["eval_metric"]) for recipe in RECIPES]
         return min(options, key=lambda option: len(changed_keys(stored, option.as_pair()[0])))
 
-    def _bound(self, recipe: Recipe, metric: str) -> Experiment:
-        (main, create), spec = self._given, self._inputs.spec
-        chosen = imitation_config(recipe, spec, self._lengths, self._budget, main["env"].get("eval_metric", metric))
+    def _adversary(self, recipe: Recipe, metric: str) -> Experiment:
+        (main, create), spec, lengths = self._given, self._spec, episode_lengths(self._demos)
+        chosen = imitation_config(recipe, spec, lengths, self._budget, main.get("env", {}).get("eval_metric", metric))
         return bind_experiment((merged(chosen, main), merged({"policy": {"type": policy_type(spec)}}, create)))
 
+    def _cloner(self, design: Design, score: Score | None) -> Experiment:
+        return self._cloning.experiment(design, self._metric(score) if self._has_env else None)
+
+    def _cloner_job(self, design: Design, score: Score | None, why: str, seed: int | None, resources: ExitStack) -> Job:
+        experiment = self._cloner(design, score)
+        self._choices += [*self._cloning.choices(experiment, design), f"There is no adversarial training, since {why}."]
+        return self._job(experiment, seed, resources)
+
     def _job(self, experiment: Experiment, seed: int | None, resources: ExitStack) -> Job:
-        return build_job(experiment, seed, resources, read_inputs(experiment, known=self._inputs))
+        if experiment.create.policy_type == CLONER:
+            return build_job(experiment, seed, resources, self._cloning.inputs(experiment))
+        known = Inputs(spec=self._spec, of_rewards={"reward_model": self._demos})
+        return build_job(experiment, seed, resources, read_inputs(experiment, known=known))
 
 
 class ImitationTrainer(Trainer):
     def __init__(self, imitation: Imitation, seed: int | None, callbacks: Iterable[Callback]) -> None:
         self._imitation = imitation
-        super().__init__(imitation.experiment, seed, callbacks=[*callbacks, Verdict()])
+        super().__init__(imitation.experiment, seed, callbacks=[*callbacks, Verdict(), imitation])
 
     def _build(self, experiment: Experiment, seed: int | None, resources: ExitStack) -> Job:
-        return self._imitation.build(seed, resources)
+        return self._imitation.with_held_out(self._imitation.build(seed, resources), seed)
 
 
-def _require_simple_actions(spec: EnvSpec) -> None:
-    if (actions := action_head(spec.action_space)).kind not in ("discrete", "continuous"):
-        raise InputError(
-            f"The env {spec.name} acts in {spec.action_space}, and imitate needs a Discrete or a Box. For others, "
-            "write a config with the policy 'ppo' and the reward model 'gail', or with the policy 'bc'."
-        )
-    if not actions.bounded:
-        raise InputError(
-            f"The env {spec.name} acts in {spec.action_space}, and imitate needs finite bounds. Give it a function "
-            "that makes the env with a bounded action_space, wide enough for the demonstrations."
-        )
+def _given_pair(env: Any, demos: DemoInput, state_only: bool, settings: Mapping[str, Any]) -> NamedPair:
+    if not (env is None or isinstance(env, str) or callable(env)):
+        raise InputError(f"env must be a Gymnasium id, a function that makes an env, or None, not {env!r:.80}.")
+    if env is None and state_only:
+        raise InputError("state_only needs an env, in which to find out what actions do.")
+    kind, key = ("gymnasium", "env_id") if isinstance(env, str) else ("function", "make")
+    reward = dict(type="gail", expert_data_path=demos, state_only=state_only)
+    pair = NamedPair(dict(exp_name="runs/imitate", env={} if env is None else {key: env}, reward_model=reward), {}, "")
+    for name, value in {"env.type": "none" if env is None else kind, **settings}.items():
+        set_setting(pair, name, value)
+    return pair
+
+
+def _binds(bind: Callable[[], Experiment]) -> bool:
+    try:
+        with quietly():
+            bind()
+    except InputError:
+        return False
+    return True

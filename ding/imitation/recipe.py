@@ -1,20 +1,23 @@
 """The config that `imitate` writes: chosen from the env's spaces and the demonstrations, never its name or reward.
 
-There are two recipes, both GAIL with SAC, since what helps a good clone holds back a policy that must find its own way.
-docs/imitation.md has the trials that they rest on.
+There is one recipe for cloning. There are two for GAIL with SAC, since what helps a good clone holds back a policy that
+must find its own way. docs/imitation.md has the trials that they rest on.
 """
 
 from typing import Literal
 
 import numpy as np
-from gymnasium.spaces import Discrete
+import torch
 
 from ding.config.files import Tree, merged
 from ding.core.observations import has_images
 from ding.core.spec import EnvSpec
+from ding.model.actions import action_head
+from ding.model.precision import has_bfloat16
 
 Recipe = Literal["refine", "search"]
 
+CLONER = "sequence_bc"
 
 MATCHED = 0.05
 """The `expert_distance` at which a policy counts as the expert's match."""
@@ -35,9 +38,38 @@ RECIPES: dict[Recipe, Tree] = {
     "search": dict(policy=dict(model=dict(twin_critic=False)), reward_model=dict(gradient_penalty=1.0)),
 }
 
+# For states alone, with actions that SAC cannot take.
+_ON_POLICY = dict(
+    model=dict(share_encoder=False),
+    learn=dict(epoch_per_collect=5, batch_size=128, learning_rate=1e-3, entropy_weight=0.01),
+    collect=dict(n_sample=1024, discount_factor=0.95),
+    eval=dict(evaluator=dict(eval_freq=400)),
+)
+
 
 def policy_type(spec: EnvSpec) -> str:
-    return "discrete_sac" if isinstance(spec.action_space, Discrete) else "sac"
+    """The policy that GAIL trains."""
+    actions = action_head(spec.action_space)
+    return {"discrete": "discrete_sac", "continuous": "sac"}.get(actions.kind if actions.bounded else "", "ppo")
+
+
+def cloning_config(spec: EnvSpec, lengths: np.ndarray, metric: str | None, cuda: object) -> Tree:
+    """The main config of `CLONER`, less its design and what names the env and the files. No `metric` means no env."""
+    policy: Tree = dict(learn=dict(batch_size=64 if has_images(spec.observation_space) else 256))
+    if not (cuda and torch.cuda.is_available()):  # its products are large, and gain more from bfloat16 than from ONNX
+        policy |= dict(executor="eager", precision="bfloat16" if has_bfloat16(torch.device("cpu")) else "float32")
+    policy["eval"] = dict(evaluator=dict(eval_freq=10**9))  # its weights are at their best when its rate has fallen
+    env = _evaluation(spec, lengths, int(np.clip(30_000 // lengths.mean(), 20, 100)), metric) if metric else {}
+    return dict(label="imitate", env=env, policy=policy)
+
+
+def _evaluation(spec: EnvSpec, lengths: np.ndarray, episodes: int, metric: str | None) -> Tree:
+    return dict(
+        evaluator_env_num=min(episodes, 8),
+        n_evaluator_episode=episodes,
+        max_eval_steps=spec.horizon or max(4 * int(lengths.max()), 200),
+        eval_metric=metric,
+    )
 
 
 def imitation_config(
@@ -56,11 +88,8 @@ def imitation_config(
         max_env_step=budget,
         env=dict(
             collector_env_num=8,
-            evaluator_env_num=min(episodes, 8),
-            n_evaluator_episode=episodes,
-            max_eval_steps=spec.horizon or max(4 * int(lengths.max()), 200),
-            eval_metric=metric,
             stop_value=_STOP_VALUES.get(metric, 1e10),
+            **_evaluation(spec, lengths, episodes, metric),
         ),
         policy=dict(
             random_collect_size=warm_up,
@@ -82,7 +111,9 @@ def imitation_config(
         ),
         reward_model=dict(type="gail", scale_absorbing_reward=True, update_per_collect=20, target_new_data_count=200),
     )
+    if policy_type(spec) == "ppo":
+        return shared | dict(policy=merged(_ON_POLICY, dict(obs_norm=not pixels)), reward_model=dict(type="gail"))
     config = merged(shared, RECIPES[recipe])
-    if recipe == "refine" and isinstance(spec.action_space, Discrete) and not pixels:
+    if recipe == "refine" and policy_type(spec) == "discrete_sac" and not pixels:
         config["policy"]["warm_start"]["weight_decay"] = 0.01  # else a cross-entropy learns the expert's slips by heart
     return config

@@ -36,7 +36,7 @@ class Evaluations:
         self.measures: Metrics = {}  # and what else it measured
         self.summary: dict[str, object] = {}  # of its diagnostics
         self.held_out: Metrics = {}  # the latest errors on recorded steps that are not trained on
-        self._next_evaluation = self._held_out_at = 0
+        self._next_evaluation, self._held_out_at = job.feed.first_evaluation, 0
         self._scheduled: Metrics = {}  # the latest evaluation that was not asked for by hand, or by the end of a call
         self._training_returns: list[float] = []
         names = "evaluations", "returns", "measures", "summary", "_next_evaluation", "_scheduled", "_training_returns"

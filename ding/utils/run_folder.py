@@ -42,6 +42,7 @@ class RunFolder:
     recording = _inside("expert_data.pkl")  # of the expert that an entry function records
     ranked_episodes = _inside("episodes_data.pkl")  # T-REX's
     expert_labels = _inside("expert_labels.npz")  # DAgger's
+    held_out_plot = _inside("held_out.png")  # of `imitate` without an env
     _checkpoints, _rewards = _inside("ckpt"), _inside("reward_model/ckpt")
     _lock, _start = _inside("log/run.lock"), _inside("log/started.txt")
 

@@ -33,6 +33,11 @@ def test_the_tutorial_on_imitation():
 
 
 @pytest.mark.exhaustive
+def test_the_tutorial_on_a_robot():
+    assert run_blocks("robot.md")["successes"] >= 17
+
+
+@pytest.mark.exhaustive
 def test_the_tutorial_on_preferences():
     assert run_blocks("preferences.md")["velocity"] < -4
 

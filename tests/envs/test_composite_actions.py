@@ -11,7 +11,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 
 from ding.core.observations import leaves, part_at
 from ding.data import load_demos
-from ding.entry import collect_demo_data, imitate, load_policy, record_demos, serial_pipeline, serial_pipeline_dagger
+from ding.entry import collect_demo_data, load_policy, record_demos, serial_pipeline, serial_pipeline_dagger
 from ding.model.actions import action_head
 from ding.reward_model import load_reward
 from ding.utils import InputError
@@ -182,8 +182,3 @@ def test_it_is_captured_and_exported(name, space):
 def test_a_policy_that_cannot_take_it_says_so(name, space):
     with pytest.raises(InputError, match=r"policy\.type needs .*, but the env Aim-v0 has"):
         built(name, "Aim-v0", space=space)
-
-
-def test_imitate_points_to_what_can():
-    with pytest.raises(InputError, match="the policy 'ppo' and the reward model 'gail'"):
-        imitate(lambda: Aim("dict"), expert("dict"))

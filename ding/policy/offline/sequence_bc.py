@@ -31,13 +31,16 @@ _TRAINED_A_CLIP = 8  # the steps that share one pass of the memory
 
 @dataclass(frozen=True, kw_only=True)
 class SequenceBCConfig(DatasetSettings):
+    first_episodes: int | None = setting(
+        "episodes", None, "Use only this many of the first demonstrations.", at_least=1
+    )
     history: int = setting("model.history", 2, "How many of the latest observations it reads.", at_least=1)
     cells: int = setting("model.memory_size", 0, "The cells of an LSTM over the whole episode. 0 is none.", at_least=0)
     chunk: int = setting("model.chunk", 16, "How many actions it predicts at once.", at_least=1)
     played: int | None = setting(
         "model.actions_played",
         None,
-        "How many of those it takes before it predicts again. None is a quarter.",
+        "How many it takes before it predicts again. None is half, up to 4.",
         at_least=1,
     )
     head: Literal["flow", "regression"] = setting(
@@ -73,7 +76,7 @@ class SequenceBCConfig(DatasetSettings):
 
     @property
     def actions_played(self) -> int:
-        return self.played or -(-self.chunk // 4)
+        return self.played or min(max(self.chunk // 2, 1), 4)
 
     def total_updates(self, rows: int) -> int:
         """Longer training learns few demonstrations by heart."""
