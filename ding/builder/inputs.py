@@ -53,7 +53,7 @@ def read_inputs(experiment: Experiment, training: bool = True, known: Inputs | N
         problems.raise_any()
         return _read_prompts(experiment)
 
-    config, dataset = experiment.policy, known and known.dataset
+    config, dataset = experiment.policy, known.dataset if known else None
     with problems.caught():
         if isinstance(experiment.env, AbsentEnvConfig) and not known:
             spec, dataset = _without_env(experiment)

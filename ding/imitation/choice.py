@@ -23,7 +23,7 @@ from ding.imitation.recipe import CLONER, GOOD_CLONE, MATCHED, RECIPES, Recipe, 
 from ding.imitation.trials import score_of
 from ding.imitation.verdict import Verdict
 from ding.pipeline.callback import Callback
-from ding.pipeline.ranking import DISTANCE
+from ding.pipeline.ranking import DISTANCE, Ranking
 from ding.pipeline.trainer import Trainer
 from ding.reward_model.imitation.base import ImitationConfig
 from ding.utils.log import logger, quietly
@@ -33,6 +33,11 @@ from ding.utils.run_folder import RunFolder
 _FEW_EPISODES = 5  # from fewer, no clone is expected to do, and adversarial training has the best chance
 _EXPLAINED = 0.05  # a clone's error, as a share of that of repeating the last action
 _NEAR, _MOSTLY = 2 * MATCHED, 0.9  # an expert_distance, and a rate of success
+_PLANS = {
+    "keep": "refine it only briefly, to learn a reward",
+    "refine": "refine it by adversarial training",
+    "search": "start from nothing, by adversarial training",
+}
 
 
 class Imitation(Callback):
@@ -83,7 +88,7 @@ class Imitation(Callback):
             recipe = self._recipe_after(clone)
             with quietly():
                 experiment = self._adversary(recipe, self._metric(clone))
-            if recipe == self._first:
+            if recipe != "search" or self._first == "search":
                 resources.enter_context(trial.pop_all())
                 return replace(job, experiment=experiment)
         return self._job(experiment, seed, resources)
@@ -154,13 +159,17 @@ class Imitation(Callback):
     def _recipe_after(self, clone: Score | None) -> Recipe:
         if self._first == "search" or clone is None:
             return self._first
-        is_good = clone.distance <= GOOD_CLONE or (clone.success or 0) >= 0.5
-        plan = "refine it" if is_good else "start from nothing"
+        with quietly():
+            env = self._adversary("refine", self._metric(clone)).env
+        measures = {"train_iter": 1, DISTANCE: clone.distance, "success_rate": clone.success or 0}
+        recipe: Recipe = "refine" if clone.distance <= GOOD_CLONE or (clone.success or 0) >= 0.5 else "search"
+        if Ranking(env.eval_metric, env.stop_value).reaches_stop_value(measures):
+            recipe = "keep"
         self._choices += [
             "The policy reads one observation and gives one action, since no more was found to do better.",
-            f"The clone has {clone}, so the run will {plan} by adversarial training.",
+            f"The clone has {clone}, so the run will {_PLANS[recipe]}.",
         ]
-        return "refine" if is_good else "search"
+        return recipe
 
     def _metric(self, score: Score | None) -> str:
         """With few demonstrations of varied goals, success tells far more than the distance does."""

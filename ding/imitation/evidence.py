@@ -89,7 +89,7 @@ class Evidence:
         past = torch.stack([torch.cat([seen[0], *seen.aminmax(dim=0), seen.mean(0)]) for seen in histories])
         by_past, by_present = (_best_correlations(seen, self._actions[rows]) for seen in (past, self._history(2)[rows]))
         is_sure = by_past.clamp(max=0.9999).atanh() * math.sqrt(len(rows) - 3) > 5  # Fisher's z
-        return (is_sure * (by_past.square() - by_present.square())).max().clamp(min=0).item()
+        return max(0.0, (is_sure * (by_past.square() - by_present.square())).max().item())
 
     def _features(self) -> Iterator[Tensor]:
         space = self._spec.observation_space

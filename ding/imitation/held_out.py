@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 
 from ding.builder.experiment import Experiment
 from ding.builder.inputs import Inputs
+from ding.core.types import Columns
 from ding.data.demos.base import Demos
 from ding.data.demos.ordering import numbered, run_ends
 from ding.imitation.trials import shortened, trained
@@ -97,7 +98,8 @@ def _in_enough_episodes(demos: Demos) -> Demos:
 def _predicted(policy: Any, demos: Demos) -> np.ndarray:
     """What the policy would do at each step, having seen the episode up to there."""
     lengths = np.bincount(demos.episode)
-    starts, predicted, carried = lengths.cumsum() - lengths, np.zeros_like(demos.action), {}
+    starts, predicted = lengths.cumsum() - lengths, np.zeros_like(demos.action)
+    carried: Columns = {}
     for time in range(lengths.max()):
         rows, is_on = starts + np.minimum(time, lengths - 1), time < lengths
         mask = {} if demos.action_mask is None else {"obs_mask": demos.action_mask[rows]}

@@ -15,7 +15,7 @@ from ding.core.spec import EnvSpec
 from ding.model.actions import action_head
 from ding.model.precision import has_bfloat16
 
-Recipe = Literal["refine", "search"]
+Recipe = Literal["keep", "refine", "search"]
 
 CLONER = "sequence_bc"
 
@@ -37,6 +37,8 @@ RECIPES: dict[Recipe, Tree] = {
     # Start from nothing. A smoother discriminator keeps a slope far from the expert, and one critic is quicker.
     "search": dict(policy=dict(model=dict(twin_critic=False)), reward_model=dict(gradient_penalty=1.0)),
 }
+RECIPES["keep"] = RECIPES["refine"]  # the clone is good enough, so the run ends at its first evaluation
+_MOST_UPDATES_UNSEEN = {"keep": 500, "refine": 3000, "search": 5000}  # between evaluations
 
 # For states alone, with actions that SAC cannot take.
 _ON_POLICY = dict(
@@ -81,7 +83,7 @@ def imitation_config(
     warm_up, updates_a_round = min(2000, budget // 10), 10 if pixels else 20
     updates = max((budget - warm_up) * updates_a_round // _ROUND, 1)
     # A refined policy is often near enough to stop the run, so it must not get there by a few lucky episodes.
-    episodes = int(np.clip(6000 // lengths.mean(), 16 if recipe == "refine" else 6, 100))
+    episodes = int(np.clip(6000 // lengths.mean(), 6 if recipe == "search" else 16, 100))
     shared = dict(
         label="imitate",
         final_policy="best",
@@ -106,7 +108,7 @@ def imitation_config(
                 alpha=0.04,
             ),
             collect=dict(n_sample=_ROUND),
-            eval=dict(evaluator=dict(eval_freq=int(np.clip(updates // 10, 1, 3000 if recipe == "refine" else 5000)))),
+            eval=dict(evaluator=dict(eval_freq=int(np.clip(updates // 10, 1, _MOST_UPDATES_UNSEEN[recipe])))),
             other=dict(replay_buffer=dict(replay_buffer_size=30_000 if pixels else 300_000)),
         ),
         reward_model=dict(type="gail", scale_absorbing_reward=True, update_per_collect=20, target_new_data_count=200),
@@ -114,6 +116,6 @@ def imitation_config(
     if policy_type(spec) == "ppo":
         return shared | dict(policy=merged(_ON_POLICY, dict(obs_norm=not pixels)), reward_model=dict(type="gail"))
     config = merged(shared, RECIPES[recipe])
-    if recipe == "refine" and policy_type(spec) == "discrete_sac" and not pixels:
+    if recipe != "search" and policy_type(spec) == "discrete_sac" and not pixels:
         config["policy"]["warm_start"]["weight_decay"] = 0.01  # else a cross-entropy learns the expert's slips by heart
     return config

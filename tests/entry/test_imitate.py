@@ -104,6 +104,12 @@ def test_random_demonstrations_are_not_called_matched(caplog):
     assert "cannot be judged" in caplog.text
 
 
+@pytest.mark.parametrize(("stop_value", "updates"), [(0.5, 500), (-1, 3000)])
+def test_a_clone_that_is_good_enough_is_judged_again_soon(stop_value, updates):
+    main_config, _ = Imitation(line(), record_expert(), False, CLONED | {"env.stop_value": stop_value}).chosen_pair()
+    assert main_config["policy"]["eval"]["evaluator"]["eval_freq"] == updates
+
+
 def test_another_metric_does_not_stop_at_the_distances_value():
     record_expert()
     main_config, _ = Imitation("Line-v0", "expert.npz", True, {"env.eval_metric": "return"}).chosen_pair()
