@@ -49,19 +49,17 @@ class Imitation(Callback):
         self._given = _given_pair(env, demos, state_only, settings)
         self._has_env, self._choices = env is not None, list[str]()
         self._held_out: HeldOut | None = None
+        main, create = self._given
         with quietly():  # the run will say all this again
-            if env is None:
-                draft = bind_experiment(for_cloner(self._given))
-                known = read_inputs(draft)
-            else:  # a draft without the policy's settings is enough to read the env and the demonstrations
-                main, create = self._given
-                draft = bind_experiment(
-                    (main | {"policy": {}}, create | {"policy": {"type": "ppo"}}), demos_exist=False
-                )
-        if env is not None:
+            # A draft without the policy's settings is enough to read the env and the demonstrations.
+            pair = main | {"policy": {}}, create | {"policy": {"type": "ppo"}}
+            draft = bind_experiment(pair if self._has_env else for_cloner(self._given), demos_exist=False)
+        if self._has_env:
             reading = cast(ImitationConfig, draft.rewards[0].config)
             known = Inputs(spec=(spec := draft.env.probe()), dataset=reading.read_input(spec))
             state_only = reading.state_only
+        else:
+            known = read_inputs(draft, training=False)
         assert known.dataset is not None
         self._spec, self._demos, self._cloning = known.spec, known.dataset, Cloning(for_cloner(self._given), known)
         self._budget = draft.run.max_env_step if "max_env_step" in self._given[0] else None

@@ -18,6 +18,7 @@ READING = ("columns", "trust_pickle", "episodes")
 """The keys that say how to read the file. `imitate` takes them under `reward_model`, whichever way it goes."""
 
 _TRIAL_EPISODES = 50
+_MOST_REMEMBERED = 2**19  # values in an episode. With more, a memory is too slow to try without a sign that it helps.
 
 
 def for_cloner(given: NamedPair) -> NamedPair:
@@ -38,12 +39,12 @@ class Cloning:
     """`given` is from `for_cloner`, and `known` has the env's spec and the demonstrations."""
 
     def __init__(self, given: NamedPair, known: Inputs) -> None:
-        self._given, self._known = given, known
+        assert known.dataset is not None
+        self._given, self._known, self._demos = given, known, known.dataset
 
     def experiment(self, design: Design, metric: str | None) -> Experiment:
         """`metric` is None without an env."""
-        (main, create), demos = self._given, self._known.dataset
-        assert demos is not None
+        (main, create), demos = self._given, self._demos
         chosen = cloning_config(self._known.spec, episode_lengths(demos), metric, main["policy"].get("cuda", "auto"))
         with quietly():
             experiment = bind_experiment((merged(merged(chosen, {"policy": {"model": design.values}}), main), create))
@@ -66,13 +67,14 @@ class Cloning:
             whole = self.experiment(design, metric)
             if (name := self._described(whole, design)) not in scores:
                 env = replace(whole.env, n_evaluator_episode=min(whole.env.n_evaluator_episode, _TRIAL_EPISODES))
-                short = replace(shortened(whole, len(self._known.dataset or ())), env=env)
+                short = replace(shortened(whole, len(self._demos)), env=env)
                 with trained(short, seed, self.inputs(short)) as job:
                     scores[name] = score_of(job)  # type: ignore[assignment]
                 logger.info("A short trial of %s had %s.", name, scores[name])
             return scores[name]
 
-        return after_trials(design, trial)
+        values = episode_lengths(self._demos).max() * self._demos.obs[0].size
+        return after_trials(design, trial, tries_memory=values <= _MOST_REMEMBERED)
 
     def choices(self, experiment: Experiment, design: Design) -> list[str]:
         """A line for each."""

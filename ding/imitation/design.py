@@ -98,10 +98,10 @@ def from_evidence(evidence: Evidence) -> Design:
     return design.choosing("head", "flow" if steps >= _STEPS_AN_AXIS else "regression", reason)
 
 
-def after_trials(design: Design, trial: Callable[[Design], Score]) -> tuple[Design, Score]:
-    """Tries one change at a time, and keeps it only if it is clearly better."""
+def after_trials(design: Design, trial: Callable[[Design], Score], tries_memory: bool = True) -> tuple[Design, Score]:
+    """Tries one change at a time, and keeps it only if it is clearly better. Only success shows what a memory adds."""
     best = trial(design)
-    for key, value in _changes(design, best):
+    for key, value in _changes(design, tries_memory and best.success is not None):
         if best.is_enough:
             break
         score = trial(changed := design.choosing(key, value, ""))
@@ -111,8 +111,8 @@ def after_trials(design: Design, trial: Callable[[Design], Score]) -> tuple[Desi
     return design, best
 
 
-def _changes(design: Design, first: Score) -> Iterator[tuple[str, Any]]:
+def _changes(design: Design, tries_memory: bool) -> Iterator[tuple[str, Any]]:
     yield "head", "flow" if design.values["head"] == "regression" else "regression"
     yield "chunk", _USUAL_CHUNK if design.values["chunk"] == 1 else 1
-    if not design.values["memory_size"] and first.success is not None:  # the distance cannot see what a memory adds
+    if not design.values["memory_size"] and tries_memory:
         yield "memory_size", _CELLS

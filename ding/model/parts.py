@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import adaptive_avg_pool2d
+from torch.nn.functional import adaptive_avg_pool2d, avg_pool2d
 
 from ding.model.moments import RunningMoments
 from ding.model.pixels import Image
 
-_SKETCH_SIDE = 8
+_SKETCH_SIDE, _LONGEST_SIDE = 8, 128
 
 
 class Parts(nn.Module):
@@ -28,6 +28,8 @@ class Parts(nn.Module):
         self.register_buffer("plain", is_plain.nonzero()[:, 0], persistent=False)
         self.register_buffer("angles", torch.tensor(angles, dtype=torch.long), persistent=False)
         self.images, self.size = images, max(len(self.plain) + 2 * len(angles), 1)
+        self._factors = [min(-(-max(shape[1:]) // _LONGEST_SIDE), *shape[1:]) for _, shape in images]
+        self.shapes = [(c, h // by, w // by) for (_, (c, h, w)), by in zip(images, self._factors, strict=True)]
         self.sketch_size = self.size + sum(image.shape[0] for image in images) * _SKETCH_SIDE**2
 
     def values(self, features: Tensor) -> Tensor:
@@ -39,7 +41,14 @@ class Parts(nn.Module):
         return torch.cat(found, -1) if found else torch.zeros_like(features[..., :1])
 
     def pixels(self, features: Tensor) -> Tensor:
-        return torch.cat([features[..., image.start : image.stop] for image in self.images], -1)
+        """The images, side by side, in `shapes`. A camera's is shrunk by a whole factor."""
+        found = []
+        for image, factor in zip(self.images, self._factors, strict=True):
+            pixels = features[..., image.start : image.stop]
+            if factor > 1:
+                pixels = avg_pool2d(pixels.reshape(-1, *image.shape), factor).reshape(*features.shape[:-1], -1)
+            found.append(pixels)
+        return torch.cat(found, -1)
 
     def sketch(self, features: Tensor) -> Tensor:
         """For rows of features: the values, then a thumbnail of each image."""

@@ -2,9 +2,9 @@
 
 import copy
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import nullcontext
-from itertools import accumulate, pairwise
+from itertools import accumulate, islice, pairwise
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +23,7 @@ class Reader(nn.Module):
     """Makes a context from the latest observation, its last `history - 1` changes, and an LSTM's view of the rest."""
 
     LONGEST_HOLD = 500  # steps, for which some of the memory's cells start out keeping a value
+    IMAGE_PIECES = 32  # the batches of features that are enough to give the mean image
 
     mean_image: Tensor
     contrast: Tensor
@@ -30,8 +31,8 @@ class Reader(nn.Module):
     def __init__(self, parts: Parts, widths: Sequence[int], activation: nn.Module, history: int, cells: int) -> None:
         super().__init__()
         self.parts, self.values, self.changes = parts, RunningMoments(parts.size), RunningMoments(parts.size)
-        starts = [0, *accumulate(math.prod(image.shape) for image in parts.images)]
-        images = [Image(start, image.shape) for start, image in zip(starts, parts.images, strict=False)]
+        starts = [0, *accumulate(map(math.prod, parts.shapes))]
+        images = list(map(Image, starts, parts.shapes))
         self.pixels, self.embedded_size = None, parts.size
         if images:
             pixels = Pixels(starts[-1], images, widths, activation)
@@ -43,14 +44,16 @@ class Reader(nn.Module):
             keep, forget = self.lstm.weight_ih.data[:, -1].chunk(4)[:2]
             keep.copy_(-forget.copy_(torch.linspace(0, math.log(self.LONGEST_HOLD), cells)))
 
-    def fit(self, values: Tensor, previous: Tensor, some_features: Tensor) -> None:
-        """Take the scales from the `Parts.values` of some steps, and of the step before each."""
+    def fit(self, values: Tensor, previous: Tensor, features: Iterable[Tensor]) -> None:
+        """Take the scales from the `Parts.values` of some steps and of the step before each, and their features."""
         self.values.update(values)
         self.changes.update(self.values(values) - self.values(previous))
         if self.pixels:
-            variance, mean = torch.var_mean(self.parts.pixels(some_features), 0, correction=0)
-            self.mean_image.copy_(mean)
-            self.contrast.copy_(variance.mean().sqrt().clamp(min=0.02))
+            moments = RunningMoments(len(self.mean_image)).to(values.device)
+            for piece in islice(features, self.IMAGE_PIECES):
+                moments.update(self.parts.pixels(piece))
+            self.mean_image.copy_(moments.mean)
+            self.contrast.copy_(moments.variance.mean().sqrt().clamp(min=0.02))
 
     def embed(self, features: Tensor) -> Tensor:
         """One observation as [..., embedded_size]: its standardised values, then what the convolutions see."""

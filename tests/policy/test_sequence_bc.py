@@ -86,6 +86,16 @@ def test_a_flow_takes_both_ways_and_a_regression_the_middle(head):
     assert (min(shares) > 0.25 and sum(shares) > 0.8) if head == "flow" else sum(shares) < 0.05
 
 
+def test_a_cameras_image_is_shrunk_and_still_tells_left_from_right():
+    sides = np.arange(16) % 2
+    frames = np.zeros((16, 240, 320, 1), np.uint8)
+    frames[sides == 0, 100:120, :20] = frames[sides == 1, 100:120, -20:] = 255
+    model = dict(history=1, chunk=1, head="regression", encoder_hidden_size_list=[4, 4, 4, 8])
+    policy = trained(Demos.from_arrays(frames, sides), updates=30, **model)
+    assert policy.reader.parts.shapes == [(1, 80, 106)]
+    assert [policy.compute_single_action(frame)[0] for frame in frames[:2]] == [0, 1]
+
+
 def test_an_angle_is_the_same_after_a_full_turn():
     policy = trained(counting(50), angles=[0], head="regression")
     first, turned, other = (policy.compute_single_action([angle])[0] for angle in (1, 1 + 2 * np.pi, 2))

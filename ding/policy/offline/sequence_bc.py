@@ -259,9 +259,9 @@ class SequenceBCPolicy(Policy[SequenceBCConfig]):
         rows = self.runtime.tensor(self.rng.permutation(count)[:_FITTED_ROWS])
         pieces = rows.split(max(_VALUES_AT_ONCE // self.encoder.size, 1))
         sketches = torch.cat([parts.sketch(self.encoder(episodes.obs[piece])) for piece in pieces])
-        before = [episodes.obs[episodes.around(piece, range(-1, 0))[:, 0]] for piece in pieces]
+        before = (episodes.obs[episodes.around(piece, range(-1, 0))[:, 0]] for piece in pieces)
         values, previous = sketches[:, : parts.size], torch.cat([parts.values(self.encoder(obs)) for obs in before])
-        self.reader.fit(values, previous, self.encoder(episodes.obs[pieces[0]]))
+        self.reader.fit(values, previous, (self.encoder(episodes.obs[piece]) for piece in pieces))
         chunks = self.actions(episodes.action[episodes.around(rows, range(self.config.chunk))])
         self.units.fit(self.reader.values(values), chunks)
         self.novelty.fit(sketches, parts.sketch_scale(sketches), 10 * episodes.first[rows] + 10 * rows // count)
