@@ -16,7 +16,7 @@ from ding.core.errors import InputError
 from ding.data.demos.base import episode_lengths
 from ding.data.demos.loading import DemoInput
 from ding.imitation.cloning import Cloning, for_cloner
-from ding.imitation.design import CUE, Design, Score, from_evidence, keeps_to_a_plan, needs_history
+from ding.imitation.design import CUE, MOSTLY, Design, Score, from_evidence, keeps_to_a_plan, needs_history
 from ding.imitation.evidence import Evidence
 from ding.imitation.held_out import HeldOut, measure_held_out
 from ding.imitation.recipe import CLONER, GOOD_CLONE, MATCHED, RECIPES, Recipe, imitation_config, policy_type
@@ -32,7 +32,7 @@ from ding.utils.run_folder import RunFolder
 
 _FEW_EPISODES = 5  # from fewer, no clone is expected to do, and adversarial training has the best chance
 _EXPLAINED = 0.05  # a clone's error, as a share of that of repeating the last action
-_NEAR, _MOSTLY = 2 * MATCHED, 0.9  # an expert_distance, and a rate of success
+_NEAR = 2 * MATCHED  # an expert_distance
 _PLANS = {
     "keep": "refine it only briefly, to learn a reward",
     "refine": "refine it by adversarial training",
@@ -138,16 +138,16 @@ class Imitation(Callback):
         if not (has_cue := evidence.cue >= CUE) and evidence.by_clone(policy) < _EXPLAINED * evidence.by_repeating:
             return None  # the observation settles the action, so what the clone lacks is other states
         has_habits = keeps_to_a_plan(evidence) or needs_history(evidence)
-        falls_short = clone.distance > _NEAR if clone.success is None else clone.success < _MOSTLY
+        falls_short = clone.distance > _NEAR if clone.success is None else clone.success < MOSTLY
         is_learnable = clone.success is not None or evidence.by_observation < 1
         if not (has_cue or has_habits or (falls_short and is_learnable)):
             return None
         logger.info("A one-step clone had %s. Trying a history and chunks of actions.", clone)
         design, score = self._cloning.tried(from_evidence(evidence), seed, self._metric(clone))
         is_better, is_worse = score.beats(clone), clone.beats(score)
-        if is_worse or (not is_better and (clone.success or 0) >= _MOSTLY):
+        if is_worse or (not is_better and (clone.success or 0) >= MOSTLY):
             return None
-        if has_cue or (score.distance <= _NEAR if score.success is None else score.success >= _MOSTLY):
+        if has_cue or (score.distance <= _NEAR if score.success is None else score.success >= MOSTLY):
             return design, score, f"a short trial of the cloner had {score}, and a one-step clone {clone}"
         is_on_its_way = score.distance <= GOOD_CLONE and (is_better or score.success is not None)
         if has_habits and (score.success or is_on_its_way):

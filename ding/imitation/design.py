@@ -12,6 +12,9 @@ from ding.worker.evaluator import Outcome
 CUE = 0.4
 """The least `Evidence.cue` that calls for a memory."""
 
+MOSTLY = 0.9
+"""The rate of success at which a policy does the task."""
+
 _CELLS, _USUAL_CHUNK = 64, 8
 _CLEAR_GAIN = 0.7  # of an error
 _NEGLIGIBLE = 0.05  # an error, as a share of the mean action's
@@ -55,6 +58,10 @@ class Score(NamedTuple):
         pooled = (ours * self.episodes + theirs * other.episodes) / (self.episodes + other.episodes)
         deviation = math.sqrt(pooled * (1 - pooled) * (1 / self.episodes + 1 / other.episodes))
         return ours - theirs > _CLEAR_DEVIATIONS * deviation
+
+    def overrules_a_flow(self, flow: "Score") -> bool:
+        """A short trial undersells a flow, whose precision comes late. More success is then not enough."""
+        return (self.success or 0) >= MOSTLY or self.distance < flow.distance - _CLEAR_DISTANCE
 
     def __str__(self) -> str:
         success = "" if self.success is None else f"{self.success:.0%} success in {self.episodes} episodes and "
@@ -105,7 +112,7 @@ def after_trials(design: Design, trial: Callable[[Design], Score], tries_memory:
         if best.is_enough:
             break
         score = trial(changed := design.choosing(key, value, ""))
-        if score.beats(best):
+        if score.beats(best) and (value != "regression" or score.overrules_a_flow(best)):
             reason = f"a trial had {score}, against {best} with {design.values[key]!r}"
             design, best = changed.choosing(key, value, reason), score
     return design, best

@@ -79,6 +79,16 @@ def test_a_trial_changes_the_design_only_by_more_than_luck_and_without_straying(
     assert after_trials(Design(PLAIN), trial)[0].values == PLAIN | {"head": head}
 
 
+@pytest.mark.parametrize(
+    ("success", "distance", "head"), [(0.5, 0.3, "flow"), (0.5, 0.1, "regression"), (0.9, 0.3, "regression")]
+)
+def test_a_regression_needs_more_than_success_to_replace_a_flow(success, distance, head):
+    def trial(design):
+        return Score(50, 0.3, 0.1) if design.values["head"] == "flow" else Score(50, distance, success)
+
+    assert after_trials(Design(PLAIN | {"head": "flow"}), trial)[0].values["head"] == head
+
+
 def test_a_cue_that_fools_the_distance_turns_it_to_the_cloner_and_it_says_why(monkeypatch):
     """The env does not tell success, and a one-step clone goes wherever the demonstrator does."""
 
