@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 from urllib.parse import urlsplit
 
 from ding.core.errors import InputError, describe
@@ -33,6 +34,8 @@ def ray_session(address: str | None) -> Iterator[Any]:
         with _environment({} if address else _LOOPBACK), ExitStack() as starting:
             ray = import_extra("ray", "ray", "Ray")
             if address is None:
+                # Ray reads the variable as it is imported, which the application may have done already.
+                stack.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
                 # Even with usage statistics off, Ray asks the clouds' metadata services where it runs, unless its home
                 # holds this file. Its workers get the real home back.
                 variables["HOME"], home = str(Path.home()), stack.enter_context(tempfile.TemporaryDirectory())

@@ -48,6 +48,7 @@ class TestEmbedded:
     @pytest.fixture(scope="class", autouse=True)
     @staticmethod
     def cluster():
+        pytest.importorskip("ray")  # as an application may have done
         with ray_session(None) as ray:
             assert ray.util.get_node_ip_address() == "127.0.0.1"
             assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL  # so a run may hold it back, and save

@@ -17,7 +17,7 @@ from ding.data.replay.ring import RingReplay
 from ding.entry import serial_pipeline
 from ding.utils import InputError, RunError
 from ding.utils.run_folder import RunFolder
-from tests.helpers import CLONERS, RECURRENT, ROOT, leaves, pair, play, policy_cases, result, toward, weights
+from tests.helpers import AGENTS, CLONERS, RECURRENT, ROOT, leaves, pair, play, policy_cases, result, toward, weights
 from tests.reward_model.helpers import BONUSES, IMITATORS, section
 
 HOOK = "policy.learn.learner.hook"
@@ -46,7 +46,8 @@ def cases():
     """Rings wrap round, and episodes of 12 steps are under way where rounds of 16 end."""
     for name, box in policy_cases():
         settings = {"policy.obs_norm": True, "policy.other.replay_buffer.replay_buffer_size": 56}
-        settings |= {"policy.collect.data_path": f"expert_{box}.npz"} if name in CLONERS else {"policy.priority": True}
+        settings |= {"policy.collect.data_path": f"expert_{box}.npz"} if name in CLONERS else {}
+        settings |= {"policy.priority": True} if hasattr(AGENTS[name].Config, "priority") else {}
         settings |= {"policy.other.replay_buffer.zero_init_states": False} if name == "rnn_sac" else {}
         yield f"{name}-{box}", pair(name, "Line-v0", settings, continuous=box)
     for kind in IMITATORS + BONUSES:

@@ -81,7 +81,7 @@ class NGUBonus(EpisodicBonus[NGUBonusConfig]):
 
     def error(self, steps: Batch) -> Tensor:
         factor = 1 + self.rarity(self.distillation(self.encoder(steps["next_obs"])))
-        return super().error(steps) * factor.clamp(1, self.config.most_factor)
+        return super().error(steps) * factor.clamp(1.0, self.config.most_factor)
 
     def update(self, batch: Batch) -> Batch:
         inverse_loss = self.inverse_loss(*self.embed(batch))
