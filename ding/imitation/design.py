@@ -74,8 +74,10 @@ def keeps_to_a_plan(evidence: Evidence) -> bool:
 
 
 def needs_history(evidence: Evidence) -> bool:
+    """A history that does not clearly help is a danger: it gives the last action away, which a clone then repeats."""
     alone = evidence.by_observation
-    return evidence.is_continuous and alone > _NEGLIGIBLE and evidence.by_history(2) < _CLEAR_GAIN * min(alone, 1)
+    has_room = evidence.is_continuous and (alone > _NEGLIGIBLE or keeps_to_a_plan(evidence))
+    return has_room and evidence.by_history(2) < _CLEAR_GAIN * min(alone, 1)
 
 
 def from_evidence(evidence: Evidence) -> Design:
@@ -83,7 +85,7 @@ def from_evidence(evidence: Evidence) -> Design:
     if evidence.angles:
         design = design.choosing("angles", list(evidence.angles), "these values wrap round at a full turn")
 
-    history, pair = 2 if plans or needs_history(evidence) else 1, evidence.by_history(2)
+    history, pair = 2 if needs_history(evidence) else 1, evidence.by_history(2)
     reason = f"two observations predict an action with an error of {pair:.2g}, and one with {alone:.2g}"
     if history > 1 and pair > _NEGLIGIBLE and (longer := evidence.by_history(4)) < _CLEAR_GAIN * pair:
         history, reason = (

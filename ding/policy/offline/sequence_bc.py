@@ -40,7 +40,7 @@ class SequenceBCConfig(DatasetSettings):
     played: int | None = setting(
         "model.actions_played",
         None,
-        "How many it takes before it predicts again. None is half, up to 4.",
+        "How many it takes before it predicts again. None is all for a regression, and for a flow half, up to 4.",
         at_least=1,
     )
     head: Literal["flow", "regression"] = setting(
@@ -76,7 +76,8 @@ class SequenceBCConfig(DatasetSettings):
 
     @property
     def actions_played(self) -> int:
-        return self.played or min(max(self.chunk // 2, 1), 4)
+        """A regression's first actions are a mean of going and waiting, so it stalls if it only ever takes those."""
+        return self.played or (min(max(self.chunk // 2, 1), 4) if self.head == "flow" else self.chunk)
 
     def total_updates(self, rows: int) -> int:
         """Longer training learns few demonstrations by heart."""
