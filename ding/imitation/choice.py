@@ -74,6 +74,8 @@ class Imitation(Callback):
             design, score = from_evidence(Evidence(self._demos, self._spec)), None
             if self.experiment.env.evaluates:
                 design, score = self._cloning.tried(design, seed, DISTANCE)
+            else:
+                design = self._cloning.checked(design, seed)
             return self._cloner_job(design, score, self._only_clones, seed, resources)
         with ExitStack() as trial:  # a one-step clone that is good enough is the run's first policy
             if self._first == "refine":

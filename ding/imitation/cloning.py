@@ -9,7 +9,8 @@ from ding.builder.inputs import Inputs, read_inputs
 from ding.config.files import NamedPair, Tree, dotted, merged
 from ding.config.settings import unbind
 from ding.data.demos.base import episode_lengths
-from ding.imitation.design import Design, Score, after_trials
+from ding.imitation.design import Design, Score, after_trials, one_step
+from ding.imitation.held_out import measure_held_out
 from ding.imitation.recipe import CLONER, cloning_config
 from ding.imitation.trials import score_of, shortened, trained
 from ding.utils.log import logger, quietly
@@ -17,7 +18,7 @@ from ding.utils.log import logger, quietly
 READING = ("columns", "trust_pickle", "episodes")
 """The keys that say how to read the file. `imitate` takes them under `reward_model`, whichever way it goes."""
 
-_TRIAL_EPISODES = 50
+_TRIAL_EPISODES, _WELL_BELOW = 50, 0.5
 _MOST_REMEMBERED = 2**19  # values in an episode. With more, a memory is too slow to try without a sign that it helps.
 
 
@@ -75,6 +76,17 @@ class Cloning:
 
         values = episode_lengths(self._demos).max() * self._demos.obs[0].size
         return after_trials(design, trial, tries_memory=values <= _MOST_REMEMBERED)
+
+    def checked(self, design: Design, seed: int | None) -> Design:
+        """Without an env, no trial would show that chunks harm a smooth controller, which has no plans."""
+        if design.values["chunk"] == 1 or design.values["memory_size"]:
+            return design
+        plain = self.experiment(one_step(design, ""), None)
+        if (found := measure_held_out(plain, seed, self.inputs(plain))) is None:
+            return design
+        error, repeating = found.errors["action_error"], found.errors["repeat_error"]
+        reason = f"a one-step clone has a held-out error of {error:.2g}, and repeating the last action {repeating:.2g}"
+        return one_step(design, reason) if error < _WELL_BELOW * repeating else design
 
     def choices(self, experiment: Experiment, design: Design) -> list[str]:
         """A line for each."""

@@ -107,6 +107,10 @@ def from_evidence(evidence: Evidence) -> Design:
     return design.choosing("head", "flow" if steps >= _STEPS_AN_AXIS else "regression", reason)
 
 
+def one_step(design: Design, reason: str) -> Design:
+    return design.choosing("history", 1, reason).choosing("chunk", 1, reason).choosing("head", "regression", reason)
+
+
 def after_trials(design: Design, trial: Callable[[Design], Score], tries_memory: bool = True) -> tuple[Design, Score]:
     """Tries one change at a time, and keeps it only if it is clearly better. Only success shows what a memory adds."""
     best = trial(design)

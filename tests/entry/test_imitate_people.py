@@ -21,7 +21,7 @@ from ding.imitation.choice import Imitation
 from ding.imitation.design import Design, Score, after_trials, from_evidence
 from ding.imitation.evidence import Evidence
 from ding.utils import InputError
-from dizoo.toy import cue, obstacle
+from dizoo.toy import cue, obstacle, reach
 from tests.helpers import play, result, toward, weights
 
 CUE, OBSTACLE = "dizoo.toy:Cue-v0", "dizoo.toy:Obstacle-v0"
@@ -156,6 +156,16 @@ def test_without_an_env_it_reports_held_out_errors_and_trains_on_everything(capl
     assert policy.verdict["outcome"] == result()["verdict"]["outcome"] == "unknown"
     assert Path("run/held_out.png").read_bytes().startswith(b"\x89PNG")
     assert "300 updates | loss" in caplog.text
+
+
+@pytest.mark.parametrize("has_plans", [False, True])
+def test_without_an_env_a_smooth_controller_gets_no_chunks(has_plans):
+    if has_plans:
+        demos = play(OBSTACLE, obstacle.Demonstrator(), 20)
+    else:
+        demos = play("dizoo.toy:Reach-v0", lambda obs, _: reach.expert_action(obs), 40)
+    settings = TINY | {"policy.model.hidden_size": 32, "policy.learn.updates": 300, "policy.learn.learning_rate": 0.01}
+    assert (Imitation(None, demos, False, settings).chosen_pair()[0]["policy"]["model"]["chunk"] > 1) == has_plans
 
 
 def test_actions_that_nothing_predicts_do_not_beat_the_mean():
