@@ -123,7 +123,7 @@ def cases() -> Iterator[tuple[str, Run]]:
                 if variant.keys() <= keys_of(policy):
                     yield f"{kind} on {env}, {name}", trained(kind, env, variant)
     for kind, env in (("dqn", DISCRETE), ("sac", BOX), ("ppo", DISCRETE)):
-        yield f"{kind} on {env}, captured", trained(kind, env, {"executor": "onnx"})
+        yield f"{kind} on {env}, captured", trained(kind, env, {"executor": "native"})
 
     for kind in sorted(REWARD_MODEL_REGISTRY, key=lambda kind: kind == "frozen"):  # which loads an earlier case's
         if REWARD_MODEL_REGISTRY[kind].__module__.startswith("ding.llm"):

@@ -43,13 +43,6 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.exhaustive)
 
 
-@pytest.fixture(scope="session", autouse=True)
-def export_cache(tmp_path_factory):
-    """Empty at the start, and shared by the processes of one run of the tests."""
-    own = tmp_path_factory.getbasetemp()
-    os.environ["DING_CACHE_DIR"] = str((own.parent if "PYTEST_XDIST_WORKER" in os.environ else own) / "exports")
-
-
 @pytest.fixture(autouse=True)
 def scratch_folder(tmp_path, monkeypatch):
     """Runs write to the current folder."""

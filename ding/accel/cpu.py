@@ -7,7 +7,7 @@ from contextlib import contextmanager
 import torch
 
 SMALL_MODEL_WEIGHTS = 1_000_000
-"""Up to this size a model is kept to one thread, and `auto` exports it. Larger ones run on threaded torch."""
+"""Up to this size a model is kept to one thread. Larger ones may run on threaded torch."""
 
 
 @contextmanager

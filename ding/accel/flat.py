@@ -3,8 +3,8 @@
 import copy
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from itertools import accumulate
 from typing import Any, Generic, TypeVar
 
@@ -12,7 +12,6 @@ import torch
 from torch import Tensor, nn
 
 from ding.accel.internals import fused_adam
-from ding.accel.recorder import finish
 from ding.accel.runtime import forget_captures
 from ding.accel.watch import unwatched
 from ding.distributed import ranks
@@ -50,22 +49,14 @@ class _Vector:
         with unwatched():
             address, size = self.flat.data_ptr(), self.flat.itemsize
             strays = {i: p for i, p in enumerate(self.parameters) if p.data_ptr() != address + size * self._starts[i]}
-        if strays:
-            finish(partial(self._gather, strays), changes=[self.flat], reads=[*strays.values()])
-        return strays
-
-    def change(self, function: Callable[..., Any], *operands: Tensor, also: Iterable[Tensor], reads: Tensor) -> None:
-        """Call `function(*operands)`, which changes the vector and the tensors `also`, and reads the tensor `reads`."""
-        strays = self.refresh()
-        finish(function, *operands, changes=[self.flat, *also], reads=[reads])
-        if strays:
-            finish(partial(self._scatter, strays), changes=[*strays.values()], reads=[self.flat])
-
-    def _gather(self, strays: dict[int, nn.Parameter]) -> None:
         for index, parameter in strays.items():
             self.place(index).copy_(parameter.data)
+        return strays
 
-    def _scatter(self, strays: dict[int, nn.Parameter]) -> None:
+    @contextmanager
+    def changing(self) -> Iterator[None]:
+        strays = self.refresh()
+        yield
         for index, parameter in strays.items():
             parameter.data.copy_(self.place(index))
 
@@ -89,7 +80,6 @@ class FlatOptimizer(ABC):
         self.learning_rate = self.flat.new_full((), learning_rate)
         self.total = torch.zeros_like(self.flat)  # a decayed sum of gradients
         self.steps = self.flat.new_zeros(())
-        self._viewed: tuple[Tensor | None, Any] = None, None  # the latest gradient, and its NumPy view
 
     def scale_rate(self, share: float) -> None:
         """Set the learning rate to that share of `base_rate`."""
@@ -113,15 +103,11 @@ class FlatOptimizer(ABC):
         if self.max_value is not None:
             gradient = gradient.clamp(-self.max_value, self.max_value)
         self.steps.add_(1)
-        descend = partial(self._descend_except, frozen) if frozen else self._descend
-        self._vector.change(descend, gradient, also=self.state_dict().values(), reads=self.learning_rate)
-
-    def _descend_except(self, frozen: list[int], gradient: Tensor) -> None:
-        """Momentum and weight decay would go on moving a layer that was frozen during the run."""
-        kept = [(place, place.clone()) for place in map(self._vector.place, frozen)]
-        self._descend(gradient)
-        for place, values in kept:
-            place.copy_(values)
+        with self._vector.changing():
+            kept = [(place, place.clone()) for place in map(self._vector.place, frozen)]
+            self._descend(gradient)
+            for place, values in kept:  # momentum and weight decay would go on moving a layer that has been frozen
+                place.copy_(values)
 
     @abstractmethod
     def _descend(self, gradient: Tensor) -> None:
@@ -131,14 +117,7 @@ class FlatOptimizer(ABC):
         """Scaled in place, to a norm of at most `max_norm`."""
         if self.max_norm is None:
             return gradient
-        if gradient is not self._viewed[0]:  # an export's is the same tensor each time
-            if not gradient.is_cpu:  # the host must not wait for the norm
-                return gradient.div_((gradient.norm() / self.max_norm).clamp(min=1.0))
-            self._viewed = gradient, gradient.numpy()  # whose calls cost a third of torch's
-        values = self._viewed[1]
-        if (norm := math.sqrt(values.dot(values))) > self.max_norm:
-            values *= self.max_norm / norm
-        return gradient
+        return gradient.mul_((self.max_norm / gradient.norm()).clamp(max=1.0))
 
     def state_dict(self) -> dict[str, Tensor]:
         return {"total": self.total, "steps": self.steps}
@@ -233,7 +212,6 @@ class Target(Generic[M]):
     def __init__(self, network: M, optimizer: FlatOptimizer) -> None:
         self.network = copy.deepcopy(network)
         self._vector, self._source = _Vector(self.network.parameters()), optimizer._vector
-        self._flat = self._vector.flat
         self.network.requires_grad_(False)
         self._statistics = [  # such as batch norm's. By name, since a user's model may bind a buffer to a new tensor.
             (ours, theirs, name)
@@ -244,11 +222,8 @@ class Target(Generic[M]):
     def follow(self, rate: float | Tensor) -> None:
         """Move that share of the way to the trained network: 0 stays, 1 copies. Buffers are always copied."""
         self._source.refresh()
-        move = partial(self._flat.lerp_, self._source.flat)
-        if isinstance(rate, Tensor):
-            self._vector.change(move, rate, also=(), reads=self._source.flat)
-        else:
-            self._vector.change(partial(move, rate), also=(), reads=self._source.flat)
+        with self._vector.changing():
+            self._vector.flat.lerp_(self._source.flat, rate)
         for ours, theirs, name in self._statistics:
             getattr(ours, name).copy_(getattr(theirs, name))
 

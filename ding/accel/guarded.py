@@ -16,7 +16,7 @@ CHECK_AT_UPDATES = (300, 1_000, 3_000, 10_000, 30_000, 100_000, 300_000, 1_000_0
 """A recording is compared with a real call on its second batch, and then at these counts."""
 
 MAX_PROGRAMS = 3
-"""How many different recordings of one step are worth an export."""
+"""How many different recordings of one step are worth compiling."""
 
 MAX_RECORDINGS = 12
 """How often a step is recorded for a new Python state, even where that state leads to the same ops."""
@@ -98,7 +98,7 @@ class GuardedRunner(Runner):
         return self._clock.train_iter >= variant.next_check
 
     def _record(self, batch: Batch, variant: _Variant | None) -> Batch:
-        """Make a real call. If it can be captured, undo it and let the runner make it.
+        """Make a real call. If it can be captured, undo it, let the runner make it, and compare the two.
 
         So a result never depends on whether its call was checked, and a resumed run matches an unbroken one.
         """
@@ -112,16 +112,21 @@ class GuardedRunner(Runner):
             return results
         if refusal := recording.refusal or self._objection(recording, variant):
             self._stay_eager(refusal, remember=recording.snapshot is not None)
-            return recording.outputs
-        recording.undo()
+            return recording.effects.outputs
+        assert recording.trace is not None
+        recording.effects.undo()
         try:
-            runner = self._accept(recording, variant, batch)
-        except Exception as error:  # exporters raise many kinds
-            runner = self._stay_eager(reason_for(error), remember=recording.snapshot is not None)
-            if recording.snapshot:
-                recording.snapshot.restore_modes()
+            runner = self._accept(recording, variant)
+            if not recording.effects.match(results := runner.run(batch), recording.trace):
+                raise CaptureError(f"its results on {runner.name} differ from torch's")
+        except Exception as error:  # a compiler may raise any kind
+            recording.effects.redo()
+            self._stay_eager(reason_for(error), remember=recording.snapshot is not None)
+            return recording.effects.outputs
         self.name = runner.name
-        return runner.run(batch)
+        if recording.snapshot is None:
+            self._settle(runner)
+        return results
 
     def _objection(self, recording: Recording, variant: _Variant | None) -> str:
         """Why a recording that is sound in itself should not be used, or an empty string."""
@@ -137,31 +142,28 @@ class GuardedRunner(Runner):
         name = self._variants[0].snapshot.changed() if self._variants else ""
         return f"{name or 'its Python state'} keeps changing between calls; keep such a value in a tensor, set in place"
 
-    def _accept(self, recording: Recording, variant: _Variant | None, batch: Batch) -> Runner:
+    def _accept(self, recording: Recording, variant: _Variant | None) -> Runner:
         trace, snapshot = recording.trace, recording.snapshot
         assert trace is not None
         if variant is not None:
             later = (count for count in CHECK_AT_UPDATES if count > self._clock.train_iter)
             variant.next_check = next(later, float("inf"))
         elif snapshot is None:
-            return self._settle(self._build(trace))
+            return self._build(trace)
         else:
             twin = next((other for other in self._variants if other.trace.same_as(trace)), None)
             variant = (
                 _Variant(snapshot, twin.trace, twin.runner) if twin else _Variant(snapshot, trace, self._build(trace))
             )
             self._variants.insert(0, variant)
-        if not variant.runner.agrees_with_trace(batch):
-            raise CaptureError(f"its results on {variant.runner.name} differ from torch's")
         return variant.runner
 
-    def _stay_eager(self, reason: str, remember: bool = False) -> Runner:
+    def _stay_eager(self, reason: str, remember: bool = False) -> None:
         self._refuse(reason)
         if remember:
             self._history["refusal"] = reason
-        return self._settle(EagerRunner(self._function))
+        self._settle(EagerRunner(self._function))
 
-    def _settle(self, runner: Runner) -> Runner:
+    def _settle(self, runner: Runner) -> None:
         self._plain, self._variants, self.name = runner, [], runner.name
         self._hand_over(runner)
-        return runner

@@ -1,11 +1,14 @@
 """Every private API of torch that recording and the optimisers use. tests/accel/test_internals.py pins each one."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import torch
 from torch import Tensor
-from torch.utils import _python_dispatch, _pytree
+from torch.utils import _python_dispatch
+
+from ding.accel.views import all_of
 
 
 class OpInterceptor(_python_dispatch.TorchDispatchMode):
@@ -22,23 +25,15 @@ class OpInterceptor(_python_dispatch.TorchDispatchMode):
         return False  # the default imports all of torch._dynamo
 
 
-def tensors_in(tree: Any) -> list[Tensor]:
-    """The tensors in nested lists, tuples and dicts."""
-    return [leaf for leaf in _pytree.tree_leaves(tree) if isinstance(leaf, Tensor)]
-
-
-def map_tensors(function: Callable[[Tensor], Any], tree: Any) -> Any:
-    return _pytree.tree_map_only(Tensor, function, tree)
-
-
 def written_by(op: Any, args: Any, kwargs: dict[str, Any]) -> list[Tensor]:
     """The operands that an op declares that it changes in place."""
-    return [
-        tensor
-        for position, parameter in enumerate(op._schema.arguments)
-        if parameter.alias_info is not None and parameter.alias_info.is_write
-        for tensor in tensors_in(args[position] if position < len(args) else kwargs.get(parameter.name))
-    ]
+    return all_of(Tensor, [args[place] if place < len(args) else kwargs.get(name) for place, name in _targets(op)])
+
+
+@cache
+def _targets(op: Any) -> list[tuple[int, str]]:
+    parameters = enumerate(op._schema.arguments)
+    return [(place, one.name) for place, one in parameters if one.alias_info is not None and one.alias_info.is_write]
 
 
 def declaring_writes(op: Any, args: Any) -> Any:
@@ -71,6 +66,8 @@ def fused_adam(
     eps: float = 1e-8,
 ) -> None:
     """The kernel of `torch.optim.Adam(fused=True)`. `steps` counts this step too."""
+    if weights.is_meta:  # which has no values to change, and no such kernel
+        return
     torch._fused_adam_(
         [weights],
         [gradient],

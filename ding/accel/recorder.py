@@ -4,7 +4,7 @@ Recording never interrupts the call. What cannot be captured is only noted, so t
 a call that is refused still counts as the eager call: nothing in it has to happen twice.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any, NamedTuple
@@ -14,10 +14,12 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from ding.accel.cudnn import without_cudnn
-from ding.accel.graphs import Call, TraceBuilder
-from ding.accel.internals import OpInterceptor, declaring_writes, tensors_in
+from ding.accel.effects import Effects
+from ding.accel.internals import OpInterceptor, declaring_writes
 from ding.accel.snapshot import Snapshot
 from ding.accel.trace import CaptureError, StepFunction, Trace
+from ding.accel.tracing import TraceBuilder
+from ding.accel.views import all_of
 from ding.accel.watch import Watch, unwatched
 from ding.core.errors import describe
 from ding.core.types import Batch
@@ -26,25 +28,24 @@ _active: ContextVar["_Recorder | None"] = ContextVar("recorder", default=None)
 
 
 class Recording(NamedTuple):
-    outputs: Batch
+    effects: Effects
     trace: Trace | None  # None if the call cannot be captured
     refusal: str  # and then why
     snapshot: Snapshot | None  # the Python state that the trace holds for. None for a step that is all our own code.
-    undo: Callable[[], None]  # puts back the tensors that a call with a trace changed
 
 
 def record(function: StepFunction, batch: Batch, always_guarded: bool = False) -> Recording:
     """Call `function` once. Its effects stay, unless it raises or the caller undoes them."""
-    inputs = {name: tensor.detach().contiguous() for name, tensor in batch.items()}
+    inputs = {name: tensor.detach().clone(memory_format=torch.contiguous_format) for name, tensor in batch.items()}
     recorder = _Recorder(inputs)
     watch, token = Watch(function, recorder.refuse), _active.set(recorder)
     try:
         # A recorded convolution is free to use cuDNN again. On one thread, the watch sees a GPU's backward pass too.
         with torch.enable_grad(), without_cudnn(), torch.autograd.set_multithreading_enabled(False):  # noqa: SIM117
             with _VisibleCalls(recorder.refuse), recorder:
-                outputs = watch.call(inputs)
+                outputs = watch.call(dict(inputs))
     except BaseException:
-        recorder.builder.undo()
+        Effects(recorder.builder.changes(), {}).undo()
         raise
     finally:
         _active.reset(token)
@@ -52,25 +53,15 @@ def record(function: StepFunction, batch: Batch, always_guarded: bool = False) -
     if not recorder.refusal:
         with recorder.noting_refusals():
             trace = recorder.builder.trace(outputs)
-    outputs = {name: tensor.detach() for name, tensor in outputs.items()}
-    return Recording(outputs, trace, recorder.refusal, snapshot, recorder.builder.undo)
+    if recorder.refusal:  # it stands as the eager call, which would have changed the caller's own tensors
+        for name, tensor in batch.items():
+            if tensor.is_contiguous() and not torch.equal(tensor, inputs[name]):
+                tensor.detach().copy_(inputs[name])
+    return Recording(Effects(recorder.builder.changes(), outputs), trace, recorder.refusal, snapshot)
 
 
 def is_recording() -> bool:
     return _active.get() is not None
-
-
-def finish(
-    function: Callable[..., Any], *operands: Tensor, changes: list[Tensor], reads: Sequence[Tensor] = ()
-) -> None:
-    """Call `function(*operands)`, which changes the tensors `changes` in place and also reads the tensors `reads`.
-
-    An executor runs it after a graph, and in torch: a fused kernel there beats a dozen exported passes.
-    """
-    if recorder := _active.get():
-        recorder.finish(function, operands, changes, reads)
-    elif not changes[0].is_meta:  # which has no values to change, and no such kernels
-        function(*operands)
 
 
 def reason_for(error: Exception) -> str:
@@ -82,7 +73,6 @@ class _Recorder(OpInterceptor):
         super().__init__()
         self.builder = TraceBuilder(inputs)
         self.refusal = ""
-        self._finishing = False
 
     def refuse(self, reason: str) -> None:
         self.refusal = self.refusal or reason
@@ -95,40 +85,29 @@ class _Recorder(OpInterceptor):
             self.refuse(reason_for(error))
 
     def intercept(self, op: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+        if self.refusal:
+            return op(*args, **kwargs)
         with unwatched():
-            if self.refusal or self._finishing:
-                return op(*args, **kwargs)
-            call = Call(declaring_writes(op, args), args, kwargs)
             with self.noting_refusals():
-                _require_replayable(op)
-                node = self.builder.before(call)
+                _require_replayable(op, args)
+                call = self.builder.before(declaring_writes(op, args), args, kwargs)
             result = op(*args, **kwargs)
             if not self.refusal:
                 with self.noting_refusals():
-                    if len({tensor.device for tensor in tensors_in((args, result)) if tensor.ndim}) > 1:
+                    if len({tensor.device for tensor in all_of(Tensor, (args, result)) if tensor.ndim}) > 1:
                         raise CaptureError(f"it moves a tensor between devices ({op})")
-                    self.builder.after(call, node, result)
+                    self.builder.after(call, result)
             return result
 
-    def finish(
-        self, function: Callable[..., Any], operands: Sequence[Tensor], changes: list[Tensor], reads: Sequence[Tensor]
-    ) -> None:
-        with unwatched():
-            self._finishing = True
-            try:
-                with self.noting_refusals():
-                    self.builder.finish(function, operands, changes, reads)
-                function(*operands)
-            finally:
-                self._finishing = False
 
-
-def _require_replayable(op: Any) -> None:
+def _require_replayable(op: Any, args: Any) -> None:
     if op.namespace == "c10d":
         raise CaptureError("it averages gradients across processes")
     if op.namespace != "aten":
         raise CaptureError(f"it runs an op that is not one of ATen's ({op})")
     on_values = torch.Tag.data_dependent_output in op.tags or torch.Tag.dynamic_output_shape in op.tags
+    if op is torch.ops.aten.index.Tensor:  # only a mask decides the result's shape
+        on_values = any(index.dtype in (torch.bool, torch.uint8) for index in all_of(Tensor, args[1]))
     if on_values or "check_errors" in str(op):  # linear algebra looks at its results, to raise for a singular matrix
         raise CaptureError(f"it depends on a tensor's values in Python or in a shape ({op})")
     if torch.Tag.nondeterministic_seeded in op.tags:
@@ -148,7 +127,7 @@ class _VisibleCalls(TorchFunctionMode):
     def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
         if function in (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor):
-            if tensors_in([value for value in (*args, *kwargs.values()) if isinstance(value, list | tuple)]):
+            if all_of(Tensor, [value for value in (*args, *kwargs.values()) if isinstance(value, list | tuple)]):
                 self._refuse("it depends on a tensor's values in Python (a tensor made from a list of tensors)")
         elif function == _SET_DATA:
             self._refuse("it assigns to a tensor's .data")

@@ -42,10 +42,6 @@ class Runner(ABC):
         results = [self.run(dict(zip(batches, row, strict=True))) for row in rows]
         return {name: torch.stack([result[name] for result in results]) for name in results[0]}
 
-    def agrees_with_trace(self, batch: Batch) -> bool:
-        """Whether it computes what torch's own kernels do, to rounding. Asking changes no state."""
-        return True
-
 
 class EagerRunner(Runner):
     name = "eager"
@@ -69,8 +65,8 @@ class CudaGraphRunner(Runner):
             side = torch.cuda.Stream()
             side.wait_stream(torch.cuda.current_stream())
             with torch.cuda.stream(side):
-                for phase in 3 * trace.phases:
-                    phase.module(*(tensor.clone() for tensor in phase.arguments))
+                for _ in range(3):
+                    trace.replay(on_copies=True)
             torch.cuda.current_stream().wait_stream(side)
             # torch's default stream for captures stays on the device of the process's first one.
             with _undisturbed(), torch.cuda.graph(self._graph, stream=side):

@@ -24,12 +24,12 @@ from ding.utils.log import logger
 from ding.utils.seeding import global_states, seed_globals, set_global_states, stream
 from ding.utils.timer import Timer
 
-Executor = Literal["auto", "eager", "onnx", "cuda_graph"]
+Executor = Literal["auto", "eager", "native", "cuda_graph"]
 
 AUTO_SWITCH_UPDATES = 100
 """`auto` is eager until this many updates are done. A count, unlike a timer, keeps runs repeatable."""
 
-_NO_EXPORT = {"convolution_backward": "a convolution", "rnn_layer_backward": "an LSTM"}
+_FEW_THREADS = 2  # with more, torch is quicker than the native executor on a large model
 _steps: WeakSet["Step"] = WeakSet()
 
 
@@ -173,16 +173,12 @@ class Step:
     def _build(self, trace: Trace) -> Runner:
         if self._runtime.device.type == "cuda":
             return CudaGraphRunner(trace, self._runtime.device)
-        if self._runtime.executor == "auto" and trace.trainable > SMALL_MODEL_WEIGHTS:
-            raise CaptureError(f"with {trace.trainable:,} weights, it would gain nothing")
-        if any("bfloat16" in phase.module.code for phase in trace.phases):
-            raise CaptureError("ONNX Runtime has no bfloat16 kernels for a CPU")
-        for kernel, layer in _NO_EXPORT.items():
-            if any(kernel in phase.module.code for phase in trace.phases):
-                raise CaptureError(f"the backward pass of {layer} does not export to ONNX")
-        from ding.accel.onnx.runner import OnnxRunner
+        is_threaded = trace.trainable > SMALL_MODEL_WEIGHTS and torch.get_num_threads() > _FEW_THREADS
+        if self._runtime.executor == "auto" and is_threaded:
+            raise CaptureError(f"with {trace.trainable:,} weights, it gains more from torch's threads")
+        from ding.accel.native.runner import NativeRunner  # if LLVM cannot be loaded, the step stays eager
 
-        return OnnxRunner(trace)
+        return NativeRunner(trace)
 
     def _refuse(self, reason: str) -> None:
         if (wanted := self._runtime.executor) != "auto":

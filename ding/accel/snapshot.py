@@ -153,11 +153,6 @@ class Snapshot:
         for module, mode in self._mode_changes:
             module["training"] = mode
 
-    def restore_modes(self) -> None:
-        """Put each module in the mode that the call found it in."""
-        for module, mode in self._mode_changes:
-            module["training"] = not mode
-
     def _explore(self) -> None:
         while self._waiting and not self.obstacle:
             value, label = self._waiting.popleft()

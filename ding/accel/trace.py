@@ -1,4 +1,4 @@
-"""What one call of a step did, as graphs of ATen ops that an executor can run again."""
+"""What one call of a step did, as a list of ATen ops that an executor can run again."""
 
 import hashlib
 from collections.abc import Callable
@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from torch import Tensor, fx
+import torch
+from torch import Tensor
 
+from ding.accel.views import Buffer, View, nested
 from ding.core.types import Batch
 
 StepFunction = Callable[[Batch], Batch]
@@ -17,61 +19,57 @@ class CaptureError(Exception):
     """The step cannot run on this executor."""
 
 
-class Finish(NamedTuple):
-    """A call in torch that follows a graph, such as an optimiser's step."""
+class Op(NamedTuple):
+    """A call that computed something, with a `View` for each tensor. One that only takes a view needs no record."""
 
-    function: Callable[..., Any]
-    results: slice  # those of the graph's results that it is called with
+    function: Any
+    args: list[Any]
+    kwargs: dict[str, Any]
+    results: list[View | None]  # None where a result is no new tensor
+    written: list[View]  # the operands that it changes in place
 
-
-@dataclass(frozen=True)
-class Phase:
-    """`module(*arguments)`, and then `finishes`. A phase ends where the step reads what a finish has changed."""
-
-    module: fx.GraphModule
-    arguments: list[Tensor]  # live state, and buffers for the inputs and for values that pass between phases
-    written: list[int]  # which arguments the module changes in place
-    results: list[Tensor]  # examples, for their shapes and dtypes
-    finishes: list[Finish]
-
-    @property
-    def layout(self) -> tuple[Any, ...]:
-        """All that an export depends on. Python numbers are part of the code, and tensors are arguments."""
-        return self.module.code, [(tensor.shape, tensor.dtype) for tensor in self.arguments], self.written
+    def call(self, tensor_of: Callable[[View], Tensor]) -> list[tuple[View, Tensor]]:
+        """Run it in torch, and return its new tensors."""
+        with torch.enable_grad():  # no operand requires a gradient, but only thus does an LSTM prepare for one
+            results = self.function(*nested(tensor_of, View, self.args), **nested(tensor_of, View, self.kwargs))
+        results = results if isinstance(results, list | tuple) else [results]
+        return [(view, tensor) for view, tensor in zip(self.results, results, strict=True) if view is not None]
 
 
 @dataclass(frozen=True)
 class Trace:
-    """The phases, in order, do what the step did. The results of the last begin with the step's outputs."""
-
-    phases: list[Phase]
-    inputs: Batch  # buffers for the inputs that the step read, by name: fill them before a call
-    outputs: tuple[str, ...]
-    state: list[Tensor]  # every tensor that the step reached from outside
-    literals: list[Tensor]  # those that it made from Python's or NumPy's values
+    ops: list[Op]
+    inputs: Batch  # the memory of the inputs that the step read, by name: fill it before a call
+    outputs: dict[str, View]
+    state: list[Buffer]  # all that the step reached from outside
+    literals: list[Tensor]  # what it made from Python's or NumPy's values
     trainable: int  # how many trainable weights it reads
 
-    def replay(self) -> Batch:
-        """Run it in torch, on what the input buffers hold."""
-        for phase in self.phases:
-            results = phase.module(*phase.arguments)
-            for function, operands in phase.finishes:
-                function(*results[operands])
-        return dict(zip(self.outputs, results, strict=False))
+    def replay(self, on_copies: bool = False) -> Batch:
+        """Run it in torch, on what the inputs hold. With `on_copies`, the state stays as it is."""
+        changed = {view.buffer for op in self.ops for view in op.written} if on_copies else ()
+        places = {buffer: buffer.memory.clone() for buffer in changed if buffer.memory is not None}
+
+        def tensor_of(view: View) -> Tensor:
+            return view.on(places.get(view.buffer, view.buffer.memory))  # type: ignore[arg-type]
+
+        for op in self.ops:
+            for view, tensor in op.call(tensor_of):
+                if (tensor.storage_offset(), tensor.stride()) == (view.offset, view.strides):
+                    places[view.buffer] = tensor.as_strided((0,), (1,), 0)
+                else:  # cuDNN has layouts of its own
+                    places[view.buffer] = tensor.new_empty(view.buffer.size)
+                    tensor_of(view).copy_(tensor)
+        return {name: tensor_of(view) for name, view in self.outputs.items()}
 
     @cached_property
     def fingerprint(self) -> str:
         """Of the ops and their constants. It is the same in every process."""
-        finishes = [
-            (operands, [value for value in getattr(function, "args", ()) if isinstance(value, int | float)])
-            for phase in self.phases
-            for function, operands in phase.finishes
-        ]
-        literals = [tensor.tolist() for tensor in self.literals]
-        facts = [phase.layout for phase in self.phases], finishes, literals, list(self.inputs), self.outputs
+        ops = [(str(op.function), *op[1:]) for op in self.ops]
+        facts = ops, [tensor.tolist() for tensor in self.literals], list(self.inputs), self.outputs
         return hashlib.sha256(repr(facts).encode()).hexdigest()
 
     def same_as(self, other: "Trace") -> bool:
         """Whether both run the same ops on the same memory, and so give the same results and leave the same state."""
-        ours, theirs = ([tensor.data_ptr() for tensor in trace.state] for trace in (self, other))
+        ours, theirs = ([buffer.memory.data_ptr() for buffer in trace.state] for trace in (self, other))  # type: ignore[union-attr]
         return ours == theirs and self.fingerprint == other.fingerprint

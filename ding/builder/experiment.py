@@ -34,7 +34,7 @@ from ding.reward_model.imitation.base import ImitationConfig
 from ding.reward_model.protocol import BaseRewardModel
 from ding.utils.files import atomic_write
 from ding.utils.log import logger
-from ding.utils.migrations import absent_layers
+from ding.utils.migrations import absent_layers, upgrade_config
 from ding.utils.run_folder import RunFolder
 from ding.worker.inverse import BCOConfig
 
@@ -128,7 +128,7 @@ def device_for(config: Any, model: Any = None) -> torch.device:
     if wanted and weight is not None and weight.is_cuda:
         return weight.device
     if wanted == "auto":
-        wanted = config.executor == "cuda_graph" or (weight is None and config.executor != "onnx")
+        wanted = config.executor == "cuda_graph" or (weight is None and config.executor != "native")
     return torch.device("cuda" if wanted and torch.cuda.is_available() else "cpu")
 
 
@@ -150,6 +150,7 @@ def bind_experiment(
     if with_reward_model:
         refuse_unsupported_methods(main, pair.source)
     translate(main, create_tree)
+    upgrade_config(main)
     if _has_no_env(main, create_tree):
         set_key(create_tree, "env.type", "none")
 

@@ -99,10 +99,10 @@ def _completed(experiment: Experiment, inputs: Inputs) -> Inputs:
 def _mismatches(experiment: Experiment) -> Iterator[str]:
     """Between the kind of run, the machine and the rest of the config."""
     config, kind, is_shared = experiment.policy, experiment.kind, ranks.place.size > 1
-    if config.executor == ("onnx" if experiment.device.type == "cuda" else "cuda_graph"):
+    if config.executor == ("native" if experiment.device.type == "cuda" else "cuda_graph"):
         needs = (
             "runs on the CPU: set policy.cuda=False"
-            if config.executor == "onnx"
+            if config.executor == "native"
             else "needs a GPU, and policy.cuda=True"
         )
         yield f"policy.executor is {config.executor!r}, which {needs}."

@@ -63,7 +63,7 @@ class Cell:
 
     @property
     def wants_gpu(self) -> bool:
-        return bool(self.pair[0]["policy"]["cuda"]) and self.pair[0]["policy"].get("executor") != "onnx"
+        return bool(self.pair[0]["policy"]["cuda"]) and self.pair[0]["policy"].get("executor") != "native"
 
     @property
     def asks_a_person(self) -> bool:

@@ -46,7 +46,7 @@ class Cloning:
     def experiment(self, design: Design, metric: str | None) -> Experiment:
         """`metric` is None without an env."""
         (main, create), demos = self._given, self._demos
-        chosen = cloning_config(self._known.spec, episode_lengths(demos), metric, main["policy"].get("cuda", "auto"))
+        chosen = cloning_config(self._known.spec, episode_lengths(demos), metric)
         with quietly():
             experiment = bind_experiment((merged(merged(chosen, {"policy": {"model": design.values}}), main), create))
         # The learning rate must fall to its end within any budget.

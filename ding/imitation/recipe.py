@@ -7,13 +7,11 @@ must find its own way. docs/imitation.md has the trials that they rest on.
 from typing import Literal
 
 import numpy as np
-import torch
 
 from ding.config.files import Tree, merged
 from ding.core.observations import has_images
 from ding.core.spec import EnvSpec
 from ding.model.actions import action_head
-from ding.model.precision import has_bfloat16
 
 Recipe = Literal["keep", "refine", "search"]
 
@@ -55,11 +53,9 @@ def policy_type(spec: EnvSpec) -> str:
     return {"discrete": "discrete_sac", "continuous": "sac"}.get(actions.kind if actions.bounded else "", "ppo")
 
 
-def cloning_config(spec: EnvSpec, lengths: np.ndarray, metric: str | None, cuda: object) -> Tree:
+def cloning_config(spec: EnvSpec, lengths: np.ndarray, metric: str | None) -> Tree:
     """The main config of `CLONER`, less its design and what names the env and the files. No `metric` means no env."""
     policy: Tree = dict(learn=dict(batch_size=64 if has_images(spec.observation_space) else 256))
-    if not (cuda and torch.cuda.is_available()):  # its products are large, and gain more from bfloat16 than from ONNX
-        policy |= dict(executor="eager", precision="bfloat16" if has_bfloat16(torch.device("cpu")) else "float32")
     policy["eval"] = dict(evaluator=dict(eval_freq=10**9))  # its weights are at their best when its rate has fallen
     env = _evaluation(spec, lengths, int(np.clip(30_000 // lengths.mean(), 20, 100)), metric) if metric else {}
     return dict(label="imitate", env=env, policy=policy)

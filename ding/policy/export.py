@@ -1,6 +1,10 @@
 """A trained policy's greedy choice, with its normaliser and memory, as an ONNX file that runs without torch."""
 
 import copy
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +13,12 @@ import torch
 from gymnasium.spaces import Box
 from torch import Tensor, nn
 
-from ding.accel.onnx.export import quiet
 from ding.core.choices import MASK_KEY
 from ding.core.errors import InputError, RunError, describe
 from ding.core.observations import leaves
 from ding.model.actions import HybridHead
 from ding.model.spaces import flat_features
+from ding.utils.extras import import_extra
 from ding.utils.files import atomic_write
 
 FORMAT_VERSION = 1
@@ -49,6 +53,7 @@ class _Greedy(nn.Module):
 def export_policy(policy: Any, path: Path) -> None:
     if path.suffix.lower() != ".onnx":
         raise InputError(f"{path} must end in .onnx, which is the format of an export. For torch, see load_policy.")
+    import_extra("onnxscript", "export", "An export to ONNX")
     examples = {
         ".".join(["obs", *names]): np.zeros((2, *space.shape), np.float32 if space.dtype.kind == "f" else space.dtype)
         for names, space in leaves(policy.spec.observation_space)
@@ -59,7 +64,7 @@ def export_policy(policy: Any, path: Path) -> None:
         examples[MASK_KEY] = np.ones((2, policy.actions.options), bool)
     actions = [".".join(["action", *leaf.path]) for leaf in leaves(policy.spec.action_space)]
     try:
-        with quiet(), torch.no_grad():
+        with _quiet(), torch.no_grad():
             program = torch.onnx.export(
                 _Greedy(policy, list(examples)),
                 (list(policy.runtime.batch(examples).values()),),
@@ -77,3 +82,15 @@ def export_policy(policy: Any, path: Path) -> None:
     program.model.metadata_props.update({"format_version": str(FORMAT_VERSION), "env": policy.spec.name})
     with atomic_write(path) as stream:
         stream.write(program.model_proto.SerializeToString())
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    """The exporter talks of its own deprecations and of torchvision, which is no concern of our users."""
+    previous = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.disable(previous)

@@ -48,12 +48,19 @@ def upgraded(content: Content, file: object) -> Content:
 
 def upgraded_history(history: Content) -> Content:
     require_known_version(history["format_version"], VERSION, "it")
+    upgrade_config(history.get("main_config", {}))
     return {"inputs": {}, "eval_metric": "return", **history}
 
 
 def upgraded_result(result: Content) -> Content:
     require_known_version(result.get("format_version", 1), VERSION, "it")
     return {"eval_metric": "return", "best": {}, **result}
+
+
+def upgrade_config(main: Content) -> None:
+    """A run's `total_config.py` has no version, so this is done to every main config."""
+    if isinstance(policy := main.get("policy"), dict) and policy.get("executor") == "onnx":
+        policy["executor"] = "native"
 
 
 def changed_defaults(main: Mapping[str, Any], create: Mapping[str, Any]) -> Iterator[tuple[str, str, Any]]:
@@ -81,7 +88,7 @@ def absent_layers(state: Mapping[str, Any], policy_type: object) -> dict[str, An
 
 
 def _checkpoint(content: Content) -> None:
-    main = content["main_config"]
+    upgrade_config(main := content["main_config"])
     content.update({"inputs": {}, "spec": None, "needs_mask": False} | content)
     content["evaluation"] = content.get("evaluation", {}) | {"return": content.get("eval_value", -math.inf)}
     if content["spec"]:
@@ -89,7 +96,7 @@ def _checkpoint(content: Content) -> None:
     if (resume := content.get("resume")) is not None:
         absent = {"scheduled": (resume["evaluations"] or [{}])[-1], "training_returns": [], "measures": {}}
         content["resume"] = absent | {"learning_rates": {}, "callbacks": {}} | resume
-        resume["runtime"].setdefault("captures", {})
+        resume["runtime"]["captures"] = {}  # what ONNX Runtime could not run
     for term in content["reward_model"].values():
         term.setdefault("sees_ends", None)
         if "asked" in (progress := term.get("running", {}).get("progress", {})):

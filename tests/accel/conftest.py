@@ -5,7 +5,7 @@ from ding.accel.runtime import Step
 
 
 class Replay(Runner):
-    """Runs a trace in torch, as a CUDA graph does. It freezes what any executor would, and costs no export."""
+    """Runs a trace in torch, as a CUDA graph does. It freezes what any executor would, and compiles nothing."""
 
     name = "replay"
 

@@ -47,7 +47,7 @@ def halve_by_assigning(policy):
     policy.model.load_state_dict(policy.model.state_dict() | halves, assign=True)
 
 
-@pytest.mark.parametrize("executor", ["eager", "onnx"])
+@pytest.mark.parametrize("executor", ["eager", "native"])
 @pytest.mark.parametrize("halve", [halve_by_data, halve_by_vector, halve_by_assigning])
 @pytest.mark.parametrize(("name", "own_model"), mainly([("ppo", False), ("dqn", False), ("dqn", True)], ("ppo", False)))
 def test_weights_in_other_memory_train_on_as_those_changed_in_place_do(executor, halve, name, own_model):
@@ -81,7 +81,7 @@ CHANGES = {
 
 @pytest.mark.parametrize("change", mainly(CHANGES, "freezing", "a hook", "another config"))
 def test_a_change_after_capture_counts_as_in_an_eager_run(change):
-    eager, captured = (weights(trained(executor, Once(CHANGES[change]))) for executor in ("eager", "onnx"))
+    eager, captured = (weights(trained(executor, Once(CHANGES[change]))) for executor in ("eager", "native"))
     assert (captured - eager).norm() < 0.02 * (weights(trained("eager")) - eager).norm()
 
 
@@ -99,7 +99,7 @@ def test_a_setting_that_keeps_changing_turns_the_update_eager(monkeypatch):
 def test_a_change_between_steps_counts_for_a_reward_model_too():
     play("Line-v0", toward(1), 3).save("expert.npz")
     reward = dict(type="gail", expert_data_path="expert.npz", update_per_collect=2, target_new_data_count=1)
-    with Trainer(pair("dqn", "Line-v0", {"policy.executor": "onnx", "reward_model": reward})) as trainer:
+    with Trainer(pair("dqn", "Line-v0", {"policy.executor": "native", "reward_model": reward})) as trainer:
         trainer.step()
         first, *_, last = trainer.reward_model.network
         first.requires_grad_(False)
@@ -114,7 +114,7 @@ def test_a_layer_that_was_frozen_at_the_start_cannot_be_unfrozen_but_one_frozen_
     next((model := model_for("dqn", 1, 3, False)).parameters()).requires_grad_(False)
     with pytest.raises(RunError, match="was frozen when the run was built"):
         trained("eager", Once(lambda _: model.requires_grad_(True)), name="dqn", model=model)
-    with Trainer(pair("dqn", "Line-v0", {"policy.executor": "onnx"})) as trainer:
+    with Trainer(pair("dqn", "Line-v0", {"policy.executor": "native"})) as trainer:
         layer = first_layer(trainer.policy)
         first = layer.weight.clone()
         for is_trained in (False, True):

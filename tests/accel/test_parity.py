@@ -8,8 +8,8 @@ from ding.accel.runtime import Runtime
 from ding.builder.envs import collecting
 from ding.builder.experiment import bind_experiment
 from ding.data.replay.ring import make_replay
-from ding.utils import RunError
-from tests.helpers import RECURRENT, built, leaves, pair, policy_cases, weights
+from tests.accel.native.comparing import left_to_torch
+from tests.helpers import built, leaves, pair, policy_cases, weights
 
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
 ENVS = {False: "CartPole-v1", True: "Pendulum-v1"}
@@ -61,42 +61,22 @@ def assert_same_actions(eager, captured, steps):
             np.testing.assert_allclose(found[key], expected[key], atol=1e-4)
 
 
-def exported(cases, *always):
-    """An export takes seconds, so `make test` pays only for a few."""
-    return [pytest.param(*case, marks=() if case in always else pytest.mark.exhaustive) for case in cases]
-
-
 @pytest.mark.parametrize(("name", "continuous"), policy_cases())
-@pytest.mark.variants_too
 def test_a_replay_of_the_recording_agrees_with_eager_after_20_updates(name, continuous, replayed):
-    steps, (eager, captured) = real_steps(name, continuous), twins(name, continuous, "onnx")
+    steps, (eager, captured) = real_steps(name, continuous), twins(name, continuous, "native")
     assert_same_training(eager, captured, steps)
     assert_same_actions(eager, captured, steps)
     assert captured.executor == captured.act._decide.executor == "replay"
 
 
-@pytest.mark.parametrize(
-    ("name", "continuous"),
-    exported(
-        [case for case in policy_cases() if case[0] not in RECURRENT], ("dqn", False), ("sac", True), ("ppo", True)
-    ),
-)
-def test_onnx_agrees_with_eager_after_20_updates(name, continuous):
-    steps, (eager, captured) = real_steps(name, continuous), twins(name, continuous, "onnx")
+@pytest.mark.parametrize(("name", "continuous"), policy_cases())
+@pytest.mark.variants_too
+def test_native_agrees_with_eager_after_20_updates(name, continuous):
+    steps, (eager, captured) = real_steps(name, continuous), twins(name, continuous, "native")
     assert_same_training(eager, captured, steps)
     assert_same_actions(eager, captured, steps)
-    assert captured.executor == captured.act._decide.executor == "onnx"
-
-
-@pytest.mark.parametrize(
-    ("name", "continuous"), exported([case for case in policy_cases() if case[0] in RECURRENT], ("r2d2", False))
-)
-def test_a_recurrent_policy_acts_on_onnx_but_cannot_update_there(name, continuous):
-    steps, (eager, captured) = real_steps(name, continuous), twins(name, continuous, "onnx")
-    assert_same_actions(eager, captured, steps)
-    assert captured.act._decide.executor == "onnx"
-    with pytest.raises(RunError, match="the backward pass of an LSTM does not export"):
-        train(captured, steps, 1)
+    assert captured.executor == captured.act._decide.executor == "native"
+    assert left_to_torch(captured._update._latest) == left_to_torch(captured.act._decide._latest) == []
 
 
 @needs_gpu

@@ -247,8 +247,8 @@ def test_hooks_and_closures_are_watched_too(setup, reason, caplog):
 
 
 def test_an_executor_that_was_asked_for_by_name_raises():
-    with pytest.raises(RunError, match=r"policy.executor is 'onnx', which cannot run .*update: it changes Net.count"):
-        train("onnx", counting_attribute)
+    with pytest.raises(RunError, match=r"policy.executor is 'native', which cannot run .*update: it changes Net.count"):
+        train("native", counting_attribute)
 
 
 def with_sound_hooks(net):
@@ -354,10 +354,10 @@ def test_state_that_the_snapshot_cannot_see_is_caught_by_the_second_batch_or_a_l
 
 def test_a_step_that_raises_does_so_as_in_eager_and_a_profiler_keeps_running():
     with pytest.raises(ZeroDivisionError):
-        train("onnx", lambda _, x: 1 / 0)
+        train("native", lambda _, x: 1 / 0)
     assert sys.getprofile() is None
     with cProfile.Profile() as profile:
-        train("onnx", lambda _, x: x, rounds=1)
+        train("native", lambda _, x: x, rounds=1)
         os.getppid()
     assert any("getppid" in str(entry.code) for entry in profile.getstats())
 
@@ -370,8 +370,8 @@ def test_our_own_steps_run_unguarded_but_a_subclass_or_a_users_activation_is_gua
         def forward(self, x):
             return x * x.sigmoid()
 
-    ours, _ = built("dqn", "CartPole-v1", {"policy.executor": "onnx"})
-    activated, _ = built("dqn", "CartPole-v1", {"policy.executor": "onnx", "policy.model.activation": Swish()})
+    ours, _ = built("dqn", "CartPole-v1", {"policy.executor": "native"})
+    activated, _ = built("dqn", "CartPole-v1", {"policy.executor": "native", "policy.model.activation": Swish()})
     kinds = []
     for policy in (ours, Subclass(ours.config, ours.spec, ours.runtime), activated):
         policy.act(np.zeros((2, 4), "f4"), explore=True)

@@ -88,7 +88,7 @@ def test_a_users_model_clones(continuous):
 
 
 @pytest.mark.parametrize(
-    ("extra", "executor"), [(None, "onnx"), (nn.Dropout(0.1), "eager"), (nn.BatchNorm1d(32), "onnx")]
+    ("extra", "executor"), [(None, "native"), (nn.Dropout(0.1), "eager"), (nn.BatchNorm1d(32), "native")]
 )
 def test_a_users_model_is_captured_where_it_can_be_traced(extra, executor):
     config = pair("dqn", "Match-v0", {"policy.executor": "auto", **fast("dqn")})

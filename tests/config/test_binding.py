@@ -48,7 +48,7 @@ def test_all_problems_come_together_before_any_env_or_folder():
         ("policy.nstep", 2.5, "must be a whole number"),
         ("policy.nstep", True, "must be a whole number"),
         ("policy.learn.learning_rate", float("nan"), "must be a number"),
-        ("policy.executor", "jit", "'auto' or 'eager' or 'onnx' or 'cuda_graph'"),
+        ("policy.executor", "jit", "'auto' or 'eager' or 'native' or 'cuda_graph'"),
         ("policy.executor", "cuda_graph", "needs a GPU"),
         ("policy.model.encoder_hidden_size_list", [8, 0], "at least 1"),
         ("policy.model.activation", "softsine", "policy.model.activation must be"),

@@ -6,16 +6,19 @@ whatever makes the host wait, and computes nothing until the replay. It says not
 
 import contextlib
 import weakref
+from functools import partial
 
 import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from ding.accel.internals import tensors_in, written_by
+from ding.accel.internals import written_by
+from ding.accel.views import all_of
 
 aten, DEVICE = torch.ops.aten, torch.device("cuda", 0)
 ACROSS_DEVICES = {aten.copy_, aten.index, aten.index_put_, aten.set_}  # they take tensors of both kinds
+tensors_in = partial(all_of, torch.Tensor)
 
 
 class StandIn:

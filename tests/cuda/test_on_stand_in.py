@@ -91,7 +91,7 @@ def test_so_does_a_language_model(gpu):
     [
         ({}, None, "cuda"),
         ({"policy.cuda": False}, None, "cpu"),
-        ({"policy.executor": "onnx"}, None, "cpu"),
+        ({"policy.executor": "native"}, None, "cpu"),
         ({}, "cpu", "cpu"),
         ({}, "cuda", "cuda"),
         ({"policy.cuda": True}, "cpu", "cuda"),

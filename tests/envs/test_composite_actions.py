@@ -169,8 +169,8 @@ def test_an_expert_corrects_it():
     ("name", "space"), mainly([("ppo", "nested"), ("dqn", "uneven"), ("ppo", "grid")], ("ppo", "nested"))
 )
 def test_it_is_captured_and_exported(name, space):
-    policy = serial_pipeline(pair(name, "Aim-v0", {"policy.executor": "onnx"}, space=space), max_train_iter=4)
-    assert result()["executor"] == "onnx"
+    policy = serial_pipeline(pair(name, "Aim-v0", {"policy.executor": "native"}, space=space), max_train_iter=4)
+    assert result()["executor"] == "native"
     policy.export("policy.onnx")
     session, paths = onnxruntime.InferenceSession("policy.onnx"), [path for path, _ in leaves(SPACES[space][0])]
     outputs = session.run([".".join(["action", *path]) for path in paths], {"obs": np.array([0, 1, 1])})

@@ -17,7 +17,7 @@ from ding.data.replay.ring import RingReplay
 from ding.entry import serial_pipeline
 from ding.utils import InputError, RunError
 from ding.utils.run_folder import RunFolder
-from tests.helpers import AGENTS, CLONERS, RECURRENT, ROOT, leaves, pair, play, policy_cases, result, toward, weights
+from tests.helpers import AGENTS, CLONERS, ROOT, leaves, pair, play, policy_cases, result, toward, weights
 from tests.reward_model.helpers import BONUSES, IMITATORS, section
 
 HOOK = "policy.learn.learner.hook"
@@ -81,7 +81,7 @@ def resume_in_a_new_process(configs):
             id="some",
         ),
         pytest.param("eager", None, id="eager", marks=pytest.mark.exhaustive),
-        pytest.param("onnx", None, id="onnx", marks=pytest.mark.exhaustive),
+        pytest.param("native", None, id="native", marks=pytest.mark.exhaustive),
     ],
 )
 @pytest.mark.all_random_steps  # as the new process does
@@ -92,9 +92,7 @@ def test_every_policy_and_reward_model_resumes_bit_for_bit(executor, names):
     for index, (name, config) in enumerate(cases()):
         if names is not None and name not in names:
             continue
-        if executor == "onnx" and name.startswith((*RECURRENT, "pixels", "dict")):
-            continue  # their updates do not export
-        config[1]["env_manager"] = dict(type=("base", "subprocess")[(index + (executor == "onnx")) % 2])
+        config[1]["env_manager"] = dict(type=("base", "subprocess")[(index + (executor == "native")) % 2])
         budget = "max_train_iter" if name.startswith(tuple(CLONERS)) else "max_env_step"
         round_size = 3 if name.startswith(tuple(CLONERS)) else 30 if name.startswith(("r2d2", "r2d3", "ngu-")) else 32
         config = changed(config, {"policy.executor": executor, budget: WHOLE * round_size})

@@ -51,7 +51,7 @@ def test_a_run_in_pieces_has_the_weights_of_the_entry_function(name, continuous)
 def test_so_has_one_that_is_cut_across_the_switch_of_executors():
     config = pair("dqn", "Line-v0", {"policy.learn.update_per_collect": 40})
     assert_same(in_pieces(config, {"max_train_iter": 240}), serial_pipeline(config, seed=3, max_train_iter=240))
-    assert result()["executor"] == "onnx"
+    assert result()["executor"] == "native"
 
 
 class Dropping(nn.Module):

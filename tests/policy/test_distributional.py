@@ -214,8 +214,12 @@ def test_open_atoms_resume_exactly_and_agree_between_executors(name):
         config = pair(name, "Line-v0", OPEN | settings, continuous=name == "d4pg")
         return serial_pipeline(config, max_train_iter=updates)
 
-    trained("broken", 12, "onnx")
-    resumed, whole, eager = trained("broken", 36, "onnx"), trained("whole", 36, "onnx"), trained("eager", 36, "eager")
+    trained("broken", 12, "native")
+    resumed, whole, eager = (
+        trained("broken", 36, "native"),
+        trained("whole", 36, "native"),
+        trained("eager", 36, "eager"),
+    )
     assert torch.equal(weights(resumed), weights(whole))
     assert resumed.support.reach == whole.support.reach > 0.1
     torch.testing.assert_close(whole.support.state_dict(), eager.support.state_dict(), rtol=1e-3, atol=0)

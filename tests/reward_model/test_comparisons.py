@@ -343,7 +343,7 @@ def test_each_trains_every_policy_beside_a_bonus_and_resumes_exactly(kind, polic
 @pytest.mark.exhaustive
 def test_a_captured_score_follows_the_training():
     found = []
-    for executor in ("eager", "onnx"):
+    for executor in ("eager", "native"):
         with Trainer(
             config(more={"policy.executor": executor, "exp_name": executor, "policy.learn.learning_rate": 0})
         ) as trainer:

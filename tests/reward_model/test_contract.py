@@ -135,11 +135,11 @@ def test_training_moves_every_predictor_and_no_frozen_target(kind):
     assert still == {name for name in before if ".target." in name}
 
 
-@pytest.mark.parametrize("executor", ["onnx", pytest.param("cuda_graph", marks=needs_gpu)])
+@pytest.mark.parametrize("executor", ["native", pytest.param("cuda_graph", marks=needs_gpu)])
 @pytest.mark.parametrize("kind", mainly(MODELS, "gail", "pwil", "sqil"))
 def test_training_and_scoring_agree_with_eager(kind, executor):
     record_expert()
-    options, device = {"spectral_norm": True} if kind == "gail" else {}, "cpu" if executor == "onnx" else "cuda"
+    options, device = {"spectral_norm": True} if kind == "gail" else {}, "cpu" if executor == "native" else "cuda"
     steps, found = random_steps(), []
     for name in ("eager", executor):
         mixer = mixer_for(kind, extra={"policy.executor": name, "policy.cuda": device == "cuda"}, **options)

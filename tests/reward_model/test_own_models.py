@@ -74,7 +74,7 @@ def test_a_nearest_neighbour_reward_teaches_whichever_side_was_shown(register, s
     settings = fast("dqn") | {"policy.learn.update_per_collect": 16, "policy.other.eps.decay": 500}
     with Trainer(config(extra=settings, expert_data_path="expert.npz"), seed) as trainer:
         policy, metrics = trainer.run(max_train_iter=400), trainer.evaluate()
-        assert trainer._job.reward_model._score.executor == "onnx"
+        assert trainer._job.reward_model._score.executor == "native"
     assert side * mean_return(policy, "Line-v0") > 0.5 * abs(record_expert(side).episode_returns.mean())
     assert metrics["own/expert_over_random"] > 0.7
 

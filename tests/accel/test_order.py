@@ -1,4 +1,4 @@
-"""A step that reads what an optimiser or a target has just changed runs as several phases, and agrees with eager."""
+"""A step that reads what an optimiser or a target has just changed sees the new values, as in eager."""
 
 import pytest
 import torch
@@ -25,7 +25,7 @@ class Agent:
         return [part.state_dict() for part in (self.actor, self.critic, self.target, self.critic_optimizer)]
 
     def usual_order(self, batch):
-        """The actor's forward pass is in the first phase, and its backward pass in the second."""
+        """The actor's forward pass comes before the critic's step, and its backward pass after it."""
         action = self.actor(batch["x"]).tanh()
         critic_loss = (self.critic(batch["x"]) - self.target.network(action.detach()) - 1).square().mean()
         self.critic_optimizer.step(critic_loss)
@@ -69,18 +69,16 @@ def run(update, executor):
     return results, agent.state()
 
 
-PHASES = {"usual_order": 2, "follow_first": 2, "follow_only": 2, "views_and_projection": 3, "shared_encoder": 2}
+UPDATES = ["usual_order", "follow_first", "follow_only", "views_and_projection", "shared_encoder"]
 
 
-@pytest.mark.parametrize(("update", "phases"), PHASES.items())
-def test_a_replay_of_the_phases_equals_eager_bit_for_bit(update, phases, replayed):
-    torch.testing.assert_close(run(update, "onnx"), run(update, "eager"), atol=0, rtol=0)
-    assert [len(trace.phases) for trace in replayed] == [phases]
+@pytest.mark.parametrize("update", UPDATES)
+def test_a_replay_equals_eager_bit_for_bit(update, replayed):
+    torch.testing.assert_close(run(update, "native"), run(update, "eager"), atol=0, rtol=0)
+    assert len(replayed) == 1
 
 
-@pytest.mark.parametrize("executor", ["onnx", pytest.param("cuda_graph", marks=needs_gpu)])
-@pytest.mark.parametrize(
-    "update", [name if name == "usual_order" else pytest.param(name, marks=pytest.mark.exhaustive) for name in PHASES]
-)
+@pytest.mark.parametrize("executor", ["native", pytest.param("cuda_graph", marks=needs_gpu)])
+@pytest.mark.parametrize("update", UPDATES)
 def test_the_executors_agree_with_eager(update, executor):
     torch.testing.assert_close(run(update, executor), run(update, "eager"), atol=1e-5, rtol=1e-4, check_device=False)

@@ -1,0 +1,1 @@
+"""Compiles a trace to machine code, with LLVM. docs/executors.md lists the stages."""

@@ -1,1 +1,0 @@
-"""Exports a recorded step to ONNX, and runs it in ONNX Runtime."""
