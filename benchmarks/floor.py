@@ -1,8 +1,9 @@
-"""The least time that a workload's update could take: its matrix products, at this machine's best rate for them.
+"""The least time that a workload's update could take: its matrix products, at this processor's peak rate.
 
 python -m benchmarks.floor ding WORKLOAD prints JSON.
 """
 
+import ctypes
 import json
 import sys
 import tempfile
@@ -12,10 +13,33 @@ import torch
 from torch.utils.flop_counter import FlopCounterMode
 
 from benchmarks.workloads import ENVS, ding_config
+from ding.accel.native.assembly import Function
+from ding.accel.native.kernels import Axis
+from ding.accel.native.machine import Machine
+from ding.accel.views import View
 from ding.entry import serial_pipeline
 from ding.policy import Policy
 
-SIDE = 384  # of the square matrices that set the rate
+SUMS, STEPS = 12, 100_000
+
+
+def peak_rate() -> float:
+    """Operations a second, of multiply-adds on the widest vectors that wait for neither memory nor one another."""
+    machine, values = Machine.host(), torch.zeros(SUMS + 1, 16)
+    code, lanes = Function([View.new(values.shape, values.dtype)]), machine.lanes()
+    places = [code.ahead(code.start, 0, 16 * row) for row in range(len(values))]
+    factor, *sums = (code.load(place, values.dtype, 1, lanes) for place in places)
+    sums = code.over(
+        [(Axis(STEPS, (0,)), 1)],
+        code.start,
+        lambda _, __, sums: [code.call("fmuladd", total, factor, factor) for total in sums],
+        sums,
+    )
+    for place, total in zip(places, sums, strict=False):
+        code.store(place, total, 1)
+    (address,) = machine.load("\n".join([code.source("peak"), *code.declarations]), ["peak"])
+    run, views = ctypes.CFUNCTYPE(None, ctypes.c_void_p)(address), (ctypes.c_int64 * 1)(values.data_ptr())
+    return 2 * lanes * SUMS * STEPS / min(timeit.repeat(lambda: run(views), number=1, repeat=500))
 
 
 def operations(workload: str) -> float:
@@ -35,6 +59,5 @@ def operations(workload: str) -> float:
 
 
 if __name__ == "__main__":
-    square = torch.rand(SIDE, SIDE)
-    rate = 2 * SIDE**3 / min(timeit.repeat(lambda: square @ square, number=1, repeat=200))
-    print(json.dumps({"seconds": operations(sys.argv[2]) / rate}))
+    rate = peak_rate()
+    print(json.dumps({"seconds": operations(sys.argv[2]) / rate, "rate": rate}))

@@ -70,7 +70,6 @@ def long(folder: Path) -> None:
 def envs(_: Path) -> None:
     for workload in ("ppo", "dqn"):
         steps = STEPS[workload] // 2
-        measured("ding", "benchmarks.workloads", workload, 4096, "cpu", 80)  # fills the export cache
         few, many = (measured("ding", "benchmarks.workloads", workload, steps, "cpu", count) for count in (8, 80))
         row(f"A step's cost with 80 envs, over 8: {workload}", f"{few['speed'] / many['speed']:.2f}", 1)
 

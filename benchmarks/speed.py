@@ -4,7 +4,7 @@ python -m benchmarks.speed [WORKLOAD...]
 
 The sides `native` and `env_pool` are ding with those env managers, `eager` is ding on that executor, and
 `bfloat16` is ding in that precision. With --against, the only other side is the ding of that commit.
-`benchmarks.first_run` times whole processes.
+`benchmarks.first_run` times `imitate` as a whole process.
 """
 
 import statistics
@@ -46,18 +46,11 @@ def compare_with(revision: str, workloads: tuple[str, ...], repeats: int, device
     row("Workload", f"Speed over that of {revision}", "Each pair", header=True)
     with checked_out(revision) as source, ThreadPoolExecutor(2) as pool:
         for workload in workloads:
-            for folder in (ROOT, source):  # fills the cache
-                seconds(workload, _first_steps(workload), folder)
             pairs = [
                 list(pool.map(partial(seconds, workload, STEPS[workload]), (ROOT, source))) for _ in range(repeats)
             ]
             ratios = [before / now for now, before in pairs]
             row(workload, f"{statistics.median(ratios):.3f}", ", ".join(f"{ratio:.3f}" for ratio in ratios))
-
-
-def _first_steps(workload: str) -> int:
-    """Enough for every step to be exported."""
-    return {"ppo": 2048, "dqn_pixels": 480}.get(workload, 1024)
 
 
 @click.command(help=__doc__)
@@ -81,7 +74,6 @@ def main(
     row("Workload", "Side", "Steps/s", "ding's updates a second, over its", "Updates a step", "Peak MB", header=True)
     for workload in workloads or STEPS:
         sides = [side for side in SIDES[workload] if side == "ding" or side in (only or SIDES[workload])]
-        measured("ding", "benchmarks.workloads", workload, _first_steps(workload), device)  # fills the cache
         runs: dict[str, list[dict[str, Any]]] = {side: [] for side in sides}
         for side in sides * repeats:
             steps = int(STEPS[workload] * (peer_share if side in ("sb3", "sbx") else 1))

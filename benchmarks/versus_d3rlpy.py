@@ -4,7 +4,7 @@ python -m benchmarks.versus_d3rlpy FOLDER
 
 FOLDER holds the public demonstrations, from which the dataset is recorded. Both sides make the same number of updates,
 with the same networks, batch size and rates, and are judged on the same episodes. Otherwise d3rlpy has the settings of
-its own reproductions. The time runs from after the imports to the last update, so ours includes its export.
+its own reproductions. The time runs from after the imports to the last update, so ours includes compiling.
 """
 
 import json
@@ -66,7 +66,6 @@ def train_d3rlpy(algorithm: str, file: str, seed: int, width: int, updates: int)
 def run(side: str, algorithm: str, file: str, *numbers: str) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        os.environ["DING_CACHE_DIR"] = folder
         act, seconds = (train_ding if side == "ding" else train_d3rlpy)(algorithm, file, *map(int, numbers))
     env, total = gym.make("Hopper-v5"), 0.0
     for episode in range(EPISODES):

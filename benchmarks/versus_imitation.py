@@ -84,23 +84,16 @@ def run_imitation(demos: str, seed: int, generator: str) -> float:
 def compare(demos: str, *only: str) -> None:
     keep_to_one_core()
     sides = {
-        "ding, cold cache": ("ding", "cold"),
-        "ding": ("ding", "warm"),
+        "ding": ("ding", "ding"),
         "imitation, SAC": ("imitation", "sac"),
         "imitation, PPO": ("imitation", "ppo"),
     }
     row("Side", "Seconds, by seed", "Median", header=True)
-    with tempfile.TemporaryDirectory() as scratch:
-        for name, (side, variant) in sides.items():
-            if not only or variant in only:
-                runs = [
-                    measured(
-                        side, "benchmarks.versus_imitation", demos, seed, variant, DING_CACHE_DIR=f"{scratch}/{seed}"
-                    )
-                    for seed in range(3)
-                ]
-                seconds = [run["seconds"] for run in runs]
-                row(name, ", ".join(f"{value:.1f}" for value in seconds), f"{statistics.median(seconds):.1f}")
+    for name, (side, variant) in sides.items():
+        if not only or variant in only:
+            runs = [measured(side, "benchmarks.versus_imitation", demos, seed, variant) for seed in range(3)]
+            seconds = [run["seconds"] for run in runs]
+            row(name, ", ".join(f"{value:.1f}" for value in seconds), f"{statistics.median(seconds):.1f}")
 
 
 if __name__ == "__main__" and sys.argv[1] in ("ding", "imitation"):

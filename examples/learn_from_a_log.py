@@ -1,4 +1,4 @@
-"""Train a policy from a CSV log of mostly poor play, with no env, and export it for ONNX Runtime."""
+"""Train a policy from a CSV log of mostly poor play, with no env, and export it. It needs the `export` extra."""
 
 import gymnasium as gym
 import numpy as np

@@ -166,11 +166,12 @@ class FlatAdam(FlatOptimizer):
 class FlatMuon(FlatAdam):
     """Muon (Jordan et al., 2024) for `matrices`, which are square and of one size, and Adam for the other parameters.
 
-    Its steps are those of `torch.optim.Muon` with `adjust_lr_fn="match_rms_adamw"`. That class reads its rate on the
-    host, so it cannot be captured, and it always computes in bfloat16, which most CPUs only emulate.
+    Its steps are those of `torch.optim.Muon` with `adjust_lr_fn="match_rms_adamw"`, on each band of `BAND` rows. Whole
+    matrices that are 256 wide cost five times as much, and learn no better. Torch's class reads its rate on the host,
+    so it cannot be captured, and it always computes in bfloat16, which most CPUs only emulate.
     """
 
-    MOMENTUM, ITERATIONS, COEFFICIENTS = 0.95, 5, (3.4445, -4.775, 2.0315)
+    BAND, MOMENTUM, ITERATIONS, COEFFICIENTS = 64, 0.95, 5, (3.4445, -4.775, 2.0315)
 
     def __init__(
         self,
@@ -183,7 +184,8 @@ class FlatMuon(FlatAdam):
         others = [parameter for parameter in parameters if not any(parameter is matrix for matrix in matrices)]
         super().__init__([*others, *matrices], learning_rate)
         self.matrix_decay, self._dtype = matrix_decay, torch.bfloat16 if is_half else torch.float32
-        self._start, self._shape = sum(parameter.numel() for parameter in others), (-1, *matrices[0].shape)
+        self._start, width = sum(parameter.numel() for parameter in others), len(matrices[0])
+        self._shape = -1, width if width % self.BAND else self.BAND, width
 
     def _descend(self, gradient: Tensor) -> None:
         rest = slice(self._start)
@@ -191,7 +193,7 @@ class FlatMuon(FlatAdam):
         fused_adam(*others, self.steps, self.learning_rate, self.weight_decay, self.betas, self.eps)
         weights, gradient, momentum = (t[self._start :].view(self._shape) for t in (self.flat, gradient, self.total))
         direction = self._orthogonal(gradient.lerp_(momentum.lerp_(gradient, 1 - self.MOMENTUM), self.MOMENTUM))
-        step = direction.float().mul_(0.2 * math.sqrt(self._shape[1])).add_(weights, alpha=self.matrix_decay)
+        step = direction.float().mul_(0.2 * math.sqrt(self._shape[2])).add_(weights, alpha=self.matrix_decay)
         weights.sub_(step.mul_(self.learning_rate))
 
     def _orthogonal(self, matrices: Tensor) -> Tensor:

@@ -26,8 +26,8 @@ from ding.utils.timer import Timer
 
 Executor = Literal["auto", "eager", "native", "cuda_graph"]
 
-AUTO_SWITCH_UPDATES = 100
-"""`auto` is eager until this many updates are done. A count, unlike a timer, keeps runs repeatable."""
+AUTO_SWITCH_UPDATES = 20
+"""`auto` is eager for a run's first so many updates. A count, unlike a timer, keeps runs repeatable."""
 
 _FEW_THREADS = 2  # with more, torch is quicker than the native executor on a large model
 _steps: WeakSet["Step"] = WeakSet()
@@ -157,10 +157,11 @@ class Step:
                     del self._runners[shapes]
 
     def _runner(self, batch: Batch | Columns, stacked: bool) -> Runner:
-        wanted, is_early = self._runtime.executor, self._runtime.clock.train_iter < AUTO_SWITCH_UPDATES
-        if wanted == "eager" or (wanted == "auto" and is_early and not self._at_once):
+        runtime, columns = self._runtime, batch.values()
+        is_early = runtime.clock.train_iter < AUTO_SWITCH_UPDATES
+        if runtime.executor == "eager" or (is_early and self._waits(columns, stacked)):
             return self._eager
-        shapes = tuple([tensor.shape[stacked:] for tensor in batch.values()])
+        shapes = tuple([column.shape[1:] for column in columns] if stacked else [column.shape for column in columns])
         if shapes not in self._runners:
             history = self._runtime._captures.setdefault(f"{self._name} {self._number} {[*map(tuple, shapes)]}", {})
             hand_over = partial(self._runners.__setitem__, shapes)
@@ -169,6 +170,11 @@ class Step:
             _steps.add(self)
         self._latest = self._runners[shapes]
         return self._latest
+
+    def _waits(self, columns: Iterable[Any], stacked: bool) -> bool:
+        """Early in a run, `auto` captures only a scan that goes past the switch."""
+        reached = self._runtime.clock.train_iter + (len(next(iter(columns))) if stacked else 0)
+        return self._runtime.executor == "auto" and not self._at_once and reached <= AUTO_SWITCH_UPDATES
 
     def _build(self, trace: Trace) -> Runner:
         if self._runtime.device.type == "cuda":

@@ -146,7 +146,7 @@ class Imitation(Callback):
             return None
         logger.info("A one-step clone had %s. Trying a history and chunks of actions.", clone)
         design, score = self._cloning.tried(from_evidence(evidence), seed, self._metric(clone))
-        is_better, is_worse = score.beats(clone), clone.beats(score)
+        is_better, is_worse = score.is_enough or score.beats(clone), clone.beats(score)
         if is_worse or (not is_better and (clone.success or 0) >= MOSTLY):
             return None
         if has_cue or (score.distance <= _NEAR if score.success is None else score.success >= MOSTLY):

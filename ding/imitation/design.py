@@ -102,13 +102,16 @@ def from_evidence(evidence: Evidence) -> Design:
 
     steps = evidence.steps // evidence.axes
     if not plans:
-        return design.choosing("head", "regression", "the demonstrator shows no plans to choose between")
+        reason = "the demonstrator shows no plans, and so may be answering small changes"
+        return design.choosing("head", "regression", reason).choosing("input_noise", 0.0, reason)
     reason = f"there are {steps:,} steps for each axis of the action, and a flow needs {_STEPS_AN_AXIS}"
     return design.choosing("head", "flow" if steps >= _STEPS_AN_AXIS else "regression", reason)
 
 
 def one_step(design: Design, reason: str) -> Design:
-    return design.choosing("history", 1, reason).choosing("chunk", 1, reason).choosing("head", "regression", reason)
+    for key, value in {"history": 1, "chunk": 1, "head": "regression", "input_noise": 0.0}.items():
+        design = design.choosing(key, value, reason)
+    return design
 
 
 def after_trials(design: Design, trial: Callable[[Design], Score], tries_memory: bool = True) -> tuple[Design, Score]:

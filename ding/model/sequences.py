@@ -69,6 +69,39 @@ class Reader(nn.Module):
         return torch.cat([recent[0], *changes, *([] if remembered is None else [remembered])], -1)
 
 
+class Smoothing(nn.Module):
+    """Helps a network to fill the gaps between few episodes. It works on a `Reader`'s context.
+
+    Noise on the context makes nearby observations lead to the same actions. Whitening then brings out the small
+    differences between values that move together, such as those of a hand and of what it holds.
+    """
+
+    FLOOR, MOST_WHITENED, SAMPLE = 0.02, 1024, 512  # the least variance that is scaled up; values; rows
+
+    noise_scale: Tensor
+    whitening: Tensor
+
+    def __init__(self, reader: Reader, history: int) -> None:
+        super().__init__()
+        self.values, self.changes = reader.parts.size, slice(reader.embedded_size, history * reader.embedded_size)
+        self.register_buffer("noise_scale", torch.zeros(reader.size))
+        self.register_buffer("whitening", torch.eye(self.values if self.values <= self.MOST_WHITENED else 0))
+
+    def fit(self, values: Tensor, episode: Tensor) -> None:
+        """`values` are standardised, and in random order. Their noise is as wide as the gaps between episodes."""
+        distances = torch.cdist(values[: self.SAMPLE], values) / math.sqrt(self.values)
+        nearest = distances.masked_fill(episode[: self.SAMPLE, None] == episode, math.inf).amin(1)
+        self.noise_scale[: self.values] = nearest.nan_to_num(posinf=0).sort().values[len(nearest) // 2]
+        self.noise_scale[self.changes] = 1
+        if len(self.whitening):
+            variances, axes = torch.linalg.eigh(values.T.double() @ values.double() / len(values))
+            self.whitening.copy_(axes * (variances + self.FLOOR).rsqrt() @ axes.T)
+
+    def forward(self, context: Tensor) -> Tensor:
+        size = len(self.whitening)
+        return torch.cat([context[:, :size] @ self.whitening, context[:, size:]], -1) if size else context
+
+
 class Residual(nn.Module):
     """Residual blocks, each behind a layer norm. With `is_half`, they train in bfloat16, and still act in float32."""
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable
 import torch
 
 from ding.accel.flat import Target
+from ding.accel.runtime import AUTO_SWITCH_UPDATES
 from ding.core.errors import InputError
 from ding.core.types import Batch
 from ding.policy.base import Policy
 from ding.rl_utils.losses import weighted_mean
 
 LEARNING_RATE = 1e-3
-WORTH_CAPTURING = 2000  # updates
 
 
 def clone(policy: Policy, windows: Iterable[Batch]) -> float:
@@ -36,7 +36,7 @@ def clone(policy: Policy, windows: Iterable[Batch]) -> float:
     optimizer.learning_rate.fill_(LEARNING_RATE)
     own_decay = optimizer.weight_decay
     optimizer.weight_decay = policy.config.clone_weight_decay or own_decay
-    step = policy.runtime.capture(update, at_once=policy.config.clone_updates >= WORTH_CAPTURING)
+    step = policy.runtime.capture(update, at_once=policy.config.clone_updates > AUTO_SWITCH_UPDATES)
     losses: list[torch.Tensor] = []
     for window in windows:
         if policy.config.clone_decay:

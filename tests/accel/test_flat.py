@@ -48,6 +48,17 @@ def test_muon_follows_torchs_which_rounds_to_bfloat16():
         assert (ours.state_dict()[name] - before - moved).norm() < 0.05 * moved.norm()
 
 
+def test_muon_steps_each_band_of_a_wide_matrix_as_a_matrix_of_its_own():
+    torch.manual_seed(0)
+    whole, bias, gradient = nn.Parameter(torch.zeros(128, 128)), nn.Parameter(torch.zeros(1)), torch.randn(128, 128)
+    FlatMuon([whole, bias], [whole], 0.01).step((whole * gradient).sum() + bias.sum())
+    bands = [nn.Parameter(torch.zeros(64, 128)) for _ in range(2)]
+    for band, part in zip(bands, gradient.chunk(2), strict=True):
+        band.grad = part
+    torch.optim.Muon(bands, 0.01, 0, adjust_lr_fn="match_rms_adamw").step()
+    assert (whole - torch.cat(bands)).norm() < 0.05 * whole.norm()
+
+
 def test_a_target_moves_by_the_given_share():
     network = nn.Linear(1, 1, bias=False)
     nn.init.zeros_(network.weight)

@@ -48,8 +48,8 @@ def test_a_bad_file_is_named(name, content, message):
 
 
 def test_command_line_values_are_literals_or_text():
-    typed = ["1e-3", "[64, 64]", "true", "None", "onnx", "../a b.npz", "CartPole-v1"]
-    assert list(map(parse_value, typed)) == [0.001, [64, 64], True, None, "onnx", "../a b.npz", "CartPole-v1"]
+    typed = ["1e-3", "[64, 64]", "true", "None", "native", "../a b.npz", "CartPole-v1"]
+    assert list(map(parse_value, typed)) == [0.001, [64, 64], True, None, "native", "../a b.npz", "CartPole-v1"]
 
 
 def test_a_run_works_under_a_home_with_spaces_and_accents(monkeypatch):

@@ -6,7 +6,10 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ding.accel.native.expressions import REDUCTIONS, Expr, load
+from ding.accel.native.functions import FUNCTIONS
 from ding.accel.views import Buffer, View
+
+_WORK = {"load": 0, "constant": 0} | dict.fromkeys((*FUNCTIONS, "div", "sqrt", "pick", "pow", "sin", "cos"), 16)
 
 
 class Store(NamedTuple):
@@ -42,11 +45,14 @@ class Kernel:
     def size(self) -> int:
         return math.prod(self.shape)
 
+    @property
+    def axes(self) -> list[Axis]:
+        return _axes(self.views)
+
     @cached_property
     def work(self) -> int:
         """Roughly the instructions for one element."""
-        free, dear = ("load", "constant"), ("exp", "expm1", "tanh", "erf", "log", "log1p", "div", "sqrt", "pick", "pow")
-        return sum([0 if node.op in free else 16 if node.op in dear else 1 for node in self.nodes])
+        return sum([_WORK.get(node.op, 1) for node in self.nodes])
 
     def rewritten(self, change: Callable[[Expr], Expr], done: dict[Expr, Expr] | None = None) -> list[Store]:
         """Its stores, as `Expr.rewritten` leaves them."""
@@ -70,26 +76,21 @@ class Kernel:
         """All that its code depends on. Addresses are arguments, so kernels that differ only in those share it."""
         slots = {view: slot for slot, view in enumerate(self.views)}
         numbers = {node: number for number, node in enumerate(self.nodes)}
-        nodes = [
-            (node.op, node.dtype, slots[node.value] if type(node.value) is View else repr(node.value))
-            + tuple([numbers[arg] for arg in node.args])
-            for node in self.nodes
-        ]
+        values = [slots[node.value] if type(node.value) is View else repr(node.value) for node in self.nodes]
+        nodes = [(node.op, node.dtype, *map(numbers.get, node.args)) for node in self.nodes]
         stores = [numbers[part] for store in self.stores for part in store]
-        return self.shape, self.column, *[view.strides for view in self.views], *nodes, *stores
+        return self.shape, self.column, *[view.strides for view in self.views], *nodes, *values, *stores
 
 
-def axes_of(views: Sequence[View]) -> list[Axis]:
-    """Of views of one shape: the fewest that reach the same elements, in the order of the first view's memory."""
+def _axes(views: Sequence[View]) -> list[Axis]:
     strides = zip(*[view.strides for view in views], strict=True)
-    found = [Axis(*axis) for axis in zip(views[0].shape, strides, strict=True) if axis[0] > 1]
-    return merged(found)
+    return [Axis(*axis) for axis in zip(views[0].shape, strides, strict=True)]
 
 
 def merged(axes: Sequence[Axis]) -> list[Axis]:
-    """Sorted by their strides, and joined where one goes on from the end of the next in every view."""
+    """The fewest axes that reach the same elements, in the order of the first view's memory."""
     joined: list[Axis] = []
-    for axis in sorted(axes, key=lambda axis: axis.strides, reverse=True):
+    for axis in sorted((axis for axis in axes if axis.size > 1), key=lambda axis: axis.strides, reverse=True):
         if joined and joined[-1].strides == tuple([axis.size * stride for stride in axis.strides]):
             axis = Axis(axis.size * joined.pop().size, axis.strides)
         joined.append(axis)
@@ -97,11 +98,11 @@ def merged(axes: Sequence[Axis]) -> list[Axis]:
 
 
 def carried(views: Sequence[View], over: View, onto: View) -> dict[View, View] | None:
-    """`views` are indexed as `over` is. These are views of the same values, indexed as `onto`, which lies within `over`.
+    """`views` are indexed as `over` is. These are views of the same values, indexed as `onto`, a part of `over`.
 
     It is None if strides cannot express them, or if `over` has an element twice.
     """
-    axes = axes_of([over, *views])
+    axes = merged(_axes([over, *views]))
     inner_sizes = [*(axis.size * axis.strides[0] for axis in axes[1:]), 1]
     if onto.offset < over.offset or any(a.strides[0] < size for a, size in zip(axes, inner_sizes, strict=False)):
         return None

@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Sequence
+from itertools import product
 
 import torch
 
 from ding.accel.native.assembly import Function, Pointers, Value
 from ding.accel.native.expressions import Expr
-from ding.accel.native.kernels import Axis, Kernel, axes_of, merged
+from ding.accel.native.kernels import Axis, Kernel, merged
 from ding.accel.native.machine import Machine
 
 _BLOCK, _TRANSPOSED_WORK = 8, 24  # the side of a block that is turned in registers, and the most work on its elements
@@ -25,20 +26,15 @@ def _single(axes: Sequence[Axis]) -> list[tuple[Axis, int]]:
 class _Loops:
     def __init__(self, kernel: Kernel, machine: Machine) -> None:
         self.kernel, self.machine, self.code = kernel, machine, Function(kernel.views)
-        self.lanes = min(
-            machine.lanes(node.dtype)
-            for node in kernel.nodes
-            if node.dtype != torch.int64 or node is kernel.stores[0].target
-        )
+        self.lanes = min(machine.lanes(node.dtype) for node in kernel.nodes)
         self.none = Axis(1, (0,) * len(kernel.views))
 
     def written_out(self) -> Function:
         kernel, code = self.kernel, self.code
         if kernel.is_scatter:  # an index may come twice, so its elements are stored one at a time, and in order
-            axes = [Axis(size, tuple(view.strides[n] for view in kernel.views)) for n, size in enumerate(kernel.shape)]
-            code.over(_single(axes), code.start, lambda at, *_: self.store(at, self.none, 1, {}))
+            code.over(_single(kernel.axes), code.start, lambda at, *_: self.store(at, self.none, 1, {}))
             return code
-        axes = axes_of(kernel.views) or [self.none]
+        axes = merged(kernel.axes) or [self.none]
         along = min(reversed(axes), key=self._cost)
         axes.remove(along)
         kept, reduced = ([axis for axis in axes if bool(axis.strides[0]) == is_kept] for is_kept in (True, False))
@@ -75,14 +71,8 @@ class _Loops:
         """
         if max(axis.strides) > 1 or any(node.op == "pick" for node in self.kernel.nodes):
             return min(self.lanes, 4 if self.kernel.work < 32 else 8)
-        is_simple = self.kernel.reductions and self.kernel.work <= 8
-        return self.lanes * max(
-            times
-            for times in (1, 2, 4)
-            if times == 1
-            or (is_simple and axis.size >= 4 * times * self.lanes)
-            or (is_simple and axis.strides[0] and not axis.size % (times * self.lanes))
-        )
+        is_long = axis.size >= (4 if axis.strides[0] else 16) * self.lanes
+        return 4 * self.lanes if is_long and self.kernel.reductions and self.kernel.work <= 8 else self.lanes
 
     # Reductions.
 
@@ -125,16 +115,13 @@ class _Loops:
 
     def _transposed_axis(self, kept: list[Axis], along: Axis) -> Axis | None:
         """Another axis, along which lie all the views that do not lie along this one."""
-        if self.kernel.reductions or self.kernel.work > _TRANSPOSED_WORK or max(along.strides) <= 1:
-            return None
-        fits = (
-            axis for axis in kept if all(a <= 1 or b == 1 for a, b in zip(along.strides, axis.strides, strict=True))
-        )
-        return (
-            next((axis for axis in fits if min(axis.size, along.size) >= _BLOCK), None)
-            if along.strides[0] == 1
-            else None
-        )
+        is_simple = not self.kernel.reductions and self.kernel.work <= _TRANSPOSED_WORK
+        if is_simple and along.strides[0] == 1 and max(along.strides) > 1:
+            for axis in kept:
+                pairs = zip(along.strides, axis.strides, strict=True)
+                if min(axis.size, along.size) >= _BLOCK and all(ours <= 1 or other == 1 for ours, other in pairs):
+                    return axis
+        return None
 
     def _block(self, at: Pointers, across: Axis, along: Axis, rows: int, lanes: int) -> list[Value]:
         code = self.code
@@ -158,15 +145,15 @@ class _Loops:
 
 
 class _Product(_Loops):
-    """Registers hold a tile of the result. Each step adds to it some elements of the left times vectors of the right."""
+    """Registers hold a tile of the result. Each step adds elements of the left times vectors of the right."""
 
     def written_out(self) -> Function:
         kernel, code = self.kernel, self.code
         (self.sum,) = kernel.reductions
         self.left, self.right = (code.slots[factor.value] for factor in self.sum.args[0].args)
-        axes = [Axis(size, tuple(view.strides[n] for view in kernel.views)) for n, size in enumerate(kernel.shape)]
+        axes = kernel.axes
         self.column = axes.pop(kernel.column or 0)
-        axes = merged([axis for axis in axes if axis.size > 1])
+        axes = merged(axes)
         self.depth = sorted((axis for axis in axes if not axis.strides[0]), key=lambda axis: -axis.strides[self.right])
         batches = [axis for axis in axes if axis.strides[0] and axis.strides[self.right]]
         rows = [axis for axis in axes if axis.strides[0] and not axis.strides[self.right]] or [self.none]
@@ -215,27 +202,25 @@ def tile_cost(rows: int, columns: int, height: int, vectors: int, lanes: int) ->
 
     A product takes four cycles, and each further shape of tile counts a little against it for the time to compile it.
     """
-    cycles, shapes = 0.0, 0
-    for times, tall in ((rows // height, height), (1, rows % height)):
-        for again, wide in (
-            divmod(-(-columns // lanes), vectors)[:1] + (vectors,),
-            (1, -(-columns // lanes) % vectors),
-        ):
-            if times * tall * again * wide:
-                cycles += times * again * (max(tall * wide, tall + wide, 8) / 2 + 0.1 * (tall + 2 * wide))
-                shapes += 1
-    return cycles * (1 + 0.05 * shapes) / (rows * columns)
+    shapes = list(product(_cut(rows, height), _cut(math.ceil(columns / lanes), vectors)))
+    cycles = sum(
+        down * across * (max(tall * wide, tall + wide, 8) / 2 + 0.1 * (tall + 2 * wide))
+        for (down, tall), (across, wide) in shapes
+    )
+    return cycles * (1 + 0.05 * len(shapes)) / (rows * columns)
+
+
+def _cut(size: int, tile: int) -> list[tuple[int, int]]:
+    """How many tiles there are of each size."""
+    return [(count, part) for count, part in ((size // tile, tile), (1, size % tile)) if count and part]
 
 
 def _neutral(node: Expr) -> float:
     if node.op == "sum":
         return 0
-    limits = (
-        (-math.inf, math.inf)
-        if node.dtype.is_floating_point
-        else (torch.iinfo(node.dtype).min, torch.iinfo(node.dtype).max)
-    )
-    return limits[node.op == "min"]
+    if node.dtype.is_floating_point:
+        return math.inf if node.op == "min" else -math.inf
+    return torch.iinfo(node.dtype).max if node.op == "min" else torch.iinfo(node.dtype).min
 
 
 def _extreme(node: Expr) -> str:

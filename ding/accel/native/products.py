@@ -15,7 +15,7 @@ _MOST_DEPTH = 1024  # of a sum whose right operand stays in the cache while the 
 
 
 def contract(program: Program, out: View, left: View, right: View, then: Callable[[Expr], Expr] = lambda x: x) -> None:
-    """`out = then(sum(left * right))`. The three have as many axes, and the sum is over those where `out` has size 1."""
+    """`out = then(sum(left * right))`. All have as many axes, and the sum is over those where `out` has size 1."""
     require(out.dtype == left.dtype == right.dtype, left.numel, right.numel)
     shape = tuple(map(max, out.shape, left.shape, right.shape))
     wide, left, right = (view.expand(shape) for view in (out, left, right))

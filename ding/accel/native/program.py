@@ -17,6 +17,8 @@ from ding.accel.views import Buffer, View, all_of
 Rule = Callable[..., None]
 R = TypeVar("R", bound=Rule)
 
+_ONLY_FLOAT32 = FUNCTIONS.keys() - {"exp", "log", "tanh"}  # for those three, LLVM calls the C library
+
 RULES: dict[str, Rule] = {}
 """By an op's name and overload. A rule takes the program, the op's result or results, and then its arguments.
 
@@ -41,9 +43,8 @@ class Program:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
         self.steps: list[Kernel | Op] = []
-        self.private: dict[
-            Buffer, Any
-        ] = {}  # what rules keep for one another, in place of a result that only torch reads
+        # What a rule keeps for another, by the buffer of a result that it has therefore left unfilled.
+        self.private: dict[Buffer, Any] = {}
         self._copies: dict[Buffer, dict[tuple[View, tuple[int, ...]], View]] = {}
 
     def add(self, op: Op) -> None:
@@ -53,12 +54,10 @@ class Program:
             return
         name, _, overload = op.function.__name__.partition(".")
         name = name.removesuffix("_") + ("" if overload == "default" else f".{overload}")
+        results = made[0] if made and len(op.results) == 1 else op.results
         try:
             require(name in RULES, all(view.dtype in TYPES for view in views))
-            results = op.written[0] if op.written and not any(op.results) else op.results
-            RULES[name](
-                self, results[0] if results is op.results and len(results) == 1 else results, *op.args, **op.kwargs
-            )
+            RULES[name](self, results, *op.args, **op.kwargs)
         except (Unsupported, TypeError):
             if any(view.buffer in self.private for view in views):
                 raise CaptureError(f"it uses {op.function} in a way that is not known") from None
@@ -74,7 +73,7 @@ class Program:
             stores.append(Store(load(place) if isinstance(place, View) else place, value))
         draft = Kernel((), stores)
         require(all(view.numel for view in draft.views))
-        require(all(node.dtype == torch.float32 for node in draft.nodes if node.op in FUNCTIONS.keys() - _IN_LLVM))
+        require(all(node.dtype == torch.float32 for node in draft.nodes if node.op in _ONLY_FLOAT32))
         shape = _broadcast([view.shape for view in draft.views])
         kernel = Kernel(shape, draft.moved({view: view.expand(shape) for view in draft.views}), column)
         if kernel.targets[0].distinct == kernel.size:  # there is nothing to reduce
@@ -104,9 +103,6 @@ class Program:
     def table(values: Tensor) -> View:
         """Of contiguous values that never change."""
         return View(Buffer(values.dtype, values.numel(), values.view(-1)), 0, tuple(values.shape), values.stride())
-
-
-_IN_LLVM = {"exp", "log", "tanh"}  # which calls the C library for them, in float64
 
 
 def _broadcast(shapes: list[tuple[int, ...]]) -> tuple[int, ...]:

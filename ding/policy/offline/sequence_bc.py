@@ -19,7 +19,7 @@ from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.types import Batch, Columns, ReplayPlan, RolloutPlan
 from ding.model.parts import Novelty, Parts
-from ding.model.sequences import ChunkUnits, Flow, Reader, Residual
+from ding.model.sequences import ChunkUnits, Flow, Reader, Residual, Smoothing
 from ding.policy.base import Policy
 from ding.policy.carried import Carrier
 from ding.policy.config import NO_PRIORITIES, DatasetSettings, PolicyConfig
@@ -68,6 +68,12 @@ class SequenceBCConfig(DatasetSettings):
         "learn.learning_rate", 4e-3, "The highest rate. It rises for 100 updates, and falls to the end.", at_least=0
     )
     weight_decay: float = setting("learn.weight_decay", 0.01, "The decay of the blocks' matrices.", at_least=0)
+    input_noise: float = setting(
+        "model.input_noise",
+        0.3,
+        "Noise on the inputs in training: a share of the gaps between episodes, and of the usual change in a step.",
+        at_least=0,
+    )
     clip_length: int = setting(
         "learn.memory_steps", 500, "The most steps of an episode that the memory is trained through.", at_least=1
     )
@@ -142,6 +148,7 @@ class SequenceBCPolicy(Policy[SequenceBCConfig]):
         )
         # For a flow, one-hot choices must lie further apart than its noise is wide.
         self.units = self.adopt("units", ChunkUnits(parts.size, config.chunk, self.actions, 4 if is_flow else 1))
+        self.smoothing = self.adopt("smoothing", Smoothing(reader, config.history))
         self.novelty = self.adopt("novelty", Novelty(parts.sketch_size))
         self.optimizer = FlatMuon(
             self.model.parameters(), network.matrices(), config.learning_rate, config.weight_decay, self.layers.is_half
@@ -208,9 +215,9 @@ class SequenceBCPolicy(Policy[SequenceBCConfig]):
         """The next actions, [batch, step, size]: amounts in [-1, 1], and a score for each option of a choice."""
         if isinstance(self.head, Flow):
             assert draw is not None
-            outputs = self.head.sample(context, draw, self.config.noise_scale, self.config.flow_steps)
+            outputs = self.head.sample(self.smoothing(context), draw, self.config.noise_scale, self.config.flow_steps)
         else:
-            outputs = self.head(context)
+            outputs = self.head(self.smoothing(context))
         return self.units.to_actions(outputs, context)
 
     @torch.no_grad()
@@ -239,6 +246,9 @@ class SequenceBCPolicy(Policy[SequenceBCConfig]):
         if isinstance(self.head, Flow):
             noise = self.rng.standard_normal((*trained.shape, self.head.draws.shape[1]), np.float32)
             batches |= self.runtime.batch({"noise": noise, "time": self.rng.random((*trained.shape, 1), np.float32)})
+        if config.input_noise:
+            noise = self.rng.standard_normal((*trained.shape, self.reader.size), np.float32)
+            batches["input_noise"] = self.runtime.tensor(noise)
         return batches
 
     def _clips(self, episodes: _Episodes, rows: Tensor) -> tuple[Tensor, Tensor, Batch]:
@@ -265,6 +275,7 @@ class SequenceBCPolicy(Policy[SequenceBCConfig]):
         self.reader.fit(values, previous, (self.encoder(episodes.obs[piece]) for piece in pieces))
         chunks = self.actions(episodes.action[episodes.around(rows, range(self.config.chunk))])
         self.units.fit(self.reader.values(values), chunks)
+        self.smoothing.fit(self.reader.values(values), episodes.first[rows])
         self.novelty.fit(sketches, parts.sketch_scale(sketches), 10 * episodes.first[rows] + 10 * rows // count)
 
     def update(self, batch: Batch) -> Batch:
@@ -274,7 +285,10 @@ class SequenceBCPolicy(Policy[SequenceBCConfig]):
             remembered = outputs.flatten(0, 1)[batch["places"][0]]
             embedded = embedded.flatten(0, 1)[batch["places"]]
         context = self.reader(embedded.unbind(), remembered)
+        if "input_noise" in batch:
+            context = context + self.config.input_noise * self.smoothing.noise_scale * batch["input_noise"]
         target = self.units.from_actions(self.actions(batch["action"]), context.detach())
+        context = self.smoothing(context)
         if isinstance(self.head, Flow):
             loss = self.head.loss(context, target, batch["noise"], batch["time"])
         else:

@@ -7,8 +7,8 @@ import torch
 from torch.nn import functional as F
 
 from ding.accel.native.kernels import Kernel
+from ding.accel.native.library import source_of
 from ding.accel.native.machine import Machine
-from ding.accel.native.runner import source_of
 from tests.accel.native.comparing import X86_LEVELS, assert_agrees
 
 SIZES = (1, 2, 3, 5, 8, 16, 17, 24, 40)

@@ -1,4 +1,4 @@
-"""Ops that make, fill, copy and join tensors. A result's view already has the dtype and the layout that were asked for."""
+"""Ops that make, fill, copy and join tensors. A result's view has the dtype and layout that were asked for."""
 
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -78,7 +78,7 @@ def _layer_norm_backward(
 @rule("_fused_adam.tensor_lr")
 def _adam(
     program: Program,
-    _first: View,
+    _none: object,
     *lists: list[View],
     lr: View,
     beta1: float,

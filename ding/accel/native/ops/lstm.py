@@ -1,4 +1,4 @@
-"""One layer of torch's fused LSTM. Only the product with the last output runs step by step, and the steps share code."""
+"""One layer of torch's fused LSTM. Only the recurrent part runs step by step, and the steps share their code."""
 
 from typing import Any, NamedTuple
 

@@ -170,9 +170,8 @@ _FORMULAS["bitwise_not"] = lambda x: x ^ (True if x.dtype == torch.bool else -1)
 
 
 def _formula(formula: Callable[..., Any], program: Program, out: View, /, *args: Any, **kwargs: Any) -> None:
-    """It is computed in the result's dtype. Only an op in place can have a wider operand, and torch then runs it."""
-    widths = (torch.promote_types(view.dtype, out.dtype) for view in all_of(View, args) if view.ndim)
-    require(all(dtype == out.dtype or not dtype.is_floating_point == out.dtype.is_floating_point for dtype in widths))
+    """It is computed in the result's dtype. An op in place may have a wider operand, and torch then runs it."""
+    require(all(torch.promote_types(view.dtype, out.dtype) == out.dtype for view in all_of(View, args) if view.ndim))
     first, *others = nested(lambda view: load(view).to(out.dtype), View, args)
     first = first if isinstance(first, Expr) else constant(first, out.dtype)
     program.store(out, formula(first, *others, **kwargs))
