@@ -3,7 +3,7 @@
 python -m benchmarks.imitate --demos FOLDER [NAME_PATTERN...]
 
 A score is (return - random) / (expert - random), of the returned policy, on episodes that training never saw.
-The tasks of people have their own measures. Push-T needs gym-pusht with pymunk<7, and the door the `robotics` extra.
+People's tasks have their own measures. Push-T needs gym-pusht with pymunk<7, and the door and Fetch `robotics`.
 Finished runs are kept in --output, and are not run again. The exit status is 1 if a target is missed.
 """
 

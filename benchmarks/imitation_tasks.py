@@ -8,6 +8,7 @@ from typing import Any, Literal
 import gymnasium as gym
 import numpy as np
 
+from ding.core.conformance import success_in
 from ding.data import Demos, load_demos
 from ding.envs.registered import make
 from dizoo.toy import catch, cue, obstacle, reach
@@ -29,7 +30,7 @@ class Task:
     state_only: bool = False
     episodes: int = 20  # that judge a policy
     env_kwargs: dict[str, Any] = field(default_factory=dict)
-    measure: Literal["return", "best reward", "any success"] = "return"  # of an episode
+    measure: Literal["return", "best reward", "any success", "last success"] = "return"  # of an episode
     first: int | None = None  # the episodes of a file that are used
     has_env: bool = True  # whether `imitate` is given it
     is_shuffled: bool = False  # whether the actions are
@@ -46,10 +47,10 @@ class Task:
                 while not done:
                     action, state = act(obs, state)
                     obs, reward, terminated, truncated, info = env.step(action)
-                    is_flag = self.measure == "any success"
-                    rewards.append(float(info["success"]) if is_flag else worth(reward, terminated, info))
+                    is_flag = self.measure.endswith("success")
+                    rewards.append(float(success_in(info)) if is_flag else worth(reward, terminated, info))
                     done = terminated or truncated
-                measures.append(sum(rewards) if self.measure == "return" else max(rewards))
+                measures.append({"return": sum(rewards), "last success": rewards[-1]}.get(self.measure, max(rewards)))
         return float(np.mean(measures))
 
     def score(self, mean_return: float) -> float:
@@ -119,6 +120,24 @@ def at_random(_: Any, env: gym.Env) -> Any:
     return env.action_space.sample()
 
 
+class Picker:
+    """A script for Fetch's pick-and-place, with a shaky hand and pauses."""
+
+    def __init__(self) -> None:
+        self._pause = 0
+
+    def __call__(self, obs: Any, env: gym.Env) -> np.ndarray:
+        seen, rng = obs["observation"], env.unwrapped.np_random
+        to_block, is_closed = seen[6:9], seen[9:11].sum() < 0.06
+        if np.linalg.norm(to_block) < (0.03 if is_closed else 0.015):
+            move, grip = (obs["desired_goal"] - seen[3:6]) * is_closed, -1
+        else:
+            move, grip = to_block + np.array([0, 0, 0.06 * (np.linalg.norm(to_block[:2]) > 0.015)]), 1
+        self._pause = max(self._pause - 1, 0) or (rng.integers(2, 6) if rng.random() < 0.04 else 0)
+        push = (8 * move + rng.normal(0, 0.08, 3)).clip(-1, 1) * (not self._pause)
+        return np.append(push, grip).astype(np.float32)
+
+
 def _mujoco(name: str, random: float, expert: float) -> Task:
     return Task(f"{name}-v5", f"cs285/expert_data_{name}-v4.pkl", random, expert)
 
@@ -160,6 +179,7 @@ TASKS |= {
 # People, and scripts with their habits. These scores are not rescaled.
 _PUSH_T = Task("gym_pusht:gym_pusht/PushT-v0", "pusht", 0, 1, 0.95, None, episodes=100, measure="best reward")
 _DOOR = Task("gymnasium_robotics:AdroitHandDoor-v1", "minari/D4RL/door/human-v2", 0, 1, 0.4, None, episodes=100)
+_FETCH = Task("gymnasium_robotics:FetchPickAndPlace-v4", Picker(), 0, 1, 0.9, None, shown=50, episodes=100)
 TASKS |= {
     "pusht": _PUSH_T,
     "pusht_without_env": replace(_PUSH_T, has_env=False, mean=0.93),
@@ -170,6 +190,7 @@ TASKS |= {
     "obstacle_multi_discrete": _scripted("Obstacle", obstacle.Demonstrator(), actions="multi_discrete"),
     "obstacle_dict": _scripted("Obstacle", obstacle.Demonstrator(), actions="dict"),
     "obstacle_pixels": _scripted("Obstacle", obstacle.Demonstrator(), 0.9, pixels=True),
+    "fetch_pick": replace(_FETCH, env_kwargs={"max_episode_steps": 70}, measure="last success"),
 }
 TASKS |= {
     "hidden_cue_control": replace(TASKS["cue"], env_kwargs={"hidden": True}, below=0.65),
