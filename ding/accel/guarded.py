@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from ding.accel.recorder import Recording, is_recording, reason_for, record
+from ding.accel.recorder import Recording, collector_paused, is_recording, reason_for, record
 from ding.accel.runners import EagerRunner, Runner
 from ding.accel.snapshot import Snapshot
 from ding.accel.trace import CaptureError, StepFunction, Trace
@@ -97,6 +97,7 @@ class GuardedRunner(Runner):
     def _is_due(self, variant: _Variant) -> bool:
         return self._clock.train_iter >= variant.next_check
 
+    @collector_paused()
     def _record(self, batch: Batch, variant: _Variant | None) -> Batch:
         """Make a real call. If it can be captured, undo it, let the runner make it, and compare the two.
 

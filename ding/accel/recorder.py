@@ -4,6 +4,7 @@ Recording never interrupts the call. What cannot be captured is only noted, so t
 a call that is refused still counts as the eager call: nothing in it has to happen twice.
 """
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -42,7 +43,7 @@ def record(function: StepFunction, batch: Batch, always_guarded: bool = False) -
     try:
         # A recorded convolution is free to use cuDNN again. On one thread, the watch sees a GPU's backward pass too.
         with torch.enable_grad(), without_cudnn(), torch.autograd.set_multithreading_enabled(False):  # noqa: SIM117
-            with _VisibleCalls(recorder.refuse), recorder:
+            with collector_paused(), _VisibleCalls(recorder.refuse), recorder:
                 outputs = watch.call(dict(inputs))
     except BaseException:
         Effects(recorder.builder.changes(), {}).undo()
@@ -58,6 +59,18 @@ def record(function: StepFunction, batch: Batch, always_guarded: bool = False) -
             if tensor.is_contiguous() and not torch.equal(tensor, inputs[name]):
                 tensor.detach().copy_(inputs[name])
     return Recording(Effects(recorder.builder.changes(), outputs), trace, recorder.refusal, snapshot)
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """The finalisers of unrelated objects would seem to be part of a step. And a full collection takes 0.1 s."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def is_recording() -> bool:

@@ -1,7 +1,6 @@
 """Watches the Python side of one call of a step: which code runs, and what it does that a replay would leave out."""
 
 import dis
-import gc
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -47,8 +46,6 @@ class Watch:
 
     def call(self, inputs: Batch) -> Batch:
         previous: Any = sys.getprofile()
-        collecting = gc.isenabled()
-        gc.disable()  # the finalisers of unrelated objects would seem to be part of the step
         sys.setprofile(self)
         try:
             return self._function(inputs)
@@ -56,8 +53,6 @@ class Watch:
             sys.setprofile(previous if callable(previous) else None)
             if hasattr(previous, "enable"):  # cProfile's
                 previous.enable()
-            if collecting:
-                gc.enable()
 
     def conclude(self, always: bool) -> Snapshot | None:
         """After the call: the state that it depends on, or None if it involved only our own code and objects."""

@@ -61,15 +61,16 @@ class Buffer:
                     f"Wrong shape for a row of {name}: {column.shape[1:]}, not {self.sample_shapes[name]}."
                 )
 
-        kept = min(rows, self.capacity)
-        ahead = min(kept, self.capacity - self._idx)  # rows that fit before the ring wraps
+        self._write(data if rows <= self.capacity else {name: data[name][-self.capacity :] for name in data})
+
+    def _write(self, data: Mapping[str, np.ndarray]) -> None:
+        """Rows that are known to fit."""
+        start, rows = self._idx, len(next(iter(data.values())))
+        wraps = start + rows > self.capacity
+        places = np.arange(start, start + rows) % self.capacity if wraps else slice(start, start + rows)
         for name, array in self._arrays.items():
-            column = data[name][rows - kept :]
-            array[self._idx : self._idx + ahead] = column[:ahead]
-            if ahead < kept:
-                array[: kept - ahead] = column[ahead:]
-        self._idx = (self._idx + kept) % self.capacity
-        self._size = min(self._size + kept, self.capacity)
+            array[places] = data[name]
+        self._idx, self._size = (start + rows) % self.capacity, min(self._size + rows, self.capacity)
 
     def sample(self, n_samples: int) -> dict[str, np.ndarray]:
         """Aligned rows, drawn uniformly with replacement."""

@@ -98,6 +98,7 @@ class Policy(ABC, Generic[C]):
         self.rng = runtime.rng("policy")
         self._observes_mask = bool(spec.mask_paths)
         self.act, self._update = Actor(self), runtime.capture(self.update)
+        self._normalise = runtime.capture(self._update_normaliser)
         self.build()
         self.carrier = self.carrier or self.recurrence
         if unused := [
@@ -183,7 +184,11 @@ class Policy(ABC, Generic[C]):
         if "obs_mask" in steps:  # with Ray, other copies of the policy have acted
             self.act.needs_mask = True
         if self.config.obs_norm:
-            self.encoder.update(self.runtime.tensor(steps["obs"]))
+            self._normalise.on_arrays({"obs": steps["obs"]})
+
+    def _update_normaliser(self, steps: Batch) -> Batch:
+        self.encoder.update(steps["obs"])
+        return {}
 
     def learn(self, window: Batch) -> Batch:
         """Make the updates that a scored window is worth, and return their metrics, [K]."""

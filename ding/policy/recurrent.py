@@ -48,6 +48,7 @@ class Recurrence(Carrier):
         super().__init__({"memory": memory.state_size, "last_action": actions.size})
         self.memory, self.config, self.actions, self.runtime = memory, config, actions, runtime
         self.reads_reward = bool(config.reads_reward and memory.lstm and memory.reads.stop > actions.size)  # to act
+        self.batches = runtime.capture(self._batches)
 
     # Acting.
 
@@ -117,9 +118,9 @@ class Recurrence(Carrier):
         """From [time, K * batch, ...] to [K, time, batch, ...]."""
         return {name: column.unflatten(1, (-1, batch_size)).transpose(0, 1) for name, column in columns.items()}
 
-    def batches(self, window: Batch, batch_size: int) -> Batch:
+    def _batches(self, window: Batch) -> Batch:
         """The sequences in minibatches, [K, time, batch, ...]. A mean times `share` is the mean over valid steps."""
-        batches = self.in_minibatches(self.sequences(window), batch_size)
+        batches = self.in_minibatches(self.sequences(window), self.config.batch_size)
         share = batches["share"] = batches["valid"] / batches["valid"].float().mean((1, 2), keepdim=True)
         return batches | {"weight": share * batches["weight"] if "weight" in batches else share}
 

@@ -8,8 +8,9 @@ from ding.rl_utils.returns import Masks, fold_n_step
 
 def same_episode(link: Tensor, anchor: int) -> Tensor:
     """[time, batch]: which rows are linked to row `anchor` without a break, before it or after it."""
-    before, after = link[:anchor].flip(0).cumprod(0).flip(0), link[anchor:-1].cumprod(0)
-    return torch.cat([before, torch.ones_like(link[:1]), after]).bool()
+    is_last = (~link).long()
+    episode = is_last.cumsum(0) - is_last
+    return episode == episode[anchor]
 
 
 def fold_along_time(reward: Tensor, mask: Masks, gamma: float, n: int) -> tuple[Tensor, Tensor, Tensor]:

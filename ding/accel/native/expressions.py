@@ -1,8 +1,8 @@
 """Formulas for one element of a result, from the elements of its operands at the same index."""
 
 import ctypes
-from collections.abc import Callable
-from functools import cached_property
+import math
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -66,11 +66,6 @@ class Expr:
         """One of `REDUCTIONS`, of the functions in `functions.py`, or of LLVM's intrinsics."""
         return Expr(name, self.dtype, (self, *map(self.like, others)))
 
-    @cached_property
-    def nodes(self) -> list["Expr"]:
-        """Each one once, after its arguments."""
-        return [*dict.fromkeys([node for arg in self.args for node in arg.nodes]), self]
-
     def rewritten(self, change: Callable[["Expr"], "Expr"], done: dict["Expr", "Expr"]) -> "Expr":
         """With `change` applied to each load and pick. `done` has the nodes whose replacements are known."""
         if self not in done:
@@ -78,6 +73,15 @@ class Expr:
             node = self if args == self.args else Expr(self.op, self.dtype, args, self.value)
             done[self] = change(node) if self.op in ("load", "pick") else node
         return done[self]
+
+
+def nodes_of(roots: Iterable[Expr], found: dict[Expr, None] | None = None) -> dict[Expr, None]:
+    """Each node once, after its arguments."""
+    found = {} if found is None else found
+    for node in roots:
+        if node not in found:
+            nodes_of(node.args, found)[node] = None
+    return found
 
 
 def load(view: View, offset: Expr | None = None) -> Expr:
@@ -102,13 +106,18 @@ def is_nan(x: Expr) -> Expr:
     return x.differs(x)
 
 
+def _or_nan(condition: Expr, bound: Any) -> Expr:
+    may_be_nan = isinstance(bound, Expr) or math.isnan(bound)
+    return condition | is_nan(condition.args[0].like(bound)) if may_be_nan else condition
+
+
 def maximum(x: Expr, bound: Any) -> Expr:
     """A NaN on either side is the result, as in torch."""
-    return where((x < bound) | is_nan(x.like(bound)), bound, x)
+    return where(_or_nan(x < bound, bound), bound, x)
 
 
 def minimum(x: Expr, bound: Any) -> Expr:
-    return where((x > bound) | is_nan(x.like(bound)), bound, x)
+    return where(_or_nan(x > bound, bound), bound, x)
 
 
 def clamp(x: Expr, min: Any = None, max: Any = None) -> Expr:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from ding.accel.native.expressions import REDUCTIONS, Expr, load
+from ding.accel.native.expressions import REDUCTIONS, Expr, load, nodes_of
 from ding.accel.native.functions import FUNCTIONS
 from ding.accel.views import Buffer, View
 
@@ -31,7 +31,7 @@ class Kernel:
 
     def __init__(self, shape: tuple[int, ...], stores: Sequence[Store], column: int | None = None) -> None:
         self.shape, self.stores, self.column = shape, stores, column
-        self.nodes = list(dict.fromkeys([node for store in stores for part in store for node in part.nodes]))
+        self.nodes = list(nodes_of([part for store in stores for part in store]))
         self.targets: list[View] = [store.target.value for store in stores]
         self.views: list[View] = list(dict.fromkeys([node.value for node in self.nodes if type(node.value) is View]))
         places = {store.target for store in stores}

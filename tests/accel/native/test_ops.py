@@ -21,6 +21,7 @@ POINTWISE = {
     "in place": lambda x, y: (x.clone().add_(y).relu_().mul_(2), x.clone().copy_(y), x.clone().fill_(2).sub_(x)),
     "extremes": lambda x, y: (x.max(), x.amin(0), *x.max(1), *x.min(0, keepdim=True), x.argmax(1), y.argmin()),
     "sums": lambda x, y: (x.sum(), x.sum(0), x.mean(1), x.cumsum(1), x.norm(dim=1), x.logsumexp(0), x.var(0)),
+    "moments": lambda x, y: torch.var_mean(x.nan_to_num(0, 1, 1), 0, correction=0),
     "softmax": lambda x, y: (x.softmax(0), x.log_softmax(1), (x > 0).any(1), (x > -2).all()),
     "products": lambda x, y: (x @ x.T, x.T @ x, x @ y),
 }

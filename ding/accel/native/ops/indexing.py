@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from ding.accel.native.expressions import Expr, load, where
+from ding.accel.native.expressions import Expr, load, nodes_of, where
 from ding.accel.native.program import Program, require, rule
 from ding.accel.views import View
 
@@ -45,7 +45,7 @@ def _subscripted(x: View, indices: Sequence[View | None], wraps: bool = True) ->
 
 def _write(program: Program, out: View, x: View, places: Expr, values: Any, adds: bool) -> None:
     """`out` is `x`, or becomes a copy of it."""
-    require(all(node.value.buffer is not out.buffer for node in places.args[0].nodes if node.op == "load"))
+    require(all(node.value.buffer is not out.buffer for node in nodes_of(places.args) if node.op == "load"))
     require(not isinstance(values, View) or values.buffer is not out.buffer)
     if out != x:
         program.store(out, x)

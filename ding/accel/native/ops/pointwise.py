@@ -37,8 +37,10 @@ def sign(x: Expr) -> Expr:
 
 def lerp(start: Expr, end: Expr, weight: Any) -> Expr:
     """From the nearer end, so that the weights 0 and 1 are exact."""
+    is_known, is_near = not isinstance(weight, Expr), abs(weight) < 0.5
     weight, gap = start.like(weight), end - start
-    return where(abs(weight) < 0.5, weight.apply("fmuladd", gap, start), (weight - 1).apply("fmuladd", gap, end))
+    near, far = weight.apply("fmuladd", gap, start), (weight - 1).apply("fmuladd", gap, end)
+    return (near if is_near else far) if is_known else where(is_near, near, far)
 
 
 def softplus(x: Expr) -> Expr:

@@ -87,6 +87,12 @@ rule("var.correction")(partial(_spread, lambda x: x))
 rule("std.correction")(partial(_spread, sqrt))
 
 
+@rule("var_mean.correction")
+def _moments(program: Program, results: list[View], x: View, dims: Dims = None, **options: Any) -> None:
+    _spread(lambda x: x, program, results[0], x, dims, **options)
+    program.store(_aligned(results[1], x, dims), total(load(x)) / (x.numel // results[1].numel))
+
+
 def positions(program: Program, x: View, dim: int, dtype: torch.dtype = torch.int32) -> Expr:
     """Each element's index along an axis."""
     shape = [size if axis == dim % x.ndim else 1 for axis, size in enumerate(x.shape)]
