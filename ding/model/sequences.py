@@ -88,14 +88,17 @@ class Smoothing(nn.Module):
         self.register_buffer("whitening", torch.eye(self.values if self.values <= self.MOST_WHITENED else 0))
 
     def fit(self, values: Tensor, episode: Tensor) -> None:
-        """`values` are standardised, and in random order. Their noise is as wide as the gaps between episodes."""
+        """`values` are standardised, and in random order. The usual gap between episodes is the scale of their noise.
+
+        Differences that are finer than that gap are not scaled up.
+        """
         distances = torch.cdist(values[: self.SAMPLE], values) / math.sqrt(self.values)
         nearest = distances.masked_fill(episode[: self.SAMPLE, None] == episode, math.inf).amin(1)
-        self.noise_scale[: self.values] = nearest.nan_to_num(posinf=0).sort().values[len(nearest) // 2]
+        self.noise_scale[: self.values] = gap = nearest.nan_to_num(posinf=0).sort().values[len(nearest) // 2]
         self.noise_scale[self.changes] = 1
         if len(self.whitening):
             variances, axes = torch.linalg.eigh(values.T.double() @ values.double() / len(values))
-            self.whitening.copy_(axes * (variances + self.FLOOR).rsqrt() @ axes.T)
+            self.whitening.copy_(axes * (variances + gap.square().clamp(min=self.FLOOR)).rsqrt() @ axes.T)
 
     def forward(self, context: Tensor) -> Tensor:
         size = len(self.whitening)

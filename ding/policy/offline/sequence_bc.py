@@ -60,7 +60,7 @@ class SequenceBCConfig(DatasetSettings):
     )
     activation: nn.Module = default(nn.GELU())
     updates: int | None = setting(
-        "learn.updates", None, "The length of training. None is 25 times the root of the recorded steps.", at_least=1
+        "learn.updates", None, "The length of training. None follows the root of the recorded steps.", at_least=1
     )
     update_per_collect: int = setting("learn.update_per_collect", 10, "Updates in a round.", at_least=1)
     batch_size: int = default(256)
@@ -86,8 +86,9 @@ class SequenceBCConfig(DatasetSettings):
         return self.played or (min(max(self.chunk // 2, 1), 4) if self.head == "flow" else self.chunk)
 
     def total_updates(self, rows: int) -> int:
-        """Longer training learns few demonstrations by heart."""
-        return self.updates or 100 * math.ceil(max(math.sqrt(rows) / 4, 5))
+        """Longer training learns few demonstrations by heart. A plain regression of chunks does so soonest."""
+        is_quick = self.head == "regression" and self.chunk > 1 and not self.cells
+        return self.updates or 100 * math.ceil(max(math.sqrt(rows) / (12 if is_quick else 4), 5))
 
     def problems(self) -> list[str]:
         problem = f"model.actions_played is {self.played}, which is more than the model.chunk of {self.chunk}."
