@@ -52,7 +52,7 @@ class Imitation(Callback):
         main, create = self._given
         with quietly():  # the run will say all this again
             # A draft without the policy's settings is enough to read the env and the demonstrations.
-            pair = main | {"policy": {}}, create | {"policy": {"type": "ppo"}}
+            pair: tuple[Tree, Tree] = main | {"policy": {}}, create | {"policy": {"type": "ppo"}}
             draft = bind_experiment(pair if self._has_env else for_cloner(self._given), demos_exist=False)
         if self._has_env:
             reading = cast(ImitationConfig, draft.rewards[0].config)

@@ -58,7 +58,8 @@ class Supervisor:
         if self._writes:
             results.withdraw(self.folder)
             results.write_settings(self.folder, job)
-        logger.info("Training on %s, in %s. It runs on %s.", job.policy.spec.name, path, runtime.hardware)
+        subject = "without an env" if job.policy.spec.name == "none" else f"on {job.policy.spec.name}"
+        logger.info("Training %s, in %s. It runs on %s.", subject, path, runtime.hardware)
         self._timer.lap("start")
 
     def start(self) -> None:
@@ -115,7 +116,7 @@ class Supervisor:
         self.result = result
         if self._clock.env_step and not self._clock.train_iter:
             logger.warning("The budget ended before the first update: see policy.random_collect_size.")
-        scores = " and ".join(self.evaluations.scores(final))
+        scores = ", ".join(self.evaluations.scores(final))
         subject = f", for the {job.config.final_policy} policy" if job.feed.judge.evaluate else ""
         logger.info("Finished%s. The results are in %s.", scores and f" with {scores}{subject}", self.folder.path)
         self.agree()

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from ding import entry
+from ding.config import read_config
 from ding.report import write_report
 from tests.formats.make_more_fixtures import RUNS, actions, resumed, weights
 from tests.helpers import result
@@ -47,3 +49,21 @@ def test_a_csv_log_keeps_its_rows_when_its_run_goes_on():
     resumed("gail", result("gail")["train_iter"])
     assert rows()[: len(before)] == before
     assert len(rows()) > len(before) > 1
+
+
+def test_a_run_that_asked_for_onnx_opens_and_goes_on_natively():
+    """The fixtures were trained eagerly, so this writes the former name into copies of their files."""
+    for file in Path("c51/ckpt").glob("*.pth.tar"):
+        content = torch.load(file)
+        content["main_config"]["policy"]["executor"] = "onnx"
+        torch.save(content, file)
+    config = Path("c51/total_config.py")
+    config.write_text(config.read_text().replace("'eager'", "'onnx'"))
+    assert "'onnx'" in config.read_text()
+
+    assert entry.load_policy("c51").config.executor == "native"
+    before, (main, create) = result("c51")["train_iter"], read_config(config)
+    main.update(max_env_step=10**6, max_train_iter=before + 2)
+    main.policy.learn.resume_training = True
+    entry.serial_pipeline((main, create))
+    assert (result("c51")["resumed_from"], result("c51")["executor"]) == (before, "native")

@@ -10,6 +10,8 @@ import torch
 
 from ding.data import Demos
 from ding.entry import load_policy, serial_pipeline, serial_pipeline_dagger
+from ding.model.parts import Parts
+from ding.model.sequences import Reader, Smoothing
 from ding.policy.offline.sequence_bc import SequenceBCPolicy
 from ding.utils import InputError
 from dizoo.toy import cue, obstacle
@@ -165,3 +167,14 @@ def test_weights_from_another_run_keep_their_scales():
 def test_dagger_which_shuffles_its_steps_is_refused():
     with pytest.raises(InputError, match="needs whole episodes"):
         serial_pipeline_dagger(pair("sequence_bc", "Line-v0"), lambda _: 2)
+
+
+def test_the_input_noise_is_the_gap_between_episodes_and_whitening_stops_at_that_gap():
+    reader = Reader(Parts(2, []), [], torch.nn.GELU(), history=2, cells=0)
+    along, across = torch.linspace(-1, 1, 41).repeat(2) * 3**0.5, torch.tensor([-0.15, 0.15]).repeat_interleave(41)
+    values = torch.stack([along, across], 1)  # two episodes side by side, 0.3 apart on one of two axes
+    (smoothing := Smoothing(reader, history=2)).fit(values, across > 0)
+    gap = 0.3 / 2**0.5
+    assert smoothing.noise_scale.tolist() == pytest.approx([gap, gap, 1, 1], abs=1e-4)
+    context = torch.tensor([[0.0, 1.0, 5.0, 7.0]])
+    assert smoothing(context)[0].tolist() == pytest.approx([0, (0.15**2 + gap**2) ** -0.5, 5, 7], abs=1e-3)

@@ -80,7 +80,7 @@ class Function:
             values = [value._replace(name=f"%{head}.v{number}") for number, value in enumerate(state)]
             results, moved = one_tile(tile, pointers, values), self.moved(pointers, axis, tile)
             passes = self._emit(f"add i64 %{head}.n, 1")
-            phis = [(f"%{head}.n", "i64", "0", passes)]
+            phis: list[tuple[str, ...]] = [(f"%{head}.n", "i64", "0", passes)]
             phis += [(now, "ptr", *ends) for now, *ends in zip(pointers, at, moved, strict=True) if now != ends[0]]
             phis += [(v.name, v.type, a.name, b.name) for v, a, b in zip(values, state, results, strict=True)]
             self._lines[place] = "\n".join(
