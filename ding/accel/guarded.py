@@ -98,6 +98,7 @@ class GuardedRunner(Runner):
         return self._clock.train_iter >= variant.next_check
 
     @collector_paused()
+    @torch.inference_mode(False)
     def _record(self, batch: Batch, variant: _Variant | None) -> Batch:
         """Make a real call. If it can be captured, undo it, let the runner make it, and compare the two.
 

@@ -25,6 +25,9 @@ from ding.accel.watch import Watch, unwatched
 from ding.core.errors import describe
 from ding.core.types import Batch
 
+# These lack the tag that says so. Linear algebra looks at its results, to raise for a singular matrix.
+_READ_VALUES = "check_errors", "_pack_padded_sequence"
+
 _active: ContextVar["_Recorder | None"] = ContextVar("recorder", default=None)
 
 
@@ -114,6 +117,8 @@ class _Recorder(OpInterceptor):
 
 
 def _require_replayable(op: Any, args: Any) -> None:
+    if torch.is_inference_mode_enabled():  # ops then arrive whole, and without the tags that say what they do
+        raise CaptureError("it uses torch.inference_mode; use torch.no_grad")
     if op.namespace == "c10d":
         raise CaptureError("it averages gradients across processes")
     if op.namespace != "aten":
@@ -121,7 +126,7 @@ def _require_replayable(op: Any, args: Any) -> None:
     on_values = torch.Tag.data_dependent_output in op.tags or torch.Tag.dynamic_output_shape in op.tags
     if op is torch.ops.aten.index.Tensor:  # only a mask decides the result's shape
         on_values = any(index.dtype in (torch.bool, torch.uint8) for index in all_of(Tensor, args[1]))
-    if on_values or "check_errors" in str(op):  # linear algebra looks at its results, to raise for a singular matrix
+    if on_values or any(name in str(op) for name in _READ_VALUES):
         raise CaptureError(f"it depends on a tensor's values in Python or in a shape ({op})")
     if torch.Tag.nondeterministic_seeded in op.tags:
         raise CaptureError(f"it draws random numbers ({op}); noise must be an input")
@@ -130,7 +135,7 @@ def _require_replayable(op: Any, args: Any) -> None:
 class _VisibleCalls(TorchFunctionMode):
     """Makes every call on a tensor from Python, where the watch sees it, even one that C began, as `map` does.
 
-    It also refuses the two calls that neither the watch nor the recorder would see.
+    It also refuses the calls that neither the watch nor the recorder would see.
     """
 
     def __init__(self, refuse: Callable[[str], None]) -> None:
@@ -142,6 +147,8 @@ class _VisibleCalls(TorchFunctionMode):
         if function in (torch.tensor, torch.as_tensor, torch.asarray, Tensor.new_tensor):
             if all_of(Tensor, [value for value in (*args, *kwargs.values()) if isinstance(value, list | tuple)]):
                 self._refuse("it depends on a tensor's values in Python (a tensor made from a list of tensors)")
+        elif function in (torch.tensor_split, Tensor.tensor_split) and len(all_of(Tensor, [args, kwargs])) > 1:
+            self._refuse("it depends on a tensor's values in a shape (tensor_split)")
         elif function == _SET_DATA:
             self._refuse("it assigns to a tensor's .data")
         return function(*args, **kwargs)

@@ -27,7 +27,7 @@ class TraceBuilder:
         self._buffers: dict[torch.UntypedStorage, Buffer] = {}  # which also keeps each storage from being reused
         self._inputs = {name: self._add(tensor, _whole(tensor)) for name, tensor in inputs.items()}
         self._shapes = {name: tensor.shape for name, tensor in inputs.items()}
-        self._state: list[Buffer] = []
+        self._state: set[Buffer] = set()
         self._originals: dict[View, Tensor] = {}  # each stretch of the state, and its values when it was first seen
         self._written: set[View] = set()  # the stretches that ops have declared to change
         self._literals: list[Tensor] = []
@@ -63,13 +63,14 @@ class TraceBuilder:
     def trace(self, outputs: Batch) -> Trace:
         views = {name: self._view(tensor) for name, tensor in outputs.items()}
         self._require_declared_writes()
-        read = {view.buffer for view in all_of(View, [[op[1:3] for op in self._ops], views])}
+        read = {view.buffer for view in views.values()}.union(*(op.reads for op in self._ops))
         inputs = {
             name: buffer.memory.view(self._shapes[name])  # type: ignore[union-attr]
             for name, buffer in self._inputs.items()
             if buffer in read
         }
-        return Trace(self._ops, inputs, views, self._state, self._literals, sum(self._trainable.values()))
+        addresses = [storage.data_ptr() for storage, buffer in self._buffers.items() if buffer in self._state]
+        return Trace(self._ops, inputs, views, addresses, self._literals, sum(self._trainable.values()))
 
     def changes(self) -> dict[View, Tensor]:
         """The stretches of the state that the call changed, with the values that they had before it."""
@@ -79,7 +80,7 @@ class TraceBuilder:
         if type(tensor) not in (Tensor, nn.Parameter) or tensor.is_conj() or tensor.is_neg():
             raise CaptureError(f"it uses a subclass of Tensor, or a conjugated one ({type(tensor).__name__})")
         if (buffer := self._buffers.get(tensor.untyped_storage())) is None:
-            self._state.append(buffer := self._add(tensor, _whole(tensor)))
+            self._state.add(buffer := self._add(tensor, _whole(tensor)))
         if buffer.dtype != tensor.dtype:
             raise CaptureError("it reads a tensor's memory as another dtype")
         view = _view_in(buffer, tensor)
@@ -111,7 +112,7 @@ class TraceBuilder:
             is_declared = view in self._written or any(map(view.may_overlap, self._written))
             if not is_declared and not _equal(view.on(view.buffer.memory), values):  # type: ignore[arg-type]
                 raise CaptureError("it changes a tensor by other means than an op that declares it")
-        fixed = set(self._state) - {view.buffer for view in self._written}
+        fixed = self._state - {view.buffer for view in self._written}
         blocks = [(storage, buffer) for storage, buffer in self._buffers.items() if storage.nbytes()]
         for (one, ours), (other, theirs) in pairwise(sorted(blocks, key=lambda block: block[0].data_ptr())):
             if one.data_ptr() + one.nbytes() > other.data_ptr() and not {ours, theirs} <= fixed:

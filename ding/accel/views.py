@@ -53,7 +53,7 @@ class View(NamedTuple):
     @property
     def distinct(self) -> int:
         """The number of elements, without those that broadcasting repeats."""
-        return math.prod([size for size, stride in zip(self.shape, self.strides, strict=True) if stride])
+        return self.unrepeated().numel
 
     @property
     def stop(self) -> int:
@@ -73,6 +73,11 @@ class View(NamedTuple):
         """Broadcast. An axis of size 1 gets the stride 0, so that views of the same elements are equal."""
         strides = [0 if size == 1 else stride for size, stride in zip(self.shape, self.strides, strict=True)]
         return View(self.buffer, self.offset, shape, (0,) * (len(shape) - len(strides)) + tuple(strides))
+
+    def unrepeated(self) -> "View":
+        """With size 1 along the axes that it is broadcast along."""
+        sizes = [size if stride else min(size, 1) for size, stride in zip(self.shape, self.strides, strict=True)]
+        return self._replace(shape=tuple(sizes))
 
     def permute(self, *axes: int | None) -> "View":
         """None adds an axis of size 1. An axis that is left out is read at its start."""

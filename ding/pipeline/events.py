@@ -32,7 +32,7 @@ class Events:
 
     def send(self, hook: str, *arguments: Any) -> None:
         """A callback that saves in `on_checkpoint`, or evaluates in `on_evaluation`, is not called again for that."""
-        if hook in self._under_way:
+        if hook in self._under_way or (hook == "on_round" and not self.users):
             return
         self._under_way.add(hook)
         try:

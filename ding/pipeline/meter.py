@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -15,8 +15,6 @@ from ding.core.types import Batch, Clock
 from ding.worker.collector import Episode
 from ding.worker.sources import Source
 
-_REWARD_COLUMNS = {"env": "env_reward", "learned": "reward", "intrinsic": "intrinsic_reward"}
-
 
 class Averages:
     """Means over everything that is added. The values stay on their device, unread, until the means are asked for."""
@@ -27,9 +25,8 @@ class Averages:
         self._held: list[tuple[str, Batch]] = []
         self._sums: dict[str, tuple[Tensor | float, int]] = {}
 
-    def add(self, batches: Sequence[tuple[str, Batch]]) -> None:
-        """Each batch comes with the name of its group."""
-        self._held += batches
+    def add(self, group: str, batch: Batch) -> None:
+        self._held.append((group, batch))
         if len(self._held) > self.MOST_HELD:
             self._sum_held()
 
@@ -80,17 +77,21 @@ class Meter:
     def record(self, group: str, metrics: Batch) -> None:
         if metrics:
             self._batches.append((group, metrics))
-            self._period.add([(group, metrics)])
+            self._period.add(group, metrics)
 
     def record_rewards(self, window: Batch) -> None:
-        rewards = {name: window[column] for name, column in _REWARD_COLUMNS.items() if column in window}
-        if rewards["learned"] is rewards.get("env"):
-            del rewards["learned"]
+        rewards = {"env": window["env_reward"]} if "env_reward" in window else {}
+        if window["reward"] is not rewards.get("env"):
+            rewards["learned"] = window["reward"]
+        if "intrinsic_reward" in window:
+            rewards["intrinsic"] = window["intrinsic_reward"]
         self.record("reward", rewards)
         self.window = window
 
     def round_metrics(self) -> dict[str, float]:
-        (averages := Averages()).add(self._batches)
+        averages = Averages()
+        for group, batch in self._batches:
+            averages.add(group, batch)
         counters = {name: float(count) for name, count in vars(self._clock).items()}
         return counters | averages.means() | _episode_scalars(self.episodes, {})
 

@@ -168,3 +168,43 @@ def test_a_step_returns_an_input_unchanged_and_one_result_twice():
     for value in (1.0, 3.0):
         results = captured({"x": torch.full((2,), value)})
         assert [result.tolist() for result in results.values()] == [[value] * 2, [2 * value] * 2, [2 * value] * 2]
+
+
+def test_a_step_follows_weights_that_move_to_shared_memory():
+    layer = nn.Linear(2, 1)
+    step = Runtime(executor="native").capture(lambda batch: {"y": layer(batch["x"])})
+    for _ in range(3):
+        step(X)
+    layer.share_memory()
+    nn.init.constant_(layer.weight, 2.0)
+    torch.testing.assert_close(step(X)["y"], layer(X["x"]))
+
+
+def unpacked(batch):
+    packed = nn.utils.rnn.pack_padded_sequence(torch.ones(4, 3, 1), batch["lengths"])
+    return {"y": nn.utils.rnn.pad_packed_sequence(packed)[0].sum(0)}
+
+
+def split(batch):
+    return {"y": torch.arange(6.0).tensor_split(batch["lengths"][1:2])[0].sum()}
+
+
+@torch.inference_mode()
+def chosen(batch):
+    return {"y": batch["lengths"][torch.where(batch["lengths"] > 2)].sum()}
+
+
+@pytest.mark.parametrize("function", [unpacked, split, chosen])
+def test_shapes_that_hang_on_values_without_saying_so_stay_eager(function):
+    step = auto_runtime().capture(function)
+    for lengths in ([4, 3, 1], [4, 3, 1], [4, 2, 2]):
+        batch = {"lengths": torch.tensor(lengths)}
+        assert torch.equal(step(batch)["y"], function(batch)["y"])
+    assert step.executor == "eager"
+
+
+def test_a_step_that_was_captured_in_inference_mode_runs_outside_it():
+    step = Runtime(executor="native").capture(lambda batch: {"y": (-batch["x"]).sort().values})
+    with torch.inference_mode():
+        step(X), step(X)
+    assert step(X)["y"].tolist() == [[-2, -1], [-5, -3]]

@@ -16,7 +16,7 @@ from ding.accel.views import View
 
 TYPES = {torch.float32: "float", torch.float64: "double", torch.bool: "i1", torch.uint8: "i8", torch.int8: "i8"}
 TYPES |= {torch.int16: "i16", torch.int32: "i32", torch.int64: "i64"}
-_FOR_BOOLS = {"add": "or", "mul": "and"}
+_FOR_BOOLS = {"add": "or", "sub": "xor", "mul": "and"}
 
 
 class Value(NamedTuple):
@@ -160,7 +160,7 @@ class Function:
         if op == "checked":
             return self._checked(x, node.value)
         if op in ("lt", "le", "eq", "ne"):
-            ordering = sign * (op[0] == "l")
+            ordering = sign if op in ("lt", "le") else ""
             text = f"fcmp {'u' if op == 'ne' else 'o'}{op}" if sign == "f" else f"icmp {ordering}{op}"
         elif op in ("add", "sub", "mul", "neg"):
             text = "f" + op if sign == "f" else _FOR_BOOLS[op] if dtype == torch.bool else op

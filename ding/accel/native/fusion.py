@@ -6,18 +6,10 @@ from collections.abc import Collection, Sequence
 from ding.accel.native.expressions import Expr, load
 from ding.accel.native.kernels import Kernel, carried
 from ding.accel.trace import Op
-from ding.accel.views import Buffer, View, all_of
+from ding.accel.views import Buffer, View
 
 _CHEAP, _MOST_NODES = 2, 120
 _AFTER_A_PRODUCT = 8  # the most work, since it is written out for each register of a tile
-
-
-def reads(step: Kernel | Op) -> Collection[Buffer]:
-    return step.reads if isinstance(step, Kernel) else {view.buffer for view in all_of(View, step[1:3])}
-
-
-def writes(step: Kernel | Op) -> Collection[Buffer]:
-    return step.writes if isinstance(step, Kernel) else {view.buffer for view in all_of(View, step[3:])}
 
 
 def fused(steps: Sequence[Kernel | Op]) -> list[Kernel | Op]:
@@ -25,20 +17,20 @@ def fused(steps: Sequence[Kernel | Op]) -> list[Kernel | Op]:
     steps = _needed(steps)
     readers, written = Counter[int](), dict[Buffer, int]()  # for each step; and the latest step to write each buffer
     for number, step in enumerate(steps):
-        readers.update(written[buffer] for buffer in reads(step) if buffer in written)
-        written.update(dict.fromkeys(writes(step), number))
+        readers.update(written[buffer] for buffer in step.reads if buffer in written)
+        written.update(dict.fromkeys(step.writes, number))
 
     written.clear()
     for number, step in enumerate(steps):
         if isinstance(step, Kernel) and not step.is_scatter:
             for buffer in dict.fromkeys([node.value.buffer for node in step.loads]):
                 maker = steps[place] if (place := written.get(buffer)) is not None else None
-                if place is None or not isinstance(maker, Kernel) or len(maker.stores) > 1 or maker.is_scatter:
+                if place is None or not isinstance(maker, Kernel) or not maker.is_plain:
                     continue
                 if all(written.get(operand, -1) < place for operand in maker.reads):  # they hold what the maker read
                     step = _joined(maker, step, is_sole=readers[place] == 1 and buffer.memory is None) or step
         steps[number] = step
-        written.update(dict.fromkeys(writes(step), number))
+        written.update(dict.fromkeys(step.writes, number))
     return _needed(steps)
 
 
@@ -46,8 +38,6 @@ def _joined(maker: Kernel, reader: Kernel, is_sole: bool) -> Kernel | None:
     loads = [node for node in reader.loads if node.value.buffer in maker.writes]
     if not loads or any(node.op == "pick" for node in loads) or len(maker.nodes) + len(reader.nodes) > _MOST_NODES:
         return None
-    if any(node.op == "checked" for node in maker.nodes) and any(buffer.memory is not None for buffer in reader.writes):
-        return None  # a wrong index must stop the step before anything lasting is made from it
     views = list(dict.fromkeys(node.value for node in loads))
     is_once = is_sole and len(views) * reader.size <= maker.targets[0].distinct
     joined = None
@@ -89,14 +79,14 @@ def _loses_vectors(view: View, others: Collection[View]) -> bool:
 
 
 def _needed(steps: Sequence[Kernel | Op]) -> list[Kernel | Op]:
-    """Those that lead to a change in lasting memory. A call of torch is kept, since it may be there to raise."""
+    """Those that lead to a change in lasting memory, and those that may raise, as any call of torch may."""
     kept, live = [], set[Buffer]()
     for step in reversed(steps):
         if isinstance(step, Kernel):
-            if not any(buffer in live or buffer.memory is not None for buffer in step.writes):
+            if not (step.checks or any(buffer in live or buffer.memory is not None for buffer in step.writes)):
                 continue
             if not step.is_scatter:
                 live -= {view.buffer for view in step.targets if view.distinct == view.buffer.size}
-        live.update(reads(step))
+        live.update(step.reads)
         kept.append(step)
     return kept[::-1]

@@ -40,6 +40,8 @@ class Kernel:
         self.writes: set[Buffer] = {view.buffer for view in self.targets}
         self.reductions = [node for node in self.nodes if node.op in REDUCTIONS]
         self.is_scatter = stores[0].target.op == "pick"
+        self.checks = any(node.op == "checked" for node in self.nodes)
+        self.is_plain = len(stores) == 1 and not (self.is_scatter or self.checks)  # so that another can do its work
 
     @property
     def size(self) -> int:

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from ding.accel.native.fusion import reads, writes
 from ding.accel.native.kernels import Kernel
 from ding.accel.trace import Op
 from ding.accel.views import Buffer
@@ -17,7 +16,7 @@ def memory_for(steps: Sequence[Kernel | Op]) -> dict[Buffer, Tensor]:
     """Of every buffer that the steps use."""
     lives: dict[Buffer, list[int]] = {}  # the first and the last step that use it
     for number, step in enumerate(steps):
-        for buffer in (*writes(step), *reads(step)):
+        for buffer in (*step.writes, *step.reads):
             lives.setdefault(buffer, [number, number])[1] = number
 
     starts, taken, most = dict[Buffer, int](), list[tuple[int, int, int]](), 0

@@ -48,7 +48,7 @@ class Program:
         self._copies: dict[Buffer, dict[tuple[View, tuple[int, ...]], View]] = {}
 
     def add(self, op: Op) -> None:
-        views, count = all_of(View, op[1:4]), len(self.steps)
+        views, count = all_of(View, [op.args, op.kwargs, op.results]), len(self.steps)
         made = op.written or all_of(View, op.results)
         if made and not any(view.numel for view in made):
             return
@@ -77,9 +77,8 @@ class Program:
         shape = _broadcast([view.shape for view in draft.views])
         kernel = Kernel(shape, draft.moved({view: view.expand(shape) for view in draft.views}), column)
         if kernel.targets[0].distinct == kernel.size:  # there is nothing to reduce
-            for reduction in kernel.reductions:
-                inner = kernel.rewritten(lambda node: node, {reduction: reduction.args[0]})
-                kernel = Kernel(shape, inner)
+            terms = {reduction: reduction.args[0] for reduction in kernel.reductions}
+            kernel = Kernel(shape, kernel.rewritten(lambda node: node, terms)) if terms else kernel
         require(kernel.is_scatter or not kernel.reads_what_it_writes())
         self.steps.append(kernel)
         for buffer in kernel.writes:
@@ -92,11 +91,10 @@ class Program:
 
     def laid_out(self, view: View, order: Sequence[int]) -> View:
         """A dense copy, with the axes in that order. It serves again until the original changes."""
-        shape = tuple([size if stride else 1 for size, stride in zip(view.shape, view.strides, strict=True)])
-        copies, key = self._copies.setdefault(view.buffer, {}), (view._replace(shape=shape), tuple(order))
+        copies, key = self._copies.setdefault(view.buffer, {}), (source := view.unrepeated(), tuple(order))
         if key not in copies:
-            copies[key] = View.new(shape, view.dtype, order)
-            self.store(copies[key], key[0])
+            copies[key] = View.new(source.shape, view.dtype, order)
+            self.store(copies[key], source)
         return copies[key].expand(view.shape)
 
     @staticmethod

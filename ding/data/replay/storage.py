@@ -29,7 +29,7 @@ class StoredSteps:
         self._frames: FramePool | None = None
         self._mirror: mirror.Mirror | None = None
         self.columns: Columns = {}  # views of the buffer as [row * envs + env, ...], so that a draw is one gather
-        self._envs = 0
+        self._envs, self._is_checked = 0, False
         self.added = 0
         self.episodes = EpisodeIndex()
         self.with_episode_ids = False  # whether windows have an `episode` column, which costs a search
@@ -45,8 +45,12 @@ class StoredSteps:
         if self._buffer is None:
             self._allocate(steps, max(length, self._capacity // self._envs))
         else:
-            steps = steps if steps.keys() == self.columns.keys() else self._with_same_masks(steps)
-            self._buffer.store(steps)
+            if self._is_checked and length <= self._buffer.capacity and steps.keys() == self.columns.keys():
+                self._buffer._write(steps)  # checking the shapes of a run's every round would cost as much again
+            else:
+                steps = self._with_same_masks(steps)
+                self._buffer.store(steps)
+                self._is_checked = True
             if self._mirror is not None:  # from the row before, which may have been marked as cut
                 self._mirror.refresh(np.arange(self.added - self._envs, self.added + length * self._envs) % len(self))
         self.added += length * self._envs

@@ -17,7 +17,12 @@ POINTWISE = {
     "exponentials": lambda x, y: [getattr(x, name)() for name in (*FUNCTIONS, "sigmoid", "atanh")] + [x.xlogy(y)],
     "bounds": lambda x, y: (x.maximum(y), x.minimum(y), x.clamp(-1, 0.5), x.clamp(min=y), x.clamp(y, x * x), x.relu()),
     "tests": lambda x, y: (x < y, x <= 1, x > y, x >= 0, x == y, x != y, x.isnan(), x.isfinite(), x.logical_and(y)),
-    "choices": lambda x, y: (x.where(y > 0, y), x.masked_fill(y < 0, -math.inf), x.nan_to_num(), x.nan_to_num(1, 2, 3)),
+    "choices": lambda x, y: (
+        x.where(y > 0, y),
+        x.masked_fill(y < 0, -math.inf),
+        x.nan_to_num(),
+        x.nan_to_num(-math.inf, 2),
+    ),
     "in place": lambda x, y: (x.clone().add_(y).relu_().mul_(2), x.clone().copy_(y), x.clone().fill_(2).sub_(x)),
     "extremes": lambda x, y: (x.max(), x.amin(0), *x.max(1), *x.min(0, keepdim=True), x.argmax(1), y.argmin()),
     "sums": lambda x, y: (x.sum(), x.sum(0), x.mean(1), x.cumsum(1), x.norm(dim=1), x.logsumexp(0), x.var(0)),
@@ -132,7 +137,18 @@ def test_int64_is_exact_beyond_the_reach_of_floats():
 def test_types_are_promoted_as_in_torch():
     def mixed(x, n, flag, byte):
         compared = n > 0.5, x < x.double().mean(), byte >= n, flag == n
-        return *compared, x * n, n / 2, byte / 255, flag + flag, flag * x, ~flag | (n > 1), (x * 9).long(), byte + 200
+        return (
+            *compared,
+            flag.sign(),
+            x * n,
+            n / 2,
+            byte / 255,
+            flag + flag,
+            flag * x,
+            ~flag | (n > 1),
+            (x * 9).long(),
+            byte + 200,
+        )
 
     def make():
         return torch.randn(19), torch.randint(-3, 3, (19,)), torch.rand(19) > 0.5, torch.randint(256, (19,)).byte()
@@ -168,6 +184,28 @@ def test_an_index_out_of_range_is_an_error(name, wrong):
         runner.run({0: x, 1: index})
     with pytest.raises((IndexError, RuntimeError)):
         INDEXING[name](x, index)
+
+
+def test_a_wrong_index_is_an_error_even_where_its_result_is_not_used():
+    x, index = torch.randn(7, 6), torch.zeros(7, 1, dtype=torch.long)
+    runner, _ = compiled(lambda x, i: x.gather(1, i)[:2] * 2, [x, index])
+    with pytest.raises(IndexError):
+        runner.run({0: x, 1: index.index_fill(0, torch.tensor(5), 9)})
+
+
+def test_a_wrong_index_writes_nothing():
+    state = torch.zeros(4)
+    runner, _ = compiled(lambda i, value: state.index_put_((i,), value) * 1, [torch.tensor([1]), torch.ones(1)])
+    with pytest.raises(IndexError):
+        runner.run({0: torch.tensor([9]), 1: torch.tensor([7.0])})
+    assert state.tolist() == [0, 1, 0, 0]
+
+
+def test_equal_values_have_no_deviation_and_huge_ones_a_finite_one():
+    def spread(x):
+        return *torch.var_mean(x, 0), F.layer_norm(x.T, [len(x)]), (x.cumsum(1) * 1e17).std(1)
+
+    assert_agrees(spread, lambda: [torch.full((2048, 17), 1000.1)], tolerance=1e-6, in_torch=None)
 
 
 UNKNOWN = {

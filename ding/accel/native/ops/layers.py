@@ -43,7 +43,7 @@ def _layer_norm(
     program: Program, results: list[View], x: View, shape: list[int], weight: Any, bias: Any, eps: float
 ) -> None:
     (out, mean, inverse), count = results, math.prod(shape)
-    program.store(mean, total(load(x)) / count)
+    program.store(mean, mean_of(x, range(-len(shape), 0)))
     deviation = load(x) - load(mean)
     program.store(inverse, 1 / sqrt(total(deviation * deviation) / count + eps))
     value = deviation * load(inverse) if weight is None else deviation * load(inverse) * load(weight)
@@ -63,11 +63,13 @@ def _layer_norm_backward(
     bias: View | None,
     wanted: list[bool],
 ) -> None:
-    (to_x, to_weight, to_bias), dims = results, range(-len(shape), 0)
+    (to_x, to_weight, to_bias), count = results, math.prod(shape)
     standard = (load(x) - load(mean)) * load(inverse)
     if to_x is not None:
         weighted = load(grad) if weight is None else load(grad) * load(weight)
-        level, slope = (mean_of(program, value, x, dims) for value in (weighted, weighted * standard))
+        level, slope = (
+            program.temporary(total(value) / count, mean.shape) for value in (weighted, weighted * standard)
+        )
         program.store(to_x, (weighted - level - standard * slope) * load(inverse))
     if to_weight is not None:
         program.store(to_weight, total(load(grad) * standard))

@@ -1,5 +1,6 @@
 """One layer of torch's fused LSTM. Only the recurrent part runs step by step, and the steps share their code."""
 
+from itertools import chain
 from typing import Any, NamedTuple
 
 from ding.accel.native.expressions import load, sigmoid, tanh, total
@@ -36,7 +37,7 @@ def _forward(program: Program, results: list[Any], x: View, *args: Any) -> None:
         activations = (sigmoid, sigmoid, tanh, sigmoid)
         keep, forget, new, out = values = [f(load(part)) for f, part in zip(activations, sums.chunks(4), strict=True)]
         state = forget * load(cell.select(0, step)) + keep * new
-        stores = [item for pair in zip(now.chunks(4), values, strict=True) for item in pair]
+        stores = chain(*zip(now.chunks(4), values, strict=True))
         program.store(cell.select(0, step + 1), state, hidden.select(0, step + 1), out * tanh(state), *stores)
     outputs, last_hidden, last_cell, workspace = results
     program.store(outputs, hidden.narrow(0, 1, steps))
@@ -48,7 +49,8 @@ def _forward(program: Program, results: list[Any], x: View, *args: Any) -> None:
 
 @rule("mkldnn_rnn_layer_backward")
 def _backward(program: Program, results: list[Any], x: View, w_input: View, w_hidden: View, *args: Any) -> None:
-    grad_outputs, grad_hidden, grad_cell, has_bias, workspace = *args[7:10], args[14], args[-1]
+    # The first seven are the biases, the first states and the results, which `_Kept` makes needless.
+    grad_outputs, grad_hidden, grad_cell, _reverse, _mode, _size, _layers, has_bias, *_, workspace = args[7:]
     require(workspace.buffer in program.private)
     gates, hidden, cell = program.private[workspace.buffer]
     to_x, to_w_input, to_w_hidden, *to_biases, to_hidden, to_cell = results
@@ -67,9 +69,7 @@ def _backward(program: Program, results: list[Any], x: View, w_input: View, w_hi
             by_hidden * squashed * out * (1 - out),
         )
         now = to_gates.select(0, step)
-        program.store(
-            to_cell, by_cell * forget, *(item for pair in zip(now.chunks(4), slopes, strict=True) for item in pair)
-        )
+        program.store(to_cell, by_cell * forget, *chain(*zip(now.chunks(4), slopes, strict=True)))
         add_product(program, to_hidden, None, now, w_hidden)
     add_product(program, to_x, None, to_gates, w_input.unsqueeze(0))
     for to_weight, inputs in ((to_w_input, x), (to_w_hidden, hidden.narrow(0, 0, x.shape[0]))):

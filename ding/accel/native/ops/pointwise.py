@@ -92,8 +92,8 @@ def _softplus_backward(grad: Expr, x: Expr, beta: float, threshold: float) -> Ex
 
 def _nan_to_num(x: Expr, nan: Any = None, posinf: Any = None, neginf: Any = None) -> Expr:
     most = torch.finfo(x.dtype).max
-    x = where(x.equals(math.inf), most if posinf is None else posinf, where(is_nan(x), nan or 0, x))
-    return where(x.equals(-math.inf), -most if neginf is None else neginf, x)
+    value = where(x.equals(math.inf), most if posinf is None else posinf, where(is_nan(x), nan or 0, x))
+    return where(x.equals(-math.inf), -most if neginf is None else neginf, value)
 
 
 def _of_floats(name: str) -> Callable[..., Expr]:

@@ -63,9 +63,10 @@ def _norm(program: Program, out: View, x: View, order: float = 2, *args: Any, **
     _reduction(lambda x, _: sqrt(total(x * x)) if order == 2 else total(abs(x)), program, out, x, *args, **kwargs)
 
 
-def mean_of(program: Program, value: Expr, x: View, dims: Dims) -> Expr:
-    shape = kept_shape(x, dims)
-    return program.temporary(total(value) / (x.numel // math.prod(shape)), shape)
+def mean_of(x: View, dims: Dims) -> Expr:
+    """Measured from the first element, so that equal elements have exactly their own value as their mean."""
+    first = x._replace(shape=kept_shape(x, dims))
+    return load(first) + total(load(x) - load(first)) / (x.numel // first.numel)
 
 
 def _spread(
@@ -79,8 +80,9 @@ def _spread(
     keepdim: bool = False,
 ) -> None:
     require(x.numel)
-    deviation, lost = load(x) - mean_of(program, load(x), x, dims), 1 if correction is None else correction
-    program.store(_aligned(out, x, dims), then(total(deviation * deviation) / max(x.numel // out.numel - lost, 0)))
+    deviation = (load(x) - program.temporary(mean_of(x, dims), kept_shape(x, dims))).to(torch.float64)
+    count = x.numel // out.numel - (1 if correction is None else correction)
+    program.store(_aligned(out, x, dims), then(total(deviation * deviation) / max(count, 0)))
 
 
 rule("var.correction")(partial(_spread, lambda x: x))
@@ -90,7 +92,7 @@ rule("std.correction")(partial(_spread, sqrt))
 @rule("var_mean.correction")
 def _moments(program: Program, results: list[View], x: View, dims: Dims = None, **options: Any) -> None:
     _spread(lambda x: x, program, results[0], x, dims, **options)
-    program.store(_aligned(results[1], x, dims), total(load(x)) / (x.numel // results[1].numel))
+    program.store(_aligned(results[1], x, dims), mean_of(x, dims))
 
 
 def positions(program: Program, x: View, dim: int, dtype: torch.dtype = torch.int32) -> Expr:
