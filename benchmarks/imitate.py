@@ -33,6 +33,10 @@ from ding.entry import Callback, imitate, serial_pipeline_bc
 
 JUDGE_SEED = 1_000_000
 CLONING_MARGIN = MOST_REGRET = 0.05
+PICTURES = {
+    "experts.png": ("Score: 0 is a random policy, and 1 the expert", True),
+    "people.png": ("Push-T's coverage score, or the share of episodes that succeed", False),
+}
 TRUE_RETURNS: dict[int, float] = {}  # of this process's episodes, by their seeds
 
 
@@ -126,20 +130,24 @@ def report(name: str, results: list[dict[str, Any]]) -> bool:
     return bool(is_met)
 
 
-def draw(results: dict[str, list[dict[str, Any]]], file: Path) -> None:
-    """A bar for each task's mean, and a dot for each seed."""
+def draw(results: dict[str, list[dict[str, Any]]], measure: str, file: Path) -> None:
+    """A bar for each task's mean, a dot for each seed, and a line at the demonstrator's score."""
     axes = Figure((8, 0.9 + 0.42 * len(results)), layout="constrained").subplots()
-    for key, label, colour, shift in (("score", "imitate", "#0072b2", -0.19), ("cloning", "cloning", "#bbbbbb", 0.19)):
+    for key, label, colour, shift in (
+        ("score", "imitate", "#0072b2", -0.19),
+        ("cloning", "one-step cloning", "#bbbbbb", 0.19),
+    ):
         rows = [[found[key] for found in runs if key in found] for runs in results.values()]
         places = np.arange(len(rows)) + shift
         axes.barh(places, [np.mean(scores or [np.nan]) for scores in rows], 0.36, color=colour, label=label)
         for place, scores in zip(places, rows, strict=True):
             axes.plot(scores, [place] * len(scores), ".", color="#222222", markersize=3)
-    axes.axvline(1, color="#333333", linestyle="--", linewidth=1)
+    own = [TASKS[name].own or 1 for name in results]
+    axes.vlines(own, places - 0.69, places + 0.31, "#d55e00", label="demonstrator")
     axes.set_yticks(range(len(results)), list(results))
-    axes.set(xlabel="Score: 0 is a random policy, and 1 the expert", ylim=(len(results) - 0.5, -0.5))
+    axes.set(xlabel=measure, ylim=(len(results) - 0.5, -0.5))
     axes.spines[["top", "right"]].set_visible(False)
-    axes.figure.legend(loc="outside upper center", ncols=2, frameon=False)
+    axes.figure.legend(loc="outside upper center", ncols=3, frameon=False)
     axes.figure.savefig(file, dpi=110, metadata={"Software": None})
 
 
@@ -187,8 +195,9 @@ def main(
         met = [report(name, [future.result() for future in futures]) for name, futures in runs.items()]
     results = {name: [future.result() for future in runs[name]] for name in names if TASKS[name].below is None}
     regrets = [regret(found) for task in results.values() for found in task]
-    if results:
-        draw(results, output / "scores.png")
+    for file, (measure, is_rescaled) in PICTURES.items():
+        if shown := {name: found for name, found in results.items() if (TASKS[name].own is None) == is_rescaled}:
+            draw(shown, measure, output / file)
     print(f"\nThe chosen checkpoint is on average {np.mean(regrets or [0]):.3f} below the true reward's choice.")
     sys.exit(int(not all(met) or np.mean(regrets or [0]) > MOST_REGRET))
 

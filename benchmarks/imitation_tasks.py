@@ -34,6 +34,7 @@ class Task:
     first: int | None = None  # the episodes of a file that are used
     has_env: bool = True  # whether `imitate` is given it
     is_shuffled: bool = False  # whether the actions are
+    own: float | None = None  # the demonstrator's score, in a task whose scores are not rescaled
 
     def make(self) -> gym.Env:
         return make(self.env_id, **self.env_kwargs)
@@ -180,7 +181,7 @@ TASKS |= {
 _PUSH_T = Task("gym_pusht:gym_pusht/PushT-v0", "pusht", 0, 1, 0.95, None, episodes=100, measure="best reward")
 _DOOR = Task("gymnasium_robotics:AdroitHandDoor-v1", "minari/D4RL/door/human-v2", 0, 1, 0.4, None, episodes=100)
 _FETCH = Task("gymnasium_robotics:FetchPickAndPlace-v4", Picker(), 0, 1, 0.9, None, shown=50, episodes=100)
-TASKS |= {
+_PEOPLE = {
     "pusht": _PUSH_T,
     "pusht_without_env": replace(_PUSH_T, has_env=False, mean=0.93),
     "pusht_50": replace(_PUSH_T, first=50, mean=0.75),
@@ -192,6 +193,8 @@ TASKS |= {
     "obstacle_pixels": _scripted("Obstacle", obstacle.Demonstrator(), 0.9, pixels=True),
     "fetch_pick": replace(_FETCH, env_kwargs={"max_episode_steps": 70}, measure="last success"),
 }
+_OWN_SCORES = {"pusht": 0.89, "pusht_without_env": 0.89, "pusht_50": 0.89, "door": 0.32}  # the scripts always succeed
+TASKS |= {name: replace(task, own=_OWN_SCORES.get(name, 1)) for name, task in _PEOPLE.items()}
 TASKS |= {
     "hidden_cue_control": replace(TASKS["cue"], env_kwargs={"hidden": True}, below=0.65),
     "shuffled_control": replace(TASKS["obstacle_dict"], is_shuffled=True, below=0.2),
