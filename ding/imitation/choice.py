@@ -149,7 +149,9 @@ class Imitation(Callback):
         is_better, is_worse = score.is_enough or score.beats(clone), clone.beats(score)
         if is_worse or (not is_better and (clone.success or 0) >= MOSTLY):
             return None
-        if has_cue or (score.distance <= _NEAR if score.success is None else score.success >= MOSTLY):
+        # A short trial undersells the cloner, and adversarial training seldom mends the last failures of a good clone.
+        enough = min(MOSTLY, max(clone.success or 0, 0.5))
+        if has_cue or (score.distance <= _NEAR if score.success is None else score.success >= enough):
             return design, score, f"a short trial of the cloner had {score}, and a one-step clone {clone}"
         is_on_its_way = score.distance <= GOOD_CLONE and (is_better or score.success is not None)
         if has_habits and (score.success or is_on_its_way):

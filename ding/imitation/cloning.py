@@ -78,7 +78,9 @@ class Cloning:
         return after_trials(design, trial, tries_memory=values <= _MOST_REMEMBERED)
 
     def checked(self, design: Design, seed: int | None) -> Design:
-        """Without an env, no trial would show that chunks harm a smooth controller, which has no plans."""
+        """Without an env, no trial would show that noise harms a fine task, or chunks a smooth controller."""
+        if design.values.get("input_noise"):
+            design = design.choosing("input_noise", 0.0, "there is no env to show whether it helps")
         if design.values["chunk"] == 1 or design.values["memory_size"]:
             return design
         plain = self.experiment(one_step(design, ""), None)

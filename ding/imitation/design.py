@@ -15,7 +15,7 @@ CUE = 0.4
 MOSTLY = 0.9
 """The rate of success at which a policy does the task."""
 
-_CELLS, _USUAL_CHUNK = 64, 8
+_CELLS, _USUAL_CHUNK, _NOISE = 64, 8, 0.3
 _CLEAR_GAIN = 0.7  # of an error
 _NEGLIGIBLE = 0.05  # an error, as a share of the mean action's
 _STEPS_AN_AXIS = 400  # that a flow needs
@@ -102,16 +102,14 @@ def from_evidence(evidence: Evidence) -> Design:
 
     steps = evidence.steps // evidence.axes
     if not plans:
-        reason = "the demonstrator shows no plans, and so may be answering small changes"
-        return design.choosing("head", "regression", reason).choosing("input_noise", 0.0, reason)
+        return design.choosing("head", "regression", "the demonstrator shows no plans to choose between")
+    design = design.choosing("input_noise", _NOISE, "the demonstrator keeps to plans, and so heeds no small change")
     reason = f"there are {steps:,} steps for each axis of the action, and a flow needs {_STEPS_AN_AXIS}"
     return design.choosing("head", "flow" if steps >= _STEPS_AN_AXIS else "regression", reason)
 
 
 def one_step(design: Design, reason: str) -> Design:
-    for key, value in {"history": 1, "chunk": 1, "head": "regression", "input_noise": 0.0}.items():
-        design = design.choosing(key, value, reason)
-    return design
+    return design.choosing("history", 1, reason).choosing("chunk", 1, reason).choosing("head", "regression", reason)
 
 
 def after_trials(design: Design, trial: Callable[[Design], Score], tries_memory: bool = True) -> tuple[Design, Score]:
@@ -128,6 +126,8 @@ def after_trials(design: Design, trial: Callable[[Design], Score], tries_memory:
 
 
 def _changes(design: Design, tries_memory: bool) -> Iterator[tuple[str, Any]]:
+    if design.values.get("input_noise"):
+        yield "input_noise", 0.0
     yield "head", "flow" if design.values["head"] == "regression" else "regression"
     yield "chunk", _USUAL_CHUNK if design.values["chunk"] == 1 else 1
     if not design.values["memory_size"] and tries_memory:

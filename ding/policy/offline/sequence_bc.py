@@ -70,7 +70,7 @@ class SequenceBCConfig(DatasetSettings):
     weight_decay: float = setting("learn.weight_decay", 0.01, "The decay of the blocks' matrices.", at_least=0)
     input_noise: float = setting(
         "model.input_noise",
-        0.3,
+        0.0,
         "Noise on the inputs in training: a share of the gaps between episodes, and of the usual change in a step.",
         at_least=0,
     )
