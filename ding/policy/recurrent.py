@@ -48,7 +48,7 @@ class Recurrence(Carrier):
         super().__init__({"memory": memory.state_size, "last_action": actions.size})
         self.memory, self.config, self.actions, self.runtime = memory, config, actions, runtime
         self.reads_reward = bool(config.reads_reward and memory.lstm and memory.reads.stop > actions.size)  # to act
-        self.batches = runtime.capture(self._batches)
+        self._cut = runtime.capture(self._batches)
 
     # Acting.
 
@@ -118,9 +118,12 @@ class Recurrence(Carrier):
         """From [time, K * batch, ...] to [K, time, batch, ...]."""
         return {name: column.unflatten(1, (-1, batch_size)).transpose(0, 1) for name, column in columns.items()}
 
-    def _batches(self, window: Batch) -> Batch:
+    def batches(self, window: Batch, batch_size: int) -> Batch:
         """The sequences in minibatches, [K, time, batch, ...]. A mean times `share` is the mean over valid steps."""
-        batches = self.in_minibatches(self.sequences(window), self.config.batch_size)
+        return self._cut(window | {"minibatch": window["edge"][0, :batch_size]})  # a step's sizes come as shapes
+
+    def _batches(self, window: Batch) -> Batch:
+        batches = self.in_minibatches(self.sequences(window), len(window["minibatch"]))
         share = batches["share"] = batches["valid"] / batches["valid"].float().mean((1, 2), keepdim=True)
         return batches | {"weight": share * batches["weight"] if "weight" in batches else share}
 

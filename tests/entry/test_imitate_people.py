@@ -20,6 +20,7 @@ from ding.entry import imitate, load_policy, serial_pipeline
 from ding.imitation.choice import Imitation
 from ding.imitation.design import Design, Score, after_trials, from_evidence
 from ding.imitation.evidence import Evidence
+from ding.imitation.recipe import RECIPES
 from ding.utils import InputError
 from dizoo.toy import cue, obstacle, reach
 from tests.helpers import play, result, toward, weights
@@ -87,6 +88,25 @@ def test_a_regression_needs_more_than_success_to_replace_a_flow(success, distanc
         return Score(50, 0.3, 0.1) if design.values["head"] == "flow" else Score(50, distance, success)
 
     assert after_trials(Design(PLAIN | {"head": "flow"}), trial)[0].values["head"] == head
+
+
+@pytest.mark.parametrize(("without_noise", "kept"), [(0.55, 0.3), (0.9, 0.0)])
+def test_noise_on_the_inputs_goes_where_a_trial_shows_that_it_harms(without_noise, kept):
+    def trial(design):
+        return Score(50, 0, 0.5 if design.values["input_noise"] else without_noise)
+
+    assert after_trials(Design(PLAIN | {"input_noise": 0.3}), trial)[0].values["input_noise"] == kept
+
+
+@pytest.mark.parametrize(("cloner", "is_kept"), [(0.8, True), (0.6, False)])
+def test_a_cloner_that_succeeds_as_often_as_the_one_step_clone_is_kept(cloner, is_kept, monkeypatch):
+    monkeypatch.setattr("ding.imitation.choice.score_of", lambda job: Score(85, 0.05, 0.69))
+    monkeypatch.setattr("ding.imitation.cloning.Cloning.tried", lambda _, design, *__: (design, Score(50, 0, cloner)))
+    monkeypatch.setattr("ding.imitation.choice.keeps_to_a_plan", lambda evidence: False)
+    monkeypatch.setattr("ding.imitation.choice.needs_history", lambda evidence: False)
+    monkeypatch.setitem(RECIPES["refine"]["policy"], "warm_start", {"updates": 2})
+    imitation = Imitation(OBSTACLE, play(OBSTACLE, obstacle.Demonstrator(), 6), False, {})
+    assert (imitation.chosen_pair()[1]["policy"]["type"] == "sequence_bc") == is_kept
 
 
 def test_a_cue_that_fools_the_distance_turns_it_to_the_cloner_and_it_says_why(monkeypatch):

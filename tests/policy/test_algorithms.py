@@ -158,4 +158,4 @@ def test_dqns_target_is_the_network_of_the_last_whole_period(updates_a_round, mo
     settings = {"policy.learn.update_per_collect": updates_a_round, "policy.learn.target_update_freq": 2}
     policy = serial_pipeline(pair(settings=settings), max_train_iter=21)
     assert len(history) == 21
-    assert torch.equal(policy.target._flat, history[19])
+    assert torch.equal(policy.target._vector.flat, history[19])

@@ -126,7 +126,7 @@ class RecurrentSACPolicy(SACPolicy):
         return self.recurrence.replay_plan()
 
     def prepare(self, window: Batch) -> Batch:
-        return self.with_noise(self.recurrence.batches(window))
+        return self.with_noise(self.recurrence.batches(window, self.config.batch_size))
 
     def contexts(self, batch: Batch) -> Contexts:
         """The critics' LSTM sees only the past: the action that they judge joins after it. They start from zero."""

@@ -122,7 +122,7 @@ class R2D2Policy(Policy[C]):
         return self.q(context)
 
     def prepare(self, window: Batch) -> Batch:
-        return self.recurrence.batches(window)
+        return self.recurrence.batches(window, self.config.batch_size)
 
     def run_updates(self, batches: Batch) -> Batch:
         decay_rates(self.runtime.clock, self.config.decay_updates, self.optimizer)
