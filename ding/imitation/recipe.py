@@ -79,7 +79,9 @@ def imitation_config(
     warm_up, updates_a_round = min(2000, budget // 10), 10 if pixels else 20
     updates = max((budget - warm_up) * updates_a_round // _ROUND, 1)
     # A refined policy is often near enough to stop the run, so it must not get there by a few lucky episodes.
-    episodes = int(np.clip(6000 // lengths.mean(), 6 if recipe == "search" else 16, 100))
+    # Long episodes give most room for one fall in five, which sixteen of them often miss.
+    fewest = 6 if recipe == "search" else 40 if lengths.mean() > 500 else 16
+    episodes = int(np.clip(6000 // lengths.mean(), fewest, 100))
     shared = dict(
         label="imitate",
         final_policy="best",

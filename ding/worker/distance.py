@@ -26,7 +26,7 @@ POINTS = 500
 FEW_POINTS = 200
 """The most states on each side where the distance is only reported. A matching then takes a tenth of the time."""
 
-MOST_FOLDS = 8
+MOST_FOLDS, MOST_MATCHINGS = 8, 40
 SCALE_FLOOR = 0.1  # of a random policy's spread: else a value that the expert holds still would outweigh all others
 
 
@@ -120,7 +120,7 @@ class ExpertDistance:
         """Like for like, since small samples lie further apart: as many episodes and states as a fold holds out."""
         size, costs = len(self._folds[0].held_out), []
         episodes, folds = itertools.cycle(trajectories), itertools.cycle(self._folds)
-        for fold in itertools.islice(folds, max(len(self._folds), min(len(trajectories) // size, 16))):
+        for fold in itertools.islice(folds, max(len(self._folds), min(len(trajectories) // size, MOST_MATCHINGS))):
             costs.append(self._match(list(itertools.islice(episodes, size)), fold))
         return costs
 
