@@ -53,8 +53,8 @@ def _parts(
         stop = start + math.prod(leaf.space.shape) * (4 if floats_as_bytes else 1)
         if only is None or leaf.path in only:
             part = packed[..., start:stop]
-            if floats_as_bytes:
-                part = part.clone(memory_format=torch.contiguous_format).view(torch.float32)
+            if floats_as_bytes:  # a view of another dtype could not be captured
+                part = torch.view_copy(part.clone(memory_format=torch.contiguous_format), torch.float32)
             yield leaf, part.reshape((*packed.shape[:-1], *leaf.space.shape))
         start = stop
 

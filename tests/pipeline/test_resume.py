@@ -80,6 +80,7 @@ def resume_in_a_new_process(configs):
             ["sac-True", "r2d2-False", "bc-True", "sequence_bc-True", "gail", "pwil", "second critic", "pixels"],
             id="some",
         ),
+        pytest.param("native", ["dict"], id="some natively"),
         pytest.param("eager", None, id="eager", marks=pytest.mark.exhaustive),
         pytest.param("native", None, id="native", marks=pytest.mark.exhaustive),
     ],
