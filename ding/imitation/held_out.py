@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from matplotlib.figure import Figure
 
 from ding.builder.experiment import Experiment
 from ding.builder.inputs import Inputs
@@ -45,6 +44,8 @@ class HeldOut:
 
     def plot(self) -> bytes:
         """A PNG. For each of the first axes: one episode through time, and all steps against the diagonal."""
+        from matplotlib.figure import Figure  # which is slow to import
+
         count, first = min(self.shown.shape[1], _PLOTTED_AXES), self.episode == self.episode[0]
         figure = Figure((9, 0.6 + 1.9 * count), layout="constrained")
         for axis, (course, cloud) in enumerate(figure.subplots(count, 2, squeeze=False, width_ratios=[3, 1])):

@@ -3,7 +3,9 @@
 It says "matches" only where the evidence could have shown a failure. docs/imitation.md has the rules.
 """
 
+import math
 from collections.abc import Mapping
+from statistics import NormalDist
 from typing import Any, Literal, NamedTuple
 
 from ding.builder.job import Job
@@ -143,10 +145,10 @@ def _covers_starts(endings: Result) -> bool:
 
 
 def _interval(share: float, count: int) -> list[float]:
-    """Wilson's, of a share of that many episodes."""
-    from scipy.stats import binomtest  # it takes most of a second to import
-
-    return list(map(float, binomtest(round(share * count), count).proportion_ci(CONFIDENCE, "wilson")))
+    """Wilson's, of a share of that many episodes. SciPy's takes most of a second to import."""
+    prior = NormalDist().inv_cdf((1 + CONFIDENCE) / 2) ** 2 / count
+    centre, margin = share + prior / 2, math.sqrt(prior * (share * (1 - share) + prior / 4))
+    return [max((centre - margin) / (1 + prior), 0.0), min((centre + margin) / (1 + prior), 1.0)]
 
 
 def _is_surely(figures: Result, relation: Literal["less", "greater"]) -> bool:

@@ -1,7 +1,6 @@
 """Episodes that are cut short, or that begin or end unlike the others."""
 
 import numpy as np
-from scipy.spatial.distance import cdist
 
 from ding.data.demos.base import episode_lengths, whole_episodes
 from ding.data.review.findings import Finding, Findings, excess, log_excess, usual
@@ -59,6 +58,8 @@ def _oddness(signals: Signals, steps_away: np.ndarray) -> tuple[np.ndarray, np.n
 
     The first is how far it is from the others' ends. The second is how far from their own ends they pass it.
     """
+    from scipy.spatial.distance import cdist  # every run would wait half a second for it
+
     count, episode = len(signals.lengths), signals.demos.episode
     if count < _FEWEST or not signals.obs.size:
         return np.zeros(count), np.zeros(count)
