@@ -28,6 +28,13 @@ SMALL = {
         "policy.model": dict(hidden_size=16, block_num=1, chunk=8, flow_steps=2),
         "policy.learn.update_per_collect": 3,
     },
+    "sequence_rl": {
+        "policy.model": dict(hidden_size=16, block_num=1, chunk=2, head="regression", head_hidden_size=32),
+        "policy.learn.update_per_collect": 4,
+        "policy.learn.waiting_updates": 0,
+        "policy.warm_start.updates": 0,
+        "policy.random_collect_size": 0,
+    },
     "ppo": {"policy.model.encoder_hidden_size_list": [32], "policy.learn.epoch_per_collect": 2},
     "ppo_offpolicy": {"policy.model.encoder_hidden_size_list": [32]},
     **{

@@ -225,3 +225,18 @@ class Fragile(Line):
 
 
 gym.register("Fragile-v0", Fragile, max_episode_steps=12)
+
+
+class Dock(Line):
+    """`Line`, with success near its right end. With `flag=False` it says nothing of that, and with "never" it lies."""
+
+    def __init__(self, flag=True, **options):
+        super().__init__(**options)
+        self.flag = flag
+
+    def step(self, action):
+        *outcome, _ = super().step(action)
+        return *outcome, {"is_success": self.flag is True and bool(self.position[0] > 0.85)} if self.flag else {}
+
+
+gym.register("Dock-v0", Dock, max_episode_steps=12)

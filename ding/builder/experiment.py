@@ -26,8 +26,9 @@ from ding.data.demos.loading import missing_files
 from ding.envs.config import EnvConfig
 from ding.llm.collector import PromptsConfig
 from ding.llm.verifiers import functions_as_sections, verifier_mismatches
-from ding.policy.config import DatasetSettings, TDSettings
-from ding.policy.datasets import OfflineSettings, ReplayedSettings
+from ding.policy.config import DatasetSettings
+from ding.policy.datasets import OfflineSettings
+from ding.policy.replay_config import TDSettings
 from ding.reward_model.adapter import UserRewardConfig
 from ding.reward_model.base import RewardConfig
 from ding.reward_model.imitation.base import ImitationConfig
@@ -72,7 +73,7 @@ class Experiment:
         """What the policy learns from. `ding.builder.feeds` has a function for each kind."""
         if self.corrections or self.bco:
             return "corrections" if self.corrections else "observations"
-        if isinstance(self.policy, ReplayedSettings) and self.policy.replays_dataset:
+        if isinstance(self.policy, TDSettings) and (self.policy.is_offline or self.policy.replays_dataset):
             return "offline" if self.policy.is_offline else "envs and dataset"
         return self.policy_class.data
 

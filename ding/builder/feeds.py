@@ -14,6 +14,7 @@ import torch
 from ding.builder.envs import collecting
 from ding.builder.judges import Judge, judge_by_env, judge_by_prompts
 from ding.builder.learners import Learners, seeded
+from ding.builder.outcomes import paid_for_success, with_outcomes
 from ding.builder.remote import remote_source
 from ding.builder.run_config import UNLIMITED
 from ding.core.errors import InputError
@@ -27,8 +28,9 @@ from ding.data.replay.ring import Replay, RingReplay, make_replay, step_bytes
 from ding.envs.goals import goal_functions
 from ding.envs.manager import EpisodeSeeds
 from ding.llm.collector import LatestGroups, PromptSource, encode
-from ding.policy.datasets import DEFAULT_EPOCHS, OfflineSettings
+from ding.policy.datasets import DEFAULT_EPOCHS
 from ding.policy.offline.held_out import held_out_errors
+from ding.policy.value.dqfd import DemonstrationLosses
 from ding.utils.log import logger
 from ding.utils.memory import require_room
 from ding.utils.run_folder import RunFolder
@@ -97,7 +99,7 @@ def from_envs_and_dataset(run: Learners, resources: ExitStack) -> Feed:
     feed = from_envs(run, resources)
     assert isinstance(feed.replay, RingReplay)
     # An expert's action, which DQfD clones, suits only the real goal.
-    recorded = _recorded(run, steps, feed.replay.hindsight if isinstance(config, OfflineSettings) else None)
+    recorded = _recorded(run, steps, None if isinstance(config, DemonstrationLosses) else feed.replay.hindsight)
     _show(run, steps)
 
     def is_pretraining() -> bool:
@@ -188,6 +190,8 @@ def _rewarded_steps(run: Learners) -> tuple[Demos, Columns]:
     """The dataset's steps that can be given a target, and the same with the columns that reward models add."""
     config, mixer, recorded = run.experiment.policy, run.mixer, _dataset(run)
     source = name_of(config.data_path)
+    if run.experiment.env.success_reward:
+        recorded = paid_for_success(with_outcomes(recorded, run.experiment.env, run.inputs.spec), source)
     try:
         demos = known_transitions(recorded, config.ignore_done)
     except InputError as error:

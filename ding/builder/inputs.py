@@ -76,14 +76,16 @@ def read_inputs(experiment: Experiment, training: bool = True, known: Inputs | N
 
 def _completed(experiment: Experiment, inputs: Inputs) -> Inputs:
     """With the demonstrations to clone, and the fingerprints."""
-    config, to_clone = experiment.policy, None
-    has_started_warm = experiment.resumes and missing_files(config.clone_path)  # and can go on without that file
-    if config.has_cloning_term or (config.clone_updates and not has_started_warm):
-        shown = (
-            inputs.of_rewards.get(key) for key, _, of in experiment.rewards if not getattr(of, "state_only", False)
-        )
-        to_clone = next((found for found in shown if isinstance(found, Demos) and config.clone_path is None), None)
-        to_clone = to_clone or _fitted(_load(experiment, config.clone_path, TO_CLONE), inputs.spec, config.clone_path)
+    config, to_clone, key = experiment.policy, None, TO_CLONE
+    if (path := config.clone_path) is None and (path := getattr(config, "data_path", None)) is not None:
+        key = DATASET
+    has_started_warm = experiment.resumes and missing_files(path)  # and can go on without that file
+    if config.has_cloning_term or (config.clone_updates != 0 and not has_started_warm):
+        shown = [
+            inputs.of_rewards.get(name) for name, _, of in experiment.rewards if not getattr(of, "state_only", False)
+        ]
+        known = (found for found in (*shown, inputs.dataset) if isinstance(found, Demos) and config.clone_path is None)
+        to_clone = next(known, None) or _fitted(_load(experiment, path, key), inputs.spec, path)
 
     read = {
         f"{key}.{name}": (path, inputs.of_rewards.get(key))
@@ -91,7 +93,7 @@ def _completed(experiment: Experiment, inputs: Inputs) -> Inputs:
         for name, path in reward.input_files.items()
     }
     read |= {DATASET: (config.data_path, inputs.dataset)} if inputs.dataset else {}
-    read |= {TO_CLONE: (config.clone_path, to_clone)} if to_clone and config.clone_path else {}
+    read |= {key: (path, to_clone)} if to_clone and path is not None and key not in read else {}
     read |= {"the reference policy": (existing_file(path), None)} if (path := config.reference_checkpoint) else {}
     return replace(inputs, to_clone=to_clone, fingerprints={key: _fingerprint(*found) for key, found in read.items()})
 

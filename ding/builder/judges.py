@@ -1,6 +1,6 @@
 """What measures a policy while it trains: episodes of its env, or prompts that are held out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -11,6 +11,7 @@ import numpy as np
 
 from ding.builder.envs import evaluating
 from ding.builder.learners import Learners, play_at_random
+from ding.builder.outcomes import with_outcomes
 from ding.core.errors import InputError
 from ding.core.types import Batch
 from ding.data.demos.base import Demos
@@ -36,6 +37,7 @@ class Judge:
     levels: dict[str, float | None] = field(default_factory=dict)  # what the expert and random play achieve
     film: Callable[[Path], None] | None = None  # writes videos of evaluation episodes into a folder
     held_out_errors: Callable[[], dict[str, float]] | None = None  # on recorded steps that are not trained on
+    shown_returns: Sequence[float] = ()  # of the demonstrations' episodes
 
 
 def judge_by_env(run: Learners, demos: Demos | None, resources: ExitStack) -> Judge:
@@ -52,6 +54,8 @@ def judge_by_env(run: Learners, demos: Demos | None, resources: ExitStack) -> Ju
     if env.evaluates:
         evaluate = resources.enter_context(evaluating(run.experiment, run.policy, distance=distance))
 
+    if demos and env.success_reward:
+        demos = with_outcomes(demos, env, run.inputs.spec)
     returns, successes = (demos.episode_returns, demos.success) if demos else ((), None)
     levels = {
         "random_return": mean_return(random_steps) if random_steps else None,
@@ -61,7 +65,8 @@ def judge_by_env(run: Learners, demos: Demos | None, resources: ExitStack) -> Ju
         "expert_episodes": None if successes is None else len(successes),
     }
     of_rewards = diagnostics.Diagnostics(run.mixer) if run.mixer.learned else None
-    return Judge(evaluate, of_rewards, levels, partial(_film, run) if env.video_episodes else None)
+    film = partial(_film, run) if env.video_episodes else None
+    return Judge(evaluate, of_rewards, levels, film, shown_returns=list(returns))
 
 
 def judge_by_prompts(run: Learners) -> Judge:

@@ -23,6 +23,7 @@ from ding.data.replay.recorded import Recorded, one_env
 from ding.distributed import ranks
 from ding.envs.absent import AbsentEnvConfig
 from ding.llm.model import LanguageModel
+from ding.policy.actor_critic.sequence_rl import SequenceRLPolicy
 from ding.policy.base import Policy
 from ding.policy.warm_start import clone
 from ding.reward_model import diagnostics
@@ -110,11 +111,13 @@ def set_first_weights(learners: Learners) -> None:
         return
     if (path := experiment.run.start_from) is not None:
         load_into(policy, read_checkpoint(path), path, for_training=True)
-    if demos and config.clone_updates:
+    if demos and config.clone_updates != 0:
         logger.info("Cloned the expert, to a loss of %.3g.", _clone(policy, demos))
 
 
 def _clone(policy: Policy, demos: Demos) -> float:
+    if isinstance(policy, SequenceRLPolicy):
+        return policy.start_from(next(Recorded(one_env(demos), None, policy.rng, policy.runtime.tensor).draws()))
     config, runtime, plan = policy.config, policy.runtime, policy.replay_plan(1, on_policy=False)
     if not isinstance(plan, RingPlan):
         plan = RingPlan(capacity=0, warm_up=0, length=1, windows=0)

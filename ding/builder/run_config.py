@@ -80,6 +80,12 @@ class RunConfig(Section):
     final_policy: Literal["last", "best"] = setting(
         "final_policy", "last", "The policy that the result measures, and that an entry function returns."
     )
+    start_margin: float = setting(
+        "start_margin",
+        0.0,
+        "The standard errors by which a return or a rate of success must pass the first policy's, to become the best.",
+        at_least=0,
+    )
     max_env_step: int = setting("max_env_step", UNLIMITED, "The budget in env steps.", at_least=0)
     max_train_iter: int = setting("max_train_iter", UNLIMITED, "The budget in updates.", at_least=0)
     loggers: tuple[LoggerName, ...] = setting(

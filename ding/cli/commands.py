@@ -60,6 +60,7 @@ class Command:
     demos: str | None = None
     columns: str | None = None
     state_only: bool = False
+    improve: bool = False
     count: int | None = None
     episodes: int | None = None
     output: str | None = None
@@ -108,7 +109,7 @@ class Command:
         flags: Tree = {"max_env_step": self.env_step, "max_train_iter": self.train_iter}
         flags["reward_model.columns"] = self.columns and parse_value(self.columns)
         settings = {key: value for key, value in flags.items() if value is not None} | settings
-        return dict(env=self.env, demos=self.demos, state_only=self.state_only, settings=settings)
+        return dict(env=self.env, demos=self.demos, state_only=self.state_only, improve=self.improve, settings=settings)
 
     def _given_pair(self) -> NamedPair:
         if self.mode == "imitate":

@@ -27,7 +27,7 @@ _ANY_RUN = "config env policy seeds overrides exp_name load_path trust query"
 _ANY_RUN += " jobs train_iter env_step resume replay_path expert_config profile"
 MODES = {
     **dict.fromkeys(_SERIAL_MODES, f"{_ANY_RUN} sweeps ray"),
-    "imitate": f"{_ANY_RUN} sweeps ray demos columns state_only",
+    "imitate": f"{_ANY_RUN} sweeps ray demos columns state_only improve",
     "eval": _ANY_RUN,
     "collect": f"{_ANY_RUN} count episodes output",
     "export": f"{_ANY_RUN} output",
@@ -97,6 +97,7 @@ class _Count(click.ParamType):
 @click.option("--keys", metavar="DICT", help="With -m play: maps keys to actions.")
 @click.option("--fps", type=click.IntRange(1), help="With -m play: steps a second. By default, the env's own.")
 @click.option("--state-only", is_flag=True, help="With -m imitate: use the demonstrations' states, and no actions.")
+@click.option("--improve", is_flag=True, help="With -m imitate: go on by RL, on the env's success flag or its reward.")
 @click.option(
     "--expert-return",
     "expert_returns",

@@ -34,21 +34,24 @@ def imitate(
     max_env_step: float | None = None,
     exp_name: PathLike | None = None,
     state_only: bool = False,
+    improve: bool = False,
     settings: Mapping[str, Any] | None = None,
     callbacks: Iterable[Callback] = (),
 ) -> Policy:
-    """Learn to act as the demonstrations do, and return the policy that came nearest. The env's reward is not used.
+    """Learn to act as the demonstrations do, and return the policy that came nearest, without the env's reward.
 
     `env` is a Gymnasium id, a function that makes an env, or None to learn from the demonstrations alone.
     Adversarial training, where that is chosen, ends when it matches the expert, or after `max_env_step` steps: by
     default 300,000, or 50,000 with images. Pass the policy's state back to each call of `compute_single_action`.
     With `state_only`, the demonstrations need no actions.
+    With `improve`, it goes on past the demonstrator by RL, on the env's success flag if it has one, or else its reward.
     `settings` are dotted config keys that override its choices, as in `{"reward_model.episodes": 2}`.
     """
     given = {
         key: value for key, value in dict(max_env_step=max_env_step, exp_name=exp_name).items() if value is not None
     }
-    with ImitationTrainer(Imitation(env, demos, state_only, {**given, **(settings or {})}), seed, callbacks) as trainer:
+    imitation = Imitation(env, demos, state_only, {**given, **(settings or {})}, improve)
+    with ImitationTrainer(imitation, seed, callbacks) as trainer:
         return trainer.run()
 
 

@@ -15,7 +15,16 @@ from ding.envs.presets import AtariConfig, RegisteredEnv
 from ding.envs.registered import listing, successor
 from ding.utils.extras import import_extra
 
-_CHANGES = ("wrappers", "hide_obs", "act_scale", "rew_clip", "norm_reward", "delay_reward_step", "env_kwargs")
+_CHANGES = (
+    "wrappers",
+    "hide_obs",
+    "success_reward",
+    "act_scale",
+    "rew_clip",
+    "norm_reward",
+    "delay_reward_step",
+    "env_kwargs",
+)
 _POOL_NAMES = {"use_contact_forces": "use_contact_force"}
 _IMPLIED_BY_ID = (
     ("LunarLanderContinuous-v3", "continuous", True),

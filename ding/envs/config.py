@@ -23,7 +23,7 @@ from ding.core.spec import EnvSpec
 from ding.envs.normalizers import refuse_normalizer, reward_normalizer
 from ding.envs.registered import install_hint
 from ding.envs.video import Video
-from ding.envs.wrappers import HideObservation, named_wrapper, unit_actions
+from ding.envs.wrappers import HideObservation, SuccessReward, named_wrapper, unit_actions
 
 Role = Literal["train", "record", "evaluate", "film"]
 
@@ -94,6 +94,11 @@ class EnvConfig(Section, ABC):
         True,
         "Refuse an env that normalises its own observations, or whose mask may not fit its actions. False warns.",
     )
+    success_reward: bool = setting(
+        "success_reward",
+        False,
+        "Train on the env's success flag, in place of its reward: a step pays 1 if its `info` reports success.",
+    )
     act_scale: bool = setting("act_scale", False, "Make a Box action space [-1, 1].")
     use_action_mask: bool = setting(
         "use_action_mask", True, "Take only legal actions, if the env gives a mask of them. False ignores the mask."
@@ -160,6 +165,8 @@ class EnvConfig(Section, ABC):
             env = unit_actions(env)
         for position, entry in enumerate(self.wrappers):
             env = named_wrapper(_restored_wrapper(entry, f"env.wrappers.{position}"))(env)
+        if self.success_reward and role == "train":
+            env = SuccessReward(env)
         return HideObservation(env, self.hide_obs) if self.hide_obs else env
 
     def saved_objects(self) -> Tree:

@@ -9,6 +9,7 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.spaces import Box
 
+from ding.core.conformance import success_in
 from ding.core.errors import InputError
 
 
@@ -79,6 +80,23 @@ class DelayReward(gym.Wrapper):
             return obs, 0.0, terminated, truncated, info
         paid, self._owed = sum(self._owed), []
         return obs, paid, terminated, truncated, info
+
+
+class SuccessReward(gym.Wrapper):
+    """Pays 1 for a step that reports success, and else 0. In a goal env, so does `compute_reward` at a goal."""
+
+    def __init__(self, env: gym.Env) -> None:
+        super().__init__(env)
+        if env.has_wrapper_attr("compute_reward"):
+            self.compute_reward = partial(_is_at_goal, env.get_wrapper_attr("compute_reward"))
+
+    def step(self, action: Any) -> Any:
+        obs, _, terminated, truncated, info = self.env.step(action)
+        return obs, float(success_in(info) or 0), terminated, truncated, info
+
+
+def _is_at_goal(compute_reward: Callable[..., Any], achieved: Any, desired: Any, info: Any) -> np.ndarray:
+    return np.equal(compute_reward(achieved, desired, info), compute_reward(desired, desired, info)).astype(np.float32)
 
 
 def atari_frames(env: gym.Env, frame_stack: int) -> gym.Env:

@@ -19,7 +19,8 @@ from ding.imitation.cloning import Cloning, for_cloner
 from ding.imitation.design import CUE, MOSTLY, Design, Score, from_evidence, keeps_to_a_plan, needs_history
 from ding.imitation.evidence import Evidence
 from ding.imitation.held_out import HeldOut, measure_held_out
-from ding.imitation.recipe import CLONER, GOOD_CLONE, MATCHED, RECIPES, Recipe, imitation_config, policy_type
+from ding.imitation.improvement import Improvement
+from ding.imitation.recipe import CLONER, GOOD_CLONE, IMPROVER, MATCHED, RECIPES, Recipe, imitation_config, policy_type
 from ding.imitation.trials import score_of
 from ding.imitation.verdict import Verdict
 from ding.pipeline.callback import Callback
@@ -44,7 +45,12 @@ class Imitation(Callback):
     """One call of `imitate`. `settings` are dotted keys that override its choices, which it logs as its run starts."""
 
     def __init__(
-        self, env: str | Callable[[], gym.Env] | None, demos: DemoInput, state_only: bool, settings: Mapping[str, Any]
+        self,
+        env: str | Callable[[], gym.Env] | None,
+        demos: DemoInput,
+        state_only: bool,
+        settings: Mapping[str, Any],
+        improve: bool = False,
     ) -> None:
         self._given = _given_pair(env, demos, state_only, settings)
         self._has_env, self._choices = env is not None, list[str]()
@@ -61,6 +67,10 @@ class Imitation(Callback):
         else:
             known = read_inputs(draft, training=False)
         assert known.dataset is not None
+        self._improvement = _improvement(self._given, known, self._has_env, state_only) if improve else None
+        if self._improvement:
+            self.experiment, self._choices = self._improvement.experiment, self._improvement.choices
+            return
         self._spec, self._demos, self._cloning = known.spec, known.dataset, Cloning(for_cloner(self._given), known)
         self._budget = draft.run.max_env_step if "max_env_step" in self._given[0] else None
         self._first: Recipe = "search" if state_only else "refine"
@@ -68,6 +78,8 @@ class Imitation(Callback):
         self.experiment = self._cloner(Design(), None) if self._only_clones else self._adversary(self._first, DISTANCE)
 
     def build(self, seed: int | None, resources: ExitStack) -> Job:
+        if self._improvement:
+            return self._improvement.build(seed, resources)
         if self.experiment.resumes:
             return self._job(self._as_it_began(), seed, resources)
         if self._only_clones:
@@ -229,6 +241,18 @@ def _given_pair(env: Any, demos: DemoInput, state_only: bool, settings: Mapping[
     for name, value in {"env.type": "none" if env is None else kind, **settings}.items():
         set_setting(pair, name, value)
     return pair
+
+
+def _improvement(given: NamedPair, known: Inputs, has_env: bool, state_only: bool) -> Improvement:
+    if not has_env:
+        raise InputError("improve needs an env, in which to practise.")
+    if state_only:
+        raise InputError("improve starts from a clone of the demonstrations' actions, so it cannot go with state_only.")
+    if (named := given[1].get("policy", {}).get("type", IMPROVER)) != IMPROVER:
+        raise InputError(f"improve trains {IMPROVER!r}, but policy.type is set to {named!r}.")
+    main, create = for_cloner(given)
+    budget = {key: value for key, value in given[0].items() if key == "max_env_step"}
+    return Improvement(NamedPair(main | budget, create, ""), known)
 
 
 def _binds(bind: Callable[[], Experiment]) -> bool:

@@ -1,10 +1,11 @@
 """The config that `imitate` writes: chosen from the env's spaces and the demonstrations, never its name or reward.
 
-There is one recipe for cloning. There are two for GAIL with SAC, since what helps a good clone holds back a policy that
-must find its own way. docs/imitation.md has the trials that they rest on.
+There is one recipe for cloning, and one for improving on a clone. There are two for GAIL with SAC, since
+what helps a good clone holds back a policy that must find its own way. docs/imitation.md has the trials that
+they rest on.
 """
 
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -12,10 +13,11 @@ from ding.config.files import Tree, merged
 from ding.core.observations import has_images
 from ding.core.spec import EnvSpec
 from ding.model.actions import action_head
+from ding.policy.offline.sequence_bc import SequenceBCConfig
 
 Recipe = Literal["keep", "refine", "search"]
 
-CLONER = "sequence_bc"
+CLONER, IMPROVER = "sequence_bc", "sequence_rl"
 
 MATCHED = 0.05
 """The `expert_distance` at which a policy counts as the expert's match."""
@@ -59,6 +61,57 @@ def cloning_config(spec: EnvSpec, lengths: np.ndarray, metric: str | None) -> Tr
     policy["eval"] = dict(evaluator=dict(eval_freq=10**9))  # its weights are at their best when its rate has fallen
     env = _evaluation(spec, lengths, int(np.clip(30_000 // lengths.mean(), 20, 100)), metric) if metric else {}
     return dict(label="imitate", env=env, policy=policy)
+
+
+class Goal(NamedTuple):
+    """Of a run that improves on its clone."""
+
+    by_success: bool  # it trains on the env's flag, and not on its reward
+    replays: bool  # the demonstrations say what their steps were worth
+    relabels: bool  # by hindsight replay
+
+
+def improving_config(
+    spec: EnvSpec, lengths: np.ndarray, clone: SequenceBCConfig, goal: Goal, budget: float | None
+) -> Tree:
+    """The main config of `IMPROVER`, less its clone's design and what names the env and the files."""
+    pixels, horizon, played = (
+        has_images(spec.observation_space),
+        spec.horizon or int(lengths.max()),
+        clone.actions_played,
+    )
+    if budget is None:
+        budget = 50_000 if pixels else np.clip(500 * horizon, 100_000, 200_000)
+    warm_up, updates_a_round = int(min(2000, budget // 10)), 5 if pixels else 10 if clone.head == "flow" else 20
+    updates = max(int(budget - warm_up) * updates_a_round // _ROUND, 1)
+    episodes = int(np.clip(15_000 // horizon, 15, 100))
+    env = _evaluation(spec, lengths, episodes, "success_rate" if goal.by_success else "return")
+    env |= dict(success_reward=goal.by_success, stop_value=1.0 if goal.by_success else 1e10, collector_env_num=4)
+    if clone.head == "flow" and played > 1:  # it samples for all envs whenever one of them has no action left
+        env |= dict(collector_env_num=1, evaluator_env_num=1)
+    policy = dict(
+        random_collect_size=warm_up,
+        nstep=int(np.clip(2 * played, 3, 8)),
+        discount_factor=round(float(np.clip(1 - 2 / horizon, 0.9, 0.99)), 3),
+        warm_start=dict(batch_size=clone.batch_size),
+        learn=dict(
+            update_per_collect=updates_a_round,
+            batch_size=32 if pixels else 128,
+            learning_rate_policy=round(1e-3 / played**0.5, 5),
+            lr_decay_updates=round(1.2 * updates),
+            waiting_updates=min(2000, updates // 10),
+            least_value=0.0 if goal.by_success else None,
+        ),
+        collect=dict(n_sample=_ROUND, dataset_share=0.5 * goal.replays),
+        eval=dict(evaluator=dict(eval_freq=max(updates // 6, 1))),
+        other=dict(
+            replay_buffer=dict(replay_buffer_size=30_000 if pixels else 300_000),
+            her=dict(her_strategy="future" if goal.relabels else None),
+        ),
+    )
+    return dict(
+        label="improve", final_policy="best", start_margin=1.0, max_env_step=int(budget), env=env, policy=policy
+    )
 
 
 def _evaluation(spec: EnvSpec, lengths: np.ndarray, episodes: int, metric: str | None) -> Tree:

@@ -4,11 +4,12 @@ It says "matches" only where the evidence could have shown a failure. docs/imita
 """
 
 import math
-from collections.abc import Mapping
-from statistics import NormalDist
+from collections.abc import Mapping, Sequence
+from statistics import NormalDist, fmean, stdev
 from typing import Any, Literal, NamedTuple
 
 from ding.builder.job import Job
+from ding.imitation.recipe import IMPROVER
 from ding.pipeline.callback import Callback
 from ding.pipeline.ranking import DISTANCE
 from ding.utils.log import logger
@@ -48,7 +49,12 @@ class Verdict(Callback):
     """Gives the result and the policy their `verdict`, and says it in plain words."""
 
     def conclude(self, job: Job, result: Result) -> dict[str, Any]:
-        job.policy.verdict = verdict = verdict_on(result, job.experiment.env.expert_success_rate)
+        env, judge, improves = job.experiment.env, job.feed.judge, job.experiment.create.policy_type == IMPROVER
+        if improves and not env.success_reward and result["eval_value_raw"]:
+            verdict = verdict_on_returns(result["eval_value_raw"], judge.shown_returns, judge.levels["random_return"])
+        else:
+            verdict = verdict_on(result, env.expert_success_rate, by_states=not improves)
+        job.policy.verdict = verdict
         return {"verdict": verdict}
 
     def on_end(self, trainer: Any) -> None:
@@ -59,8 +65,11 @@ class Verdict(Callback):
             say("%s", " ".join(filter(None, words)))
 
 
-def verdict_on(result: Result, given_rate: float | None = None) -> dict[str, Any]:
-    """The `outcome`, its `reason`, any `advice`, and the figures behind them. `given_rate` is the demonstrator's."""
+def verdict_on(result: Result, given_rate: float | None = None, by_states: bool = True) -> dict[str, Any]:
+    """The `outcome`, its `reason`, any `advice`, and the figures behind them. `given_rate` is the demonstrator's.
+
+    A policy that was free to find its own way is not judged `by_states`.
+    """
     if DISTANCE not in result:
         reason = "no episode of an env has measured it"
         return {"outcome": "unknown", "reason": reason, "advice": "Only trying it on the task would settle it."}
@@ -72,12 +81,53 @@ def verdict_on(result: Result, given_rate: float | None = None) -> dict[str, Any
             figures["expert_success_rate"] = given_rate
         elif "expert_success_rate" in result:
             figures |= {name: result[name] for name in ("expert_success_rate", "expert_episodes")}
-    outcome, reason, advice = _finding(figures, is_telling=result["random_distance"] >= 1)
-    return {"outcome": outcome, "reason": reason, "advice": advice or _ADVICE.get(outcome, ""), **figures}
+    if by_states:
+        return _as_verdict(_finding(figures, _by_states(figures, result["random_distance"] >= 1)), figures)
+    return _as_verdict(
+        _finding(figures, Finding("unknown", "it hardly succeeds, and nor did the demonstrator")), figures
+    )
 
 
-def _finding(figures: Result, is_telling: bool) -> Finding:
-    by_states = _by_states(figures, is_telling)
+def verdict_on_returns(returns: Sequence[float], shown: Sequence[float], at_random: float | None) -> dict[str, Any]:
+    """For a policy that was trained on the reward, beside the returns of the demonstrations and of random play."""
+    figures: dict[str, Any] = {"episodes": len(returns), "return": fmean(returns)}
+    if not any(shown) or min(len(shown), len(returns)) < 2:
+        reason = "the demonstrations do not give the demonstrator's return"
+        return _as_verdict(
+            Finding("unknown", reason, "Two or more episodes with their rewards would settle it."), figures
+        )
+    least, most = _difference(returns, shown)
+    figures |= {"expert_return": fmean(shown), "expert_episodes": len(shown), "lead_interval": [least, most]}
+    span = 0.0 if at_random is None else max(fmean(shown) - at_random, 0.0)
+    lead = fmean(returns) - fmean(shown)
+    if least > 0:
+        finding = Finding("exceeds", "its return is higher")
+    elif lead >= -NEAR * span and least >= (_SURE - 1) * span:
+        finding = Finding("matches", "its return is as high")
+    elif most < 0:
+        finding = Finding("failed" if span and most < -FAR * span else "partial", "its return is lower")
+    else:
+        finding = Finding(
+            "unknown", "there are too few episodes to tell its return from the demonstrator's", _MORE_EPISODES
+        )
+    return _as_verdict(finding, figures)
+
+
+def _difference(ours: Sequence[float], theirs: Sequence[float]) -> tuple[float, float]:
+    """Welch's interval for the difference of the means."""
+    from scipy.stats import ttest_ind
+
+    if not (stdev(ours) or stdev(theirs)):
+        return (ours[0] - theirs[0],) * 2
+    least, most = ttest_ind(ours, theirs, equal_var=False).confidence_interval(CONFIDENCE)
+    return float(least), float(most)
+
+
+def _as_verdict(finding: Finding, figures: Result) -> dict[str, Any]:
+    return finding._asdict() | {"advice": finding.advice or _ADVICE.get(finding.outcome, ""), **figures}
+
+
+def _finding(figures: Result, by_states: Finding) -> Finding:
     if "success_rate" not in figures:
         return by_states
     rate, (lowest, _), experts = (
@@ -164,6 +214,9 @@ def _is_surely(figures: Result, relation: Literal["less", "greater"]) -> bool:
 
 
 def _figures(verdict: Result) -> list[str]:
+    if "return" in verdict:
+        theirs = f", and the demonstrator's {verdict['expert_return']:.5g}" if "expert_return" in verdict else ""
+        return [f"On {verdict['episodes']} fresh episodes, its return is {verdict['return']:.5g}{theirs}."]
     if DISTANCE not in verdict:
         return []
     (least, most), episodes = verdict["distance_interval"], f"{verdict['episodes']} fresh episodes"

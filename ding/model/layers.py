@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import groupby, pairwise
 
 import torch
 from torch import Tensor, nn
@@ -23,6 +23,7 @@ class Layers:
     layer_norm: bool = False
     images: tuple[Image, ...] = ()  # in the features that `trunk` and `image_encoder` read
     is_half: bool = False  # convolutions and wide hidden layers compute in bfloat16
+    expansion: int = 0  # above 0, hidden layers that keep their width are `Blocks`, so many times as wide inside
 
     def widths(self, chosen: Sequence[int] | None, for_vectors: Sequence[int] = (128, 128, 64)) -> Sequence[int]:
         """A trunk's: the user's choice, or the default for these features."""
@@ -47,12 +48,25 @@ class Layers:
     def hidden(self, sizes: Sequence[int]) -> nn.Sequential:
         """From `sizes[0]` features to `sizes[-1]`, with the activation after every layer."""
         stack = nn.Sequential()
-        for fan_in, fan_out in pairwise(sizes):
-            stack.append((HalfLinear if self.is_half and min(fan_in, fan_out) >= _WIDE else nn.Linear)(fan_in, fan_out))
-            if self.layer_norm:
-                stack.append(nn.LayerNorm(fan_out))
-            stack.append(copy.deepcopy(self.activation))
+        for is_residual, layers in groupby(enumerate(pairwise(sizes)), self._is_residual):
+            shapes = [shape for _, shape in layers]
+            if is_residual:  # the layer before only projects onto the blocks' width
+                del stack[-1 - self.layer_norm :]
+                stack.append(Blocks(self, shapes[0][0], len(shapes)))
+                continue
+            for fan_in, fan_out in shapes:
+                stack.append(self.linear(fan_in, fan_out))
+                if self.layer_norm:
+                    stack.append(nn.LayerNorm(fan_out))
+                stack.append(copy.deepcopy(self.activation))
         return stack
+
+    def _is_residual(self, layer: tuple[int, tuple[int, int]]) -> bool:
+        position, (fan_in, fan_out) = layer
+        return bool(self.expansion and position) and fan_in == fan_out
+
+    def linear(self, fan_in: int, fan_out: int) -> nn.Linear:
+        return (HalfLinear if self.is_half and min(fan_in, fan_out) >= _WIDE else nn.Linear)(fan_in, fan_out)
 
     def mlp(self, sizes: Sequence[int]) -> nn.Sequential:
         """Like `hidden`, but the last layer is purely linear."""
@@ -62,6 +76,29 @@ class Layers:
         """An `mlp`, behind `image_encoder` where there are images."""
         image_encoder, size = self.image_encoder(sizes[0])
         return nn.Sequential(*([image_encoder] if self.images else []), *self.mlp([size, *sizes[1:]]))
+
+
+class Blocks(nn.Module):
+    """Residual blocks, each behind a layer norm, and a layer norm at the end: SimBa's backbone (Lee et al., 2025)."""
+
+    def __init__(self, layers: Layers, width: int, count: int) -> None:
+        super().__init__()
+        inner = layers.expansion * width
+        self.blocks = nn.ModuleList(
+            nn.Sequential(
+                nn.LayerNorm(width),
+                layers.linear(width, inner),
+                copy.deepcopy(layers.activation),
+                layers.linear(inner, width),
+            )
+            for _ in range(count)
+        )
+        self.norm = nn.LayerNorm(width)
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        for block in self.blocks:
+            hidden = hidden + block(hidden)
+        return self.norm(hidden)
 
 
 def init_orthogonal(module: nn.Module, gain: float, keep_bias: bool = False) -> None:

@@ -137,25 +137,29 @@ class ChunkUnits(nn.Module):
     """The units in which a network gives a chunk of encoded actions, [batch, step, size].
 
     Of an amount, it gives only what a linear fit from the observation leaves, standardised for each step and axis. That
-    finds by itself where actions are relative to a position. A choice is one-hot, times `gain`.
+    finds by itself where actions are relative to a position. Its unit is at least `least_share` of the action's own
+    deviation. A choice is one-hot, times `gain`.
     """
 
-    RIDGE, LEAST_SHARE = 1e-3, 0.01
+    RIDGE = 1e-3
 
     is_amount: Tensor
     weight: Tensor
     bias: Tensor
     scale: Tensor
 
-    def __init__(self, values: int, chunk: int, actions: ActionHead, gain: float) -> None:
+    def __init__(
+        self, values: int, chunk: int, actions: ActionHead, gain: float = 1, least_share: float = 0.01
+    ) -> None:
         super().__init__()
         parts = actions.parts if isinstance(actions, HybridHead) else [actions]
-        is_amount = torch.tensor([not part.options for part in parts for _ in range(part.size)])
+        self.is_choice = [bool(part.options) for part in parts for _ in range(part.size)]
+        is_amount = ~torch.tensor(self.is_choice)
         self.register_buffer("is_amount", is_amount.repeat(chunk), persistent=False)
         self.register_buffer("weight", torch.zeros(values, len(self.is_amount)))
         self.register_buffer("bias", torch.zeros(len(self.is_amount)))
         self.register_buffer("scale", torch.where(self.is_amount, 1.0, 1 / gain))
-        self.shape = chunk, actions.size
+        self.shape, self.least_share = (chunk, actions.size), least_share
 
     def fit(self, values: Tensor, chunks: Tensor) -> None:
         """`values` are standardised."""
@@ -164,7 +168,7 @@ class ChunkUnits(nn.Module):
         centred = targets - targets.mean(0)
         weight = torch.linalg.solve_ex(inputs.T @ inputs / len(inputs) + ridge, inputs.T @ centred / len(inputs))[0]
         left = (centred - inputs @ weight).square().mean(0).sqrt()
-        least = (self.LEAST_SHARE * centred.square().mean(0).sqrt()).clamp(min=1e-6)
+        least = (self.least_share * centred.square().mean(0).sqrt()).clamp(min=1e-6)
         self.weight.copy_(weight)
         self.bias.copy_(targets.mean(0))
         self.scale.copy_(torch.where(self.is_amount, left.maximum(least), self.scale))

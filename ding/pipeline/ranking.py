@@ -1,5 +1,6 @@
 """Which of two evaluations is the better, and whether one has reached `env.stop_value`."""
 
+import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -42,3 +43,12 @@ def replaces(row: Row, best: Row, metric: str) -> bool:
     if metric != "return" and DISTANCE in best and (metric == DISTANCE or row[metric] == best[metric]):
         return row[DISTANCE] < best[DISTANCE]
     return row[metric] >= best[metric]
+
+
+def may_be_luck(row: Row, start: Row, metric: str, episodes: int, margin: float) -> bool:
+    """Whether `row` leads the policy that the run started with by no more than `margin` standard errors."""
+    if not margin or start.get("train_iter") != 0 or metric not in ("return", "success_rate"):
+        return False
+    rate = (row[metric] + start[metric]) / 2
+    variance = row["return_std"] ** 2 if metric == "return" else rate * (1 - rate)
+    return row[metric] - start[metric] <= margin * math.sqrt(2 * variance / episodes)

@@ -19,7 +19,7 @@ from ding.pipeline.learning_rates import LearningRates
 from ding.pipeline.loggers import make_loggers
 from ding.pipeline.meter import Meter
 from ding.pipeline.progress import Progress
-from ding.pipeline.ranking import replaces
+from ding.pipeline.ranking import may_be_luck, replaces
 from ding.pipeline.signals import Signals
 from ding.utils.log import log_to_file, logger
 from ding.utils.process_lock import ProcessLock
@@ -192,7 +192,8 @@ class Supervisor:
         if self._writes:
             self._unsaved = True
             self.progress.show()
-            if replaces(metrics, self._best, self.evaluations.metric):
+            contest = metrics, self._best, self.evaluations.metric
+            if replaces(*contest) and not may_be_luck(*contest, len(outcome.returns), self.job.config.start_margin):
                 self._best = {
                     key: metrics[key] for key in ("env_step", "train_iter", "return", *self.evaluations.measures)
                 }

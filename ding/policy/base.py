@@ -87,8 +87,9 @@ class Policy(ABC, Generic[C]):
         self.config, self.spec, self.runtime, self.user_model = config, spec, runtime, model
         self._adapted = {} if model is None else adapt(model, self.model_adapters, self.type_name, spec, runtime.device)
         self.encoder = ObservationEncoder(spec, config.obs_norm).to(runtime.device)
+        is_half = config.precision == "bfloat16"
         self.layers = Layers(
-            config.activation, config.norm_type == "LN", self.encoder.images, config.precision == "bfloat16"
+            config.activation, config.norm_type == "LN", self.encoder.images, is_half, config.expansion
         )
         if self.layers.is_half and not has_bfloat16(runtime.device):
             logger.warning("policy.precision is bfloat16, which %s only emulates. float32 is faster.", runtime.hardware)

@@ -1,47 +1,20 @@
-"""The settings of policies that learn from recorded steps and their rewards, with or without steps of their own.
+"""The settings of policies that learn from recorded steps and their rewards, and need no steps of their own.
 
-Each goes before an algorithm's config in a list of bases. None inherits `PolicyConfig`'s fields, since a dataclass
+They go before an algorithm's config in a list of bases. They do not inherit `PolicyConfig`'s fields, since a dataclass
 would then take those over the algorithm's.
 """
 
 from dataclasses import dataclass
 from typing import Any
 
-from ding.config.settings import Section, default, parse_demos, setting
+from ding.config.settings import Section, default, setting
 
 DEFAULT_EPOCHS = 100
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReplayedSettings(Section):
-    """For algorithms that draw from a dataset as well as from their own ring."""
-
-    data_path: Any = setting(
-        "collect.data_path", None, "The recorded steps: anything that `load_demos` reads.", parse_demos
-    )
-    dataset_share: float = setting(
-        "collect.dataset_share",
-        0.5,
-        "The share of each batch that is drawn from `collect.data_path`.",
-        at_least=0,
-        at_most=1,
-    )
-    pretraining: int = setting(
-        "learn.pretrain_updates", 0, "Updates on `collect.data_path` alone, before the first env step.", at_least=0
-    )
-
-    @property
-    def is_offline(self) -> bool:
-        return False
-
-    @property
-    def replays_dataset(self) -> bool:
-        return self.is_offline or self.dataset_share > 0 or self.pretraining > 0
-
-
-@dataclass(frozen=True, kw_only=True)
-class OfflineSettings(ReplayedSettings):
-    """For algorithms that need no steps of their own. They take some only if `online` is set."""
+class OfflineSettings(Section):
+    """Such an algorithm takes steps of its own only if `online` is set."""
 
     online: bool = setting(
         "online", False, "Step the env too, as when going on from an offline run. `collect.dataset_share` then applies."
@@ -59,6 +32,7 @@ class OfflineSettings(ReplayedSettings):
         at_least=0,
         below=1,
     )
+    data_path: Any = default(None, "The recorded steps: anything that `load_demos` reads.")
     obs_norm: bool = default(True, "Standardise observations by the dataset's statistics, clipped to ±10.")
     update_per_collect: int = default(20, "Updates in a round.")
     n_sample: int = default(20, "With `online`, the env steps in a round.")
@@ -67,6 +41,10 @@ class OfflineSettings(ReplayedSettings):
     @property
     def is_offline(self) -> bool:
         return not self.online
+
+    @property
+    def expects_dataset(self) -> bool:
+        return True
 
 
 @dataclass(frozen=True, kw_only=True)

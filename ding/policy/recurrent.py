@@ -17,7 +17,7 @@ from ding.model.actions import ActionHead
 from ding.model.recurrent import Memory
 from ding.policy.batches import window_masks
 from ding.policy.carried import Carrier
-from ding.policy.config import TDSettings
+from ding.policy.replay_config import TDSettings
 from ding.rl_utils.returns import Masks
 from ding.rl_utils.sequences import fold_along_time, same_episode, sequence_priority
 

@@ -34,7 +34,7 @@ from tests.helpers import (
     weights,
 )
 
-MODEL_CASES = [case for case in policy_cases(reinforcing=True) if case[0] not in ("rnn_sac", "ngu")]
+MODEL_CASES = [case for case in policy_cases(reinforcing=True) if case[0] not in ("rnn_sac", "ngu", "sequence_rl")]
 
 
 @pytest.fixture(autouse=True)

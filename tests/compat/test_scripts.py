@@ -68,7 +68,7 @@ def test_a_loop_over_the_modes_learns(name, continuous):
     assert isinstance(scalars, list) == (name in ("ppo", "a2c", "pg"))
     assert mean_return(policy, "Match-v0", 40, continuous=continuous) > 0.85
     output = policy.eval_mode.forward({"a": torch.tensor(5)})["a"]
-    assert "logit" in output
+    assert ("logit" in output) == (name != "sequence_rl")
     np.testing.assert_allclose(
         output["action"].squeeze(0 if not continuous else ()), policy.compute_single_action(5)[0], rtol=1e-5
     )

@@ -92,7 +92,9 @@ def test_a_row_of_weight_0_does_not_reach_the_gradient(name, continuous):
         obs, flags = rng.uniform(-1, 1, (length + 1, 2, 1)).astype(np.float32), np.zeros((length, 2), bool)
         decisions = [policy.act(row, explore=True) for row in obs[:-1]]
         window = {key: np.array([decision[key] for decision in decisions]) for key in decisions[0]}
-        window |= dict(obs=obs[:-1], next_obs=obs[1:], terminated=flags, truncated=flags, edge=flags.copy())
+        window |= dict(
+            obs=obs[:-1], next_obs=obs[1:], terminated=flags, truncated=flags, first=flags, edge=flags.copy()
+        )
         window["edge"][-1] = True
         for key, row in dict(reward=[1, second_reward], weight=[1, second_weight], env_reward=[0, 0]).items():
             window[key] = np.tile(np.float32(row), (length, 1))

@@ -70,7 +70,8 @@ def test_an_expert_learns_is_recorded_and_is_cloned(view, suffix):
     assert mean_return(serial_pipeline(pair("bc", "Views-v0", settings, view=view)), "Views-v0", 20, view=view) == 1
 
 
-@pytest.mark.parametrize(("name", "continuous"), policy_cases(reinforcing=True))
+# Those of sequence_rl are its clone's, which it keeps as they are.
+@pytest.mark.parametrize(("name", "continuous"), [case for case in policy_cases(True) if case[0] != "sequence_rl"])
 @pytest.mark.parametrize("view", ["channels last", "dict with an image"])
 def test_every_policy_trains_its_convolutions(name, continuous, view):
     settings = fast(name)

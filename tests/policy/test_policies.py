@@ -79,7 +79,7 @@ def test_single_actions_fit_the_env_and_vary_only_when_exploring(name, continuou
     for explore in (False, True):
         actions, states, _ = zip(*(policy.compute_single_action(5, explore=explore) for _ in range(40)), strict=True)
         assert all(map(space.contains, actions))
-        assert {state is None for state in states} == {name not in RECURRENT}
+        assert {state is None for state in states} == {name not in (*RECURRENT, "sequence_rl")}
         assert (len(np.unique(actions, axis=0)) > 1) == explore
     with pytest.raises(InputError, match="shape"):
         policy.compute_single_action([1, 2])
@@ -100,7 +100,7 @@ SCHEDULES = {
     "bc": {"policy.learn.lr_decay": True, "policy.learn.warmup_epoch": 1, "policy.learn.decay_epoch": 1},
     "sequence_bc": {},
     "ppo": {"policy.learn.lr_scheduler.epoch_num": 10},
-    **{name: {"policy.learn.lr_decay_updates": 20} for name in ("sac", "r2d2")},
+    **{name: {"policy.learn.lr_decay_updates": 20} for name in ("sac", "r2d2", "sequence_rl")},
 }
 
 

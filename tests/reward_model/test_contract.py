@@ -34,7 +34,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is n
 def test_only_the_impossible_pairs_are_refused():
     refused = {(kind, policy) for kind in MODELS for policy, box in policy_cases() if refusals(kind, policy, box)}
     by_values = "dqn", "sql", "dqfd", "discrete_cql", "mdqn", "c51", "rainbow", "qrdqn", "iqn", "fqf"
-    no_probabilities = *by_values, "td3", "ddpg", "td3_bc", "d4pg", *RECURRENT
+    no_probabilities = *by_values, "td3", "ddpg", "td3_bc", "d4pg", "sequence_rl", *RECURRENT
     impossible = {(kind, name) for kind in ("airl", "guided_cost") for name in no_probabilities}
     impossible |= {("sqil", name) for name in ("ppo", "ppo_offpolicy", "a2c", "pg", "impala")}
     assert refused == impossible | {(kind, name) for kind in MODELS for name in ("bc", "sequence_bc")}

@@ -78,6 +78,10 @@ class ActionHead(nn.Module, ABC):
     def greedy(self, output: Tensor) -> Tensor:
         """The best action, in a network's units."""
 
+    @abstractmethod
+    def expected(self, output: Tensor) -> Tensor:
+        """The mean of the encoded actions that an output stands for: amounts within bounds, and probabilities."""
+
     def sample(self, output: Tensor, noise: Tensor) -> Tensor:
         """An exploring action, in a network's units. With zero noise it is the greedy one."""
         return self.greedy(output + noise)

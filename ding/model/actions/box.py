@@ -58,6 +58,9 @@ class BoxHead(ActionHead):
     def greedy(self, output: Tensor) -> Tensor:
         return output
 
+    def expected(self, output: Tensor) -> Tensor:
+        return self.encode(self.to_env(output))
+
     def noise(self, rng: np.random.Generator, count: int, std: float = 1.0, dtype: Any = np.float64) -> np.ndarray:
         normal = rng.standard_normal((count, self.size), dtype)
         return normal if std == 1 else std * normal

@@ -49,6 +49,9 @@ class ChoiceHead(ActionHead):
         total = (values * encoded).sum(-1)
         return total if len(self.counts) == 1 else total / len(self.counts)
 
+    def expected(self, output: Tensor) -> Tensor:
+        return torch.cat([logits.softmax(-1) for logits in output.split(self.counts, -1)], -1)
+
     def soft_maximum(self, values: Tensor, temperature: float) -> Tensor:
         return temperature * (self.by_axis(values) / temperature).logsumexp(-1).mean(-1)
 

@@ -61,6 +61,9 @@ class HybridHead(ActionHead):
         pairs = zip(self.parts, self.split(output), strict=True)
         return self.joined([part.greedy(piece) for part, piece in pairs], output.shape[:-1])
 
+    def expected(self, output: Tensor) -> Tensor:
+        return torch.cat([part.expected(piece) for part, piece in zip(self.parts, self.split(output), strict=True)], -1)
+
     def noise(self, rng: np.random.Generator, count: int, std: float = 1.0, dtype: Any = np.float64) -> np.ndarray:
         return np.concatenate([part.noise(rng, count, std, dtype) for part in self.parts], -1)
 

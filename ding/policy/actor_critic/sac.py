@@ -19,14 +19,8 @@ from ding.model.distributions import SoftDistribution
 from ding.model.networks import Critics
 from ding.policy.base import Policy
 from ding.policy.batches import n_step_batches, td_priorities
-from ding.policy.config import (
-    ActorCriticSizes,
-    AdamSettings,
-    EpsilonSchedule,
-    TwinCriticSettings,
-    decay_setting,
-    needs_actions,
-)
+from ding.policy.config import needs_actions
+from ding.policy.replay_config import ActorCriticSizes, AdamSettings, EpsilonSchedule, TwinCriticSettings, decay_setting
 from ding.policy.schedules import decay_rates
 from ding.rl_utils.losses import scale_free, weighted_mean
 from ding.rl_utils.returns import td_target

@@ -17,7 +17,8 @@ from ding.model.adapters import ActorAdapter, Adapter, CriticsAdapter
 from ding.model.networks import Actor, Critics
 from ding.policy.base import Policy
 from ding.policy.batches import n_step_batches, td_priorities
-from ding.policy.config import ActorCriticSizes, TwinCriticSettings, needs_actions
+from ding.policy.config import needs_actions
+from ding.policy.replay_config import ActorCriticSizes, TwinCriticSettings
 from ding.policy.schedules import completes_period
 from ding.rl_utils.losses import scale_free, weighted_mean
 from ding.rl_utils.returns import td_target

@@ -17,7 +17,8 @@ from ding.model.adapters import PlainAdapter
 from ding.model.networks import QNetwork
 from ding.policy.base import Policy
 from ding.policy.batches import shuffled_rows
-from ding.policy.config import NO_PRIORITIES, DatasetSettings, EpsilonSchedule, PolicyConfig, QNetworkSettings
+from ding.policy.config import NO_PRIORITIES, DatasetSettings, PolicyConfig, QNetworkSettings
+from ding.policy.replay_config import EpsilonSchedule
 from ding.rl_utils.batches import take_rows
 
 

@@ -17,8 +17,9 @@ from ding.model.networks import Actor, Critics
 from ding.policy.actor_critic.sac import CriticSettings
 from ding.policy.base import Policy
 from ding.policy.batches import n_step_batches, td_priorities
-from ding.policy.config import ActorCriticSizes, needs_actions
+from ding.policy.config import needs_actions
 from ding.policy.datasets import OfflineActorCriticSettings
+from ding.policy.replay_config import ActorCriticSizes
 from ding.policy.schedules import decay_rates
 from ding.rl_utils.losses import scale_free, weighted_mean
 from ding.rl_utils.returns import td_target

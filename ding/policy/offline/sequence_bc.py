@@ -5,6 +5,7 @@ history or has a memory, commits to several actions at once, and samples them by
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
@@ -30,7 +31,9 @@ _TRAINED_A_CLIP = 8  # the steps that share one pass of the memory
 
 
 @dataclass(frozen=True, kw_only=True)
-class SequenceBCConfig(DatasetSettings):
+class ClonerSettings(PolicyConfig):
+    """What it reads, and what it gives."""
+
     first_episodes: int | None = setting(
         "episodes", None, "Use only this many of the first demonstrations.", at_least=1
     )
@@ -59,36 +62,17 @@ class SequenceBCConfig(DatasetSettings):
         "model.encoder_hidden_size_list", None, "For images, three channel counts and an output size.", at_least=1
     )
     activation: nn.Module = default(nn.GELU())
-    updates: int | None = setting(
-        "learn.updates", None, "The length of training. None follows the root of the recorded steps.", at_least=1
-    )
-    update_per_collect: int = setting("learn.update_per_collect", 10, "Updates in a round.", at_least=1)
-    batch_size: int = default(256)
-    learning_rate: float = setting(
-        "learn.learning_rate", 4e-3, "The highest rate. It rises for 100 updates, and falls to the end.", at_least=0
-    )
-    weight_decay: float = setting("learn.weight_decay", 0.01, "The decay of the blocks' matrices.", at_least=0)
     input_noise: float = setting(
         "model.input_noise",
         0.0,
         "Noise on the inputs in training: a share of the gaps between episodes, and of the usual change in a step.",
         at_least=0,
     )
-    clip_length: int = setting(
-        "learn.memory_steps", 500, "The most steps of an episode that the memory is trained through.", at_least=1
-    )
-
-    no_effect = (*PolicyConfig.no_effect, *NO_PRIORITIES)
 
     @property
     def actions_played(self) -> int:
         """A regression's first actions are a mean of going and waiting, so it stalls if it only ever takes those."""
         return self.played or (min(max(self.chunk // 2, 1), 4) if self.head == "flow" else self.chunk)
-
-    def total_updates(self, rows: int) -> int:
-        """Longer training learns few demonstrations by heart. A plain regression of chunks does so soonest."""
-        is_quick = self.head == "regression" and self.chunk > 1 and not self.cells
-        return self.updates or 100 * math.ceil(max(math.sqrt(rows) / (12 if is_quick else 4), 5))
 
     def problems(self) -> list[str]:
         problem = f"model.actions_played is {self.played}, which is more than the model.chunk of {self.chunk}."
@@ -101,6 +85,29 @@ class SequenceBCConfig(DatasetSettings):
         if self.angles and self.obs_norm:
             found.append("policy.model.angles cannot go with obs_norm. This policy standardises its inputs by itself.")
         return found
+
+
+@dataclass(frozen=True, kw_only=True)
+class SequenceBCConfig(ClonerSettings, DatasetSettings):
+    updates: int | None = setting(
+        "learn.updates", None, "The length of training. None follows the root of the recorded steps.", at_least=1
+    )
+    update_per_collect: int = setting("learn.update_per_collect", 10, "Updates in a round.", at_least=1)
+    batch_size: int = default(256)
+    learning_rate: float = setting(
+        "learn.learning_rate", 4e-3, "The highest rate. It rises for 100 updates, and falls to the end.", at_least=0
+    )
+    weight_decay: float = setting("learn.weight_decay", 0.01, "The decay of the blocks' matrices.", at_least=0)
+    clip_length: int = setting(
+        "learn.memory_steps", 500, "The most steps of an episode that the memory is trained through.", at_least=1
+    )
+
+    no_effect = (*PolicyConfig.no_effect, *NO_PRIORITIES)
+
+    def total_updates(self, rows: int) -> int:
+        """Longer training learns few demonstrations by heart. A plain regression of chunks does so soonest."""
+        is_quick = self.head == "regression" and self.chunk > 1 and not self.cells
+        return self.updates or 100 * math.ceil(max(math.sqrt(rows) / (12 if is_quick else 4), 5))
 
 
 class _Episodes(NamedTuple):
@@ -177,9 +184,15 @@ class SequenceBCPolicy(Policy[SequenceBCConfig]):
     def extra_inputs(self, count: int, explore: bool) -> Columns:
         return {"reshuffle": self.rng.integers(Flow.DRAWS, size=count)} if explore else {}
 
-    @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
-        """With the input `has_actions`, every env's queue holds an action, so nothing is predicted."""
+        return self.follow(inputs, self.predict)
+
+    @torch.no_grad()
+    def follow(self, inputs: Batch, plan: Callable[[Tensor, Tensor | None], Tensor]) -> Batch:
+        """Takes the next action of a queue, which `plan` fills as `predict` does.
+
+        With the input `has_actions`, every env's queue holds an action, so nothing is planned.
+        """
         features = self.encoder(inputs["obs"])
         state = self.carrier.unpack(inputs["state"]) if self.carrier else {}
         context, after = self._read(features, state)
@@ -187,7 +200,7 @@ class SequenceBCPolicy(Policy[SequenceBCConfig]):
             queue = state["queue"]
         else:
             draw = after["draw"][:, 0].long() + inputs.get("reshuffle", 0) if "draw" in after else None
-            queue = self._predict(context, draw)[:, : self.config.actions_played].flatten(1)
+            queue = plan(context, draw).flatten(1)
             queue = torch.where(state["queued"] > 0, state["queue"], queue) if "queue" in state else queue
         output = queue[:, : self.actions.size]
         if "queue" in state:
@@ -212,14 +225,21 @@ class SequenceBCPolicy(Policy[SequenceBCConfig]):
             (remembered,), after["memory"] = self.reader.lstm(latest[None], state["memory"])
         return self.reader(recent, remembered), after
 
-    def _predict(self, context: Tensor, draw: Tensor | None) -> Tensor:
-        """The next actions, [batch, step, size]: amounts in [-1, 1], and a score for each option of a choice."""
+    def context_of(self, obs: Tensor, before: Tensor | None = None, after: Tensor | None = None) -> Tensor:
+        """Of histories, [batch, history, ...], the latest first. A memory's state is given from before or after it."""
+        recent = [self.reader.embed(self.encoder(each)) for each in obs.unbind(1)]
+        if before is not None:
+            _, after = self.reader.lstm(recent[0][None], before)
+        return self.reader(recent, None if after is None else after[:, : self.config.cells])
+
+    def predict(self, context: Tensor, draw: Tensor | None) -> Tensor:
+        """The actions to play, [batch, step, size]: amounts in [-1, 1], and a score for each option of a choice."""
         if isinstance(self.head, Flow):
             assert draw is not None
             outputs = self.head.sample(self.smoothing(context), draw, self.config.noise_scale, self.config.flow_steps)
         else:
             outputs = self.head(self.smoothing(context))
-        return self.units.to_actions(outputs, context)
+        return self.units.to_actions(outputs, context)[:, : self.config.actions_played]
 
     @torch.no_grad()
     def remarks(self, obs: np.ndarray) -> dict[str, Any]:
@@ -274,10 +294,20 @@ class SequenceBCPolicy(Policy[SequenceBCConfig]):
         before = (episodes.obs[episodes.around(piece, range(-1, 0))[:, 0]] for piece in pieces)
         values, previous = sketches[:, : parts.size], torch.cat([parts.values(self.encoder(obs)) for obs in before])
         self.reader.fit(values, previous, (self.encoder(episodes.obs[piece]) for piece in pieces))
-        chunks = self.actions(episodes.action[episodes.around(rows, range(self.config.chunk))])
-        self.units.fit(self.reader.values(values), chunks)
+        self.units.fit(self.reader.values(values), self._chunks(episodes, rows, self.units))
         self.smoothing.fit(self.reader.values(values), episodes.first[rows])
         self.novelty.fit(sketches, parts.sketch_scale(sketches), 10 * episodes.first[rows] + 10 * rows // count)
+
+    def fit_units(self, units: ChunkUnits, window: Batch) -> None:
+        """Fit other units than its own, to the window that it has been trained on."""
+        episodes = _Episodes.of(window)
+        rows = self.runtime.tensor(self.rng.permutation(len(episodes.obs))[:_FITTED_ROWS])
+        pieces = rows.split(max(_VALUES_AT_ONCE // self.encoder.size, 1))
+        values = torch.cat([self.reader.parts.values(self.encoder(episodes.obs[piece])) for piece in pieces])
+        units.fit(self.reader.values(values), self._chunks(episodes, rows, units))
+
+    def _chunks(self, episodes: _Episodes, rows: Tensor, units: ChunkUnits) -> Tensor:
+        return self.actions(episodes.action[episodes.around(rows, range(units.shape[0]))])
 
     def update(self, batch: Batch) -> Batch:
         embedded, remembered = self.reader.embed(self.encoder(batch["obs"])), None

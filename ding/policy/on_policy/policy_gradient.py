@@ -13,9 +13,10 @@ from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch, ReplayPlan, RolloutPlan
 from ding.model.adapters import ActorOnlyAdapter, Adapter
 from ding.model.networks import ActorOnly
-from ding.policy.config import NO_PRIORITIES, OffPolicyConfig
+from ding.policy.config import NO_PRIORITIES
 from ding.policy.on_policy.ppo import PPOPolicy
 from ding.policy.on_policy.ppo_config import CriticSettings, PolicyGradientSettings
+from ding.policy.replay_config import OffPolicyConfig
 from ding.rl_utils import PpoLossResult
 from ding.rl_utils.returns import Masks, vtrace
 

@@ -9,7 +9,8 @@ from ding.config.settings import Section, default, setting
 from ding.core.spec import EnvSpec
 from ding.core.types import ReplayPlan, RolloutPlan
 from ding.model.actions import action_head
-from ding.policy.config import NO_PRIORITIES, CloningSettings, OffPolicyConfig, encoder_setting
+from ding.policy.config import NO_PRIORITIES, CloningSettings, encoder_setting
+from ding.policy.replay_config import OffPolicyConfig
 
 ActionKind = Literal["discrete", "multi_discrete", "continuous", "hybrid"]
 

@@ -8,12 +8,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from ding.config.settings import default, setting
+from ding.config.settings import Section, default, setting
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch
 from ding.model.actions import ChoiceHead
 from ding.policy.batches import n_step_batches
-from ding.policy.datasets import ReplayedSettings
 from ding.policy.value.dqn import DQNConfig, DQNPolicy
 from ding.policy.value.r2d2 import R2D2Config, R2D2Policy
 from ding.rl_utils.losses import weighted_mean
@@ -22,7 +21,7 @@ _OF_A_TARGET = ("reward", "discount", "next_obs", "next_obs_mask", "bootstrap")
 
 
 @dataclass(frozen=True, kw_only=True)
-class DemonstrationLosses(ReplayedSettings):
+class DemonstrationLosses(Section):
     n_step_weight: float = setting("learn.lambda1", 1.0, "The weight of the n-step TD loss.", at_least=0)
     one_step_weight: float = setting("learn.lambda_one_step_td", 1.0, "The weight of the 1-step TD loss.", at_least=0)
     margin_weight: float = setting("learn.lambda2", 1.0, "The weight of the margin loss.", at_least=0)
@@ -38,6 +37,10 @@ class DemonstrationLosses(ReplayedSettings):
         "How many steps the entry function records from an expert's checkpoint.",
         at_least=0,
     )
+
+    @property
+    def expects_dataset(self) -> bool:
+        return True
 
     def losses(self, actions: ChoiceHead, values: Tensor, errors: tuple[Tensor, Tensor], batch: Batch) -> Batch:
         """`errors` are the n-step and the 1-step TD errors."""

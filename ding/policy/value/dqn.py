@@ -19,8 +19,9 @@ from ding.model.networks import QNetwork
 from ding.model.noisy import noise_sizes, weight_noise
 from ding.policy.base import Policy
 from ding.policy.batches import n_step_batches, td_priorities
-from ding.policy.config import AdamSettings, EpsilonSettings, QNetworkSettings
+from ding.policy.config import QNetworkSettings
 from ding.policy.exploration import epsilon_noise
+from ding.policy.replay_config import AdamSettings, EpsilonSettings
 from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import td_target
 from ding.utils.log import logger

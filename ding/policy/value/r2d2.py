@@ -17,9 +17,10 @@ from ding.model.adapters import Adapter, RecurrentAdapter
 from ding.model.networks import QNetwork
 from ding.model.recurrent import Memory, RecurrentQNetwork
 from ding.policy.base import Policy
-from ding.policy.config import AdamSettings, EpsilonSettings, QNetworkSettings, decay_setting, target_theta_setting
+from ding.policy.config import QNetworkSettings
 from ding.policy.exploration import epsilon_noise
 from ding.policy.recurrent import Recurrence, SequenceSettings
+from ding.policy.replay_config import AdamSettings, EpsilonSettings, decay_setting, target_theta_setting
 from ding.policy.schedules import decay_rates
 from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import squash, td_target, unsquash
