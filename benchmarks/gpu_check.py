@@ -17,6 +17,7 @@ import torch
 from benchmarks.claims import CLAIMS
 from benchmarks.learning import run
 from benchmarks.peers import ROOT, measured, row
+from benchmarks.versus_rsl import LENGTH, train_ding
 from ding.entry import serial_pipeline
 from tests.llm import tiny
 
@@ -43,6 +44,12 @@ def language_model(device: str) -> tuple[bool, str]:
     return right > 0.5, f"{right:.0%} right, where chance is 20%"
 
 
+def simulator(device: str) -> tuple[bool, str]:
+    found = train_ding([64, 64], 4096, 40, 0, device)
+    speed = LENGTH * 4096 / found["round"]
+    return found["return"] > 90, f"a return of {found['return']:.0f} of 100, at {speed:,.0f} steps a second"
+
+
 @click.command(help=__doc__)
 @click.option("--device", default="cuda", type=click.Choice(["cuda", "cpu"]), help="cpu only tries this script.")
 def main(device: str) -> None:
@@ -51,7 +58,8 @@ def main(device: str) -> None:
     print(f"{torch.cuda.get_device_name() if device == 'cuda' else 'No GPU'}, torch {torch.__version__}\n")
     row("Check", "Passed", "Found", "Seconds", header=True)
     passes = []
-    for name, check in (("The CUDA tests", tests), ("GAIL with SAC", imitation), ("GRPO", language_model)):
+    checks = {"The CUDA tests": tests, "GAIL with SAC": imitation, "GRPO": language_model}
+    for name, check in (checks | {"PPO on 4,096 envs": simulator}).items():
         started = time.perf_counter()
         is_passed, found = check(device)
         passes.append(is_passed)

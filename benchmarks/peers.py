@@ -14,6 +14,7 @@ PEERS = {
     "trl": ["trl==1.20.*", "peft"],
     "imitation": ["imitation==1.0.1", "setuptools<81"],
     "rltools": ["rltools[mkl]", "gymnasium"],
+    "rsl": ["rsl-rl-lib==6.1.*", "gymnasium"],
     "d3rlpy": ["d3rlpy==2.8.1", "mujoco", "imageio"],
 }
 TOO_OLD = ("imitation", "d3rlpy")

@@ -10,10 +10,11 @@ import numpy as np
 
 from ding.accel.runtime import Runtime
 from ding.builder.experiment import Experiment
+from ding.builder.simulators import borrowed, on_host, policy_player, random_steps_in
 from ding.core.errors import InputError, RunError, describe
 from ding.core.spec import EnvSpec
 from ding.core.types import Columns
-from ding.data.demos.base import Demos
+from ding.data.demos.base import Demos, first_steps
 from ding.data.demos.checks import fit_to_env
 from ding.envs.config import EnvConfig, Role
 from ding.envs.manager import EnvManager, EpisodeSeeds, ManagerType
@@ -22,11 +23,12 @@ from ding.model.actions import action_head
 from ding.policy.base import Policy
 from ding.reward_model import diagnostics
 from ding.utils.seeding import keeping_global_states, stream
+from ding.worker.batched import Player
 from ding.worker.collector import Collector
 from ding.worker.distance import ExpertDistance
-from ding.worker.evaluator import Evaluator, Outcome, evaluate, evaluation_seeds
+from ding.worker.evaluator import Evaluator, Outcome, evaluate, evaluate_in_simulator, evaluation_seeds
 from ding.worker.random_play import RandomActor
-from ding.worker.recorder import record_episodes
+from ding.worker.recorder import record_episodes, record_in_simulator, record_steps
 
 _LOWEST_SEEDS = {"evaluation": 2**27, "final evaluation": 2**28, "training": 2**29}
 """Each use has the seeds from its own up to the next one's, so no two uses share a start, whatever the runs' seeds.
@@ -51,8 +53,31 @@ def collecting_seeds(experiment: Experiment, runtime: Runtime, training: bool, f
 @contextmanager
 def collecting(experiment: Experiment, policy: Policy, training: bool, first_env: int = 0) -> Iterator[Collector]:
     seeds, count = collecting_seeds(experiment, policy.runtime, training, first_env), experiment.env.collector_env_num
-    with _start(experiment.env, experiment.create.manager, count, seeds, "train" if training else "record") as envs:
+    if policy.spec.copies:
+        raise InputError(f"The env {policy.spec.name} is a vector env, but DAgger, BCO and Ray need a single one.")
+    manager = "base" if experiment.create.manager == "native" else experiment.create.manager
+    with _start(experiment.env, manager, count, seeds, "train" if training else "record") as envs:
         yield Collector(envs, partial(policy.act, explore=training or policy.stochastic), policy.runtime.timer)
+
+
+def simulator_seeds(runtime: Runtime) -> Callable[[], int]:
+    """Of each reset of a simulator for training."""
+    return partial(_first_seed, "training", runtime.rng("envs"))
+
+
+def record_policy(experiment: Experiment, policy: Policy, count: int, by_episode: bool) -> Demos:
+    """So many of its steps, or of its episodes."""
+    limit = experiment.env.max_eval_steps
+    if not policy.spec.copies:
+        with collecting(experiment, policy, training=False) as collector:
+            return record_episodes(collector, count, limit) if by_episode else record_steps(collector, count)
+    with borrowed(experiment.env) as simulator:
+        player, rng = policy_player(simulator, policy, policy.stochastic), policy.runtime.rng("envs")
+        wave = count if by_episode else min(simulator.count, -(-count // (policy.spec.horizon or 100)))
+        parts = [record_in_simulator(player, int(rng.integers(2**30, 2**31 - wave)), wave, limit)]
+        while not by_episode and sum(map(len, parts)) < count:
+            parts.append(record_in_simulator(player, int(rng.integers(2**30, 2**31 - wave)), wave, limit))
+    return Demos.concatenate(parts) if by_episode else first_steps(Demos.concatenate(parts), count)
 
 
 @contextmanager
@@ -66,16 +91,23 @@ def evaluating(
     count = 1 if film else min(max(config.evaluator_env_num, 1), config.n_evaluator_episode)
     seed, manager = policy.runtime.seed, "base" if film else _plain(experiment)
 
-    def seeds(use: str) -> EpisodeSeeds:
-        return evaluation_seeds(_first_seed(use, stream(seed, use)) if config.seeding == "separate" else seed, count)
+    def first_seed(final: bool) -> int:
+        use = "final evaluation" if final else "evaluation"
+        return _first_seed(use, stream(seed, use)) if config.seeding == "separate" else seed
+
+    episodes, limit = config.n_evaluator_episode, config.max_eval_steps
+    if policy.spec.copies and not film:
+        with borrowed(config) as simulator:
+            player = policy_player(simulator, policy, explore=False)
+            yield lambda final=False: evaluate_in_simulator(player, first_seed(final), episodes, limit, distance, final)
+        return
 
     def play(final: bool = False) -> Outcome:
-        envs.seeds = seeds("final evaluation" if final else "evaluation")
-        return evaluate(
-            collector, config.n_evaluator_episode, config.max_eval_steps, distance, config.info_metric, final
-        )
+        envs.seeds = evaluation_seeds(first_seed(final), count)
+        return evaluate(collector, episodes, limit, distance, config.info_metric, final)
 
-    with _start(config, manager, count, seeds("evaluation"), "film" if film else "evaluate") as envs:
+    seeds = evaluation_seeds(first_seed(False), count)
+    with _start(config, manager, count, seeds, "film" if film else "evaluate") as envs:
         collector = Collector(envs, partial(policy.act, explore=False))
         yield play
 
@@ -95,17 +127,27 @@ def film_again(env: gym.Env, seed: int, before: np.ndarray, during: np.ndarray) 
 
 def play_episodes(experiment: Experiment, spec: EnvSpec, act: Callable[..., Any], episodes: int, seed: int) -> Demos:
     """Of an actor other than the policy. Their steps are not counted."""
-    count = min(episodes, experiment.env.collector_env_num)
-    with _start(experiment.env, _plain(experiment), count, evaluation_seeds(seed, count), "train") as envs:
-        legal = RandomActor(spec, count, seed).made_legal
-        collector = Collector(envs, lambda obs, **mask: {"action": legal(act(obs), obs, **mask)})
-        return fit_to_env(record_episodes(collector, episodes, experiment.env.max_eval_steps), spec, "The episodes")
+    config, count = experiment.env, spec.copies or min(episodes, experiment.env.collector_env_num)
+    legal = RandomActor(spec, count, seed).made_legal
+
+    def actor(obs: np.ndarray, **mask: np.ndarray) -> Columns:
+        return {"action": legal(act(obs), obs, **mask)}
+
+    if spec.copies:
+        with borrowed(config) as simulator:
+            demos = record_in_simulator(Player(simulator, on_host(actor)), seed, episodes, config.max_eval_steps)
+    else:
+        with _start(config, _plain(experiment), count, evaluation_seeds(seed, count), "train") as envs:
+            demos = record_episodes(Collector(envs, actor), episodes, config.max_eval_steps)
+    return fit_to_env(demos, spec, "The episodes")
 
 
 def random_steps_of(experiment: Experiment, spec: EnvSpec, run_seed: int) -> Columns:
     """A uniformly random policy's, for comparison. They are neither trained on nor counted."""
     count = 2 if experiment.env.evaluates and experiment.rewards else 1  # the simulator may allow only one instance
     seed = int(stream(run_seed, "random steps").integers(2**31, 2**32))
+    if spec.copies:
+        return random_steps_in(experiment.env, spec, seed, diagnostics.ROWS)
     with _start(experiment.env, _plain(experiment), count, evaluation_seeds(seed, count), "train") as envs:
         return Collector(envs, RandomActor(spec, count, seed)).collect(diagnostics.ROWS // count)
 

@@ -11,18 +11,26 @@ from functools import partial
 import numpy as np
 import torch
 
-from ding.builder.envs import collecting
+from ding.builder.envs import collecting, simulator_seeds
 from ding.builder.judges import Judge, judge_by_env, judge_by_prompts
 from ding.builder.learners import Learners, seeded
 from ding.builder.outcomes import paid_for_success, with_outcomes
 from ding.builder.remote import remote_source
 from ding.builder.run_config import UNLIMITED
+from ding.builder.simulators import (
+    collects_in_simulator,
+    need_of_host,
+    policy_player,
+    require_rollouts,
+    training_simulator,
+)
 from ding.core.errors import InputError
 from ding.core.observations import Packer
-from ding.core.types import Columns, RingPlan
+from ding.core.types import Columns, ReplayPlan, RingPlan
 from ding.data.demos.base import Demos, as_steps, known_transitions, require_rewards
 from ding.data.demos.loading import name_of
 from ding.data.replay.hindsight import Goals, Hindsight
+from ding.data.replay.on_device import device_replay
 from ding.data.replay.recorded import Mixed, Recorded, held_out_rows, one_env
 from ding.data.replay.ring import Replay, RingReplay, make_replay, step_bytes
 from ding.envs.goals import goal_functions
@@ -35,6 +43,7 @@ from ding.utils.log import logger
 from ding.utils.memory import require_room
 from ding.utils.run_folder import RunFolder
 from ding.utils.seeding import keeping_global_states
+from ding.worker.batched import SimulatorSource
 from ding.worker.corrections import CorrectedSource
 from ding.worker.inverse import InferredActions, InverseModel
 from ding.worker.sources import EnvSource, Paused, Source
@@ -53,7 +62,10 @@ class Feed:
 
 def from_envs(run: Learners, resources: ExitStack) -> Feed:
     """The policy learns from the steps that it takes."""
-    experiment, policy, replay = run.experiment, run.policy, run.mixer.wrap(_own_replay(run))
+    experiment, policy = run.experiment, run.policy
+    if collects_in_simulator(experiment, policy.spec) and experiment.create.collector != "ray":
+        return _from_simulator(run, resources)
+    replay = run.mixer.wrap(_own_replay(run))
     source: Source
     if experiment.create.collector == "ray":
         source, seeds = resources.enter_context(remote_source(experiment, policy))
@@ -61,6 +73,22 @@ def from_envs(run: Learners, resources: ExitStack) -> Feed:
         collector = resources.enter_context(collecting(experiment, policy, training=True))
         source, seeds = EnvSource(collector, experiment.round_length, policy.runtime.clock), collector.envs.seeds
     return Feed(source, replay, judge_by_env(run, run.inputs.demonstrations, resources), seeds=seeds)
+
+
+def _from_simulator(run: Learners, resources: ExitStack) -> Feed:
+    """Tensors on the policy's device stay there, unless a part of the run needs them on the host."""
+    experiment, policy, runtime, plan = run.experiment, run.policy, run.policy.runtime, _plan(run)
+    require_rollouts(plan, experiment)
+    simulator = resources.enter_context(training_simulator(experiment, policy.spec))
+    stays = simulator.format.is_torch and simulator.device.type == runtime.device.type
+    if stays and (need := need_of_host(plan, policy, run.mixer)):
+        stays = False
+        logger.info("The steps of each round are copied to the host, for %s.", need)
+    replay = device_replay(plan, runtime.rng("replay"), runtime.tensor) if stays else _own_replay(run)
+    player, seeds = policy_player(simulator, policy, True, runtime.timer), simulator_seeds(runtime)
+    pays_success = experiment.env.success_reward
+    source = SimulatorSource(player, experiment.round_length, runtime.clock, seeds, pays_success, to_host=not stays)
+    return Feed(source, run.mixer.wrap(replay), judge_by_env(run, run.inputs.demonstrations, resources))
 
 
 def from_demonstrations(run: Learners, resources: ExitStack) -> Feed:
@@ -164,10 +192,14 @@ def _dataset(run: Learners) -> Demos:
     return run.inputs.dataset
 
 
+def _plan(run: Learners) -> ReplayPlan:
+    experiment = run.experiment
+    return run.policy.replay_plan(experiment.round_length, experiment.on_policy or experiment.policy.on_policy)
+
+
 def _own_replay(run: Learners) -> Replay:
     """The one that the policy asks for."""
-    experiment, policy, has_images = run.experiment, run.policy, bool(run.policy.encoder.images)
-    plan = policy.replay_plan(experiment.round_length, experiment.on_policy or experiment.policy.on_policy)
+    experiment, policy, plan, has_images = run.experiment, run.policy, _plan(run), bool(run.policy.encoder.images)
     replay = make_replay(plan, policy.runtime.rng("replay"), policy.runtime.tensor, pixels=has_images)
     if isinstance(plan, RingPlan) and isinstance(replay, RingReplay):
         if experiment.on_policy:

@@ -59,7 +59,7 @@ def read_inputs(experiment: Experiment, training: bool = True, known: Inputs | N
             spec, dataset = _without_env(experiment)
         else:
             spec = known.spec if known else experiment.env.probe()
-        problems.add(*config.mismatches(spec), *config.overflows(experiment.env.collector_env_num))
+        problems.add(*config.mismatches(spec), *config.overflows(spec.copies or experiment.env.collector_env_num))
         problems.add(*reward_mismatches(experiment, spec))
         problems.add(*config.unused(spec) if training and not experiment.resumes else ())
         of_rewards = known.of_rewards if known else read_reward_inputs(experiment, spec, problems)

@@ -15,9 +15,11 @@ from ding.builder.feeds import FEEDS, Feed
 from ding.builder.inputs import Inputs, read_inputs
 from ding.builder.learners import build_learners, set_first_weights, tuned_for
 from ding.builder.run_config import RunConfig, within
+from ding.builder.simulators import with_its_count
 from ding.config.files import Tree
-from ding.core.errors import InputError
+from ding.core.errors import InputError, RunError
 from ding.core.fingerprints import Fingerprints
+from ding.envs.sole import keeping_simulator
 from ding.reward_model.base import RunServices
 from ding.reward_model.mixer import Mixer
 from ding.utils.checkpoint import read_checkpoint
@@ -55,7 +57,8 @@ class Job:
         spare_env = cache(lambda index: resources.enter_context(self.experiment.env.make("train", index)))
 
         def film(env: int, episode: int, before: np.ndarray, during: np.ndarray) -> Any:
-            assert self.feed.seeds is not None
+            if self.feed.seeds is None:
+                raise RunError("An episode of a vector env cannot be played again, to be filmed. Use a single env.")
             return film_again(spare_env(env), self.feed.seeds(env, episode), before, during)
 
         return RunServices(folder, resources, film, partial(play_episodes, self.experiment, self.policy.spec))
@@ -65,7 +68,10 @@ def build_job(experiment: Experiment, seed: int | None, resources: ExitStack, in
     """Its envs are entered into `resources`. `inputs` are the experiment's, if they have been read already."""
     require_writable(experiment.run.exp_name)
     experiment = _with_layers_of_its_start(experiment)
-    learners = build_learners(experiment, seed, inputs or read_inputs(experiment))
+    resources.enter_context(keeping_simulator())
+    inputs = inputs or read_inputs(experiment)
+    experiment = with_its_count(experiment, inputs.spec) if inputs.spec else experiment
+    learners = build_learners(experiment, seed, inputs)
     with tuned_for(policy := learners.policy):
         feed = FEEDS[experiment.kind](learners, resources)
         set_first_weights(learners)

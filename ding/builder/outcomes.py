@@ -41,6 +41,8 @@ def paid_for_success(demos: Demos, source: str) -> Demos:
 
 def _at_goal(env: EnvConfig, spec: EnvSpec, demos: Demos) -> np.ndarray | None:
     """Whether each step reached its goal. None unless it is a goal env whose reward takes two values."""
+    if spec.copies:
+        return None
     with keeping_global_states(), replace(env, success_reward=False).make("train") as made:
         try:
             reward, _ = goal_functions(made, spec.name)

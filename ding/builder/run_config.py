@@ -43,7 +43,7 @@ class CreateConfig(Section):
     manager: ManagerType = setting(
         "env_manager.type",
         "base",
-        "Where envs run: in this process, in one process each, as Gymnasium's own arrays, or in EnvPool.",
+        "Where envs run: in this process, in one process each, in the id's own vector env, or in EnvPool.",
     )
     policy_type: str | None = setting("policy.type", None, "A policy type. Required.")
     policy_imports: tuple[str, ...] = setting("policy.import_names", (), _IMPORTS)

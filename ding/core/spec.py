@@ -1,7 +1,7 @@
 """What is known of an env before it is stepped."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -22,6 +22,7 @@ class EnvSpec:
     horizon: int | None = None  # the time limit, where the env declares one
     hidden: tuple[int, ...] = ()  # the indices of an observation that are zeroed
     uses_masks: bool = True  # whether a mask of legal actions is heeded, where the env gives one
+    copies: int = field(default=0, compare=False)  # the envs that it steps at once, if it is a vector env
 
     @property
     def mask_paths(self) -> list[tuple[str, ...]]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ding.builder.envs import collecting
+from ding.builder.envs import record_policy
 from ding.builder.experiment import Experiment, bind_experiment
 from ding.builder.judges import evaluate_once
 from ding.builder.learners import tuned_for
@@ -26,7 +26,6 @@ from ding.utils.log import logger
 from ding.utils.process_lock import ProcessLock
 from ding.utils.run_folder import RunFolder
 from ding.utils.seeding import keeping_global_states
-from ding.worker.recorder import record_episodes, record_steps
 
 StateDict = Mapping[str, Any]
 
@@ -153,10 +152,8 @@ def recorded(
     with ProcessLock().held():
         policy = trained_for(experiment, seed, state, load_path).policy
         check(policy.spec)
-        with tuned_for(policy), collecting(experiment, policy, training=False) as collector:
-            if by_episode:
-                return record_episodes(collector, int(count), max_steps=experiment.env.max_eval_steps)
-            return record_steps(collector, int(count))
+        with tuned_for(policy):
+            return record_policy(experiment, policy, int(count), by_episode)
 
 
 def record_to_file(

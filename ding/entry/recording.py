@@ -11,17 +11,23 @@ import numpy as np
 import torch
 from gymnasium.spaces import Box
 
+from ding.builder.simulators import on_host
 from ding.core.errors import InputError, require_count
-from ding.core.observations import Packer, are_flat, is_nested, leaves, part_at, unsupported
+from ding.core.observations import Packer, are_flat, is_nested, leaves, packed_shape, part_at, unsupported
 from ding.core.spec import EnvSpec
+from ding.core.types import Columns
 from ding.data.demos.base import Demos, summary
 from ding.data.demos.writers import require_savable, save_demos
 from ding.envs.absent import AbsentEnvConfig
 from ding.envs.config import EnvConfig
 from ding.envs.recording import Recording, plain_env
+from ding.envs.simulator import Simulator, is_vector_env
 from ding.policy.base import Policy
 from ding.utils.files import PathLike, user_path
 from ding.utils.log import logger
+from ding.worker.batched import Player
+from ding.worker.random_play import RandomActor
+from ding.worker.recorder import record_in_simulator
 
 MOST_STEPS = EnvConfig.max_eval_steps
 """Of an episode, in an env that has no time limit."""
@@ -43,7 +49,11 @@ def record_demos(
     require_count("seed", seed, least=0)
     file = None if path is None else user_path(path)
     with ExitStack() as stack:
-        plain = env if isinstance(env, gym.Env) else stack.enter_context(plain_env(env))
+        plain: Any = env
+        if not isinstance(env, gym.Env | gym.vector.VectorEnv):
+            stack.callback((plain := plain_env(env, episodes)).close)
+        if is_vector_env(plain):
+            return _record_together(Simulator(plain, str(plain)), act, episodes, file, int(seed))
         require_recordable(plain, file)
         choose = as_act(act, plain.action_space)
         if not (plain.spec and plain.spec.max_episode_steps):
@@ -61,7 +71,29 @@ def record_demos(
     return saved(recording, file)
 
 
-def require_recordable(env: gym.Env, file: Path | None) -> None:
+def _record_together(envs: Simulator, act: Any, episodes: int, file: Path | None, seed: int) -> Demos:
+    """`act` is called for one env at a time, as it would be for a single env."""
+    require_recordable(envs, file)
+    choose, space, memories = as_act(act, envs.action_space), envs.action_space, dict[int, Any]()
+    at_random = RandomActor(EnvSpec(envs.name, envs.observation_space, space), envs.count, seed)
+
+    def actor(obs: np.ndarray, obs_mask: np.ndarray | None = None) -> Columns:
+        actions, count = [], min(episodes, envs.count)
+        for env, is_first in enumerate(envs.first[:count].tolist()):
+            state, reward = (None, 0.0) if is_first else (memories[env], float(envs.reward[env]))
+            mask = None if obs_mask is None else obs_mask[env]
+            chosen, memories[env] = choose(envs.packer.unpack_one(obs[env]), state, reward, mask)
+            actions.append(np.reshape(clipped_action(chosen, space), packed_shape(space)))
+        return {"action": np.concatenate([actions, at_random(obs, obs_mask)["action"][count:]])}  # for the spare envs
+
+    demos = record_in_simulator(Player(envs, on_host(actor)), seed, episodes, MOST_STEPS)
+    if file:
+        save_demos(demos, file)
+        logger.info("Wrote %s: %s.", file, summary(demos))
+    return demos
+
+
+def require_recordable(env: gym.Env | Simulator, file: Path | None) -> None:
     if unsupported(env.action_space):
         raise InputError(f"The env acts in {env.action_space}, but demonstrations hold numbers of a fixed shape.")
     if file:

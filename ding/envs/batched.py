@@ -1,30 +1,23 @@
-"""Envs that are stepped as one array: Gymnasium's own CartPole, and EnvPool's."""
+"""Vector forms of a registered env: the one that its id lists, and EnvPool's."""
 
 from collections.abc import Sequence
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
-from gymnasium.envs.classic_control.cartpole import CartPoleVectorEnv
 from gymnasium.envs.registration import EnvSpec
 from gymnasium.spaces import flatdim
 from gymnasium.vector import AutoresetMode, VectorEnv
 
-from ding.core.errors import InputError
+from ding.core.errors import InputError, describe
+from ding.core.spec import EnvSpec as Spec
 from ding.envs.config import EnvConfig, Role
 from ding.envs.presets import AtariConfig, RegisteredEnv
 from ding.envs.registered import listing, successor
+from ding.envs.simulator import Simulator
 from ding.utils.extras import import_extra
 
-_CHANGES = (
-    "wrappers",
-    "hide_obs",
-    "success_reward",
-    "act_scale",
-    "rew_clip",
-    "norm_reward",
-    "delay_reward_step",
-    "env_kwargs",
-)
+_CHANGES = ("wrappers", "hide_obs", "act_scale", "rew_clip", "norm_reward", "delay_reward_step")
 _POOL_NAMES = {"use_contact_forces": "use_contact_force"}
 _IMPLIED_BY_ID = (
     ("LunarLanderContinuous-v3", "continuous", True),
@@ -34,8 +27,8 @@ _IMPLIED_BY_ID = (
 """Settings that EnvPool has no option for, since its id already means them."""
 
 
-def _plain_id(config: EnvConfig, manager: str) -> str:
-    changed = [f"env.{key}" for key in _CHANGES if getattr(config, key, None)]
+def _plain_id(config: EnvConfig, manager: str, *changes: str) -> str:
+    changed = [f"env.{key}" for key in (*_CHANGES, *changes) if getattr(config, key, None)]
     if changed or not isinstance(config, RegisteredEnv):
         cause = f"apply {', '.join(changed)}" if changed else f"run {config.name}"
         raise _cannot(manager, cause)
@@ -47,7 +40,7 @@ def _cannot(manager: str, cause: str) -> InputError:
 
 
 def _require_stock_env(listed: EnvSpec, manager: str) -> None:
-    """These managers have their own code for each id, so they would ignore a user's under the same id."""
+    """It has its own code for each id, so it would ignore a user's under the same id."""
     module = listed.entry_point if isinstance(listed.entry_point, str) else listed.entry_point.__module__
     if listed.additional_wrappers or not module.startswith(("gymnasium.", "ale_py.")):
         raise _cannot(manager, f"run the class or the wrappers that {listed.id} is registered with")
@@ -64,37 +57,21 @@ def _atari_options(
     return options | {"max_episode_steps": min(frames) // 4 if frames else None}, others
 
 
-class NativeCartPoles(CartPoleVectorEnv):
-    """Gymnasium's vector CartPole, with a seed for each env's reset, so its episodes equal the plain env's."""
-
-    state: Any  # [4, env]
-
-    def __init__(self, config: EnvConfig, role: Role, count: int) -> None:
-        if (name := _plain_id(config, "native")) not in ("CartPole-v0", "CartPole-v1"):
-            raise InputError(f"env_manager.type is 'native', but Gymnasium has no NumPy vector form of {name}.")
-        _require_stock_env(listed := listing(name), "native")
-        if listed.kwargs:
-            raise _cannot("native", f"apply {', '.join(listed.kwargs)}, which {name} is registered with")
-        super().__init__(count, listed.max_episode_steps or 500)
-        super().reset(seed=0)
-
-    def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> Any:
-        for env in range(self.num_envs) if options is None else options["reset_mask"].nonzero()[0]:
-            self.state[:, env] = np.random.default_rng(seed[env]).uniform(self.low, self.high, 4)
-            self.steps[env], self.prev_done[env] = 0, False
-        return self.state.T.astype(np.float32), {}
-
-    def call(self, name: str, actions: Sequence[Sequence[Any]]) -> list[tuple[Any, float] | None]:
-        """`repeat`, as in `member.py`. An env that has no more actions is held where it is."""
-        for t in range(max(map(len, actions))):
-            held, state, steps = np.array([t >= len(own) for own in actions]), self.state.copy(), self.steps.copy()
-            self.step(np.array([own[t] if t < len(own) else 0 for own in actions]))
-            self.state, self.steps = np.where(held, state, self.state), np.where(held, steps, self.steps)
-            self.prev_done[held] = False
-        return [(obs, float(len(own))) for obs, own in zip(self.state.T, actions, strict=True)]
-
-    def close(self, **options: Any) -> None:
-        """It holds only arrays."""
+def native_simulator(config: Any, spec: Spec) -> Simulator:
+    """Evaluation is on the plain env, so the two must be alike."""
+    listed = listing(_plain_id(config, "native"))
+    if listed.vector_entry_point is None:
+        raise InputError(f"env_manager.type is 'native', but {listed.id} has no vector entry point. Use 'base'.")
+    if listed.additional_wrappers or type(config).make_unwrapped is not RegisteredEnv.make_unwrapped:
+        raise _cannot("native", f"apply the wrappers that {listed.id} has here")
+    try:
+        simulator = Simulator(config.make_vector(), config.name, config.use_action_mask)
+    except (TypeError, ImportError, gym.error.Error) as error:
+        raise _cannot("native", f"make {listed.id}'s vector env ({describe(error)})") from error
+    if (simulator.observation_space, simulator.action_space) != (spec.observation_space, spec.action_space):
+        simulator.env.close()
+        raise _cannot("native", f"run {listed.id}, whose vector env has other spaces than the plain one")
+    return simulator
 
 
 class PoolEnvs(VectorEnv):
@@ -106,7 +83,7 @@ class PoolEnvs(VectorEnv):
     metadata = {"autoreset_mode": AutoresetMode.DISABLED}  # noqa: RUF012
 
     def __init__(self, config: EnvConfig, role: Role, count: int) -> None:
-        self._id, listed = _plain_id(config, "env_pool"), listing(config.name)
+        self._id, listed = _plain_id(config, "env_pool", "env_kwargs", "success_reward"), listing(config.name)
         settings = {**listed.kwargs, **successor(config.name)[1]}
         self._options: dict[str, Any] = {"max_episode_steps": listed.max_episode_steps}
         if isinstance(config, AtariConfig):

@@ -22,6 +22,7 @@ from ding.core.observations import leaves, unsupported
 from ding.core.spec import EnvSpec
 from ding.envs.normalizers import refuse_normalizer, reward_normalizer
 from ding.envs.registered import install_hint
+from ding.envs.simulator import Simulator
 from ding.envs.video import Video
 from ding.envs.wrappers import HideObservation, SuccessReward, named_wrapper, unit_actions
 
@@ -51,7 +52,12 @@ def _restored_wrapper(entry: Any, key: str) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class EnvConfig(Section, ABC):
-    collector_env_num: int = setting("collector_env_num", 8, "Envs that collect training data.", at_least=1)
+    collector_env_num: int = setting(
+        "collector_env_num",
+        8,
+        "Envs that collect training data. A vector env may have a number of its own.",
+        at_least=1,
+    )
     evaluator_env_num: int = setting(
         "evaluator_env_num",
         4,
@@ -154,6 +160,10 @@ class EnvConfig(Section, ABC):
     def make_unwrapped(self, role: Role, index: int) -> gym.Env:
         """One env, before `act_scale` and `wrappers`. Only a training env may have its rewards or ends changed."""
 
+    def simulator(self) -> Simulator | None:
+        """The vector env that it stands for, if it stands for no single one. A process has only one."""
+        return None
+
     def filmed(self, env: gym.Env, folder: Path) -> gym.Env:
         return Video(env, folder)
 
@@ -196,12 +206,21 @@ class EnvConfig(Section, ABC):
     def probe(self) -> EnvSpec:
         """Make one env, read its spaces, and close it."""
         try:
-            env = self.make()
+            env = self.simulator() or self.make()
         except InputError as error:
             raise InputError(f"The env {self.name} cannot be made: {error}") from error
         except Exception as error:  # the user's env or arguments can raise anything
             raise InputError(f"The env {self.name} cannot be made: {describe(error)}{install_hint(error)}") from error
         spaces: Any = env.observation_space, env.action_space
+        if isinstance(env, Simulator):
+            for key in ("wrappers", "hide_obs", "act_scale", "video_episodes"):
+                if getattr(self, key):
+                    raise InputError(
+                        f"env.{key} needs a single env, but {self.name} is a vector env. Wrap it yourself."
+                    )
+            return checked_spec(
+                EnvSpec(self.name, spaces[0], spaces[1], env.horizon, (), self.use_action_mask, env.count)
+            )
         horizon = env.spec.max_episode_steps if env.spec else None
         with env:
             refuse_normalizer(env, self.name, self.strict)

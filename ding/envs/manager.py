@@ -11,14 +11,14 @@ from ding.core.choices import MASK_KEY
 from ding.core.errors import RunError
 from ding.core.observations import Packer, as_records, plain_arrays
 from ding.core.types import Columns
-from ding.envs.batched import NativeCartPoles, PoolEnvs
+from ding.envs.batched import PoolEnvs
 from ding.envs.config import EnvConfig, Role
 from ding.envs.member import EnvFailure
 from ding.envs.vector import LocalEnvs, WorkerEnvs
 from ding.utils.log import logger
 
 ManagerType = Literal["base", "subprocess", "native", "env_pool"]
-_VECTORS = {"base": LocalEnvs, "subprocess": WorkerEnvs, "native": NativeCartPoles, "env_pool": PoolEnvs}
+_VECTORS = {"base": LocalEnvs, "subprocess": WorkerEnvs, "env_pool": PoolEnvs}
 EpisodeSeeds = Callable[[int, int], int]
 """The seed of an episode, from its env's index and the number of episodes that this env has started."""
 

@@ -1,6 +1,7 @@
 """The env types: any Gymnasium id, a function, and DI-engine's names for some of them."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -14,6 +15,8 @@ from ding.core.registry import ENV_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.envs import registered
 from ding.envs.config import EnvConfig, Role
+from ding.envs.simulator import Simulator
+from ding.envs.sole import count_for, is_held, sole_simulator
 from ding.envs.wrappers import DelayReward, atari_frames, atari_training
 from ding.utils.log import logger
 
@@ -32,6 +35,11 @@ class RegisteredEnv(EnvConfig):
     def make_unwrapped(self, role: Role, index: int, **arguments: Any) -> gym.Env:
         return registered.make(self.name, **{**arguments, **restored(self.env_kwargs, "env.env_kwargs")})
 
+    def make_vector(self) -> gym.vector.VectorEnv:
+        """By the id's own vector entry point."""
+        arguments = restored(self.env_kwargs, "env.env_kwargs")
+        return gym.make_vec(registered.listing(self.name).id, self.collector_env_num, "vector_entry_point", **arguments)
+
     def saved_objects(self) -> Tree:
         return super().saved_objects() | {"env_kwargs": saved(self.env_kwargs)}
 
@@ -46,6 +54,12 @@ class GymnasiumConfig(RegisteredEnv):
     @property
     def name(self) -> str:
         return self.env_id
+
+    def simulator(self) -> Simulator | None:
+        if registered.listing(self.env_id).entry_point is not None:
+            return None
+        key = self.env_id, self.env_kwargs, self.collector_env_num
+        return sole_simulator(key, self.make_vector, self.name)
 
     def problems(self) -> list[str]:
         current, arguments = registered.successor(self.env_id)
@@ -70,10 +84,13 @@ def _maker(value: Any) -> Any:
 @ENV_REGISTRY.register("function")
 @dataclass(frozen=True, kw_only=True)
 class FunctionConfig(EnvConfig):
-    """The Gymnasium env that a function makes. A saved config can name the function if a module defines it."""
+    """The Gymnasium env, or vector env, that a function makes. A saved config names one that a module defines."""
 
     maker: Any = setting(
-        "make", REQUIRED, "A function or class that makes the env when it is called without arguments.", _maker
+        "make",
+        REQUIRED,
+        "A function or class that makes the env. It is given no argument, but for any `num_envs` that it has.",
+        _maker,
     )
 
     @property
@@ -81,13 +98,22 @@ class FunctionConfig(EnvConfig):
         return str(plain(getattr(self.maker, "func", self.maker))).rpartition(":")[2].rpartition("<locals>.")[2]
 
     def make_unwrapped(self, role: Role, index: int) -> gym.Env:
-        if not isinstance(env := restored(self.maker, "env.make")(), gym.Env):
-            raise InputError(f"it returns {env!r:.80}, which is not a gymnasium.Env.")
+        if is_held(self._key):
+            raise InputError(f"The env {self.name} is a vector env, but videos and hindsight replay need a single one.")
+        if not isinstance(env := restored(self.maker, "env.make")(**self._key[1]), gym.Env):
+            raise InputError(f"it returns {env!r:.80}, which is neither a gymnasium.Env nor a VectorEnv.")
         return env
+
+    def simulator(self) -> Simulator | None:
+        return sole_simulator(self._key, partial(restored(self.maker, "env.make"), **self._key[1]), self.name)
+
+    @property
+    def _key(self) -> tuple[Any, dict[str, int]]:
+        return self.maker, count_for(restored(self.maker, "env.make"), self.collector_env_num)
 
     def probe(self) -> EnvSpec:
         spec, made = super().probe(), []
-        for index in range(2 * (self.collector_env_num > 1 or self.evaluates)):
+        for index in range(2 * (not spec.copies and (self.collector_env_num > 1 or self.evaluates))):
             with self.make_unwrapped("evaluate", index) as env:
                 made.append(env.unwrapped)
         if made and made[0] is made[1]:

@@ -13,6 +13,8 @@ from ding.core.errors import InputError, describe
 from ding.core.observations import Packer, is_nested, packed_shape
 from ding.envs.masks import MaskReader
 from ding.envs.registered import install_hint, make
+from ding.envs.simulator import is_vector_env
+from ding.envs.sole import count_for
 from ding.utils.log import logger
 
 
@@ -28,15 +30,15 @@ class Step(NamedTuple):
     is_success: bool | None
 
 
-def plain_env(env: str | Callable[[], gym.Env], **arguments: Any) -> gym.Env:
-    """Makes an env from a Gymnasium id, with `arguments`, or from a function."""
+def plain_env(env: str | Callable[..., Any], copies: int = 0, **arguments: Any) -> Any:
+    """Makes an env from a Gymnasium id, with `arguments`, or from a function. With `copies`, it may be a vector env."""
     if not (isinstance(env, str) or callable(env)):
         raise InputError(f"env must be a Gymnasium id, an env, or a function that makes one, not {env!r:.80}.")
     try:
-        made = make(env, **arguments) if isinstance(env, str) else env()
+        made = make(env, **arguments) if isinstance(env, str) else env(**count_for(env, copies) if copies else {})
     except Exception as error:  # the user's env can raise anything
         raise InputError(f"The env {env} cannot be made: {describe(error)}{install_hint(error)}") from error
-    if not isinstance(made, gym.Env):
+    if not (isinstance(made, gym.Env) or (copies and is_vector_env(made))):
         raise InputError(f"The function for env returned {made!r:.80}, not a Gymnasium env.")
     return made
 

@@ -15,6 +15,7 @@ from ding.config.files import NamedPair, Tree, changed_keys, merged, set_setting
 from ding.core.errors import InputError
 from ding.data.demos.base import episode_lengths
 from ding.data.demos.loading import DemoInput
+from ding.envs.sole import keeping_simulator
 from ding.imitation.cloning import Cloning, for_cloner
 from ding.imitation.design import CUE, MOSTLY, Design, Score, from_evidence, keeps_to_a_plan, needs_history
 from ding.imitation.evidence import Evidence
@@ -78,6 +79,7 @@ class Imitation(Callback):
         self.experiment = self._cloner(Design(), None) if self._only_clones else self._adversary(self._first, DISTANCE)
 
     def build(self, seed: int | None, resources: ExitStack) -> Job:
+        resources.enter_context(keeping_simulator())  # the trials and the run share it
         if self._improvement:
             return self._improvement.build(seed, resources)
         if self.experiment.resumes:

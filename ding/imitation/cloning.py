@@ -60,7 +60,7 @@ class Cloning:
     def inputs(self, experiment: Experiment) -> Inputs:
         return read_inputs(experiment, known=self._known)
 
-    def tried(self, design: Design, seed: int | None, metric: str) -> tuple[Design, Score]:
+    def tried(self, design: Design, seed: int | None, metric: str, tries_memory: bool = True) -> tuple[Design, Score]:
         """The best design near this one."""
         scores: dict[str, Score] = {}  # a change that the user's settings undo is not tried
 
@@ -75,7 +75,7 @@ class Cloning:
             return scores[name]
 
         values = episode_lengths(self._demos).max() * self._demos.obs[0].size
-        return after_trials(design, trial, tries_memory=values <= _MOST_REMEMBERED)
+        return after_trials(design, trial, tries_memory and values <= _MOST_REMEMBERED)
 
     def checked(self, design: Design, seed: int | None) -> Design:
         """Without an env, no trial would show that noise harms a fine task, or chunks a smooth controller."""

@@ -38,7 +38,9 @@ class Improvement:
         if self.experiment.resumes and (stored := stored_config(self.experiment.run.exp_name)):
             experiment = self._as_it_began(stored[0])
         else:
-            design, score = self._cloning.tried(from_evidence(Evidence(self._demos, self._known.spec)), seed, DISTANCE)
+            # A memory rules out replaying the demonstrations, so it is used only where they call for one.
+            design = from_evidence(Evidence(self._demos, self._known.spec))
+            design, score = self._cloning.tried(design, seed, DISTANCE, tries_memory=False)
             self.choices += self._cloning.choices(cloner := self._cloning.experiment(design, DISTANCE), design)
             experiment = self._bound(design, self._goal(score.success is not None, bool(cloner.policy.cells)))
         return build_job(experiment, seed, resources, read_inputs(experiment, known=self._known))

@@ -44,7 +44,7 @@ _MOST_UPDATES_UNSEEN = {"keep": 500, "refine": 3000, "search": 5000}  # between 
 _ON_POLICY = dict(
     model=dict(share_encoder=False),
     learn=dict(epoch_per_collect=5, batch_size=128, learning_rate=1e-3, entropy_weight=0.01),
-    collect=dict(n_sample=1024, discount_factor=0.95),
+    collect=dict(discount_factor=0.95),
     eval=dict(evaluator=dict(eval_freq=400)),
 )
 
@@ -86,8 +86,12 @@ def improving_config(
     updates = max(int(budget - warm_up) * updates_a_round // _ROUND, 1)
     episodes = int(np.clip(15_000 // horizon, 15, 100))
     env = _evaluation(spec, lengths, episodes, "success_rate" if goal.by_success else "return")
-    env |= dict(success_reward=goal.by_success, stop_value=1.0 if goal.by_success else 1e10, collector_env_num=4)
-    if clone.head == "flow" and played > 1:  # it samples for all envs whenever one of them has no action left
+    env |= dict(
+        success_reward=goal.by_success, stop_value=1.0 if goal.by_success else 1e10, collector_env_num=spec.copies or 4
+    )
+    if (
+        clone.head == "flow" and played > 1 and not spec.copies
+    ):  # it samples for all envs whenever one of them has no action left
         env |= dict(collector_env_num=1, evaluator_env_num=1)
     policy = dict(
         random_collect_size=warm_up,
@@ -95,14 +99,14 @@ def improving_config(
         discount_factor=round(float(np.clip(1 - 2 / horizon, 0.9, 0.99)), 3),
         warm_start=dict(batch_size=clone.batch_size),
         learn=dict(
-            update_per_collect=updates_a_round,
+            update_per_collect=updates_a_round * _round(spec) // _ROUND,
             batch_size=32 if pixels else 128,
             learning_rate_policy=round(1e-3 / played**0.5, 5),
             lr_decay_updates=round(1.2 * updates),
-            waiting_updates=min(2000, updates // 10),
+            waiting_updates=updates // 6 if clone.head == "flow" else min(2000, updates // 10),
             least_value=0.0 if goal.by_success else None,
         ),
-        collect=dict(n_sample=_ROUND, dataset_share=0.5 * goal.replays),
+        collect=dict(n_sample=_round(spec), dataset_share=0.5 * goal.replays),
         eval=dict(evaluator=dict(eval_freq=max(updates // 6, 1))),
         other=dict(
             replay_buffer=dict(replay_buffer_size=30_000 if pixels else 300_000),
@@ -112,6 +116,11 @@ def improving_config(
     return dict(
         label="improve", final_policy="best", start_margin=1.0, max_env_step=int(budget), env=env, policy=policy
     )
+
+
+def _round(spec: EnvSpec) -> int:
+    """In env steps. A vector env takes at least one in each of its copies."""
+    return -(-_ROUND // spec.copies) * spec.copies if spec.copies else _ROUND
 
 
 def _evaluation(spec: EnvSpec, lengths: np.ndarray, episodes: int, metric: str | None) -> Tree:
@@ -140,7 +149,7 @@ def imitation_config(
         final_policy="best",
         max_env_step=budget,
         env=dict(
-            collector_env_num=8,
+            collector_env_num=spec.copies or 8,
             stop_value=_STOP_VALUES.get(metric, 1e10),
             **_evaluation(spec, lengths, episodes, metric),
         ),
@@ -150,7 +159,7 @@ def imitation_config(
             nstep=3,
             model=dict(actor_head_hidden_size=128, critic_head_hidden_size=128, norm_type="LN"),
             learn=dict(
-                update_per_collect=updates_a_round,
+                update_per_collect=updates_a_round * _round(spec) // _ROUND,
                 batch_size=32 if pixels else 128,
                 learning_rate=1e-3,
                 lr_decay_updates=round(1.3 * updates),
@@ -158,14 +167,15 @@ def imitation_config(
                 discount_factor=round(float(np.clip(1 - 1 / lengths.mean(), 0.9, 0.98)), 3),
                 alpha=0.04,
             ),
-            collect=dict(n_sample=_ROUND),
+            collect=dict(n_sample=_round(spec)),
             eval=dict(evaluator=dict(eval_freq=int(np.clip(updates // 10, 1, _MOST_UPDATES_UNSEEN[recipe])))),
             other=dict(replay_buffer=dict(replay_buffer_size=30_000 if pixels else 300_000)),
         ),
         reward_model=dict(type="gail", scale_absorbing_reward=True, update_per_collect=20, target_new_data_count=200),
     )
     if policy_type(spec) == "ppo":
-        return shared | dict(policy=merged(_ON_POLICY, dict(obs_norm=not pixels)), reward_model=dict(type="gail"))
+        own = dict(obs_norm=not pixels, collect=dict(n_sample=max(1024, 16 * spec.copies)))
+        return shared | dict(policy=merged(_ON_POLICY, own), reward_model=dict(type="gail"))
     config = merged(shared, RECIPES[recipe])
     if recipe != "search" and policy_type(spec) == "discrete_sac" and not pixels:
         config["policy"]["warm_start"]["weight_decay"] = 0.01  # else a cross-entropy learns the expert's slips by heart

@@ -51,7 +51,9 @@ class QNetwork(nn.Module):
 
 
 class ActorCritic(nn.Module):
-    """Logits or means, and state values, over one encoder or two."""
+    """Logits or means, and state values, over one encoder or two. With two, the actor sees what is `visible`."""
+
+    visible: Tensor | None
 
     def __init__(
         self,
@@ -63,8 +65,10 @@ class ActorCritic(nn.Module):
         *,
         share_encoder: bool,
         orthogonal: bool,
+        visible: Tensor | None = None,
     ) -> None:
         super().__init__()
+        self.register_buffer("visible", visible, persistent=False)
         self.encoder = layers.trunk(encoder)
         self.critic_encoder = None if share_encoder else layers.trunk(encoder)
         self.actor_head = layers.mlp([encoder[-1], *actor_head, actions])
@@ -76,7 +80,7 @@ class ActorCritic(nn.Module):
             init_orthogonal(self.critic_head[-1], 1.0)
 
     def actor(self, features: Tensor) -> Tensor:
-        return self.actor_head(self.encoder(features))
+        return self.actor_head(self.encoder(features if self.visible is None else features * self.visible))
 
     def critic(self, features: Tensor) -> Tensor:
         encoder = self.encoder if self.critic_encoder is None else self.critic_encoder

@@ -77,6 +77,11 @@ def images_in(space: Space, start: int = 0) -> tuple[Image, ...]:
     return tuple(found)
 
 
+def features_outside(space: Space, keys: Collection[str]) -> Tensor:
+    """1 for each feature of a Dict that lies under none of these keys, and 0 for the others."""
+    return torch.cat([torch.full((flatdim(leaf),), float(path[0] not in keys)) for path, leaf in leaves(space)])
+
+
 class ObservationEncoder(nn.Module):
     """Observations as features, standardised by running statistics if asked."""
 

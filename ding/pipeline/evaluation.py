@@ -17,6 +17,7 @@ from ding.pipeline.signals import Signals
 from ding.utils.log import logger
 from ding.utils.seeding import keeping_global_states
 from ding.worker.evaluator import Outcome
+from ding.worker.sources import Tally
 
 
 class Evaluations:
@@ -24,8 +25,6 @@ class Evaluations:
 
     In a run without evaluator envs, the latest training episodes stand in for those of an evaluation.
     """
-
-    TRAINING_EPISODES = 10
 
     def __init__(self, job: Job, meter: Meter, signals: Signals) -> None:
         self._job, self._judge, self._meter, self._signals = job, job.feed.judge, meter, signals
@@ -37,6 +36,7 @@ class Evaluations:
         self.summary: dict[str, object] = {}  # of its diagnostics
         self.held_out: Metrics = {}  # the latest errors on recorded steps that are not trained on
         self._next_evaluation, self._held_out_at = job.feed.first_evaluation, 0
+        self._rested_at = 0  # in env steps
         self._scheduled: Metrics = {}  # the latest evaluation that was not asked for by hand, or by the end of a call
         self._training_returns: list[float] = []
         names = "evaluations", "returns", "measures", "summary", "_next_evaluation", "_scheduled", "_training_returns"
@@ -44,7 +44,7 @@ class Evaluations:
 
     @property
     def is_due(self) -> bool:
-        return self._clock.train_iter >= self._next_evaluation
+        return self._clock.train_iter >= self._next_evaluation and self._clock.env_step >= self._rested_at
 
     @property
     def is_current(self) -> bool:
@@ -68,16 +68,16 @@ class Evaluations:
 
     def scores(self, outcome: Outcome | None = None) -> list[str]:
         """The latest evaluation, or another outcome, in words. The return of an env that pays nothing is left out."""
-        returns, measures, _ = outcome or Outcome(self.returns, self.measures)
+        returns, measures, *_ = outcome or Outcome(self.returns, self.measures)
         paid = not measures or any(returns) or any(row["return"] for row in self.evaluations)
         words = [f"return {np.mean(returns):.5g}"] if returns and paid else []
         words += [f"{name} {value:.3g}" for name, value in measures.items()]
         return words + [f"held-out {name} {value:.3g}" for name, value in self.held_out.items()]
 
     def note_training_episodes(self) -> None:
-        if self._judge.evaluate is None and self._meter.episodes:
-            self._training_returns += [episode.env_return for episode in self._meter.episodes]
-            del self._training_returns[: -self.TRAINING_EPISODES]
+        if self._judge.evaluate is None and self._meter.tallies:
+            self._training_returns += [value for tally in self._meter.tallies for value in tally.latest]
+            del self._training_returns[: -Tally.LATEST]
 
     def play(self, final: bool = False) -> Outcome:
         if self._judge.evaluate is None:
@@ -94,6 +94,7 @@ class Evaluations:
     def scheduled(self) -> Outcome:
         if (outcome := self.play_on_first_rank()).returns:
             self._next_evaluation = self._clock.train_iter + self._job.config.eval_freq
+            self._rested_at = self._clock.env_step + outcome.rest
             self._scheduled = {**vars(self._clock), "return": float(np.mean(outcome.returns)), **outcome.measures}
         return outcome
 

@@ -12,8 +12,7 @@ from torch import Tensor
 
 from ding.core.errors import RunError
 from ding.core.types import Batch, Clock
-from ding.worker.collector import Episode
-from ding.worker.sources import Source
+from ding.worker.sources import Source, Tally
 
 
 class Averages:
@@ -23,7 +22,7 @@ class Averages:
 
     def __init__(self) -> None:
         self._held: list[tuple[str, Batch]] = []
-        self._sums: dict[str, tuple[Tensor | float, int]] = {}
+        self._sums: dict[str, tuple[Tensor, int]] = {}
 
     def add(self, group: str, batch: Batch) -> None:
         self._held.append((group, batch))
@@ -33,7 +32,12 @@ class Averages:
     def means(self) -> dict[str, float]:
         """By `group/name`."""
         self._sum_held()
-        return {name: float(total) / count for name, (total, count) in self._sums.items() if count}
+        sums = {name: found for name, found in self._sums.items() if found[1]}
+        if not sums:
+            return {}
+        device = next(iter(sums.values()))[0].device
+        totals = torch.stack([total.to(device) for total, _ in sums.values()]).tolist()  # one wait for them all
+        return {name: total / count for total, (name, (_, count)) in zip(totals, sums.items(), strict=True)}
 
     def _sum_held(self) -> None:
         parts = defaultdict(list)
@@ -55,23 +59,22 @@ class Meter:
     def __init__(self, clock: Clock) -> None:
         self._clock = clock
         self.window: Batch = {}  # the latest that was trained on
-        self.episodes: list[Episode] = []  # those that ended in the latest round
+        self.tallies: list[Tally] = []  # of the episodes that ended in the latest round
         self._batches: list[tuple[str, Batch]] = []  # of the latest round
         self._start_period()
 
     def _start_period(self) -> None:
         self._period = Averages()
-        self._period_episodes: list[Episode] = []
+        self._period_tallies: list[Tally] = []
         self._reports: defaultdict[str, list[Any]] = defaultdict(list)
 
     def start_round(self, source: Source) -> None:
         """Take over the episodes that the source has finished, and what its envs reported of them."""
-        self._batches, self.episodes = [], source.finished.copy()
-        if self.episodes:
-            self._period_episodes += self.episodes
+        self._batches, self.tallies = [], source.take_tallies()
+        if self.tallies:
+            self._period_tallies += self.tallies
             for name, values in source.reports.items():
                 self._reports[name] += values
-            source.finished.clear()
             source.reports.clear()
 
     def record(self, group: str, metrics: Batch) -> None:
@@ -93,7 +96,7 @@ class Meter:
         for group, batch in self._batches:
             averages.add(group, batch)
         counters = {name: float(count) for name, count in vars(self._clock).items()}
-        return counters | averages.means() | _episode_scalars(self.episodes, {})
+        return counters | averages.means() | _episode_scalars(self.tallies, {})
 
     def require_finite(self) -> None:
         """Names the first measurement of this period that is not finite, which is where a NaN came from."""
@@ -108,17 +111,20 @@ class Meter:
     def end_period(self) -> dict[str, float]:
         """The period's means, under the names that the logs give them."""
         means = {name + "_avg" * name.startswith("learner/"): mean for name, mean in self._finite_means().items()}
-        scalars = means | _episode_scalars(self._period_episodes, self._reports)
+        scalars = means | _episode_scalars(self._period_tallies, self._reports)
         self._start_period()
         return scalars
 
 
-def _episode_scalars(episodes: list[Episode], reports: Mapping[str, list[Any]]) -> dict[str, float]:
-    if not episodes:
+def _episode_scalars(tallies: list[Tally], reports: Mapping[str, list[Any]]) -> dict[str, float]:
+    if not tallies:
         return {}
-    returns = np.array([episode.env_return for episode in episodes])
-    scalars = {f"reward_{name}": getattr(returns, name)() for name in ("mean", "std", "min", "max")}
-    scalars |= {"episode_count": len(episodes), "episode_length": np.mean([episode.length for episode in episodes])}
+    count, steps, total, squares = map(sum, zip(*(tally[:4] for tally in tallies), strict=True))
+    scalars = {"reward_mean": total / count, "reward_std": math.sqrt(max(squares / count - (total / count) ** 2, 0))}
+    scalars |= {"reward_min": min(t.least for t in tallies), "reward_max": max(t.most for t in tallies)}
+    scalars |= {"episode_count": count, "episode_length": steps / count}
+    if successes := [tally.successes for tally in tallies if tally.successes is not None]:
+        scalars["is_success"] = sum(successes) / count
     for name, values in reports.items():
         with suppress(TypeError, ValueError):  # an env may report text
             scalars[name] = np.mean(values)

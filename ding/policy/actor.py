@@ -1,17 +1,20 @@
 """Turns observations into an env's actions. Collecting, evaluating, serving and export all use it."""
 
+import copy
+from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
-from ding.accel.runners import EagerRunner
+from ding.accel.runners import EagerRunner, to_device
 from ding.core.choices import MaskFormat
 from ding.core.conformance import Misfit
 from ding.core.errors import InputError
 from ding.core.observations import Packer, part_at
-from ding.core.types import Columns
+from ding.core.types import Batch, Columns
 from ding.model.spaces import mask_in
 from ding.utils.log import logger
 
@@ -36,6 +39,23 @@ class Actor:
         if explore and (action := self._policy.random_action(len(obs))) is not None:
             return self._for_env({"action": action})
         return self._for_env(self._decide.on_arrays(self.inputs(obs, explore, **carried)))
+
+    def on_tensors(self, obs: torch.Tensor, explore: bool, **carried: torch.Tensor) -> Batch:
+        """The same for a simulator's observations. Only noise comes from the host, and nothing waits for the device."""
+        policy, count, runtime = self._policy, len(obs), self._policy.runtime
+        self.needs_mask |= "obs_mask" in carried
+        if explore and (action := policy.random_action(count)) is not None:
+            return {"action": to_device(action, obs.device)}
+        drawn = policy.extra_inputs(count, explore)
+        drawn |= policy.carrier.blank(count) if policy.carrier and "state" not in carried else {}
+        noise = policy.noise(count) if explore else np.zeros((count, policy.actions.size))
+        given = {name: column.to(runtime.device) for name, column in {"obs": obs, **carried}.items()}
+        if self._mask_paths:
+            given["obs_mask"] = mask_in(given["obs"], self._spec)
+        inputs = self.inputs_with(
+            given.pop("obs"), runtime.tensor(noise.astype(np.float32)), given | runtime.batch(drawn)
+        )
+        return {name: column.to(obs.device) for name, column in self._decide(inputs).items()}
 
     def inputs(self, obs: np.ndarray, explore: bool, **carried: np.ndarray) -> Columns:
         """Those of the policy's `decide`. Without a `state`, episodes start."""
@@ -67,6 +87,8 @@ class Actor:
     ) -> tuple[Any, Any, dict[str, Any]]:
         """`Policy.compute_single_action`. It is eager, since a capture would stall the first call."""
         policy = self._policy
+        if policy.unread and isinstance(obs, Mapping):
+            obs = {**obs, **{key: self._stand_ins[key] for key in policy.unread}}
         try:
             batch = self._packer.pack_one(obs)
         except (TypeError, ValueError) as error:
@@ -81,6 +103,11 @@ class Actor:
         decision = EagerRunner(policy.decide).run_arrays(self.inputs(batch, explore, **carried), policy.runtime.device)
         info = {name: column[0] for name, column in self._for_env(decision).items()}
         return policy.actions.single(info.pop("action")), info.pop("next_state", None), info | policy.remarks(batch)
+
+    @cached_property
+    def _stand_ins(self) -> Any:
+        """Any values will do for the parts of an observation that are not read."""
+        return copy.deepcopy(self._spec.observation_space).sample()
 
     def _recall(self, state: Any, prev_action: ArrayLike | None, prev_reward: float | None) -> Columns:
         """Many starts in a row cannot be refused, since as many envs may be starting side by side."""

@@ -80,6 +80,9 @@ class Policy(ABC, Generic[C]):
     carrier: Carrier | None = None
     """What it hands from step to step: its `recurrence`, unless `build` sets another."""
 
+    unread: tuple[str, ...] = ()
+    """The keys of a Dict observation that acting does not depend on, and that users may leave out."""
+
     actor_optimizer: FlatOptimizer
     """The optimiser of the weights that `actor_output` reads. A warm start needs it."""
 
@@ -185,7 +188,8 @@ class Policy(ABC, Generic[C]):
         if "obs_mask" in steps:  # with Ray, other copies of the policy have acted
             self.act.needs_mask = True
         if self.config.obs_norm:
-            self._normalise.on_arrays({"obs": steps["obs"]})
+            obs: Any = steps["obs"]  # a simulator's may be a tensor
+            (self._normalise if isinstance(obs, Tensor) else self._normalise.on_arrays)({"obs": obs})
 
     def _update_normaliser(self, steps: Batch) -> Batch:
         self.encoder.update(steps["obs"])

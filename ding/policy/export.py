@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, flatdim
 from torch import Tensor, nn
 
 from ding.core.choices import MASK_KEY
@@ -29,14 +29,20 @@ class _Greedy(nn.Module):
 
     def __init__(self, policy: Any, names: list[str]) -> None:
         super().__init__()
-        self.policy, self.spaces = copy.copy(policy), [leaf.space for leaf in leaves(policy.spec.observation_space)]
+        self.policy, self.leaves = copy.copy(policy), list(leaves(policy.spec.observation_space))
         self.encoder = self.policy.encoder = copy.copy(policy.encoder)
         self.encoder.space = Box(-np.inf, np.inf, (policy.encoder.size,))
         self.model, self.actions, self.names = policy.model, policy.actions, names
 
     def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
-        features = torch.cat([flat_features(*part) for part in zip(inputs, self.spaces, strict=False)], -1)
-        named = dict(zip(self.names, inputs, strict=True))
+        named, count = dict(zip(self.names, inputs, strict=True)), inputs[0].shape[0]
+        parts = [
+            flat_features(named[name], space)
+            if (name := ".".join(["obs", *path])) in named
+            else torch.zeros(count, flatdim(space), device=inputs[0].device)
+            for path, space in self.leaves
+        ]
+        features = torch.cat(parts, -1)
         carried: dict[str, Tensor] = {name: named[name] for name in ("state", "prev_reward") if name in named}
         if paths := self.policy.spec.mask_paths:
             carried["obs_mask"] = torch.cat([named[".".join(["obs", *path])].flatten(1) != 0 for path in paths], -1)
@@ -57,6 +63,7 @@ def export_policy(policy: Any, path: Path) -> None:
     examples = {
         ".".join(["obs", *names]): np.zeros((2, *space.shape), np.float32 if space.dtype.kind == "f" else space.dtype)
         for names, space in leaves(policy.spec.observation_space)
+        if not (names and names[0] in policy.unread)
     }
     if policy.carrier:
         examples |= policy.carrier.blank(2)

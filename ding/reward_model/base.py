@@ -1,5 +1,6 @@
 """What the mixer asks of a reward model."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
@@ -170,6 +171,7 @@ class RewardModel(ABC, Generic[C]):
 
     portable = True  # whether it can score steps outside its own run
     saves_own_file = False
+    takes_tensors = False  # whether `observe_round` and `train` can do with steps that stay on the device
 
     def __init__(self, config: C, context: Context) -> None:
         self.config, self.context, self.runtime = config, context, context.runtime
@@ -271,7 +273,7 @@ class Cadence(Fields):
         self._every, self._waiting = every, 0
 
     def add(self, steps: Columns) -> None:
-        self._waiting += steps["first"].size
+        self._waiting += math.prod(steps["first"].shape)
 
     def take(self) -> int:
         """The steps since the last training, or 0 if it is not yet due."""

@@ -27,6 +27,7 @@ class Term:
         self.kind, self.model, self.weight, self.frozen, self.name = kind, model, weight, frozen, model.context.name
         self.column = "intrinsic_reward" if model.config.needs.second_critic and not frozen else "reward"
         self.demos: Demos | None = None
+        self.takes_tensors = model.takes_tensors and type(self) is Term
 
     def set_demos(self, demos: Demos) -> None:
         self.demos = demos if isinstance(self.model, ImitationModel) else None

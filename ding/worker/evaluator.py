@@ -9,6 +9,7 @@ from ding.core.errors import RunError
 from ding.core.types import Columns
 from ding.envs.manager import EpisodeSeeds
 from ding.utils.log import logger
+from ding.worker.batched import Player
 from ding.worker.collector import Collector
 from ding.worker.distance import ExpertDistance, Trajectory
 from ding.worker.endings import Ends
@@ -20,6 +21,7 @@ class Outcome(NamedTuple):
     returns: list[float]
     measures: dict[str, float] = {}  # noqa: RUF012
     evidence: dict[str, Any] = {}  # noqa: RUF012  (what a verdict needs besides)
+    rest: int = 0  # the env steps before another may cut the training episodes short again
 
 
 class Evaluator(Protocol):
@@ -42,11 +44,11 @@ class _Played:
     start: Any = None
     last_action: Any = None
 
-    def add(self, step: Columns, env: int) -> None:
+    def add(self, step: Columns, env: int, keep_states: bool = True) -> None:
         if not self.length:
             self.start = step["obs"][env].copy()
         terminated, self.last_action = bool(step["terminated"][env]), step["action"][env]
-        if self.length % self.stride == 0 or terminated:
+        if keep_states and (self.length % self.stride == 0 or terminated):
             self.states.append(step["next_obs"][env].copy())
         if len(self.states) > self.MOST_STATES:
             self.states, self.stride = self.states[::2], 2 * self.stride
@@ -73,6 +75,29 @@ def evaluate(
 ) -> Outcome:
     """The returns in the order of their seeds, and `expert_distance`, `success_rate` and `info_key` if they apply."""
     played = _play(collector, episodes, max_steps, keep_states=distance is not None)
+    return _measured(played, collector.envs.name, distance, info_key, with_evidence)
+
+
+def evaluate_in_simulator(
+    player: Player, seed: int, episodes: int, max_steps: int, distance: ExpertDistance | None, with_evidence: bool
+) -> Outcome:
+    """The training envs are reset for it. So that their episodes can still end, they then rest for twice as long."""
+    played, key = list[_Played](), player.envs.metric
+    for count, steps in player.waves(seed, episodes, max_steps):
+        played += (wave := [_Played() for _ in range(count)])
+        for step, is_live in steps:
+            for env in np.flatnonzero(is_live).tolist():
+                (episode := wave[env]).add(step, env, keep_states=distance is not None)
+                episode.env_return += float(step["env_reward"][env])
+                reports = {"is_success": "is_success", key: "metric"}
+                episode.info = {str(name): step[column][env] for name, column in reports.items() if column in step}
+    outcome = _measured(played, player.envs.name, distance, key, with_evidence)
+    return outcome._replace(rest=2 * max(episode.length for episode in played) * player.envs.count)
+
+
+def _measured(
+    played: list[_Played], env: str, distance: ExpertDistance | None, info_key: str | None, with_evidence: bool
+) -> Outcome:
     measures, evidence = dict[str, float](), dict[str, Any]()
     trajectories = [Trajectory(np.array(e.states), e.length, e.terminated) for e in played]
     if distance is not None and with_evidence:
@@ -86,7 +111,7 @@ def evaluate(
     if any("is_success" in episode.info for episode in played):
         measures["success_rate"] = float(np.mean([episode.info.get("is_success", False) for episode in played]))
     if info_key and (values := [episode.info[info_key] for episode in played if info_key in episode.info]):
-        measures[info_key] = _mean(values, info_key, collector.envs.name)
+        measures[info_key] = _mean(values, info_key, env)
     return Outcome([episode.env_return for episode in played], measures, evidence)
 
 

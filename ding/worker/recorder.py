@@ -1,10 +1,14 @@
 """Records a policy's steps as demonstrations."""
 
+from collections.abc import Sequence
+from dataclasses import replace
+
 import numpy as np
 
 from ding.core.types import Columns
 from ding.data.demos.base import Demos
 from ding.utils.log import logger
+from ding.worker.batched import Player
 from ding.worker.collector import Collector, stack
 from ding.worker.evaluator import quotas
 
@@ -36,6 +40,24 @@ def record_episodes(collector: Collector, count: int, max_steps: int) -> Demos:
     return as_demos(collector, steps, steps["first"].cumsum(0) <= wanted)
 
 
+def record_in_simulator(player: Player, seed: int, episodes: int, max_steps: int) -> Demos:
+    """Exactly so many episodes. A last observation that the simulator hides is marked as unknown."""
+    parts = []
+    for count, played in player.waves(seed, episodes, max_steps):
+        rows, is_live = zip(*played, strict=True)
+        has_flag = any("is_success" in row for row in rows)
+        steps = stack(
+            [{"is_success": np.zeros(count) if has_flag else np.full(count, np.nan)} | row for row in _common(rows)]
+        )
+        parts.append(as_demos(player, steps, np.array(is_live)))
+    demos = Demos.concatenate(parts)
+    return replace(demos, unknown_next_obs=demos.terminated | demos.truncated) if player.envs.hides_ends else demos
+
+
+def _common(rows: Sequence[Columns]) -> list[Columns]:
+    return [{name: column for name, column in row.items() if name != "metric"} for row in rows]
+
+
 def _step(collector: Collector) -> Columns:
     """With `is_success`, which is NaN unless an episode ends and its env says."""
     step, envs = collector.step(), collector.envs
@@ -43,7 +65,7 @@ def _step(collector: Collector) -> Columns:
     return step | {"is_success": np.array([report.get("is_success", np.nan) for report in reports], float)}
 
 
-def as_demos(collector: Collector, steps: Columns, keep: np.ndarray) -> Demos:
+def as_demos(collector: Collector | Player, steps: Columns, keep: np.ndarray) -> Demos:
     """The steps, [time, env, ...], that `keep` marks. Each env's must begin with the start of an episode."""
     rows = {name: column.swapaxes(0, 1)[keep.T] for name, column in steps.items()}  # one env after another
     return Demos.from_arrays(

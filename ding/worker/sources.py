@@ -1,19 +1,48 @@
 """Where the steps of a training round come from."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 from ding.core.types import Clock, Columns
 from ding.envs.manager import Reports
 from ding.worker.collector import Collector, Episode
 
 
+class Tally(NamedTuple):
+    """Sums over some finished episodes, which thousands of envs can give without a list of them all."""
+
+    episodes: int
+    steps: float
+    total: float  # of the returns
+    squares: float
+    least: float
+    most: float
+    latest: list[float]  # the last few returns
+    successes: float | None = None  # unless they are among the source's `reports`
+
+    LATEST = 10  # type: ignore[misc]
+
+    @classmethod
+    def of(cls, episodes: list[Episode]) -> "Tally":
+        returns, steps = [episode.env_return for episode in episodes], sum(episode.length for episode in episodes)
+        squares, latest = sum(value * value for value in returns), returns[-cls.LATEST :]
+        return cls(len(returns), steps, sum(returns), squares, min(returns), max(returns), latest)
+
+
 class Source:
     """This one gives no steps, as in a run on recorded ones."""
 
     def __init__(self) -> None:
-        self.finished: list[Episode] = []  # for the trainer to read and to empty
-        self.reports: Reports = {}  # the same
+        self.finished: list[Episode] = []
+        self.reports: Reports = {}  # for the trainer to read and to empty
+
+    def take_tallies(self) -> list[Tally]:
+        """Of the episodes that have ended since the last call."""
+        if not self.finished:
+            return []
+        tally = Tally.of(self.finished)
+        self.finished.clear()
+        return [tally]
 
     def collect(self) -> Columns:
         """One round, [time, env, ...]. It is empty in a round that only trains."""
@@ -60,7 +89,10 @@ class Paused(Source):
 
     def __init__(self, source: Source, is_paused: Callable[[], bool]) -> None:
         self._source, self._is_paused = source, is_paused
-        self.finished, self.reports = source.finished, source.reports
+        self.reports = source.reports
+
+    def take_tallies(self) -> list[Tally]:
+        return self._source.take_tallies()
 
     def collect(self) -> Columns:
         return {} if self._is_paused() else self._source.collect()

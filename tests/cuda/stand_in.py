@@ -28,6 +28,7 @@ class StandIn:
         self.capturing = None
         self.in_recorded_ops = False
         self.replays = 0
+        self.reads = []  # each time that the host has waited for values, how many they were
         self.current_device = 0
         self.captured_on = []  # the current device, and the stream's, at each capture
 
@@ -65,6 +66,7 @@ class StandIn:
         if there == self.holds(tensor):
             return tensor.to(dtype or tensor.dtype, copy=copy)
         self.host_waits("a copy between devices")
+        self.reads += [] if there else [tensor.numel()]
         with self.making(there, forced=True):
             return tensor.to(dtype or tensor.dtype, copy=True)
 
@@ -99,6 +101,8 @@ class _Calls(TorchFunctionMode):
             return function(*args, **kwargs)
         if is_there and name in ("numpy", "__array__") and not kwargs.get("force"):
             raise TypeError("can't convert cuda:0 device type tensor to numpy")
+        if is_there and name == "tolist":
+            gpu.reads.append(args[0].numel())
         if name == "pin_memory":
             return args[0].clone()
         if name in ("cpu", "cuda"):
@@ -145,6 +149,8 @@ class _Kernels(TorchDispatchMode):
                 gpu.host_waits(op)
             if is_there and {torch.Tag.data_dependent_output, torch.Tag.dynamic_output_shape} & set(op.tags):
                 gpu.host_waits(op)
+                is_by_places = op.overloadpacket == aten.index and all(t.dtype != torch.bool for t in given[1:])
+                gpu.reads += [] if is_by_places else [1]
             if gpu.capturing:
                 gpu.capturing.before += [(tensor, tensor.clone()) for tensor in written_by(op, args, kwargs)]
             result, old = op(*args, **kwargs), {id(tensor.untyped_storage()) for tensor in given}

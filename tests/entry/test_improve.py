@@ -30,7 +30,7 @@ SMALL |= {"policy.warm_start.updates": 200, "env.n_evaluator_episode": 20, "poli
 def no_trials(monkeypatch):
     """The cloner's design is tested elsewhere."""
 
-    def tried(self, *_):
+    def tried(self, *_, **__):
         with self.experiment(design := Design(dict(history=1, chunk=1, head="regression")), "return").env.make(
             "train"
         ) as env:

@@ -3,7 +3,6 @@ from dataclasses import replace
 import gymnasium as gym
 import numpy as np
 import pytest
-import torch
 
 from ding.entry import serial_pipeline
 from ding.envs.manager import EnvManager
@@ -11,7 +10,7 @@ from ding.envs.presets import AtariConfig, CartPoleConfig, GymnasiumConfig
 from ding.utils import InputError
 from ding.worker.collector import Collector
 from ding.worker.evaluator import evaluation_seeds
-from tests.helpers import pair, weights
+from tests.helpers import pair
 
 
 def played(kind, config=None, length=260):
@@ -29,20 +28,6 @@ def with_manager(kind, *args, **kwargs):
     return main, create | {"env_manager": dict(type=kind)}
 
 
-def test_gymnasiums_vector_cartpole_plays_the_plain_envs_episodes():
-    native, plain = played("native"), played("base")
-    assert plain["truncated"].any()
-    for name, column in plain.items():
-        np.testing.assert_allclose(native[name], column, atol=1e-5)
-
-
-def test_it_resumes_exactly():
-    config = with_manager("native", "CartPole-v1", {"policy.learn.resume_training": True})
-    unbroken = serial_pipeline((config[0] | {"exp_name": "unbroken"}, config[1]), max_env_step=256)
-    serial_pipeline(config, max_env_step=96)
-    assert torch.equal(weights(serial_pipeline(config, max_env_step=256)), weights(unbroken))
-
-
 def test_envpools_transitions_are_true():
     steps = played("env_pool")
     ended = steps["terminated"] | steps["truncated"]
@@ -58,7 +43,7 @@ def test_envpools_transitions_are_true():
     ("kind", "env_id", "settings", "message"),
     [
         ("native", "CartPole-v1", {"env.hide_obs": [1]}, "cannot apply env.hide_obs"),
-        ("native", "Acrobot-v1", {}, "no NumPy vector form of Acrobot-v1"),
+        ("native", "Acrobot-v1", {}, "Acrobot-v1 has no vector entry point"),
         ("env_pool", "Line-v0", {}, "EnvPool has no Line-v0"),
     ],
 )

@@ -341,6 +341,10 @@ def known_transitions(demos: Demos, reads_final_obs: bool = False) -> Demos:
     return replace(kept, episode=numbered(run_ends(kept.episode)), **totals)
 
 
+def first_steps(demos: Demos, count: int) -> Demos:
+    return _rows(demos, np.arange(len(demos)) < count)
+
+
 def require_rewards(demos: Demos, source: str, advice: str) -> np.ndarray:
     if demos.reward is None:
         others = ", so those of the other files cannot be used" * bool(demos.unrewarded)

@@ -131,16 +131,20 @@ class StoredSteps:
         ages = (self._buffer._idx - 1 - rows) % self._buffer.capacity
         return self.episodes.time - 1 - ages, envs
 
+    @property
+    def newest_row(self) -> int:
+        assert self._buffer is not None
+        return (self._buffer._idx - 1) % self._buffer.capacity
+
     def window_places(self, starts: np.ndarray, length: int, lookback: int) -> np.ndarray:
         return (starts + self._envs * np.arange(-lookback, length - lookback)[:, None]) % len(self)
 
     def windows(self, starts: np.ndarray, length: int, lookback: int = 0) -> Batch:
         """A window that runs past the newest step goes on from the oldest: real steps, unlinked by `edge`."""
-        assert self._buffer is not None
         if length == 1 and not lookback:
             return self.gather(starts[None]) | {"edge": self.to_tensor(np.ones((1, len(starts)), bool))}
         index = self.window_places(starts, length, lookback)
-        edge = index // self._envs == (self._buffer._idx - 1) % self._buffer.capacity
+        edge = index // self._envs == self.newest_row
         edge[-1] = True
         return self.gather(index) | {"edge": self.to_tensor(edge)}
 

@@ -155,14 +155,15 @@ class SequenceRLPolicy(Policy[SequenceRLConfig]):
         return decision
 
     def _plan(self, inputs: Batch, context: Tensor, draw: Tensor | None) -> Tensor:
-        """The candidate that the lower critic values most. Until they are trusted, it is the clone's first."""
+        """The clone's first chunk, unless the critics are trusted by now, and both find another one better."""
         count = self.config.samples if self._is_flow else 1
         places = torch.arange(count + 1, device=context.device)[:, None]
         draws = None if draw is None else (draw + _STRIDE * places[:count]).flatten()
         cloned, seen = self.clone.predict(context.repeat(count, 1), draws), self._seen(context)
         chunks = torch.cat([cloned.unflatten(0, (count, -1)), self.units.to_actions(self.actor(seen), context)[None]])
-        values = self._values(self.critics, seen, context, self._taken(chunks, inputs.get("obs_mask"))).amin(0)
-        chunk = (chunks * (places == values.argmax(0) * self.model.is_trusted)[..., None, None]).sum(0)
+        values = self._values(self.critics, seen, context, self._taken(chunks, inputs.get("obs_mask")))
+        gains = (values - values[:, :1]).amin(0)
+        chunk = (chunks * (places == gains.argmax(0) * self.model.is_trusted)[..., None, None]).sum(0)
         if "nudge" not in inputs:
             return chunk
         return chunk + (self.units.scale * self.units.is_amount).view(self.units.shape) * inputs["nudge"][:, None]

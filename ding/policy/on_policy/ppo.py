@@ -1,5 +1,6 @@
 """PPO (Schulman et al., 2017), on the latest rollout or on fragments from a ring."""
 
+import math
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
@@ -8,15 +9,18 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from ding.accel.flat import FlatAdam
+from ding.core.errors import InputError
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch, Columns, ReplayPlan
 from ding.model.adapters import ActorCriticAdapter, Adapter
 from ding.model.distributions import Distribution
 from ding.model.moments import ValueScale
 from ding.model.networks import ActorCritic
+from ding.model.spaces import features_outside
 from ding.policy.base import Policy
 from ding.policy.batches import shuffled_rows, window_masks
 from ding.policy.on_policy.ppo_config import OffPolicyPPOConfig, PolicyGradientSettings, PPOConfig, PPOSettings
+from ding.policy.schedules import RateByKL
 from ding.rl_utils import PpoLossConfig, PpoLossResult, ppo_loss
 from ding.rl_utils.batches import take_rows
 from ding.rl_utils.losses import kl_estimate
@@ -51,14 +55,27 @@ class PPOPolicy(Policy[PPOSettings]):
             max_value=config.grad_clip_value if config.grad_clip_type == "clip_value" else None,
         )
         self.training_state = {"optimizer": self.optimizer}
+        self.unread = getattr(config, "privileged", ())
+        if self.unread and self.user_model is not None:
+            raise InputError("policy.model.privileged_obs cannot go with model=, which decides what its actor reads.")
+        if config.desired_kl is not None:
+            self.pace = self.training_state["pace"] = RateByKL(config.desired_kl).to(self.runtime.device)
         self.second: Any = None
         self._priorities: Batch = {}  # of the latest draw's windows, where the replay has them
 
     def make_network(self, outputs: int) -> nn.Module:
         config = self.config
         heads = [config.actor_size] * config.actor_layers, [config.critic_size] * config.critic_layers
+        is_shared = config.share_encoder and not config.privileged
+        visible = features_outside(self.spec.observation_space, config.privileged) if config.privileged else None
         return ActorCritic(
-            self.layers, self.widths, *heads, outputs, share_encoder=config.share_encoder, orthogonal=config.orthogonal
+            self.layers,
+            self.widths,
+            *heads,
+            outputs,
+            share_encoder=is_shared,
+            orthogonal=config.orthogonal,
+            visible=visible,
         )
 
     def add_second_critic(self) -> None:
@@ -97,7 +114,7 @@ class PPOPolicy(Policy[PPOSettings]):
     def observe(self, steps: Columns) -> None:
         super().observe(steps)
         if self.config.decay_rounds is not None:
-            rounds = self.runtime.clock.env_step // steps["first"].size - 1
+            rounds = self.runtime.clock.env_step // math.prod(steps["first"].shape) - 1
             self.optimizer.scale_rate(max(1 - rounds / self.config.decay_rounds, self.config.decay_floor))
 
     def prepare(self, window: Batch) -> Batch:
@@ -187,7 +204,11 @@ class PPOPolicy(Policy[PPOSettings]):
         if "expert_obs" in batch:
             metrics["cloning_loss"] = self.cloning_loss(batch)
             metrics["total_loss"] = metrics["total_loss"] + self.config.cloning_weight * metrics["cloning_loss"]
-        self.optimizer.step(metrics["total_loss"])
+        if self.config.desired_kl is None:
+            self.optimizer.step(metrics["total_loss"])
+        else:
+            kl = kl_estimate(batch["log_prob"], log_prob.detach(), "k3").mean()
+            metrics["learning_rate"] = self.pace.step(self.optimizer, metrics["total_loss"], kl)
         if self.second is not None:
             metrics["second_value_loss"] = mse_loss(self.second["critic"](features), batch["second_target"])
             self.second_optimizer.step(metrics["second_value_loss"])

@@ -55,6 +55,7 @@ class AdversarialModel(ImitationModel[C]):
     """Pays the logit of a `network`. A subclass makes that network, and then the `discriminator` that trains it."""
 
     SCALE_FLOOR = 0.1  # low, since a discriminator finds its own scale
+    takes_tensors = True
     network: nn.Module
     discriminator: "Discriminator"
 
