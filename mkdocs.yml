@@ -47,6 +47,7 @@ nav:
       - Language models: language_models.md
   - Running:
       - Workflow: workflow.md
+      - Thousands of envs: simulators.md
       - Demonstrations: demonstrations.md
       - Runs from Python: trainer.md
       - Checkpoints: checkpoints.md

@@ -45,7 +45,7 @@ def language_model(device: str) -> tuple[bool, str]:
 
 
 def simulator(device: str) -> tuple[bool, str]:
-    found = train_ding([64, 64], 4096, 40, 0, device)
+    found = train_ding([64, 64], 4096, 20, 0, device)
     speed = LENGTH * 4096 / found["round"]
     return found["return"] > 90, f"a return of {found['return']:.0f} of 100, at {speed:,.0f} steps a second"
 

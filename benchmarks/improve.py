@@ -81,18 +81,23 @@ def noisy_picks(_: Path) -> Demos:
 def half_trained_hopper(folder: Path) -> Demos:
     """25 episodes of a SAC that is stopped at half the return of the expert in `benchmarks.imitate`."""
 
+    def is_half(paid: float) -> bool:
+        return 0.47 < paid / IMITATED["hopper"].expert < 0.55
+
+    def record(policy: Any) -> Demos:
+        return record_demos("Hopper-v5", policy, 25, seed=DEMO_SEED)
+
     class Stop(Callback):
         def on_evaluation(self, trainer, metrics):
-            if 0.45 < metrics["return"] / IMITATED["hopper"].expert < 0.55:
+            if is_half(metrics["return"]) and is_half(record(trainer.policy).episode_returns.mean()):
                 trainer.stop()
 
     model = dict(actor_head_hidden_size=128, critic_head_hidden_size=128, norm_type="LN")
-    learn = dict(update_per_collect=20, batch_size=128, learning_rate=1e-3, alpha=0.1)
+    learn = dict(update_per_collect=20, batch_size=128, learning_rate=1e-3, alpha=0.1, resume_training=True)
     policy = dict(random_collect_size=2000, obs_norm=True, nstep=3, model=model, learn=learn, collect=dict(n_sample=40))
     main = dict(exp_name=folder / "demonstrator", env=dict(env_id="Hopper-v5", n_evaluator_episode=8), policy=policy)
     create = dict(env=dict(type="gymnasium"), policy=dict(type="sac"))
-    trained = serial_pipeline((main, create), 0, max_env_step=300_000, callbacks=[Stop()])
-    return record_demos("Hopper-v5", trained, 25, seed=DEMO_SEED)
+    return record(serial_pipeline((main, create), 0, max_env_step=300_000, callbacks=[Stop()]))
 
 
 class Row(NamedTuple):

@@ -23,7 +23,7 @@ from benchmarks.peers import ROOT, keep_to_one_core, measured, row
 from dizoo.toy.rovers import STEPS, Rovers
 
 LENGTH, LEAST_RATIO = 24, 1.3
-NETWORKS = {"64-64": (40, 3), "256-128-64": (4, 1)}  # rounds, and seeds
+NETWORKS = {"64-64": (12, 3), "256-128-64": (4, 1)}  # rounds, and seeds
 COUNTS = {256: 160, 4096: 10, 40_960: 3}  # rounds
 
 

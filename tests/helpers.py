@@ -32,6 +32,7 @@ SMALL = {
         "policy.model": dict(hidden_size=16, block_num=1, chunk=2, head="regression", head_hidden_size=32),
         "policy.learn.update_per_collect": 4,
         "policy.learn.waiting_updates": 0,
+        "policy.learn.selectivity": 2,
         "policy.warm_start.updates": 0,
         "policy.random_collect_size": 0,
     },

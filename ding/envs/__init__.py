@@ -1,4 +1,4 @@
-"""Env types, and the manager that steps several envs at once. Autoreset is resolved here and nowhere else."""
+"""Env types, and what steps several envs at once. Autoreset is resolved here and nowhere else."""
 
 from ding.envs import absent, presets  # noqa: F401  (these register the env types)
 from ding.envs.brax import BraxEnvs

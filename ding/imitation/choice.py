@@ -11,7 +11,7 @@ from ding.builder.experiment import Experiment, bind_experiment
 from ding.builder.inputs import Inputs, read_inputs
 from ding.builder.job import Job, build_job
 from ding.builder.resuming import stored_config
-from ding.config.files import NamedPair, Tree, changed_keys, merged, set_setting
+from ding.config.files import NamedPair, Tree, changed_keys, dotted, merged, set_key, set_setting
 from ding.core.errors import InputError
 from ding.data.demos.base import episode_lengths
 from ding.data.demos.loading import DemoInput
@@ -35,6 +35,7 @@ from ding.utils.run_folder import RunFolder
 _FEW_EPISODES = 5  # from fewer, no clone is expected to do, and adversarial training has the best chance
 _EXPLAINED = 0.05  # a clone's error, as a share of that of repeating the last action
 _NEAR = 2 * MATCHED  # an expert_distance
+_KEPT = {"policy.learn.discount_factor", "reward_model.expert_share", "reward_model.scale_absorbing_reward"}
 _PLANS = {
     "keep": "refine it only briefly, to learn a reward",
     "refine": "refine it by adversarial training",
@@ -195,17 +196,21 @@ class Imitation(Callback):
     # Configs and jobs.
 
     def _as_it_began(self) -> Experiment:
-        """With the stored run's design, or the recipe that is nearest to its config."""
+        """With the stored run's design, or with the recipe that is nearest to its config and its own networks."""
         stored, create = stored_config(self.experiment.run.exp_name) or self.experiment.as_pair()
         if create["policy"]["type"] == CLONER:
             return self._cloning.resumed(stored)
         with quietly():
-            options = [self._adversary(recipe, stored["env"]["eval_metric"]) for recipe in RECIPES]
+            options = [self._adversary(recipe, stored["env"]["eval_metric"], stored) for recipe in RECIPES]
         return min(options, key=lambda option: len(changed_keys(stored, option.as_pair()[0])))
 
-    def _adversary(self, recipe: Recipe, metric: str) -> Experiment:
+    def _adversary(self, recipe: Recipe, metric: str, stored: Tree | None = None) -> Experiment:
         (main, create), spec, lengths = self._given, self._spec, episode_lengths(self._demos)
         chosen = imitation_config(recipe, spec, lengths, self._budget, main.get("env", {}).get("eval_metric", metric))
+        if stored:
+            chosen["policy"]["model"] = stored["policy"]["model"]
+            for key in _KEPT & dotted(stored).keys():
+                set_key(chosen, key, dotted(stored)[key])
         return bind_experiment((merged(chosen, main), merged({"policy": {"type": policy_type(spec)}}, create)))
 
     def _cloner(self, design: Design, score: Score | None) -> Experiment:

@@ -32,10 +32,10 @@ RECIPES: dict[Recipe, Tree] = {
     # Start as a clone and stay near it. A sharp discriminator tells small departures apart.
     "refine": dict(
         policy=dict(warm_start=dict(updates=4000, lr_decay=True), learn=dict(cloning_weight=1.0)),
-        reward_model=dict(gradient_penalty=0.3, expert_share=0.5),
+        reward_model=dict(gradient_penalty=0.3),
     ),
-    # Start from nothing. A smoother discriminator keeps a slope far from the expert, and one critic is quicker.
-    "search": dict(policy=dict(model=dict(twin_critic=False)), reward_model=dict(gradient_penalty=1.0)),
+    # Start from nothing. A smoother discriminator keeps a slope far from the expert, and residual blocks learn sooner.
+    "search": dict(policy=dict(model=dict(residual_expansion=2)), reward_model=dict(gradient_penalty=1.0)),
 }
 RECIPES["keep"] = RECIPES["refine"]  # the clone is good enough, so the run ends at its first evaluation
 _MOST_UPDATES_UNSEEN = {"keep": 500, "refine": 3000, "search": 5000}  # between evaluations
@@ -93,6 +93,7 @@ def improving_config(
         clone.head == "flow" and played > 1 and not spec.copies
     ):  # it samples for all envs whenever one of them has no action left
         env |= dict(collector_env_num=1, evaluator_env_num=1)
+    is_coarse = played > 1 and clone.head == "regression"  # a mean of few people's plans, which has far to go
     policy = dict(
         random_collect_size=warm_up,
         nstep=int(np.clip(2 * played, 3, 8)),
@@ -104,6 +105,9 @@ def improving_config(
             learning_rate_policy=round(1e-3 / played**0.5, 5),
             lr_decay_updates=round(1.2 * updates),
             waiting_updates=updates // 6 if clone.head == "flow" else min(2000, updates // 10),
+            selectivity=2.0 * (played > 1),
+            reach=0.45 if is_coarse else 0.3,
+            bootstrap_replayed=not is_coarse,
             least_value=0.0 if goal.by_success else None,
         ),
         collect=dict(n_sample=_round(spec), dataset_share=0.5 * goal.replays),
@@ -157,21 +161,23 @@ def imitation_config(
             random_collect_size=warm_up,
             obs_norm=not pixels,
             nstep=3,
-            model=dict(actor_head_hidden_size=128, critic_head_hidden_size=128, norm_type="LN"),
+            model=dict(actor_head_hidden_size=128, critic_head_hidden_size=128, norm_type="LN", twin_critic=False),
             learn=dict(
                 update_per_collect=updates_a_round * _round(spec) // _ROUND,
                 batch_size=32 if pixels else 128,
                 learning_rate=1e-3,
                 lr_decay_updates=round(1.3 * updates),
                 target_theta=0.01,
-                discount_factor=round(float(np.clip(1 - 1 / lengths.mean(), 0.9, 0.98)), 3),
+                discount_factor=round(
+                    float(np.clip(1 - 1 / lengths.mean(), 0.9, 0.99 if recipe == "search" else 0.98)), 3
+                ),
                 alpha=0.04,
             ),
             collect=dict(n_sample=_round(spec)),
             eval=dict(evaluator=dict(eval_freq=int(np.clip(updates // 10, 1, _MOST_UPDATES_UNSEEN[recipe])))),
             other=dict(replay_buffer=dict(replay_buffer_size=30_000 if pixels else 300_000)),
         ),
-        reward_model=dict(type="gail", scale_absorbing_reward=True, update_per_collect=20, target_new_data_count=200),
+        reward_model=dict(type="gail", update_per_collect=20, target_new_data_count=200),
     )
     if policy_type(spec) == "ppo":
         own = dict(obs_norm=not pixels, collect=dict(n_sample=max(1024, 16 * spec.copies)))

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from ding.cli.main import main
-from tests.helpers import ROOT
+from tests.helpers import ROOT, result
 from tests.report.browser import chromium
 
 
@@ -34,7 +34,13 @@ def test_the_tutorial_on_imitation():
 
 @pytest.mark.exhaustive
 def test_the_tutorial_on_a_robot():
-    assert run_blocks("robot.md")["successes"] >= 17
+    found = run_blocks("robot.md")
+    assert (found["successes"] >= 17, found["better"].verdict["outcome"]) == (True, "exceeds")
+
+
+def test_the_first_block_on_simulators():
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/simulators.md").read_text(), re.S)[1], {})
+    assert result("runs/rovers")["eval_value"] > 85
 
 
 @pytest.mark.exhaustive

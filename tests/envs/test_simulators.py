@@ -258,8 +258,7 @@ def test_the_actor_and_its_export_need_only_their_own_part():
     serial_pipeline(config(isaac_lab, "ppo", {"policy.model.privileged_obs": ["critic"]}), max_train_iter=8)
     policy, own = load_policy("run/ckpt/iteration_8.pth.tar"), np.float32([0.3])
     features = torch.tensor([[0.0, 0, 0.3], [1, 4, 0.3]])  # the critic's part comes first
-    if list(policy.spec.observation_space)[0] == "policy":
-        features = features.roll(1, 1)
+    features = features.roll(int(next(iter(policy.spec.observation_space)) == "policy"), 1)
     (first, second), values = policy.network(features)
     assert (first == second, values[0] == values[1]) == (True, False)
     policy.export("actor.onnx")

@@ -5,7 +5,6 @@ actor copies the replayed chunks, each moved a short way up the critics' slope. 
 that the critics know, whatever the scale of the rewards.
 """
 
-import os
 from dataclasses import dataclass, fields, replace
 from functools import partial
 
@@ -33,10 +32,6 @@ _STRIDE = 61  # between the rows of a flow's table of noise that one choice samp
 _CLIP = 10.0  # in standard deviations
 
 
-def K(name, value):
-    return type(value)(os.environ.get(name, value))
-
-
 @dataclass(frozen=True, kw_only=True)
 class SequenceRLConfig(ClonerSettings, AdamSettings):
     clone_updates: int | None = default(  # type: ignore[assignment]
@@ -47,6 +42,12 @@ class SequenceRLConfig(ClonerSettings, AdamSettings):
     samples: int = setting("model.sample_num", 4, "How many of a flow's chunks the critics choose among.", at_least=1)
     reach: float = setting(
         "learn.reach", 0.3, "How far the actor departs from replayed amounts, in the actions' deviations.", at_least=0
+    )
+    selectivity: float = setting(
+        "learn.selectivity", 0.0, "How much more the actor copies the chunks that were better than its own.", at_least=0
+    )
+    follows_replay: bool = setting(
+        "learn.bootstrap_replayed", True, "Bootstrap from the chunk that came next, where it beats the actor's."
     )
     waiting: int = setting("learn.waiting_updates", 2000, "Until so many updates, only the clone acts.", at_least=0)
     least_value: float | None = setting(
@@ -106,7 +107,7 @@ class SequenceRLPolicy(Policy[SequenceRLConfig]):
         self.carrier, reader, played = self.clone.carrier, self.clone.reader, config.actions_played
         # A flow is chosen where the demonstrations are many and fine, so it is moved in finer units than they vary in.
         self._is_flow = isinstance(self.clone.head, Flow)
-        units = ChunkUnits(reader.parts.size, played, actions, least_share=0.1 if self._is_flow else K("LEAST", 1.0))
+        units = ChunkUnits(reader.parts.size, played, actions, least_share=0.1 if self._is_flow else 1.0)
         self.units, self.moments = self.adopt("units", units), self.adopt("moments", RunningMoments(reader.size))
 
         layers, hidden = replace(self.layers, activation=nn.ReLU(), layer_norm=True), [config.size] * 2
@@ -222,7 +223,7 @@ class SequenceRLPolicy(Policy[SequenceRLConfig]):
         own_values = self.critics(seen, (point := expected.detach().requires_grad_())[None])[:, 0]
         (slope,) = torch.autograd.grad(own_values.sum(), point)
         advantage = (values - own_values).detach().mean(0)
-        liking = 2 * (K("FILTER", 2.0) * advantage / (mean(advantage.abs()) + 1e-12)).sigmoid()
+        liking = 2 * (self.config.selectivity * advantage / (mean(advantage.abs()) + 1e-12)).sigmoid()
         errors = self.actions.cloning_error(*(rows.unflatten(1, units.shape) for rows in (output, taken))).mean(-1)
         steepness = slope.square().mean(-1).sqrt()
         direction = 2 * slope / (steepness + mean(steepness) + 1e-12)[:, None]  # about 1 in size, and less where flat
@@ -236,12 +237,13 @@ class SequenceRLPolicy(Policy[SequenceRLConfig]):
 
     @torch.no_grad()
     def _target(self, batch: Batch) -> Tensor:
-        """It bootstraps from the better of the actor's chunk and the one that came next, which may be the clone's."""
+        """The chunk that came next stands in for the clone's, which would be costly to sample here."""
         context = batch["next_context"]
         output = self.actor(seen := self._seen(context))
         own = self._taken(self.units.to_actions(output, context), batch.get("next_obs_mask"))
-        replayed = torch.where(batch["has_next"][:, None, None], self.actions(batch["next_action"]), own)
-        chunks = torch.stack([own, replayed]) if K("SARSA", 1) else own[None]
-        value = self._values(self.target.network, seen, context, chunks).amin(0).amax(0)
+        chunks = [own]
+        if self.config.follows_replay:
+            chunks.append(torch.where(batch["has_next"][:, None, None], self.actions(batch["next_action"]), own))
+        value = self._values(self.target.network, seen, context, torch.stack(chunks)).amin(0).amax(0)
         floor = self.config.least_value
         return batch["reward"] + batch["discount"] * (value if floor is None else value.clamp(min=floor))

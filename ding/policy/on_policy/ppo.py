@@ -157,8 +157,8 @@ class PPOPolicy(Policy[PPOSettings]):
         return self.in_parts(critic, torch.cat([window["obs"], window["next_obs"]])).unflatten(0, (2, -1))
 
     def in_parts(self, network: Callable[[Tensor], Tensor], obs: Tensor) -> Tensor:
-        """Its outputs for [time, batch] observations, a part at a time, to bound the memory."""
-        parts = obs.flatten(0, 1).split(max(2**23 // self.encoder.size, 1))
+        """Its outputs for [time, batch] observations, a part at a time, which bounds the memory and fits a cache."""
+        parts = obs.flatten(0, 1).split(max(2**23 // max(self.encoder.size, 2**10 * obs.is_cpu), 1))
         return torch.cat([network(self.encoder(part)) for part in parts]).unflatten(0, obs.shape[:2])
 
     def advantages(self, window: Batch) -> Tensor:
