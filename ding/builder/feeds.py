@@ -14,7 +14,7 @@ import torch
 from ding.builder.envs import collecting, simulator_seeds
 from ding.builder.judges import Judge, judge_by_env, judge_by_prompts
 from ding.builder.learners import Learners, seeded
-from ding.builder.outcomes import paid_for_success, with_outcomes
+from ding.builder.outcomes import paid_for_success
 from ding.builder.remote import remote_source
 from ding.builder.run_config import UNLIMITED
 from ding.builder.simulators import (
@@ -223,7 +223,7 @@ def _rewarded_steps(run: Learners) -> tuple[Demos, Columns]:
     config, mixer, recorded = run.experiment.policy, run.mixer, _dataset(run)
     source = name_of(config.data_path)
     if run.experiment.env.success_reward:
-        recorded = paid_for_success(with_outcomes(recorded, run.experiment.env, run.inputs.spec), source)
+        recorded = paid_for_success(recorded, run.experiment.env, run.inputs.spec, source)
     try:
         demos = known_transitions(recorded, config.ignore_done)
     except InputError as error:

@@ -14,7 +14,8 @@ from ding.builder.learners import Learners, play_at_random
 from ding.builder.outcomes import with_outcomes
 from ding.core.errors import InputError
 from ding.core.types import Batch
-from ding.data.demos.base import Demos
+from ding.data.demos.base import Demos, episode_lengths
+from ding.data.demos.ordering import run_ends
 from ding.llm.collector import HeldOut, encode
 from ding.reward_model import diagnostics
 from ding.utils.seeding import keeping_global_states
@@ -37,7 +38,7 @@ class Judge:
     levels: dict[str, float | None] = field(default_factory=dict)  # what the expert and random play achieve
     film: Callable[[Path], None] | None = None  # writes videos of evaluation episodes into a folder
     held_out_errors: Callable[[], dict[str, float]] | None = None  # on recorded steps that are not trained on
-    shown_returns: Sequence[float] = ()  # of the demonstrations' episodes
+    shown_returns: Sequence[float] = ()  # of the demonstrations, unless those were cut sooner than evaluations are
 
 
 def judge_by_env(run: Learners, demos: Demos | None, resources: ExitStack) -> Judge:
@@ -66,7 +67,14 @@ def judge_by_env(run: Learners, demos: Demos | None, resources: ExitStack) -> Ju
     }
     of_rewards = diagnostics.Diagnostics(run.mixer) if run.mixer.learned else None
     film = partial(_film, run) if env.video_episodes else None
-    return Judge(evaluate, of_rewards, levels, film, shown_returns=list(returns))
+    is_fair = demos and _has_limit(demos, min(run.inputs.spec.horizon or env.max_eval_steps, env.max_eval_steps))
+    return Judge(evaluate, of_rewards, levels, film, shown_returns=list(returns) if is_fair else ())
+
+
+def _has_limit(demos: Demos, limit: int) -> bool:
+    """Whether their episodes may have had that time limit. Returns under two different ones cannot be compared."""
+    lengths, was_cut = episode_lengths(demos), (demos.truncated & ~demos.terminated)[run_ends(demos.episode)]
+    return lengths[was_cut].max() >= limit - 1 if was_cut.any() else True
 
 
 def judge_by_prompts(run: Learners) -> Judge:

@@ -23,8 +23,8 @@ from ding.data.replay.recorded import Recorded, one_env
 from ding.distributed import ranks
 from ding.envs.absent import AbsentEnvConfig
 from ding.llm.model import LanguageModel
-from ding.policy.actor_critic.sequence_rl import SequenceRLPolicy
 from ding.policy.base import Policy
+from ding.policy.improving.sequence_rl import SequenceRLPolicy
 from ding.policy.warm_start import clone
 from ding.reward_model import diagnostics
 from ding.reward_model.mixer import Mixer

@@ -15,7 +15,7 @@ from ding.core.spec import EnvSpec
 from ding.core.types import Columns, ReplayPlan, RingPlan, RolloutPlan
 from ding.envs.batched import native_simulator
 from ding.envs.config import EnvConfig
-from ding.envs.simulator import Simulator
+from ding.envs.simulator import REPORTS, Simulator
 from ding.envs.sole import keeping_simulator
 from ding.policy.base import Policy
 from ding.reward_model.mixer import Mixer
@@ -100,5 +100,5 @@ def random_steps_in(config: EnvConfig, spec: EnvSpec, seed: int, rows: int) -> C
             step = {name: column[:count].cpu().numpy().copy() for name, column in player.step().items()}
             is_real = step.pop("is_real", np.ones(count, bool))
             for env in np.flatnonzero(is_real):
-                own[env].append({name: step[name][env] for name in step.keys() - {"is_success", "metric"}})
+                own[env].append({name: step[name][env] for name in step if name not in REPORTS})
     return {name: column.swapaxes(0, 1) for name, column in stack([stack(s[: rows // count]) for s in own]).items()}

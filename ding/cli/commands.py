@@ -23,6 +23,7 @@ from ding.compat.methods import with_sqil
 from ding.config.files import NamedPair, Tree, changed_keys, dotted, load_pair, parse_value, set_setting
 from ding.core.errors import InputError, Problems
 from ding.core.fingerprints import Fingerprints
+from ding.envs.sole import keeping_simulator
 from ding.imitation.choice import Imitation
 from ding.imitation.verdict import Verdict
 from ding.utils.files import atomic_write, require_writable, user_path
@@ -33,7 +34,8 @@ _EXPERT_MODES = ("serial_sqil", "serial_dqfd")
 
 
 def _chosen_pair(arguments: dict[str, Any]) -> tuple[Tree, Tree]:
-    return Imitation(**arguments).chosen_pair()
+    with keeping_simulator():
+        return Imitation(**arguments).chosen_pair()
 
 
 @dataclass(frozen=True)

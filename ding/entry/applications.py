@@ -21,6 +21,7 @@ from ding.core.spec import EnvSpec
 from ding.data.demos.base import Demos, summary
 from ding.data.demos.loading import DemoInput, load_demos, name_of
 from ding.data.demos.writers import as_episodes, dump_steps, require_savable, save_demos, write_keeping_earlier
+from ding.envs.sole import keeping_simulator
 from ding.utils.files import PathLike, atomic_write, user_path
 from ding.utils.log import logger
 from ding.utils.process_lock import ProcessLock
@@ -64,7 +65,7 @@ def eval(
     if (input_cfg := input_cfg or load_path) is None:
         raise InputError("There is nothing to evaluate: give a config, or a checkpoint's load_path.")
     experiment = bind_experiment(input_cfg, env_setting, model, with_reward_model=False)
-    with ProcessLock().held():
+    with ProcessLock().held(), keeping_simulator():
         learners = trained_for(experiment, seed, state_dict, load_path)
         _note_config(experiment, RunFolder(experiment.run.exp_name).eval_config)
         with tuned_for(learners.policy):
@@ -149,7 +150,7 @@ def recorded(
         raise InputError("policy.type is a language model's, which has no env to be recorded in.")
     if not count >= 1 or count != int(count):
         raise InputError(f"collect_count must be a whole number from 1 up, not {count!r}.")
-    with ProcessLock().held():
+    with ProcessLock().held(), keeping_simulator():
         policy = trained_for(experiment, seed, state, load_path).policy
         check(policy.spec)
         with tuned_for(policy):

@@ -18,7 +18,7 @@ from ding.entry.training import train
 from ding.pipeline.callback import Callback
 from ding.policy.base import Policy
 from ding.policy.datasets import OfflineSettings
-from ding.policy.value.dqfd import DemonstrationLosses
+from ding.policy.value.dqfd import DQfDConfig, R2D3Config
 from ding.reward_model.saved import require_same_spaces
 
 _WEIGHTS, _FILE, _STEPS = (
@@ -74,7 +74,7 @@ def serial_pipeline_dqfd(
     """
     pair, given = _read(input_cfg)
     experiment = bind_experiment(pair, env_setting, model)
-    if not isinstance(config := experiment.policy, DemonstrationLosses):
+    if not isinstance(config := experiment.policy, DQfDConfig | R2D3Config):
         raise InputError(f"policy.type is {experiment.create.policy_type!r}, but this entry needs 'dqfd' or 'r2d3'.")
     if expert_cfg is not None and not (given.get(_WEIGHTS) or config.data_path):
         given = dotted(load_pair(expert_cfg)[0])

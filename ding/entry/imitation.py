@@ -16,6 +16,7 @@ from ding.core.errors import InputError, Problems
 from ding.data.demos.loading import DemoInput
 from ding.entry.applications import record_to_file
 from ding.entry.training import train
+from ding.envs.sole import keeping_simulator
 from ding.imitation.choice import Imitation, ImitationTrainer
 from ding.pipeline.callback import Callback
 from ding.policy.base import Policy
@@ -26,6 +27,7 @@ from ding.utils.log import logger
 from ding.utils.run_folder import RunFolder
 
 
+@keeping_simulator()
 def imitate(
     env: str | Callable[[], gym.Env] | None,
     demos: DemoInput,
@@ -55,6 +57,7 @@ def imitate(
         return trainer.run()
 
 
+@keeping_simulator()
 def serial_pipeline_gail(
     input_cfg: ConfigInput,
     expert_cfg: ConfigInput | None,

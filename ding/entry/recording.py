@@ -22,6 +22,7 @@ from ding.envs.absent import AbsentEnvConfig
 from ding.envs.config import EnvConfig
 from ding.envs.recording import Recording, plain_env
 from ding.envs.simulator import Simulator, is_vector_env
+from ding.envs.sole import held, hold, keeping_simulator
 from ding.policy.base import Policy
 from ding.utils.files import PathLike, user_path
 from ding.utils.log import logger
@@ -31,6 +32,8 @@ from ding.worker.recorder import record_in_simulator
 
 MOST_STEPS = EnvConfig.max_eval_steps
 """Of an episode, in an env that has no time limit."""
+
+_MOST_AT_ONCE = 16  # episodes, in a vector env
 
 Act = Callable[..., tuple[Any, Any]]
 """Maps (obs, state, last reward, mask, last action) to (action, state). The state is None as an episode starts."""
@@ -49,11 +52,17 @@ def record_demos(
     require_count("seed", seed, least=0)
     file = None if path is None else user_path(path)
     with ExitStack() as stack:
-        plain: Any = env
-        if not isinstance(env, gym.Env | gym.vector.VectorEnv):
-            stack.callback((plain := plain_env(env, episodes)).close)
+        stack.enter_context(keeping_simulator())
+        # A function may keep a state of its own, so it plays one episode after another.
+        width = min(episodes, _MOST_AT_ONCE) if hasattr(act, "compute_single_action") or hasattr(act, "predict") else 1
+        is_given, maker = isinstance(env, gym.Env | gym.vector.VectorEnv), (env, {}) if isinstance(env, str) else env
+        plain: Any = env if is_given else held(maker) or plain_env(env, width)
         if is_vector_env(plain):
-            return _record_together(Simulator(plain, str(plain)), act, episodes, file, int(seed))
+            plain = Simulator(plain, str(plain)) if is_given else hold(maker, plain, str(plain))
+        if isinstance(plain, Simulator):
+            return _record_together(plain, act, episodes, min(width, plain.count), file, int(seed))
+        if not is_given:
+            stack.callback(plain.close)
         require_recordable(plain, file)
         choose = as_act(act, plain.action_space)
         if not (plain.spec and plain.spec.max_episode_steps):
@@ -64,31 +73,46 @@ def record_demos(
                 _play_episode(recording, choose)
         except BaseException:
             if file and recording.episodes:
-                saved(recording, file.with_stem(f"{file.stem}.partial") if file.exists() else file)
+                saved(recording, _partial(file))
             raise
     if plain is not env and max(map(len, recording.episodes)) == MOST_STEPS:
         logger.warning("Episodes that did not end were cut at %d steps. To choose that, add a TimeLimit.", MOST_STEPS)
     return saved(recording, file)
 
 
-def _record_together(envs: Simulator, act: Any, episodes: int, file: Path | None, seed: int) -> Demos:
-    """`act` is called for one env at a time, as it would be for a single env."""
+def _record_together(envs: Simulator, act: Any, episodes: int, width: int, file: Path | None, seed: int) -> Demos:
+    """`act` plays in the first `width` envs, and is called as it would be for a single env. The rest play at random."""
     require_recordable(envs, file)
     choose, space, memories = as_act(act, envs.action_space), envs.action_space, dict[int, Any]()
     at_random = RandomActor(EnvSpec(envs.name, envs.observation_space, space), envs.count, seed)
 
     def actor(obs: np.ndarray, obs_mask: np.ndarray | None = None) -> Columns:
-        actions, count = [], min(episodes, envs.count)
-        for env, is_first in enumerate(envs.first[:count].tolist()):
+        actions = at_random(obs, obs_mask)["action"]
+        for env, is_first in enumerate(envs.first[:width].tolist()):
             state, reward = (None, 0.0) if is_first else (memories[env], float(envs.reward[env]))
             mask = None if obs_mask is None else obs_mask[env]
             chosen, memories[env] = choose(envs.packer.unpack_one(obs[env]), state, reward, mask)
-            actions.append(np.reshape(clipped_action(chosen, space), packed_shape(space)))
-        return {"action": np.concatenate([actions, at_random(obs, obs_mask)["action"][count:]])}  # for the spare envs
+            actions[env] = np.reshape(clipped_action(chosen, space), packed_shape(space))
+        return {"action": actions}
 
-    demos = record_in_simulator(Player(envs, on_host(actor)), seed, episodes, MOST_STEPS)
+    player, parts = Player(envs, on_host(actor)), []
+    try:
+        for start in range(0, episodes, width):
+            parts.append(record_in_simulator(player, seed + start, min(episodes - start, width), MOST_STEPS))
+    except BaseException:
+        if file and parts:
+            _written(Demos.concatenate(parts), _partial(file))
+        raise
+    return _written(Demos.concatenate(parts), file)
+
+
+def _partial(file: Path) -> Path:
+    return file.with_stem(f"{file.stem}.partial") if file.exists() else file
+
+
+def _written(demos: Demos, file: Path | None, keep_earlier: bool = True) -> Demos:
     if file:
-        save_demos(demos, file)
+        save_demos(demos, file, keep_earlier=keep_earlier)
         logger.info("Wrote %s: %s.", file, summary(demos))
     return demos
 
@@ -112,11 +136,7 @@ def saved(recording: Recording, file: Path | None, keep_earlier: bool = True) ->
         obs, next_obs = ([dict(enumerate(row)) for row in rows] for rows in (obs, next_obs))
     if is_nested(recording.action_space):
         action = Packer(recording.action_space).unpack(np.array(action))  # type: ignore[assignment]
-    demos = Demos.from_arrays(obs, action, next_obs, *others, **extras)
-    if file:
-        save_demos(demos, file, keep_earlier=keep_earlier)
-        logger.info("Wrote %s: %s.", file, summary(demos))
-    return demos
+    return _written(Demos.from_arrays(obs, action, next_obs, *others, **extras), file, keep_earlier)
 
 
 def as_act(act: Any, space: gym.Space | None = None) -> Act:

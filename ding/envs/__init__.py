@@ -4,6 +4,7 @@ from ding.envs import absent, presets  # noqa: F401  (these register the env typ
 from ding.envs.brax import BraxEnvs
 from ding.envs.ding_wrapper import DingEnvWrapper
 from ding.envs.protocol import BaseEnv, BaseEnvTimestep
+from ding.envs.sole import keeping_simulator
 from ding.envs.wrappers import HideObservation
 
-__all__ = ["BaseEnv", "BaseEnvTimestep", "BraxEnvs", "DingEnvWrapper", "HideObservation"]
+__all__ = ["BaseEnv", "BaseEnvTimestep", "BraxEnvs", "DingEnvWrapper", "HideObservation", "keeping_simulator"]

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 import torch
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box, Dict, Discrete
 from torch import Tensor
 
 from ding.core.conformance import Misfit
 from ding.core.errors import InputError
-from ding.core.observations import Packer, as_records, children, holds_bytes, is_nested, leaves, part_at
+from ding.core.observations import Packer, children, holds_bytes, is_nested, leaves, part_at
 
 
 def observation_field(path: tuple[str, ...]) -> str:
@@ -19,13 +19,18 @@ def observation_field(path: tuple[str, ...]) -> str:
 
 
 class BatchFormat:
-    """`device` is None for an env of NumPy's arrays. `checksum` is finite while all that has been read is."""
+    """`device` is None for an env of NumPy's arrays. `checksum` is finite while all that has been read is sound."""
 
     def __init__(self, observations: Any, actions: Any, count: int, device: torch.device | None) -> None:
         self._observations, self._actions, self._count = observations, actions, count
         self.is_torch, self.device = device is not None, device or torch.device("cpu")
         self.packer, self.action_packer = Packer(observations), Packer(actions)
         self.checksum = torch.zeros((), device=self.device)
+        self._ranges = {
+            path: [torch.from_numpy(np.array(bound)).to(self.device) for bound in (leaf.start, leaf.start + counts)]
+            for path, leaf in leaves(observations)
+            if (counts := getattr(leaf, "n" if isinstance(leaf, Discrete) else "nvec", None)) is not None
+        }
 
     def column(self, values: Any, field: str, dtype: torch.dtype, shape: tuple[int, ...] = ()) -> Tensor:
         """A copy, [env, *shape], since simulators fill the same buffers again and again."""
@@ -45,7 +50,7 @@ class BatchFormat:
         """As `Packer.pack` lays them out."""
         space, packed = self._observations, _torch_dtype(self.packer.dtype)
         if not is_nested(space):
-            return self.column(raw, observation_field(()), packed, space.shape)
+            return self._part(raw, (), space, packed)
         parts = []
         for path, leaf in leaves(space):
             try:
@@ -53,7 +58,7 @@ class BatchFormat:
             except InputError:
                 raise Misfit(f"{observation_field(path)} is missing, at every index") from None
             dtype = torch.uint8 if holds_bytes(leaf) else torch.float32
-            part = self.column(part, observation_field(path), dtype, leaf.shape).reshape(self._count, -1)
+            part = self._part(part, path, leaf, dtype).reshape(self._count, -1)
             parts.append(part.contiguous().view(packed))
         return torch.cat(parts, 1)
 
@@ -61,10 +66,22 @@ class BatchFormat:
         """Gymnasium's own vector envs give one object for each env that has ended, and None for the others."""
         if not (isinstance(raw, np.ndarray) and raw.dtype == object):
             return self.observations(raw)
-        rows, found = [row for row, last in enumerate(raw) if last is not None], obs.clone()
-        found[rows] = torch.from_numpy(self.packer.pack(as_records(list(raw[rows])))).to(self.device)
+        found = obs.clone()
+        for row in np.flatnonzero([last is not None for last in raw]).tolist():
+            found[row] = torch.from_numpy(self.packer.pack_one(raw[row])[0, ...])
         self.checksum += found.sum()
         return found
+
+    def require(self, holds: Tensor) -> None:
+        """Spoil the checksum unless all of these are true."""
+        self.checksum += torch.where(holds.all(), 0, torch.nan)
+
+    def _part(self, raw: Any, path: tuple[str, ...], space: Any, dtype: torch.dtype) -> Tensor:
+        part = self.column(raw, observation_field(path), dtype, space.shape)
+        if path in self._ranges:
+            start, stop = self._ranges[path]
+            self.require((part >= start) & (part < stop))
+        return part
 
     def actions(self, packed: Tensor) -> Any:
         """A copy, which the env may change."""

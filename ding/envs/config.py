@@ -23,6 +23,7 @@ from ding.core.spec import EnvSpec
 from ding.envs.normalizers import refuse_normalizer, reward_normalizer
 from ding.envs.registered import install_hint
 from ding.envs.simulator import Simulator
+from ding.envs.sole import keeping_simulator
 from ding.envs.video import Video
 from ding.envs.wrappers import HideObservation, SuccessReward, named_wrapper, unit_actions
 
@@ -100,10 +101,11 @@ class EnvConfig(Section, ABC):
         True,
         "Refuse an env that normalises its own observations, or whose mask may not fit its actions. False warns.",
     )
-    success_reward: bool = setting(
+    success_reward: bool | Literal["goal"] = setting(
         "success_reward",
         False,
-        "Train on the env's success flag, in place of its reward: a step pays 1 if its `info` reports success.",
+        "Train on the env's success flag, in place of its reward: a step pays 1 if its `info` reports success. With "
+        "`goal`, it does if a goal env's `compute_reward` says that it is at its goal.",
     )
     act_scale: bool = setting("act_scale", False, "Make a Box action space [-1, 1].")
     use_action_mask: bool = setting(
@@ -176,7 +178,7 @@ class EnvConfig(Section, ABC):
         for position, entry in enumerate(self.wrappers):
             env = named_wrapper(_restored_wrapper(entry, f"env.wrappers.{position}"))(env)
         if self.success_reward and role == "train":
-            env = SuccessReward(env)
+            env = SuccessReward(env, by_goal=self.success_reward == "goal")
         return HideObservation(env, self.hide_obs) if self.hide_obs else env
 
     def saved_objects(self) -> Tree:
@@ -203,6 +205,7 @@ class EnvConfig(Section, ABC):
         for key, text in objects_saved_as_text(self.saved_objects(), "env"):
             raise InputError(f"{key} is the text {text!r}, not that object, so the env would differ. {USE_OWN_CONFIG}")
 
+    @keeping_simulator()
     def probe(self) -> EnvSpec:
         """Make one env, read its spaces, and close it."""
         try:

@@ -1,7 +1,6 @@
 """The env types: any Gymnasium id, a function, and DI-engine's names for some of them."""
 
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -16,7 +15,7 @@ from ding.core.spec import EnvSpec
 from ding.envs import registered
 from ding.envs.config import EnvConfig, Role
 from ding.envs.simulator import Simulator
-from ding.envs.sole import count_for, is_held, sole_simulator
+from ding.envs.sole import count_for, held, sole_simulator
 from ding.envs.wrappers import DelayReward, atari_frames, atari_training
 from ding.utils.log import logger
 
@@ -58,8 +57,7 @@ class GymnasiumConfig(RegisteredEnv):
     def simulator(self) -> Simulator | None:
         if registered.listing(self.env_id).entry_point is not None:
             return None
-        key = self.env_id, self.env_kwargs, self.collector_env_num
-        return sole_simulator(key, self.make_vector, self.name)
+        return sole_simulator((self.env_id, self.env_kwargs), self.make_vector, self.name)
 
     def problems(self) -> list[str]:
         current, arguments = registered.successor(self.env_id)
@@ -98,18 +96,18 @@ class FunctionConfig(EnvConfig):
         return str(plain(getattr(self.maker, "func", self.maker))).rpartition(":")[2].rpartition("<locals>.")[2]
 
     def make_unwrapped(self, role: Role, index: int) -> gym.Env:
-        if is_held(self._key):
+        if held(self.maker):
             raise InputError(f"The env {self.name} is a vector env, but videos and hindsight replay need a single one.")
-        if not isinstance(env := restored(self.maker, "env.make")(**self._key[1]), gym.Env):
+        if not isinstance(env := self._call(), gym.Env):
             raise InputError(f"it returns {env!r:.80}, which is neither a gymnasium.Env nor a VectorEnv.")
         return env
 
     def simulator(self) -> Simulator | None:
-        return sole_simulator(self._key, partial(restored(self.maker, "env.make"), **self._key[1]), self.name)
+        return sole_simulator(self.maker, self._call, self.name)
 
-    @property
-    def _key(self) -> tuple[Any, dict[str, int]]:
-        return self.maker, count_for(restored(self.maker, "env.make"), self.collector_env_num)
+    def _call(self) -> Any:
+        make = restored(self.maker, "env.make")
+        return make(**count_for(make, self.collector_env_num))
 
     def probe(self) -> EnvSpec:
         spec, made = super().probe(), []

@@ -12,7 +12,7 @@ from ding.core.conformance import Misfit, success_in
 from ding.core.errors import InputError, describe
 from ding.core.observations import Packer, is_nested, packed_shape
 from ding.envs.masks import MaskReader
-from ding.envs.registered import install_hint, make
+from ding.envs.registered import install_hint, listing, make
 from ding.envs.simulator import is_vector_env
 from ding.envs.sole import count_for
 from ding.utils.log import logger
@@ -35,7 +35,11 @@ def plain_env(env: str | Callable[..., Any], copies: int = 0, **arguments: Any) 
     if not (isinstance(env, str) or callable(env)):
         raise InputError(f"env must be a Gymnasium id, an env, or a function that makes one, not {env!r:.80}.")
     try:
-        made = make(env, **arguments) if isinstance(env, str) else env(**count_for(env, copies) if copies else {})
+        if not isinstance(env, str):
+            made = env(**count_for(env, copies) if copies else {})
+        else:
+            is_vector = copies and listing(env).entry_point is None
+            made = gym.make_vec(listing(env).id, copies) if is_vector else make(env, **arguments)
     except Exception as error:  # the user's env can raise anything
         raise InputError(f"The env {env} cannot be made: {describe(error)}{install_hint(error)}") from error
     if not (isinstance(made, gym.Env) or (copies and is_vector_env(made))):

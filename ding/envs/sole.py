@@ -1,9 +1,9 @@
-"""The one simulator of a process. Many cannot be made twice, so all the parts of a call share it."""
+"""Many simulators cannot be made twice in a process, so all the parts of a call share one."""
 
 import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ding.envs.simulator import Simulator, is_vector_env
@@ -11,14 +11,12 @@ from ding.envs.simulator import Simulator, is_vector_env
 
 @dataclass
 class _Held:
-    key: object = None
-    simulator: Simulator | None = None
+    simulators: list[tuple[object, Simulator]] = field(default_factory=list)  # each with what made it
     keepers: int = 0
 
     def close(self) -> None:
-        simulator, self.key, self.simulator = self.simulator, None, None
-        if simulator:
-            simulator.env.close()
+        while self.simulators:
+            self.simulators.pop()[1].env.close()
 
 
 _held = _Held()
@@ -32,31 +30,35 @@ def count_for(make: Callable[..., Any], count: int) -> dict[str, int]:
     return {}
 
 
-def is_held(key: object) -> bool:
-    return _held.simulator is not None and _held.key == key
+def held(maker: object) -> Simulator | None:
+    return next((simulator for key, simulator in _held.simulators if key == maker), None)
 
 
-def sole_simulator(key: object, make: Callable[[], Any], name: str) -> Simulator | None:
-    """The one that was made for `key`, or else a new one in its place. None if `make` gives a single env."""
-    if is_held(key):
-        return _held.simulator
-    if not _held.keepers:
-        _held.close()
-    if not is_vector_env(env := make()):
-        getattr(env, "close", bool)()
-        return None
+def hold(maker: object, env: Any, name: str) -> Simulator:
     try:
-        simulator = Simulator(env, name)
+        _held.simulators.append((maker, simulator := Simulator(env, name)))
     except BaseException:
         env.close()
         raise
-    _held.key, _held.simulator = key, simulator
     return simulator
+
+
+def sole_simulator(maker: object, make: Callable[[], Any], name: str) -> Simulator | None:
+    """The one that `maker` has made, or else a new one. None if `make` gives a single env.
+
+    It is for use within `keeping_simulator`.
+    """
+    if found := held(maker):
+        return found
+    if is_vector_env(env := make()):
+        return hold(maker, env, name)
+    getattr(env, "close", bool)()
+    return None
 
 
 @contextmanager
 def keeping_simulator() -> Iterator[None]:
-    """The simulator is closed as the last of these blocks ends."""
+    """Within this block, each function makes its vector env only once, for all calls. It is closed at the end."""
     _held.keepers += 1
     try:
         yield

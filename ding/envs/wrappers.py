@@ -83,16 +83,21 @@ class DelayReward(gym.Wrapper):
 
 
 class SuccessReward(gym.Wrapper):
-    """Pays 1 for a step that reports success, and else 0. In a goal env, so does `compute_reward` at a goal."""
+    """Pays 1 for a step that reports success, or `by_goal` for one that is at its goal, and else 0.
 
-    def __init__(self, env: gym.Env) -> None:
+    A goal env's `compute_reward` then pays in the same way.
+    """
+
+    def __init__(self, env: gym.Env, by_goal: bool) -> None:
         super().__init__(env)
-        if env.has_wrapper_attr("compute_reward"):
+        self._by_goal = by_goal
+        if by_goal or env.has_wrapper_attr("compute_reward"):
             self.compute_reward = partial(_is_at_goal, env.get_wrapper_attr("compute_reward"))
 
     def step(self, action: Any) -> Any:
         obs, _, terminated, truncated, info = self.env.step(action)
-        return obs, float(success_in(info) or 0), terminated, truncated, info
+        paid = self.compute_reward(obs["achieved_goal"], obs["desired_goal"], {}) if self._by_goal else success_in(info)
+        return obs, float(paid or 0), terminated, truncated, info
 
 
 def _is_at_goal(compute_reward: Callable[..., Any], achieved: Any, desired: Any, info: Any) -> np.ndarray:

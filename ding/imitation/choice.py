@@ -15,7 +15,6 @@ from ding.config.files import NamedPair, Tree, changed_keys, dotted, merged, set
 from ding.core.errors import InputError
 from ding.data.demos.base import episode_lengths
 from ding.data.demos.loading import DemoInput
-from ding.envs.sole import keeping_simulator
 from ding.imitation.cloning import Cloning, for_cloner
 from ding.imitation.design import CUE, MOSTLY, Design, Score, from_evidence, keeps_to_a_plan, needs_history
 from ding.imitation.evidence import Evidence
@@ -55,6 +54,10 @@ class Imitation(Callback):
         improve: bool = False,
     ) -> None:
         self._given = _given_pair(env, demos, state_only, settings)
+        if improve and env is None:
+            raise InputError("improve needs an env, in which to practise.")
+        if improve and state_only:
+            raise InputError("improve starts from a clone of the actions, so it cannot go with state_only.")
         self._has_env, self._choices = env is not None, list[str]()
         self._held_out: HeldOut | None = None
         main, create = self._given
@@ -69,7 +72,7 @@ class Imitation(Callback):
         else:
             known = read_inputs(draft, training=False)
         assert known.dataset is not None
-        self._improvement = _improvement(self._given, known, self._has_env, state_only) if improve else None
+        self._improvement = Improvement(self._given, known) if improve else None
         if self._improvement:
             self.experiment, self._choices = self._improvement.experiment, self._improvement.choices
             return
@@ -80,7 +83,6 @@ class Imitation(Callback):
         self.experiment = self._cloner(Design(), None) if self._only_clones else self._adversary(self._first, DISTANCE)
 
     def build(self, seed: int | None, resources: ExitStack) -> Job:
-        resources.enter_context(keeping_simulator())  # the trials and the run share it
         if self._improvement:
             return self._improvement.build(seed, resources)
         if self.experiment.resumes:
@@ -198,6 +200,8 @@ class Imitation(Callback):
     def _as_it_began(self) -> Experiment:
         """With the stored run's design, or with the recipe that is nearest to its config and its own networks."""
         stored, create = stored_config(self.experiment.run.exp_name) or self.experiment.as_pair()
+        if create["policy"]["type"] == IMPROVER:
+            raise InputError(f"{self.experiment.run.exp_name} was started with improve, so it must resume with it.")
         if create["policy"]["type"] == CLONER:
             return self._cloning.resumed(stored)
         with quietly():
@@ -248,18 +252,6 @@ def _given_pair(env: Any, demos: DemoInput, state_only: bool, settings: Mapping[
     for name, value in {"env.type": "none" if env is None else kind, **settings}.items():
         set_setting(pair, name, value)
     return pair
-
-
-def _improvement(given: NamedPair, known: Inputs, has_env: bool, state_only: bool) -> Improvement:
-    if not has_env:
-        raise InputError("improve needs an env, in which to practise.")
-    if state_only:
-        raise InputError("improve starts from a clone of the demonstrations' actions, so it cannot go with state_only.")
-    if (named := given[1].get("policy", {}).get("type", IMPROVER)) != IMPROVER:
-        raise InputError(f"improve trains {IMPROVER!r}, but policy.type is set to {named!r}.")
-    main, create = for_cloner(given)
-    budget = {key: value for key, value in given[0].items() if key == "max_env_step"}
-    return Improvement(NamedPair(main | budget, create, ""), known)
 
 
 def _binds(bind: Callable[[], Experiment]) -> bool:

@@ -34,15 +34,17 @@ class Design:
 
 
 class Score(NamedTuple):
-    """Of a trial. It holds no return, so no choice can read the env's reward."""
+    """Of a trial. It holds no return, so no design can depend on the env's reward."""
 
     episodes: int
     distance: float
     success: float | None  # None where the env does not tell
+    is_paid: bool = False  # whether there is a reward at all, for `improve` to train on
 
     @classmethod
     def of(cls, outcome: Outcome) -> "Score":
-        return cls(len(outcome.returns), outcome.measures[DISTANCE], outcome.measures.get("success_rate"))
+        returns, measures = outcome.returns, outcome.measures
+        return cls(len(returns), measures[DISTANCE], measures.get("success_rate"), any(returns))
 
     @property
     def is_enough(self) -> bool:

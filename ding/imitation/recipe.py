@@ -75,25 +75,20 @@ def improving_config(
     spec: EnvSpec, lengths: np.ndarray, clone: SequenceBCConfig, goal: Goal, budget: float | None
 ) -> Tree:
     """The main config of `IMPROVER`, less its clone's design and what names the env and the files."""
-    pixels, horizon, played = (
-        has_images(spec.observation_space),
-        spec.horizon or int(lengths.max()),
-        clone.actions_played,
-    )
+    pixels, horizon = has_images(spec.observation_space), spec.horizon or int(lengths.max())
+    played, is_flow = clone.actions_played, clone.head == "flow"
+    is_coarse = played > 1 and not is_flow  # a mean of a few people's plans, which has far to go
     if budget is None:
         budget = 50_000 if pixels else np.clip(500 * horizon, 100_000, 200_000)
-    warm_up, updates_a_round = int(min(2000, budget // 10)), 5 if pixels else 10 if clone.head == "flow" else 20
+    warm_up, updates_a_round = int(min(2000, budget // 10)), 5 if pixels else 10 if is_flow else 20
     updates = max(int(budget - warm_up) * updates_a_round // _ROUND, 1)
+
     episodes = int(np.clip(15_000 // horizon, 15, 100))
-    env = _evaluation(spec, lengths, episodes, "success_rate" if goal.by_success else "return")
-    env |= dict(
-        success_reward=goal.by_success, stop_value=1.0 if goal.by_success else 1e10, collector_env_num=spec.copies or 4
-    )
-    if (
-        clone.head == "flow" and played > 1 and not spec.copies
-    ):  # it samples for all envs whenever one of them has no action left
-        env |= dict(collector_env_num=1, evaluator_env_num=1)
-    is_coarse = played > 1 and clone.head == "regression"  # a mean of few people's plans, which has far to go
+    env = _evaluation(spec, lengths, episodes, "return") | dict(collector_env_num=spec.copies or 4)
+    if goal.by_success:
+        env |= dict(success_reward="goal" if goal.relabels else True, eval_metric="success_rate", stop_value=1.0)
+    if is_flow and played > 1 and not spec.copies:
+        env |= dict(collector_env_num=1, evaluator_env_num=1)  # it samples for all envs when one has no action left
     policy = dict(
         random_collect_size=warm_up,
         nstep=int(np.clip(2 * played, 3, 8)),
@@ -104,7 +99,7 @@ def improving_config(
             batch_size=32 if pixels else 128,
             learning_rate_policy=round(1e-3 / played**0.5, 5),
             lr_decay_updates=round(1.2 * updates),
-            waiting_updates=updates // 6 if clone.head == "flow" else min(2000, updates // 10),
+            waiting_updates=updates // 6 if is_flow else min(2000, updates // 10),
             selectivity=2.0 * (played > 1),
             reach=0.45 if is_coarse else 0.3,
             bootstrap_replayed=not is_coarse,

@@ -92,9 +92,9 @@ def verdict_on_returns(returns: Sequence[float], shown: Sequence[float], at_rand
     """For a policy that was trained on the reward, beside the returns of the demonstrations and of random play."""
     figures: dict[str, Any] = {"episodes": len(returns), "return": fmean(returns)}
     if not any(shown) or min(len(shown), len(returns)) < 2:
-        reason = "the demonstrations do not give the demonstrator's return"
+        reason = "the demonstrations do not give the demonstrator's return under the same time limit"
         return _as_verdict(
-            Finding("unknown", reason, "Two or more episodes with their rewards would settle it."), figures
+            Finding("unknown", reason, "Two or more whole episodes with their rewards would settle it."), figures
         )
     least, most = _difference(returns, shown)
     figures |= {"expert_return": fmean(shown), "expert_episodes": len(shown), "lead_interval": [least, most]}

@@ -17,7 +17,7 @@ from ding.pipeline.signals import Signals
 from ding.utils.log import logger
 from ding.utils.seeding import keeping_global_states
 from ding.worker.evaluator import Outcome
-from ding.worker.sources import Tally
+from ding.worker.sources import LATEST_RETURNS
 
 
 class Evaluations:
@@ -77,7 +77,7 @@ class Evaluations:
     def note_training_episodes(self) -> None:
         if self._judge.evaluate is None and self._meter.tallies:
             self._training_returns += [value for tally in self._meter.tallies for value in tally.latest]
-            del self._training_returns[: -Tally.LATEST]
+            del self._training_returns[:-LATEST_RETURNS]
 
     def play(self, final: bool = False) -> Outcome:
         if self._judge.evaluate is None:

@@ -28,6 +28,7 @@ class RateByKL(nn.Module):
     """
 
     CHANGE, MOST = 1.5, 30.0
+    UNMOVED = 1e-7  # as at a round's first update, which says nothing of the rate
 
     factor: Tensor
 
@@ -39,7 +40,7 @@ class RateByKL(nn.Module):
     def step(self, optimizer: FlatOptimizer, loss: Tensor, kl: Tensor) -> Tensor:
         """Descend the loss at the adapted rate, and return that."""
         kl, factor = ranks.average(kl.detach()[None])[0], self.factor
-        changed = torch.where(kl < self.desired / 2, factor * self.CHANGE, factor)
+        changed = torch.where((kl > self.UNMOVED) & (kl < self.desired / 2), factor * self.CHANGE, factor)
         factor.copy_(torch.where(kl > 2 * self.desired, factor / self.CHANGE, changed).clamp(1 / self.MOST, self.MOST))
         scheduled = optimizer.learning_rate.clone()
         optimizer.learning_rate.copy_(rate := scheduled * factor)

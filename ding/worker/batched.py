@@ -8,11 +8,11 @@ import numpy as np
 import torch
 
 from ding.core.types import Batch, Clock, Columns
-from ding.envs.simulator import Simulator
+from ding.envs.simulator import REPORTS, Simulator
 from ding.utils.log import logger
 from ding.utils.timer import Timer
 from ding.worker.backlog import Backlog
-from ding.worker.sources import Source, Tally
+from ding.worker.sources import LATEST_RETURNS, Source, Tally
 
 TensorActor = Callable[..., Batch]
 """A collector's `Actor`, on tensors. It returns them on the device of the observations."""
@@ -50,7 +50,7 @@ class Player:
         for length in range(1, max_steps + 1):
             step = self.step()
             if not self.envs.format.checksum.isfinite():
-                self.envs.require_finite([step])
+                self.envs.require_sound([step])
             rows = {name: column[:count].cpu().numpy().copy() for name, column in step.items()}
             goes_on = is_live & ~rows["terminated"] & ~rows["truncated"]
             if length == max_steps and goes_on.any():
@@ -109,9 +109,9 @@ class SimulatorSource(Source):
         try:
             for _ in range(length):
                 steps.append(step := self._player.step())
-                step.pop("metric", None)
-                has_flag |= "is_success" in step
-                success = step.pop("is_success") if "is_success" in step else torch.zeros_like(step["first"])
+                reports = {name: step.pop(name) for name in REPORTS if name in step}
+                has_flag |= "is_success" in reports
+                success = reports.get("is_success", torch.zeros_like(step["first"]))
                 if self._pays_success:
                     step["env_reward"] = success.float()
                 ended = step["terminated"] | step["truncated"]
@@ -121,11 +121,11 @@ class SimulatorSource(Source):
                 ends.append(torch.cat([torch.stack([ended, success]), totals]))
                 self._totals = totals.masked_fill(ended, 0)
         except Exception:
-            self._envs.require_finite(steps)  # a NaN may have led the env to raise
+            self._envs.require_sound(steps)  # a NaN may have led the env to raise
             raise
         checksum, *figures = _summary(self._envs.format.checksum, *torch.cat(ends, 1)).tolist()
         if not math.isfinite(checksum):
-            self._envs.require_finite(steps)
+            self._envs.require_sound(steps)
         count, successes, steps_taken, total, squares, least, most, *latest = figures
         if count:
             latest, successes = latest[: int(count)][::-1], successes if has_flag else None
@@ -142,5 +142,5 @@ def _summary(checksum: torch.Tensor, *columns: torch.Tensor) -> torch.Tensor:
     sums = (ended * torch.stack([ended, success, lengths, returns, returns.square()])).sum(1)
     least, most = returns.masked_fill(ended == 0, math.inf).min(), returns.masked_fill(ended == 0, -math.inf).max()
     order = ended * torch.arange(1, len(ended) + 1, device=ended.device)
-    latest = returns.index_select(0, order.topk(min(Tally.LATEST, len(order))).indices)
+    latest = returns.index_select(0, order.topk(min(LATEST_RETURNS, len(order))).indices)
     return torch.cat([checksum[None], sums, least[None], most[None], latest])

@@ -89,8 +89,9 @@ def evaluate_in_simulator(
             for env in np.flatnonzero(is_live).tolist():
                 (episode := wave[env]).add(step, env, keep_states=distance is not None)
                 episode.env_return += float(step["env_reward"][env])
-                reports = {"is_success": "is_success", key: "metric"}
-                episode.info = {str(name): step[column][env] for name, column in reports.items() if column in step}
+                episode.info = {"is_success": step["is_success"][env]} if "is_success" in step else {}
+                if key and "metric" in step and step["has_metric"][env]:
+                    episode.info[key] = step["metric"][env]
     outcome = _measured(played, player.envs.name, distance, key, with_evidence)
     return outcome._replace(rest=2 * max(episode.length for episode in played) * player.envs.count)
 

@@ -1,12 +1,12 @@
 """Records a policy's steps as demonstrations."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from ding.core.types import Columns
 from ding.data.demos.base import Demos
+from ding.envs.simulator import REPORTS
 from ding.utils.log import logger
 from ding.worker.batched import Player
 from ding.worker.collector import Collector, stack
@@ -45,17 +45,12 @@ def record_in_simulator(player: Player, seed: int, episodes: int, max_steps: int
     parts = []
     for count, played in player.waves(seed, episodes, max_steps):
         rows, is_live = zip(*played, strict=True)
-        has_flag = any("is_success" in row for row in rows)
-        steps = stack(
-            [{"is_success": np.zeros(count) if has_flag else np.full(count, np.nan)} | row for row in _common(rows)]
-        )
+        unflagged = np.full(count, 0 if any("is_success" in row for row in rows) else np.nan)
+        steps = stack([{name: row[name] for name in row if name not in REPORTS} for row in rows])
+        steps["is_success"] = np.array([row.get("is_success", unflagged) for row in rows])
         parts.append(as_demos(player, steps, np.array(is_live)))
     demos = Demos.concatenate(parts)
     return replace(demos, unknown_next_obs=demos.terminated | demos.truncated) if player.envs.hides_ends else demos
-
-
-def _common(rows: Sequence[Columns]) -> list[Columns]:
-    return [{name: column for name, column in row.items() if name != "metric"} for row in rows]
 
 
 def _step(collector: Collector) -> Columns:

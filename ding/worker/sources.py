@@ -7,6 +7,9 @@ from ding.core.types import Clock, Columns
 from ding.envs.manager import Reports
 from ding.worker.collector import Collector, Episode
 
+LATEST_RETURNS = 10
+"""The training episodes that judge a run which has no evaluations."""
+
 
 class Tally(NamedTuple):
     """Sums over some finished episodes, which thousands of envs can give without a list of them all."""
@@ -20,12 +23,10 @@ class Tally(NamedTuple):
     latest: list[float]  # the last few returns
     successes: float | None = None  # unless they are among the source's `reports`
 
-    LATEST = 10  # type: ignore[misc]
-
     @classmethod
     def of(cls, episodes: list[Episode]) -> "Tally":
         returns, steps = [episode.env_return for episode in episodes], sum(episode.length for episode in episodes)
-        squares, latest = sum(value * value for value in returns), returns[-cls.LATEST :]
+        squares, latest = sum(value * value for value in returns), returns[-LATEST_RETURNS:]
         return cls(len(returns), steps, sum(returns), squares, min(returns), max(returns), latest)
 
 

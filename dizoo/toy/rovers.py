@@ -47,7 +47,9 @@ class Rovers(VectorEnv):
 
     def _starts(self) -> Tensor:
         draws = 2 * self.np_random.random((self.num_envs, 6), np.float32) - 1
-        return torch.from_numpy(draws * np.float32([0, 0, 1, 1, math.pi, 0])).to(self.device, non_blocking=True)
+        return torch.from_numpy(draws * np.array([0, 0, 1, 1, math.pi, 0], np.float32)).to(
+            self.device, non_blocking=True
+        )
 
     def _observe(self) -> Tensor:
         heading = self._state[:, 4:5]

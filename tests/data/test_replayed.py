@@ -8,8 +8,9 @@ import pytest
 import torch
 
 from ding.builder.outcomes import paid_for_success
-from ding.data import Demos
+from ding.data import Demos, load_demos
 from ding.entry import Trainer, record_demos, serial_pipeline
+from ding.envs.presets import CartPoleConfig
 from ding.utils import InputError
 from dizoo.toy.bit_flip import BitFlip
 from tests.helpers import AGENTS, at_random, fast, mainly, mean_return, pair, play, policy_cases, weights
@@ -109,7 +110,17 @@ def test_a_goal_env_says_which_recorded_steps_succeeded_and_hindsight_relabels_t
 def test_a_flag_pays_at_its_steps_and_one_for_a_whole_episode_at_its_end():
     flags = [0, 1, 1, 0, 1, 1, 1, 0, 0]
     demos = Demos.from_arrays(np.zeros((9, 1)), [0] * 9, episode=[0] * 4 + [1] * 3 + [2] * 2, is_success=flags)
-    assert paid_for_success(demos, "it").reward.tolist() == [0, 1, 1, 0, 0, 0, 1, 0, 0]
+    paid = paid_for_success(demos, CartPoleConfig(success_reward=True), None, "it")
+    assert paid.reward.tolist() == [0, 1, 1, 0, 0, 0, 1, 0, 0]
+    assert paid.terminated.nonzero()[0].tolist() == [6]  # the file has no next_obs to bootstrap from
+
+
+def test_only_a_one_is_a_success():
+    def read(values):
+        np.savez("demos.npz", obs=np.eye(2), action=[0, 1], terminated=[1, 1], success=values)
+        return load_demos("demos.npz").success
+
+    assert (read([1, -1]).tolist(), read([1, 0.2])) == ([True, False], None)
 
 
 def test_episodes_of_unknown_outcome_are_not_taken_for_successes(monkeypatch):

@@ -20,6 +20,7 @@ from ding.imitation.design import Design, Score
 from ding.imitation.verdict import verdict_on_returns
 from ding.pipeline.ranking import may_be_luck
 from ding.utils import InputError
+from dizoo.toy.bit_flip import BitFlip
 from tests.helpers import mainly, mean_return, result, toward, weights
 
 SMALL = {"policy.model.hidden_size": 16, "policy.model.block_num": 1, "policy.model.head_hidden_size": 32}
@@ -35,7 +36,7 @@ def no_trials(monkeypatch):
             "train"
         ) as env:
             env.reset()
-            return design, Score(1, 0, 0.0 if env.step(env.action_space.sample())[-1] else None)
+            return design, Score(1, 0, 0.0 if "is_success" in env.step(env.action_space.sample())[-1] else None)
 
     monkeypatch.setattr(cloning.Cloning, "tried", tried)
 
@@ -116,6 +117,7 @@ def test_the_command_line_runs_its_trials_and_resumes_exactly():
         ("Dock-v0", dict(state_only=True), "cannot go with state_only"),
         ("Dock-v0", dict(settings={"policy.type": "dqn"}), "policy.type is set to 'dqn'"),
         ("Dock-v0", dict(settings={"policy.learn.reech": 1}), "reech"),
+        ("Dock-v0", dict(settings={"reward_model.subsample": 2}), "reward_model.subsample cannot be set"),
     ],
 )
 def test_what_cannot_work_is_refused(env, arguments, message):
@@ -147,3 +149,54 @@ def test_a_lead_within_the_margin_does_not_replace_the_start():
     assert not may_be_luck({"success_rate": 0.56}, start, "success_rate", 50, 1)
     assert not may_be_luck({"success_rate": 0.46}, start | {"train_iter": 5}, "success_rate", 50, 1)
     assert [may_be_luck({"return": paid, "return_std": 5}, start, "return", 50, 1) for paid in (10.9, 11.1)] == [1, 0]
+
+
+def test_where_nothing_has_been_paid_or_flagged_it_asks(no_trials):
+    env = partial(gym.make, "Dock-v0", flag=False, reward_scale=0)
+    with pytest.raises(InputError, match=r"set env\.success_reward=True"):
+        improved(env, clumsy(env), 200)
+
+
+def test_a_file_of_bare_steps_is_replayed_once_the_user_says_that_all_succeeded(no_trials):
+    shown = clumsy(env := partial(gym.make, "Dock-v0")).without(range(8))
+    improved(
+        env, Demos.from_arrays(shown.obs, shown.action, episode=shown.episode), 200, **{"env.expert_success_rate": 1}
+    )
+    assert read_config("run/total_config.py")[0].policy.collect.dataset_share == 0.5
+
+
+def test_returns_of_longer_episodes_do_not_exceed(no_trials):
+    shorter, env = (partial(gym.make, "Counter-v0", length=99, max_episode_steps=steps) for steps in (5, 20))
+    verdict = improved(env, record_demos(shorter, lambda _: 0, 6), 200).verdict
+    assert (verdict["outcome"], verdict["return"]) == ("unknown", 20)
+
+
+class Lingering(BitFlip):
+    """It goes on at its goal, and gives its flag only at the end."""
+
+    def step(self, action):
+        obs, reward, *_ = super().step(action)
+        over = self._steps == 2 * self.bits
+        return obs, reward, False, over, {"is_success": bool(reward)} if over else {}
+
+
+def to_goal(obs):
+    return int(np.argmax(obs["achieved_goal"] != obs["desired_goal"]))
+
+
+def test_hindsight_takes_a_flag_that_comes_only_at_the_end(no_trials):
+    env = partial(Lingering, 3)
+    improved(env, record_demos(env, to_goal, 12), 400, **{"env.success_reward": True})
+    assert read_config("run/total_config.py")[0].policy.other.her.her_strategy == "future"
+
+
+def test_a_goal_is_not_judged_missed_where_the_last_observation_is_unknown(no_trials):
+    shown = record_demos(env := partial(BitFlip, 4), to_goal, 12)
+    bare = Demos.from_arrays(shown.obs, shown.action, episode=shown.episode)
+    assert "expert_success_rate" not in improved(env, bare, 200, **{"env.success_reward": True}).verdict
+
+
+def test_a_run_resumes_only_as_the_kind_that_it_was(no_trials):
+    improved(env := partial(gym.make, "Dock-v0"), demos := clumsy(env), 80)
+    with pytest.raises(InputError, match="was started with improve"):
+        imitate(env, demos, exp_name="run", settings={"policy.learn.resume_training": True})

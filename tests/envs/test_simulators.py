@@ -2,6 +2,7 @@
 
 import logging
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -16,7 +17,7 @@ from ding.data import load_demos
 from ding.data.replay.on_device import DeviceRing
 from ding.data.replay.ring import RingReplay
 from ding.entry import Trainer, collect_demo_data, eval, imitate, load_policy, record_demos, serial_pipeline
-from ding.envs import BraxEnvs
+from ding.envs import BraxEnvs, keeping_simulator
 from ding.envs.batch_format import BatchFormat
 from ding.envs.simulator import Simulator
 from ding.policy.schedules import RateByKL
@@ -24,6 +25,7 @@ from ding.utils import InputError, RunError
 from ding.worker.batched import Player, SimulatorSource
 from dizoo.toy.rovers import Rovers, pirouette
 from tests.envs.simulators import DISABLED, NEXT, SAME, BraxTraining, Clocks, ManiSkillVectorEnv, isaac_lab, synced
+from tests.envs.simulators import Clock as OneClock
 from tests.helpers import CLONERS, built, mainly, pair, policy_cases, result, weights
 
 MAKERS = {
@@ -98,7 +100,8 @@ def test_episodes_are_counted_and_evaluated(name):
 
 @every_maker
 def test_recordings_are_whole_episodes(make):
-    demos = record_demos(lambda: make(2), lambda obs: int(obs[1]) % 2, 3)
+    model = SimpleNamespace(predict=lambda obs, *_, deterministic: (int(obs[1]) % 2, None))
+    demos = record_demos(lambda: make(2), model, 3)
     assert (demos.episode_returns.tolist(), demos.success.tolist()) == ([6, 10, 6], [False, True, False])
     assert (demos.next_obs[:, 1] == demos.obs[:, 1] + 1).all()
 
@@ -120,7 +123,7 @@ def test_imitate_makes_its_simulator_once_and_closes_it():
         made.append(Rovers(16))
         return made[0]
 
-    demos = record_demos(Rovers, partial(pirouette, way=1), 4)
+    demos = record_demos("dizoo.toy:Rovers-v0", partial(pirouette, way=1), 4)
     settings = {"policy.warm_start.updates": 600, "env.n_evaluator_episode": 8}
     policy = imitate(make, demos, max_env_step=200, exp_name="run", settings=settings)
     assert made[0].closed
@@ -179,6 +182,8 @@ def with_nan(column, index):
         (lambda obs, *rest: (obs[:, :1], *rest), r"the observation has shape \(4, 1\), not \(4, 2\)"),
         (lambda obs, reward, *rest: (obs, reward[:3], *rest), r"the reward has shape \(3,\).*from index 3 on"),
         (lambda obs, *rest: ([obs[0], obs[1, :1], *obs[2:]], *rest), "the observation at index 1 is"),
+        (lambda *outcome: (*outcome[:4], {}), r"\(index 0\), the action_mask is missing"),
+        (lambda *outcome: (*outcome[:4], [{}] * 4), "its info is a list"),
         (lambda *_: {}["gearbox"], "KeyError: 'gearbox'"),
     ],
 )
@@ -197,6 +202,18 @@ def test_a_bad_value_is_named_with_its_env_and_the_run_is_saved(spoil, message):
         (partial(Clocks, SAME), "dqn", {"env.hide_obs": [0]}, "env.hide_obs needs a single env"),
         (partial(Clocks, SAME, num_envs=64), "ppo", {}, "one step of the env's 64 copies gives more"),
         (lambda: gym.wrappers.vector.NormalizeObservation(synced(NEXT, 2)), "dqn", {}, "NormalizeObservation"),
+        (
+            lambda: gym.make_vec("CartPole-v1", 2, "sync", wrappers=[gym.wrappers.NormalizeReward]),
+            "dqn",
+            {},
+            "NormalizeR",
+        ),
+        (
+            isaac_lab,
+            "ppo",
+            {"policy.learn": dict(desired_kl=0.01, epoch_per_collect=1, batch_size=32)},
+            "more than one",
+        ),
         (isaac_lab, "ppo", {"policy.model.privileged_obs": ["crytic"]}, "must be some keys of a Dict"),
     ],
 )
@@ -276,7 +293,7 @@ def test_the_rate_follows_the_kl_within_bounds_and_under_a_schedule():
     before = weight.clone()
     assert rates(0.021) == pytest.approx([0.02])
     torch.testing.assert_close(weight, before - 0.02)
-    assert rates(0.019, 0.006, 0.004, 0.004) == pytest.approx([0.02, 0.02, 0.03, 0.045])
+    assert rates(0.019, 0.006, 0.0, 0.004, 0.004) == pytest.approx([0.02, 0.02, 0.02, 0.03, 0.045])
     policy.optimizer.scale_rate(0.5)
     assert rates(*[1.0] * 20)[-1] == pytest.approx(0.015 / 30)
 
@@ -286,3 +303,67 @@ def test_an_ids_own_vector_env_collects_and_the_plain_one_evaluates():
     with Trainer((main, create | {"env_manager": dict(type="native")})) as trainer:
         assert trainer.step()["collector/reward_max"] == 7
         assert trainer.evaluate()["return"] == 7
+
+
+def sync_of(change, mode=SAME):
+    """`change` is given what each `Clock` returns from a step."""
+
+    class Changed(gym.Wrapper):
+        def step(self, action):
+            return change(*self.env.step(action))
+
+    return partial(gym.vector.SyncVectorEnv, [lambda i=i: Changed(OneClock(i)) for i in range(2)], autoreset_mode=mode)
+
+
+@pytest.mark.parametrize("mode", [NEXT, SAME, DISABLED])
+def test_a_metric_counts_only_the_envs_that_gave_it_and_a_last_step_needs_no_mask(mode):
+    def change(obs, reward, terminated, truncated, info):
+        return obs, reward, terminated, truncated, {"score": 10} if truncated else {} if terminated else info
+
+    serial_pipeline(config(sync_of(change, mode), settings={"env.eval_metric": "score"}), max_train_iter=1)
+    assert result()["score"] == 10
+
+
+def test_a_mask_that_would_go_unread_and_a_category_out_of_range_are_errors():
+    def masked():
+        envs = ManiSkillVectorEnv(2)
+        envs.single_action_space, envs.action_masks = Discrete(2), None
+        return envs
+
+    def narrow():
+        envs = Clocks(SAME, 2)
+        envs.single_observation_space = gym.spaces.MultiDiscrete([2, 4])
+        return envs
+
+    for make, message in ((masked, "must give its action_masks"), (narrow, r"\(index 1\), the observation is outside")):
+        with pytest.raises(RunError, match=message):
+            serial_pipeline(config(make), max_train_iter=1)
+
+
+def test_tuples_are_read_from_a_last_observation():
+    make = partial(gym.make_vec, "Blackjack-v1", vectorization_mode="sync", vector_kwargs={"autoreset_mode": SAME})
+    assert (record_demos(make, lambda _: 1, 3).next_obs["0"] > 21).sum() == 3
+
+
+def test_a_function_with_a_state_records_as_on_a_single_env_and_an_interrupt_keeps_its_episodes():
+    calls = []
+
+    def act(obs):
+        calls.append(obs[1])
+        if len(calls) == 8:
+            raise KeyboardInterrupt
+        return int(obs[1]) % 2
+
+    with pytest.raises(KeyboardInterrupt):
+        record_demos(Clocks(SAME, 4), act, 5, "kept.npz")
+    assert (calls, load_demos("kept.npz").episode_returns.tolist()) == ([0, 1, 2, 0, 1, 2, 0, 1], [6, 6])
+
+
+def test_several_calls_can_share_one_instance():
+    Clocks.made, make = 0, partial(Clocks, SAME, num_envs=2)
+    with keeping_simulator():
+        record_demos(make, lambda obs: int(obs[1]) % 2, 1)
+        policy = serial_pipeline(config(make), max_train_iter=1)
+        assert eval(config(make), load_path="run/ckpt/ckpt_best.pth.tar") == 8
+        assert record_demos(make, policy, 3).episode_returns.tolist() == [6, 10, 6]
+    assert Clocks.made == 1

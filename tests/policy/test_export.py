@@ -13,6 +13,7 @@ from tests.policy.helpers import exhaustive_where
 
 CASES = [(name, "Line-v0", {"continuous": box}) for name, box in policy_cases()] + [
     ("ppo", "Match-v0", {"continuous": True}),
+    ("sequence_rl", "Views-v0", {"view": "dict", "continuous": True}),
     ("dqn", "Views-v0", {"view": "dict with an image"}),
 ]
 # These act by the same code as another case.

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from ding.entry import Trainer, serial_pipeline
-from ding.policy.actor_critic.chunk_windows import ChunkWindow
+from ding.policy.improving.chunk_windows import ChunkWindow
 from ding.rl_utils.returns import masks
 from ding.utils import InputError
 from tests.helpers import built, pair, play, toward, weights

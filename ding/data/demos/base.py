@@ -66,7 +66,8 @@ class Demos:
         """
         given = dict(obs=obs, action=action, next_obs=next_obs, reward=reward)
         given |= dict(terminated=terminated, truncated=truncated, episode=episode)
-        given |= dict(action_mask=action_mask, next_action_mask=next_action_mask, is_success=is_success)
+        given |= dict(action_mask=action_mask, next_action_mask=next_action_mask)
+        given["is_success"] = None if is_success is None else as_flags(is_success)
         own = {name: column.copy() for name, column in checked_columns(given).items()}
         return cls(**vars(from_columns(own)))
 
@@ -127,6 +128,13 @@ class Demos:
 
     def __repr__(self) -> str:
         return f"Demos({summary(self)})"
+
+
+def as_flags(values: Any) -> np.ndarray:
+    """Of success. NaN and -1 count as failures, and any other number but 0 and 1 could mean either."""
+    if not np.isin(numbers := np.nan_to_num(np.asarray(values, float)), (-1, 0, 1)).all():
+        raise InputError("is_success must hold true and false, or 1 and 0.")
+    return numbers == 1
 
 
 def from_columns(columns: Columns) -> Demos:

@@ -8,6 +8,7 @@ import numpy as np
 
 from ding.core.errors import InputError
 from ding.data.demos.axes import COUNTED, Parts
+from ding.data.demos.base import as_flags
 from ding.data.demos.trees import opened, parts_of, rows_of, shape_of
 
 _KEYS = ("is_success", "success")
@@ -45,5 +46,5 @@ def _flags(values: Any, steps: int) -> np.ndarray:
     values = opened(values)
     if isinstance(values, list):
         values = [0 if value is None else opened(value) for value in values]
-    flags = np.nan_to_num(np.asarray(values, float)).ravel() != 0
+    flags = as_flags(values).ravel()
     return np.broadcast_to(flags[1:] if len(flags) == steps + 1 else flags, steps)

@@ -185,15 +185,14 @@ class SequenceBCPolicy(Policy[SequenceBCConfig]):
         return {"reshuffle": self.rng.integers(Flow.DRAWS, size=count)} if explore else {}
 
     def decide(self, inputs: Batch) -> Batch:
-        return self.follow(inputs, self.predict)
+        return self.follow(inputs, self.encoder(inputs["obs"]), self.predict)
 
     @torch.no_grad()
-    def follow(self, inputs: Batch, plan: Callable[[Tensor, Tensor | None], Tensor]) -> Batch:
+    def follow(self, inputs: Batch, features: Tensor, plan: Callable[[Tensor, Tensor | None], Tensor]) -> Batch:
         """Takes the next action of a queue, which `plan` fills as `predict` does.
 
         With the input `has_actions`, every env's queue holds an action, so nothing is planned.
         """
-        features = self.encoder(inputs["obs"])
         state = self.carrier.unpack(inputs["state"]) if self.carrier else {}
         context, after = self._read(features, state)
         if "has_actions" in inputs:

@@ -58,8 +58,9 @@ class PPOPolicy(Policy[PPOSettings]):
         self.unread = getattr(config, "privileged", ())
         if self.unread and self.user_model is not None:
             raise InputError("policy.model.privileged_obs cannot go with model=, which decides what its actor reads.")
-        if config.desired_kl is not None:
-            self.pace = self.training_state["pace"] = RateByKL(config.desired_kl).to(self.runtime.device)
+        self.pace: RateByKL | None = None
+        if (desired := getattr(config, "desired_kl", None)) is not None:
+            self.pace = self.training_state["pace"] = RateByKL(desired).to(self.runtime.device)
         self.second: Any = None
         self._priorities: Batch = {}  # of the latest draw's windows, where the replay has them
 
@@ -204,7 +205,7 @@ class PPOPolicy(Policy[PPOSettings]):
         if "expert_obs" in batch:
             metrics["cloning_loss"] = self.cloning_loss(batch)
             metrics["total_loss"] = metrics["total_loss"] + self.config.cloning_weight * metrics["cloning_loss"]
-        if self.config.desired_kl is None:
+        if self.pace is None:
             self.optimizer.step(metrics["total_loss"])
         else:
             kl = kl_estimate(batch["log_prob"], log_prob.detach(), "k3").mean()

@@ -70,12 +70,6 @@ class PolicyGradientSettings(CloningSettings, ABC):
         "The least share of the learning rate that `epoch_num` lets it fall to.",
         at_least=0,
     )
-    desired_kl: float | None = setting(
-        "learn.desired_kl",
-        None,
-        "Adapt the learning rate, by up to 30 times, so that a round moves the policy by about this KL divergence.",
-        above=0,
-    )
     n_sample: int = default(1024)
     discount_factor: float = default(0.99, key="collect.discount_factor")
 
@@ -155,9 +149,19 @@ class PPOConfig(PPOSettings):
     on_policy: bool = default(True, "`ppo` always learns from the latest rollout.")
     recompute_adv: bool = setting("recompute_adv", True, "Compute advantages anew for each epoch.")
     epochs: int = setting("learn.epoch_per_collect", 10, "Passes over each rollout.", at_least=1)
+    desired_kl: float | None = setting(
+        "learn.desired_kl",
+        None,
+        "Adapt the learning rate, by up to 30 times, so that a round moves the policy by about this KL divergence.",
+        above=0,
+    )
 
     no_effect = (*PPOSettings.no_effect, *NO_PRIORITIES)
     fixed = {**PPOSettings.fixed, "learn.update_per_collect": 1}  # noqa: RUF012
+
+    def problems(self) -> list[str]:
+        is_blind = self.desired_kl is not None and self.epochs * max(self.n_sample // self.batch_size, 1) == 1
+        return super().problems() + ["learn.desired_kl needs more than one update in a round."] * is_blind
 
     def replay_plan(self, round_length: int, on_policy: bool) -> ReplayPlan:
         return RolloutPlan(repeats=self.epochs if self.recompute_adv else 1)

@@ -19,10 +19,10 @@ from ding.core.types import Batch, Clock, Columns, ReplayPlan
 from ding.model.chunk_critics import ChunkCritics
 from ding.model.moments import RunningMoments
 from ding.model.sequences import ChunkUnits, Flow
-from ding.policy.actor_critic.chunk_windows import ChunkWindow
 from ding.policy.base import Policy
 from ding.policy.batches import td_priorities, window_masks
 from ding.policy.exploration import epsilon_noise
+from ding.policy.improving.chunk_windows import ChunkWindow
 from ding.policy.offline.sequence_bc import ClonerSettings, SequenceBCConfig, SequenceBCPolicy
 from ding.policy.replay_config import AdamSettings, decay_setting, target_theta_setting
 from ding.policy.schedules import decay_rates
@@ -77,7 +77,7 @@ class SequenceRLConfig(ClonerSettings, AdamSettings):
     def cloner(self) -> SequenceBCConfig:
         shared = {field.name: getattr(self, field.name) for field in fields(ClonerSettings)}
         shared |= {"batch_size": self.clone_batch_size, "clone_updates": 0, "updates": self.clone_updates or None}
-        return SequenceBCConfig(**shared)
+        return SequenceBCConfig(**shared | {"obs_norm": False})  # it standardises its inputs itself
 
     @property
     def window(self) -> ChunkWindow:
@@ -104,6 +104,7 @@ class SequenceRLPolicy(Policy[SequenceRLConfig]):
         config, actions = self.config, self.actions
         self.clone = SequenceBCPolicy(config.cloner, self.spec, replace(self.runtime, clock=Clock()))
         self.adopt("clone", self.clone.model)
+        self.encoder = self.model["encoder"] = self.clone.encoder
         self.carrier, reader, played = self.clone.carrier, self.clone.reader, config.actions_played
         # A flow is chosen where the demonstrations are many and fine, so it is moved in finer units than they vary in.
         self._is_flow = isinstance(self.clone.head, Flow)
@@ -133,6 +134,11 @@ class SequenceRLPolicy(Policy[SequenceRLConfig]):
         clone.fit_units(self.units, demonstrations)
         return loss.mean().item()
 
+    @property
+    def is_trusted(self) -> Tensor:
+        """Whether the critics have waited long enough to choose. It is saved with the weights."""
+        return self.model.get_buffer("is_trusted")
+
     def observe(self, steps: Columns) -> None:
         self.act.needs_mask |= "obs_mask" in steps  # the clone's scales stay as they are
 
@@ -150,7 +156,7 @@ class SequenceRLPolicy(Policy[SequenceRLConfig]):
         return self.clone.extra_inputs(count, explore) | {"nudge": nudge}
 
     def decide(self, inputs: Batch) -> Batch:
-        decision = self.clone.follow(inputs, partial(self._plan, inputs))
+        decision = self.clone.follow(inputs, self.encoder(inputs["obs"]), partial(self._plan, inputs))
         if self.carrier and self.config.cells and "nudge" in inputs:
             decision["memory"] = self.carrier.unpack(decision["next_state"])["memory"].clone()
         return decision
@@ -164,7 +170,7 @@ class SequenceRLPolicy(Policy[SequenceRLConfig]):
         chunks = torch.cat([cloned.unflatten(0, (count, -1)), self.units.to_actions(self.actor(seen), context)[None]])
         values = self._values(self.critics, seen, context, self._taken(chunks, inputs.get("obs_mask")))
         gains = (values - values[:, :1]).amin(0)
-        chunk = (chunks * (places == gains.argmax(0) * self.model.is_trusted)[..., None, None]).sum(0)
+        chunk = (chunks * (places == gains.argmax(0) * self.is_trusted)[..., None, None]).sum(0)
         if "nudge" not in inputs:
             return chunk
         return chunk + (self.units.scale * self.units.is_amount).view(self.units.shape) * inputs["nudge"][:, None]
@@ -203,7 +209,7 @@ class SequenceRLPolicy(Policy[SequenceRLConfig]):
 
     def run_updates(self, batches: Batch) -> Batch:
         decay_rates(self.runtime.clock, self.config.decay_updates, self.actor_optimizer, self.critic_optimizer)
-        self.model.is_trusted.fill_(self.runtime.clock.train_iter >= self.config.waiting)  # type: ignore[operator]
+        self.is_trusted.fill_(self.runtime.clock.train_iter >= self.config.waiting)
         return super().run_updates(batches)
 
     def update(self, batch: Batch) -> Batch:

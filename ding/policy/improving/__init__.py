@@ -1,0 +1,1 @@
+"""RL that starts from a clone of demonstrations."""
