@@ -82,7 +82,7 @@ def half_trained_hopper(folder: Path) -> Demos:
     """25 episodes of a SAC that is stopped at half the return of the expert in `benchmarks.imitate`."""
 
     def is_half(paid: float) -> bool:
-        return 0.47 < paid / IMITATED["hopper"].expert < 0.55
+        return 0.47 < paid / IMITATED["hopper"].expert < 0.58
 
     def record(policy: Any) -> Demos:
         return record_demos("Hopper-v5", policy, 25, seed=DEMO_SEED)
@@ -95,9 +95,10 @@ def half_trained_hopper(folder: Path) -> Demos:
     model = dict(actor_head_hidden_size=128, critic_head_hidden_size=128, norm_type="LN")
     learn = dict(update_per_collect=20, batch_size=128, learning_rate=1e-3, alpha=0.1, resume_training=True)
     policy = dict(random_collect_size=2000, obs_norm=True, nstep=3, model=model, learn=learn, collect=dict(n_sample=40))
-    main = dict(exp_name=folder / "demonstrator", env=dict(env_id="Hopper-v5", n_evaluator_episode=8), policy=policy)
+    main = dict(exp_name=folder / "demonstrator", env=dict(env_id="Hopper-v5", n_evaluator_episode=4), policy=policy)
+    policy["eval"] = dict(evaluator=dict(eval_freq=200))
     create = dict(env=dict(type="gymnasium"), policy=dict(type="sac"))
-    return record(serial_pipeline((main, create), 0, max_env_step=300_000, callbacks=[Stop()]))
+    return record(serial_pipeline((main, create), 0, max_env_step=1_000_000, callbacks=[Stop()]))
 
 
 class Row(NamedTuple):

@@ -78,7 +78,7 @@ class Simulator:
         """Start an episode in every env."""
         with self._blamed("reset"):
             raw, info = self.env.reset(seed=seed)
-            if type(inner := self.env.unwrapped).__module__.startswith("gymnasium.") and hasattr(inner, "prev_done"):
+            if _is_gymnasiums(self.env) and hasattr(inner := self.env.unwrapped, "prev_done"):
                 inner.prev_done = inner.prev_done & False  # else its JAX envs spend their next step on another reset
             self.obs, self.legal = self.format.observations(raw), self._mask(info) if self._has_mask(info) else None
             if self.legal is None and self._has_mask_method and self.uses_masks and self._options:
@@ -219,8 +219,8 @@ class Simulator:
 def _mode_of(env: Any, name: str) -> AutoresetMode:
     """Gymnasium's two general vector envs can reset some envs alone, which leaves no step to skip."""
     try:
-        mode = AutoresetMode(env.metadata["autoreset_mode"])
-    except (KeyError, ValueError):
+        mode = AutoresetMode(env.metadata.get("autoreset_mode", "NextStep" if _is_gymnasiums(env) else None))
+    except ValueError:
         raise InputError(
             f"The env {name} does not say when it resets an env whose episode has ended. Set its "
             "metadata['autoreset_mode'] to one of gymnasium.vector.AutoresetMode."
@@ -229,6 +229,10 @@ def _mode_of(env: Any, name: str) -> AutoresetMode:
         mode = getattr(env.unwrapped, "autoreset_mode", mode)
     is_general = type(env) in (SyncVectorEnv, AsyncVectorEnv)
     return AutoresetMode.DISABLED if is_general and mode == AutoresetMode.NEXT_STEP else mode
+
+
+def _is_gymnasiums(env: Any) -> bool:
+    return type(env.unwrapped).__module__.startswith("gymnasium.")
 
 
 def _members_have(env: Any, *names: str) -> bool:

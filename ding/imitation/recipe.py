@@ -91,7 +91,7 @@ def improving_config(
         env |= dict(collector_env_num=1, evaluator_env_num=1)  # it samples for all envs when one has no action left
     policy = dict(
         random_collect_size=warm_up,
-        nstep=int(np.clip(2 * played, 3, 8)),
+        nstep=max(2 * played, 3),
         discount_factor=round(float(np.clip(1 - 2 / horizon, 0.9, 0.99)), 3),
         warm_start=dict(batch_size=clone.batch_size),
         learn=dict(
@@ -105,7 +105,7 @@ def improving_config(
             bootstrap_replayed=not is_coarse,
             least_value=0.0 if goal.by_success else None,
         ),
-        collect=dict(n_sample=_round(spec), dataset_share=0.5 * goal.replays),
+        collect=dict(n_sample=_round(spec), dataset_share=0.5 * goal.replays, noise_sigma=0.2 if is_coarse else None),
         eval=dict(evaluator=dict(eval_freq=max(updates // 6, 1))),
         other=dict(
             replay_buffer=dict(replay_buffer_size=30_000 if pixels else 300_000),

@@ -367,3 +367,10 @@ def test_several_calls_can_share_one_instance():
         assert eval(config(make), load_path="run/ckpt/ckpt_best.pth.tar") == 8
         assert record_demos(make, policy, 3).episode_returns.tolist() == [6, 10, 6]
     assert Clocks.made == 1
+
+
+def test_gymnasiums_jax_pendulum_has_whole_episodes_after_every_reset():
+    pytest.importorskip("flax")
+    demos = record_demos(partial(gym.make_vec, "phys2d/Pendulum-v0", max_episode_steps=5), lambda _: [2.0], 3)
+    assert np.bincount(demos.episode).tolist() == [5, 5, 5]
+    assert np.abs(demos.next_obs - demos.obs)[:, :2].max() < 0.2
