@@ -20,18 +20,19 @@ BUDGETS = {"walker2d": 40_000, "cheetah_run": 60_000, "hopper_every_20th": 60_00
 CHANGES: dict[str, dict[str, dict[str, Any]]] = {
     "walker2d": {  # its clone is refined
         "no cloning term": {"policy.learn.cloning_weight": 0},
-        "no expert share": {"reward_model.expert_share": 0},
+        "an expert share": {"reward_model.expert_share": 0.5},
         "gradient penalty 1": {"reward_model.gradient_penalty": 1},
-        "one critic": {"policy.model.twin_critic": False},
+        "two critics": {"policy.model.twin_critic": True},
     },
     "cheetah_run": {  # it starts from nothing, as does the next
-        "no layer normalisation": {"policy.model.norm_type": None},
+        "no residual blocks": {"policy.model.residual_expansion": 0},
+        "discount 0.98": {"policy.learn.discount_factor": 0.98},
         "1-step returns": {"policy.nstep": 1},
         "gradient penalty 0.3": {"reward_model.gradient_penalty": 0.3},
         "two critics": {"policy.model.twin_critic": True},
         "cloning term and expert share": {"policy.learn.cloning_weight": 1, "reward_model.expert_share": 0.5},
     },
-    "hopper_every_20th": {"absorbing reward not scaled": {"reward_model.scale_absorbing_reward": False}},
+    "hopper_every_20th": {"absorbing reward scaled": {"reward_model.scale_absorbing_reward": True}},
 }
 
 

@@ -14,8 +14,9 @@ import multiprocessing
 import os
 import sys
 import time
+from collections.abc import Callable, Collection, Sequence
 from concurrent.futures import ProcessPoolExecutor
-from functools import partial
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -151,14 +152,30 @@ def draw(results: dict[str, list[dict[str, Any]]], measure: str, file: Path) -> 
     axes.figure.savefig(file, dpi=110, metadata={"Software": None})
 
 
+def shared_options(output: str) -> Callable[[Any], Any]:
+    folder = click.Path(exists=True, path_type=Path)
+    options = [
+        click.argument("patterns", nargs=-1),
+        click.option("--demos", type=folder, required=True, help="The public files' folder."),
+        click.option("--output", type=click.Path(path_type=Path), default=output, show_default=True),
+        click.option("--first-seed", default=0),
+        click.option("--seeds", default=3, show_default=True),
+        click.option("--jobs", default=1, help="Runs at a time."),
+        click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override a choice of imitate."),
+    ]
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
+
+
+def chosen_runs(tasks: Collection[str], patterns: Sequence[str], overrides: Sequence[str]) -> tuple[list[str], Any]:
+    """The names of the tasks, and `imitate`'s settings. Each run will keep to one thread."""
+    if not (names := [name for pattern in patterns or ["*"] for name in fnmatch.filter(tasks, pattern)]):
+        raise click.UsageError(f"No task matches. There are: {', '.join(tasks)}.")
+    os.environ.update(OMP_NUM_THREADS="1", MUJOCO_GL="disable")
+    return names, {key: parse_value(text) for key, _, text in (override.partition("=") for override in overrides)}
+
+
 @click.command(help=__doc__)
-@click.argument("patterns", nargs=-1)
-@click.option("--demos", type=click.Path(exists=True, path_type=Path), required=True, help="The public files' folder.")
-@click.option("--output", type=click.Path(path_type=Path), default="runs/imitate_benchmark", show_default=True)
-@click.option("--first-seed", default=0)
-@click.option("--seeds", default=3, show_default=True)
-@click.option("--jobs", default=1, help="Runs at a time.")
-@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override one of imitate's choices.")
+@shared_options("runs/imitate_benchmark")
 @click.option("--cloning/--no-cloning", default=True, help="Whether to run cloning too.")
 def main(
     patterns: tuple[str, ...],
@@ -170,10 +187,7 @@ def main(
     overrides: tuple[str, ...],
     cloning: bool,
 ) -> None:
-    if not (names := [name for pattern in patterns or ["*"] for name in fnmatch.filter(TASKS, pattern)]):
-        raise click.UsageError(f"No task matches. There are: {', '.join(TASKS)}.")
-    settings = {key: parse_value(text) for key, _, text in (override.partition("=") for override in overrides)}
-    os.environ.update(OMP_NUM_THREADS="1", MUJOCO_GL="disable")
+    names, settings = chosen_runs(TASKS, patterns, overrides)
     row(
         "Task",
         "Target",

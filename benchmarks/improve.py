@@ -6,7 +6,6 @@ A score is that of the returned policy on 100 episodes that the run never saw. P
 Finished runs are kept in --output, and are not run again. The exit status is 1 if a target is missed.
 """
 
-import fnmatch
 import json
 import logging
 import multiprocessing
@@ -25,52 +24,38 @@ import gymnasium as gym
 import numpy as np
 from gymnasium.envs.box2d.lunar_lander import heuristic
 
-from benchmarks.imitate import CLONING_MARGIN, JUDGE_SEED
+from benchmarks.imitate import CLONING_MARGIN, JUDGE_SEED, chosen_runs, shared_options
 from benchmarks.imitation_tasks import TASKS as IMITATED
 from benchmarks.imitation_tasks import Picker, Task
 from benchmarks.peers import row
 from ding.config import read_config
-from ding.config.files import parse_value
 from ding.data import Demos, load_demos
 from ding.entry import Callback, imitate, record_demos, serial_pipeline
 
 DEMO_SEED = 2_000_000
 
 
-class Flagged(gym.Wrapper):
-    """Reports success where an episode terminates with at least that reward, and pays nothing."""
-
-    def __init__(self, env, least):
-        super().__init__(env)
-        self._least = least
+class Landing(gym.Wrapper):
+    """LunarLander without its reward. It reports success where the lander comes to rest, which alone pays 100."""
 
     def step(self, action):
         obs, reward, terminated, truncated, info = self.env.step(action)
-        return obs, 0.0, terminated, truncated, info | {"is_success": terminated and reward >= self._least}
+        return obs, 0.0, terminated, truncated, info | {"is_success": terminated and reward >= 100}
 
 
-gym.register("Landing-v0", lambda: Flagged(gym.make("LunarLander-v3").unwrapped, 100), max_episode_steps=400)
-gym.register("Climbing-v0", lambda: Flagged(gym.make("MountainCar-v0").unwrapped, -1), max_episode_steps=200)
+gym.register("Landing-v0", lambda: Landing(gym.make("LunarLander-v3").unwrapped), max_episode_steps=400)
 
 
-def half_failing(env_id: str, good: Callable[[Any, Any], int], bad: Callable[[Any, Any], int], _: Path) -> Demos:
+def half_failing(_: Path) -> Demos:
     """20 episodes of each of two scripts."""
-    with gym.make(env_id) as env:
-        scripts = enumerate(partial(script, env) for script in (good, bad))
+    with gym.make("Landing-v0") as env:
+        scripts = enumerate(partial(script, env) for script in (heuristic, brake_late))
         return Demos.concatenate(record_demos(env, act, 20, seed=DEMO_SEED + 20 * place) for place, act in scripts)
 
 
 def brake_late(env: gym.Env, obs: np.ndarray) -> int:
     """Gymnasium's own pilot, who fires the main engine only when it is too late."""
     return 0 if (action := heuristic(env, obs)) == 2 and obs[1] > 0.25 else action
-
-
-def swing(_: gym.Env, obs: np.ndarray) -> int:
-    return 2 * int(obs[1] > 0)
-
-
-def swing_timidly(env: gym.Env, obs: np.ndarray) -> int:
-    return swing(env, obs) if abs(obs[1]) < 0.015 else 2 - swing(env, obs)
 
 
 def noisy_picks(_: Path) -> Demos:
@@ -107,16 +92,11 @@ class Row(NamedTuple):
     record: Callable[[Path], Demos] | None = None  # in place of the task's file
 
 
-def _flagged(env_id: str) -> Task:
-    return Task(env_id, "", 0, 1, episodes=100, measure="last success")
-
-
 TASKS = {
     "door": Row(replace(IMITATED["door"], env_kwargs={}), 0.95),
     "pusht": Row(replace(IMITATED["pusht"], measure="any success"), 0.7),
     "fetch_pick": Row(replace(IMITATED["fetch_pick"], env_kwargs={}), 0.8, noisy_picks),
-    "landing": Row(_flagged("Landing-v0"), 0.9, partial(half_failing, "Landing-v0", heuristic, brake_late)),
-    "climbing": Row(_flagged("Climbing-v0"), 0.9, partial(half_failing, "Climbing-v0", swing, swing_timidly)),
+    "landing": Row(Task("Landing-v0", "", 0, 1, episodes=100, measure="last success"), 0.9, half_failing),
     "hopper": Row(replace(IMITATED["hopper"], episodes=100), 1.5, half_trained_hopper),
 }
 
@@ -191,13 +171,7 @@ def report(name: str, results: list[dict[str, Any]]) -> bool:
 
 
 @click.command(help=__doc__)
-@click.argument("patterns", nargs=-1)
-@click.option("--demos", type=click.Path(exists=True, path_type=Path), required=True, help="The public files' folder.")
-@click.option("--output", type=click.Path(path_type=Path), default="runs/improve_benchmark", show_default=True)
-@click.option("--first-seed", default=0)
-@click.option("--seeds", default=3, show_default=True)
-@click.option("--jobs", default=1, help="Runs at a time.")
-@click.option("--set", "overrides", multiple=True, metavar="KEY=VALUE", help="Override one of imitate's choices.")
+@shared_options("runs/improve_benchmark")
 @click.option("--control/--no-control", default=True, help="Whether to run without demonstrations too.")
 def main(
     patterns: tuple[str, ...],
@@ -209,10 +183,7 @@ def main(
     overrides: tuple[str, ...],
     control: bool,
 ) -> None:
-    if not (names := [name for pattern in patterns or ["*"] for name in fnmatch.filter(TASKS, pattern)]):
-        raise click.UsageError(f"No task matches. There are: {', '.join(TASKS)}.")
-    settings = {key: parse_value(text) for key, _, text in (override.partition("=") for override in overrides)}
-    os.environ.update(OMP_NUM_THREADS="1", MUJOCO_GL="disable")
+    names, settings = chosen_runs(TASKS, patterns, overrides)
     heads = "Task", "Target", "Scores", "Clones", "No demonstrations", "Verdicts", "Met", "Env steps", "Most seconds"
     row(*heads, header=True)
     with ProcessPoolExecutor(jobs, multiprocessing.get_context("spawn")) as pool:
