@@ -1,6 +1,6 @@
 """A task's reward, and beside it GAIL on pairs of states for a style, as in AMP (Peng et al., 2021). First record one:
 
-record_demos(Rovers, partial(pirouette, way=1), 10, "style.npz"), with both names from dizoo.toy.rovers
+record_demos(Rovers, partial(pirouette, way=1), 10, "expert.npz"), with both names from dizoo.toy.rovers
 """
 
 main_config = dict(
@@ -19,7 +19,7 @@ main_config = dict(
         dict(
             type="gail",
             weight=0.5,
-            expert_data_path="style.npz",
+            expert_data_path="expert.npz",
             state_only=True,
             update_per_collect=20,
             batch_size=256,

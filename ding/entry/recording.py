@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import gymnasium as gym
 import numpy as np
@@ -55,8 +55,9 @@ def record_demos(
         stack.enter_context(keeping_simulator())
         # A function may keep a state of its own, so it plays one episode after another.
         width = min(episodes, _MOST_AT_ONCE) if hasattr(act, "compute_single_action") or hasattr(act, "predict") else 1
-        is_given, maker = isinstance(env, gym.Env | gym.vector.VectorEnv), (env, {}) if isinstance(env, str) else env
-        plain: Any = env if is_given else held(maker) or plain_env(env, width)
+        is_given, plain = isinstance(env, gym.Env | gym.vector.VectorEnv), cast(Any, env)
+        maker: object = (env, {}) if isinstance(env, str) else env  # as a config names it
+        plain = plain if is_given else held(maker) or plain_env(plain, width)
         if is_vector_env(plain):
             plain = Simulator(plain, str(plain)) if is_given else hold(maker, plain, str(plain))
         if isinstance(plain, Simulator):

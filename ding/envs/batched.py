@@ -40,7 +40,7 @@ def _cannot(manager: str, cause: str) -> InputError:
 
 
 def _require_stock_env(listed: EnvSpec, manager: str) -> None:
-    """It has its own code for each id, so it would ignore a user's under the same id."""
+    """These have their own code for each id, so they would ignore a user's under the same id."""
     module = listed.entry_point if isinstance(listed.entry_point, str) else listed.entry_point.__module__
     if listed.additional_wrappers or not module.startswith(("gymnasium.", "ale_py.")):
         raise _cannot(manager, f"run the class or the wrappers that {listed.id} is registered with")
@@ -62,6 +62,8 @@ def native_simulator(config: Any, spec: Spec) -> Simulator:
     listed = listing(_plain_id(config, "native"))
     if listed.vector_entry_point is None:
         raise InputError(f"env_manager.type is 'native', but {listed.id} has no vector entry point. Use 'base'.")
+    if str(listed.vector_entry_point).startswith("gymnasium."):
+        _require_stock_env(listed, "native")
     if listed.additional_wrappers or type(config).make_unwrapped is not RegisteredEnv.make_unwrapped:
         raise _cannot("native", f"apply the wrappers that {listed.id} has here")
     try:

@@ -178,7 +178,7 @@ class Simulator:
                     index = np.argwhere(~is_sound)[0, 0]
                     raise RunError(f"In the env {self.name} (index {index}), {fault}: {column[index]!s:.200}.")
 
-    def _checks(self, step: Columns) -> Iterator[tuple[str, np.ndarray, np.ndarray]]:
+    def _checks(self, step: Columns) -> Iterator[tuple[str, np.ndarray, Any]]:
         """In the order in which one may cause the next."""
         yield from self._checks_of(step["obs"])
         if "obs_mask" in step:

@@ -99,7 +99,7 @@ def test_notes_and_keys_that_cannot_change_a_result_are_let_through(caplog):
         ("r2d2", "policy.model.lstm_type", "gru", "only 'normal' or 'pytorch' is supported"),
         ("r2d2", "policy.collect.unroll_len", 40, "must be burnin_step plus learn_unroll_len"),
         ("impala", "policy.learn.optim", "rmsprop", "only 'adam' is supported"),
-        ("sac", "policy.collect.data_path", "steps.npz", "policy.collect.data_path is not a setting of 'sac'"),
+        ("ppo", "policy.collect.data_path", "steps.npz", "policy.collect.data_path is not a setting of 'ppo'"),
         ("sac", "policy.learn.value_network", True, "only False is supported"),
         ("iql", "policy.learn.auto_alpha", True, "only False is supported"),
         ("ppo", "policy.priority", True, "only False is supported"),

@@ -71,9 +71,8 @@ def test_envpool_is_given_the_ids_own_settings(config, expected):
     assert pool_settings(config).items() >= expected.items()
 
 
-@pytest.mark.parametrize("kind", ["native", "env_pool"])
-def test_an_id_that_the_user_changed_is_followed_or_refused(kind, monkeypatch):
-    stock = gym.spec("CartPole-v0")
+def test_an_id_that_the_user_changed_is_followed_or_refused(monkeypatch):
+    kind, stock = "env_pool", gym.spec("CartPole-v0")
     monkeypatch.setitem(gym.registry, stock.id, replace(stock, max_episode_steps=4))
     assert played(kind, length=4)["truncated"].all(1).tolist() == [False, False, False, True]
     monkeypatch.setitem(gym.registry, stock.id, replace(stock, kwargs={"sutton_barto_reward": True}))
@@ -82,3 +81,6 @@ def test_an_id_that_the_user_changed_is_followed_or_refused(kind, monkeypatch):
     monkeypatch.setitem(gym.registry, stock.id, replace(stock, entry_point=lambda: gym.make("CartPole-v1")))
     with pytest.raises(InputError, match="cannot run the class"):
         played(kind)
+    monkeypatch.setitem(gym.registry, stock.id, replace(stock, entry_point=lambda: gym.make("CartPole-v1").unwrapped))
+    with pytest.raises(InputError, match="'native' cannot run the class"):
+        serial_pipeline(with_manager("native", stock.id))

@@ -77,7 +77,7 @@ class SequenceRLConfig(ClonerSettings, AdamSettings):
     def cloner(self) -> SequenceBCConfig:
         shared = {field.name: getattr(self, field.name) for field in fields(ClonerSettings)}
         shared |= {"batch_size": self.clone_batch_size, "clone_updates": 0, "updates": self.clone_updates or None}
-        return SequenceBCConfig(**shared | {"obs_norm": False})  # it standardises its inputs itself
+        return replace(SequenceBCConfig(**shared), obs_norm=False)  # it standardises its inputs itself
 
     @property
     def window(self) -> ChunkWindow:
