@@ -62,7 +62,8 @@ class Improvement:
             else "The demonstrations are cloned, and then replayed beside the policy's own steps."
         )
         self.choices += ["It uses hindsight replay, since the env says whether any goal has been reached."] * relabels
-        return Goal(by_success, not lack, relabels)
+        outcomes = with_outcomes(self._demos, env, spec).success if by_success and not lack else None
+        return Goal(by_success, not lack, relabels, outcomes is not None and not outcomes.all())
 
     def _trains_on_flag(self, trial: Score, random_steps: Columns) -> bool:
         """An env may give its flag only when that is true, so to have seen none does not show that it has none."""
@@ -108,7 +109,8 @@ class Improvement:
             )
         policy = main["policy"]
         replays, relabels = policy["collect"]["dataset_share"] > 0, bool(policy["other"]["her"]["her_strategy"])
-        return self._bound(Design(policy["model"]), Goal(bool(main["env"]["success_reward"]), replays, relabels))
+        goal = Goal(bool(main["env"]["success_reward"]), replays, relabels, policy["learn"]["selectivity"] > 0)
+        return self._bound(Design(policy["model"]), goal)
 
     def _bound(self, design: Design, goal: Goal) -> Experiment:
         main, create = self._given

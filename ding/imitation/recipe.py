@@ -69,6 +69,7 @@ class Goal(NamedTuple):
     by_success: bool  # it trains on the env's flag, and not on its reward
     replays: bool  # the demonstrations say what their steps were worth
     relabels: bool  # by hindsight replay
+    replays_failures: bool = False
 
 
 def improving_config(
@@ -78,6 +79,8 @@ def improving_config(
     pixels, horizon = has_images(spec.observation_space), spec.horizon or int(lengths.max())
     played, is_flow = clone.actions_played, clone.head == "flow"
     is_coarse = played > 1 and not is_flow  # a mean of a few people's plans, which has far to go
+    # An actor moves its amounts only a short way from those that it copies, which must then not be failures.
+    is_held_back = goal.replays_failures and action_head(spec.action_space).kind in ("continuous", "hybrid")
     if budget is None:
         budget = 50_000 if pixels else np.clip(500 * horizon, 100_000, 200_000)
     warm_up, updates_a_round = int(min(2000, budget // 10)), 5 if pixels else 10 if is_flow else 20
@@ -100,7 +103,7 @@ def improving_config(
             learning_rate_policy=round(1e-3 / played**0.5, 5),
             lr_decay_updates=round(1.2 * updates),
             waiting_updates=updates // 6 if is_flow else min(2000, updates // 10),
-            selectivity=2.0 * (played > 1),
+            selectivity=2.0 * (played > 1 or is_held_back),
             reach=0.45 if is_coarse else 0.3,
             bootstrap_replayed=not is_coarse,
             least_value=0.0 if goal.by_success else None,

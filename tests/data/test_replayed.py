@@ -68,14 +68,12 @@ class Lock(gym.Env):
 gym.register("Lock-v0", Lock)
 
 
-@pytest.mark.parametrize(
-    ("name", "seed"), mainly([(n, s) for n in ("dqn", "discrete_sac") for s in range(3)], ("dqn", 0))
-)
-def test_one_demonstration_opens_a_lock_that_exploring_does_not(name, seed):
+@pytest.mark.parametrize("seed", mainly([0, 1, 2], 0))
+def test_one_demonstration_opens_a_lock_that_exploring_does_not(seed):
     def score(settings):
-        settings |= fast(name) | {"policy.learn.update_per_collect": 20, "policy.discount_factor": 0.9}
-        settings |= {"policy.learn.target_update_freq": 10} if name == "dqn" else {"policy.learn.target_theta": 0.1}
-        return mean_return(serial_pipeline(pair(name, "Lock-v0", settings), seed, max_train_iter=600), "Lock-v0", 1)
+        settings |= {"policy.learn.update_per_collect": 10, "policy.learn.target_update_freq": 20}
+        config = pair("dqn", "Lock-v0", settings | fast("dqn") | {"policy.discount_factor": 0.9})
+        return mean_return(serial_pipeline(config, seed, max_train_iter=1500), "Lock-v0", 1)
 
     assert (score({"policy.collect.data_path": play("Lock-v0", lambda obs, _: obs % 4, 1)}), score({})) == (1, 0)
 

@@ -28,6 +28,7 @@ CASES = [("sac", True), ("td3", True), ("discrete_sac", False), ("ppo", False), 
 def test_an_actor_critic_learns_with_it(name, continuous):
     settings = fast(name) | {"policy.model.residual_expansion": 2}
     settings |= {"policy.model.encoder_hidden_size_list": [32, 32]} if name == "ppo" else {}
+    settings |= {"policy.learn.learning_rate": 1e-3} if name == "rnn_sac" else {}
     policy = serial_pipeline(pair(name, "Match-v0", settings, continuous=continuous), max_train_iter=250)
     assert any(isinstance(module, Blocks) for module in policy.model.modules())
     assert mean_return(policy, "Match-v0", 40, continuous=continuous) > 0.85
