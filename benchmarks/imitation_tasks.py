@@ -160,11 +160,11 @@ TASKS = {
     "halfcheetah": _mujoco("HalfCheetah", -280, 4034.8),
     "walker_walk": _dmc("walker_walk", 32, 988),
     "walker_stand": _dmc("walker_stand", 128, 995),
-    "quadruped_walk": _dmc("quadruped_walk", 137, 993, mean=0.7, worst=None),
-    "cheetah_run": _dmc("cheetah_run", 4, 879, mean=0.5, worst=None),
+    "quadruped_walk": _dmc("quadruped_walk", 137, 993, mean=0.93, worst=None),
+    "cheetah_run": _dmc("cheetah_run", 4, 879, mean=0.85, worst=None),
 }
 TASKS |= {
-    "hopper_every_20th": replace(TASKS["hopper"], subsample=20, mean=0.7, worst=None),
+    "hopper_every_20th": replace(TASKS["hopper"], subsample=20, mean=0.85, worst=None),
     "walker_walk_states": replace(TASKS["walker_walk"], state_only=True, mean=0.8, worst=None),
     "catch_pixels": Task(
         "dizoo.toy:Catch-v0", lambda obs, _: catch.expert_action(obs), -0.38, 1, shown=50, episodes=200
