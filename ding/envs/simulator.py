@@ -41,8 +41,9 @@ class Simulator:
     envs may have spent the step on a reset.
     """
 
-    def __init__(self, env: Any, name: str, uses_masks: bool = True, metric: str | None = None) -> None:
-        self.env, self.name, self.uses_masks, self.metric = env, name, uses_masks, metric
+    def __init__(self, env: Any, name: str, uses_masks: bool = True) -> None:
+        self.env, self.name, self.uses_masks = env, name, uses_masks
+        self.metric: str | None = None  # the key of the info that evaluations average
         source = env if isinstance(env, VectorEnv) else env.unwrapped
         self.count, self._mode = int(source.num_envs), _mode_of(env, name)
         self.observation_space, self.action_space = source.single_observation_space, source.single_action_space
@@ -209,7 +210,8 @@ class Simulator:
         """`SyncVectorEnv` fails to stack observations without saying whose did not fit."""
         for index, obs in enumerate(getattr(self.env.unwrapped, "_env_obs", ())):
             try:
-                obs is None or conformer(self.env.unwrapped.single_observation_space)(obs)
+                if obs is not None:
+                    conformer(self.env.unwrapped.single_observation_space)(obs)
             except Misfit as error:
                 raise RunError(
                     f"The env {self.name} (index {index}) returned a bad value from {method}: {error}."
