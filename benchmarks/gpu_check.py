@@ -9,6 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import click
@@ -22,10 +23,18 @@ from ding.entry import serial_pipeline
 from tests.llm import tiny
 
 STEPS = {"ppo": 40_960, "sac": 2_000, "sac_large": 1_000, "dqn_pixels": 1_200}
+# Only these files are collected, since others import simulators and codecs that a machine with a GPU may lack.
+CUDA_TESTS = ["-k", "cuda or gpu", "tests/cuda", "tests/accel", "tests/model", "tests/llm/test_runs.py"]
+CUDA_TESTS += ["tests/reward_model/test_contract.py"]
+# These name no device, so they use a GPU if there is one.
+IMITATION_TESTS = ["-m", "not exhaustive"]
+IMITATION_TESTS += [
+    f"tests/entry/test_{name}.py" for name in ("imitate", "imitate_people", "improve", "dagger", "verdict")
+]
 
 
-def tests(device: str) -> tuple[bool, str]:
-    command = [sys.executable, "-m", "pytest", "-q", "-n", "4", "-k", "cuda or gpu", "--ignore", "tests/cuda"]
+def tests(arguments: list[str], device: str) -> tuple[bool, str]:
+    command = [sys.executable, "-m", "pytest", "-q", "-n", "auto", "--maxprocesses", "12", *arguments]
     done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     print(done.stdout[-4000:] * bool(done.returncode), end="", file=sys.stderr)
     return not done.returncode, done.stdout.splitlines()[-1]
@@ -58,8 +67,9 @@ def main(device: str) -> None:
     print(f"{torch.cuda.get_device_name() if device == 'cuda' else 'No GPU'}, torch {torch.__version__}\n")
     row("Check", "Passed", "Found", "Seconds", header=True)
     passes = []
-    checks = {"The CUDA tests": tests, "GAIL with SAC": imitation, "GRPO": language_model}
-    for name, check in (checks | {"PPO on 4,096 envs": simulator}).items():
+    checks = {"The CUDA tests": partial(tests, CUDA_TESTS), "The tests of `imitate`": partial(tests, IMITATION_TESTS)}
+    checks |= {"GAIL with SAC": imitation, "GRPO": language_model, "PPO on 4,096 envs": simulator}
+    for name, check in checks.items():
         started = time.perf_counter()
         is_passed, found = check(device)
         passes.append(is_passed)

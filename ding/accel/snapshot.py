@@ -17,7 +17,7 @@ from collections import OrderedDict, defaultdict, deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Any, Generic, NamedTuple
+from typing import Any, Generic, NamedTuple, ParamSpec, TypeVar
 
 import numpy as np
 import torch
@@ -35,6 +35,7 @@ _PLAIN = (bool, int, float, complex, str, bytes, np.generic, torch.device, range
 _CONSTANT = (
     *(*_PLAIN, type(None), type(...), type(NotImplemented), re.Pattern, types.GenericAlias, types.UnionType),
     *(np.dtype, np.ufunc, np.finfo, torch.dtype, torch.layout, torch.memory_format, torch.finfo, torch.iinfo),
+    *(TypeVar, ParamSpec),  # which a generic class holds. From Python 3.12, they are written in C.
 )
 _TRANSPARENT = {
     *(object, Generic, dict, OrderedDict, defaultdict, list, deque, tuple, torch.Size, set, frozenset, slice),

@@ -1,4 +1,4 @@
-"""Whole runs on a pretend GPU, and which device a run gets."""
+"""Whole runs on a GPU, or on a pretend one if there is none, and which device a run gets."""
 
 import pytest
 import torch
@@ -6,22 +6,22 @@ import torch
 from ding.builder.experiment import bind_experiment
 from ding.entry import eval, load_policy, serial_pipeline
 from tests.compat.models import model_for
-from tests.cuda.stand_in import stand_in_gpu
+from tests.cuda.real import any_gpu, pretend_only
 from tests.helpers import CLONERS, at_random, built, mainly, pair, play, policy_cases, result, toward, weights
 from tests.llm.tiny import config as language_config
 from tests.reward_model.helpers import BONUSES, COMPARERS, IMITATORS, section
 
-pytestmark = pytest.mark.skipif(torch.cuda.is_available(), reason="there is a real GPU")
 GRAPHS = {"policy.cuda": "auto", "policy.executor": "cuda_graph", "policy.obs_norm": True}
 
 
 @pytest.fixture
 def gpu(monkeypatch):
     monkeypatch.setattr("ding.reward_model.diagnostics.ROWS", 24)
-    with stand_in_gpu() as found:
+    with any_gpu() as found:
         yield found
 
 
+@pretend_only
 def test_the_stand_in_refuses_what_a_gpu_does(gpu):
     there = torch.ones(2, device="cuda")
     assert (there * torch.tensor(2.0)).is_cuda
@@ -105,21 +105,24 @@ def test_a_gpu_is_the_default_except_for_a_model_that_is_elsewhere(settings, mod
     assert bind_experiment((main, create), model=model).device.type == expected
 
 
+@pretend_only
 def test_a_checkpoint_from_a_gpu_is_evaluated_without_one(caplog):
     caplog.set_level("INFO")
-    with stand_in_gpu():
+    with any_gpu():
         serial_pipeline(pair(settings=GRAPHS | {"policy.cuda": True}), max_train_iter=1)
     assert "on the GPU (stand-in)" in caplog.text
     assert eval(load_path="run/ckpt/ckpt_best.pth.tar") == 3
     assert load_policy("run").runtime.device.type == "cpu"
 
 
+@pretend_only
 def test_a_cpu_build_of_torch_is_named_as_the_cause(caplog, monkeypatch):
     monkeypatch.setattr(torch.version, "cuda", None)
     built(settings={"policy.cuda": True})
     assert "this build of torch has no CUDA" in caplog.text
 
 
+@pretend_only
 @pytest.mark.parametrize("cuda", ["auto", True])
 def test_a_model_on_the_second_gpu_is_captured_there(cuda, gpu, monkeypatch):
     monkeypatch.setattr("tests.cuda.stand_in.DEVICE", torch.device("cuda", 1))
