@@ -19,6 +19,7 @@ from ding.data.demos.time_limits import with_unknown_limit
 from ding.distributed import ranks
 from ding.envs.absent import AbsentEnvConfig
 from ding.llm.prompts import Row
+from ding.policy.team.policy import mismatches
 from ding.utils.files import existing_file, user_path
 from ding.utils.log import logger
 from ding.utils.run_folder import RunFolder
@@ -59,9 +60,9 @@ def read_inputs(experiment: Experiment, training: bool = True, known: Inputs | N
             spec, dataset = _without_env(experiment)
         else:
             spec = known.spec if known else experiment.env.probe()
-        problems.add(*config.mismatches(spec), *config.overflows(spec.copies or experiment.env.collector_env_num))
+        problems.add(*mismatches(config, spec, is_new=training and not experiment.resumes))
+        problems.add(*config.overflows(spec.copies or experiment.env.collector_env_num))
         problems.add(*reward_mismatches(experiment, spec))
-        problems.add(*config.unused(spec) if training and not experiment.resumes else ())
         of_rewards = known.of_rewards if known else read_reward_inputs(experiment, spec, problems)
     problems.raise_any()
     if not training:

@@ -18,13 +18,13 @@ from ding.builder.rewards import build_mixer
 from ding.compat.weights import load_weights
 from ding.core.errors import InputError
 from ding.core.types import Columns, RingPlan
-from ding.data.demos.base import Demos
 from ding.data.replay.recorded import Recorded, one_env
 from ding.distributed import ranks
 from ding.envs.absent import AbsentEnvConfig
 from ding.llm.model import LanguageModel
 from ding.policy.base import Policy
 from ding.policy.improving.sequence_rl import SequenceRLPolicy
+from ding.policy.team.policy import make_policy
 from ding.policy.warm_start import clone
 from ding.reward_model import diagnostics
 from ding.reward_model.mixer import Mixer
@@ -53,7 +53,7 @@ def build_learners(experiment: Experiment, seed: int | None, inputs: Inputs | No
             model = LanguageModel(config, runtime.device, experiment.model, experiment.tokenizer, experiment.env.chat)
             policy = experiment.policy_class(config, model, runtime)
         else:
-            policy = experiment.policy_class(config, inputs.spec, runtime, experiment.model)
+            policy = make_policy(experiment.policy_class, config, inputs.spec, runtime, experiment.model)
             random_steps = play_at_random(experiment, inputs, runtime.seed) if experiment.rewards else {}
         mixer = build_mixer(experiment, policy, inputs.of_rewards, random_steps)
     return Learners(experiment, inputs, policy, mixer, random_steps)
@@ -103,25 +103,27 @@ def set_first_weights(learners: Learners) -> None:
     experiment, policy, demos = learners.experiment, learners.policy, learners.inputs.to_clone
     config, runtime = experiment.policy, policy.runtime
     if experiment.kind != "prompts" and (path := config.reference_checkpoint):
-        policy.reference = type(policy)(config, policy.spec, runtime, copy.deepcopy(policy.user_model))
-        load_weights(policy.reference, read_checkpoint(path), path)
-    if demos and config.has_cloning_term:
-        policy.expert_steps = Recorded(one_env(demos), None, runtime.rng("cloning term"), runtime.tensor).minibatches
+        reference = make_policy(experiment.policy_class, config, policy.spec, runtime, copy.deepcopy(policy.user_model))
+        load_weights(reference, read_checkpoint(path), path)
+        policy.stay_near(reference)
+    for learner, steps in policy.learners(one_env(demos)) if demos and config.has_cloning_term else ():
+        learner.expert_steps = Recorded(steps, None, runtime.rng("cloning term"), runtime.tensor).minibatches
     if experiment.resumes:
         return
     if (path := experiment.run.start_from) is not None:
         load_into(policy, read_checkpoint(path), path, for_training=True)
-    if demos and config.clone_updates != 0:
-        logger.info("Cloned the expert, to a loss of %.3g.", _clone(policy, demos))
+    for learner, steps in policy.learners(one_env(demos)) if demos and config.clone_updates != 0 else ():
+        logger.info("Cloned the expert, to a loss of %.3g.", _clone(learner, steps))
 
 
-def _clone(policy: Policy, demos: Demos) -> float:
+def _clone(policy: Policy, steps: Columns) -> float:
     if isinstance(policy, SequenceRLPolicy):
-        return policy.start_from(next(Recorded(one_env(demos), None, policy.rng, policy.runtime.tensor).draws()))
+        return policy.start_from(next(Recorded(steps, None, policy.rng, policy.runtime.tensor).draws()))
     config, runtime, plan = policy.config, policy.runtime, policy.replay_plan(1, on_policy=False)
     if not isinstance(plan, RingPlan):
         plan = RingPlan(capacity=0, warm_up=0, length=1, windows=0)
-    expert = Recorded(one_env(demos), replace(plan, windows=config.batch_size), runtime.rng("cloning"), runtime.tensor)
-    for start in range(0, len(demos), rows := max(2**18 // demos.obs[0].size, 1)):  # statistics take float64 copies
-        policy.encoder.update(runtime.tensor(demos.obs[start : start + rows]))
+    expert = Recorded(steps, replace(plan, windows=config.batch_size), runtime.rng("cloning"), runtime.tensor)
+    obs = steps["obs"][:, 0]
+    for start in range(0, len(obs), rows := max(2**18 // obs[0].size, 1)):  # statistics take float64 copies
+        policy.encoder.update(runtime.tensor(obs[start : start + rows]))
     return clone(policy, (window for _ in range(config.clone_updates) for window in expert.draws()))

@@ -18,6 +18,7 @@ from ding.core.spec import EnvSpec
 from ding.distributed.cluster import ray_session
 from ding.envs.manager import EpisodeSeeds
 from ding.policy.base import Policy
+from ding.policy.team.policy import make_policy
 from ding.worker.collector import Collector
 from ding.worker.evaluator import quotas
 from ding.worker.remote import RemoteSource
@@ -77,6 +78,6 @@ class _WorkerFactory:
         gym.registry.update(self.registered)
         experiment, runtime, first_env = self._share(index, generation)
         with seeded(runtime):
-            policy = experiment.policy_class(experiment.policy, self.spec, runtime, experiment.model)
+            policy = make_policy(experiment.policy_class, experiment.policy, self.spec, runtime, experiment.model)
         with tuned_for(policy), collecting(experiment, policy, True, first_env) as collector:
             yield policy, collector

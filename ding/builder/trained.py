@@ -14,6 +14,7 @@ from ding.core.errors import InputError, Problems
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.llm.model import LanguageModel
+from ding.policy.team.policy import make_policy
 from ding.utils.checkpoint import read_checkpoint
 from ding.utils.files import PathLike
 from ding.utils.run_folder import RunFolder
@@ -61,9 +62,9 @@ def saved_policy(file: Path, model: Any, tokenizer: Any, cuda: bool, trust: bool
             policy = policy_class(config, language_model, runtime)
         elif content["spec"] is None:  # then the env is made once, to read its spaces
             spec = bind_experiment(load_pair(file, trust), with_reward_model=False).env.probe()
-            policy = policy_class(config, spec, runtime, model)
+            policy = make_policy(policy_class, config, spec, runtime, model)
         else:
-            policy = policy_class(config, EnvSpec.from_content(content["spec"]), runtime, model)
+            policy = make_policy(policy_class, config, EnvSpec.from_content(content["spec"]), runtime, model)
     load_into(policy, content, file)
     if folder := RunFolder.holding(file):
         policy.folder = folder.exact

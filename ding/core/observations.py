@@ -52,6 +52,16 @@ def packed_shape(space: Any) -> tuple[int, ...]:
     return (sum(math.prod(leaf.space.shape) for leaf in leaves(space)),) if is_nested(space) else space.shape
 
 
+def blank(space: Any) -> Any:
+    """One fixed value of the space, as near to zero as it allows."""
+    if isinstance(space, Dict):
+        return {key: blank(child) for key, child in space.items()}
+    if isinstance(space, Tuple):
+        return tuple(map(blank, space))
+    zeros = np.zeros(space.shape, space.dtype)
+    return zeros.clip(space.low, space.high) if isinstance(space, Box) else zeros + getattr(space, "start", 0)
+
+
 def are_flat(*spaces: Space) -> bool:
     """Whether each is a number or a vector."""
     return all(space.shape is not None and len(space.shape) <= 1 for space in spaces)

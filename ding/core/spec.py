@@ -10,6 +10,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete, Tu
 
 from ding.core.choices import mask_paths
 from ding.core.observations import children, is_nested
+from ding.core.teams import agents_of
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,11 @@ class EnvSpec:
     def mask_paths(self) -> list[tuple[str, ...]]:
         """The parts of an observation that hold a mask of legal actions, if any do."""
         return mask_paths(self.observation_space, self.action_space) if self.uses_masks else []
+
+    @property
+    def agents(self) -> tuple[str, ...]:
+        """Their names, if the env is a team."""
+        return agents_of(self.observation_space, self.action_space)
 
     def as_content(self) -> dict[str, Any]:
         """In plain values, for a file."""

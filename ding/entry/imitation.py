@@ -20,6 +20,7 @@ from ding.envs.sole import keeping_simulator
 from ding.imitation.choice import Imitation, ImitationTrainer
 from ding.pipeline.callback import Callback
 from ding.policy.base import Policy
+from ding.policy.team.policy import mismatches
 from ding.reward_model.imitation.base import ImitationConfig
 from ding.reward_model.saved import require_same_spaces
 from ding.utils.files import PathLike
@@ -125,7 +126,7 @@ def in_units_of(learner: Experiment, expert: Experiment) -> Experiment:
 def _require_recordable(experiment: Experiment, expert: Experiment) -> None:
     """Refuse, before a file is written over, what the run would refuse afterwards."""
     spec, problems = experiment.env.probe(), Problems(experiment.source)
-    problems.add(*experiment.policy.mismatches(spec), *reward_mismatches(experiment, spec))
+    problems.add(*mismatches(experiment.policy, spec), *reward_mismatches(experiment, spec))
     with problems.caught():
         require_same_spaces(expert.env.probe(), spec.observation_space, spec.action_space, "The expert")
     problems.raise_any()

@@ -1,8 +1,9 @@
 """Records demonstrations on a plain Gymnasium env."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -12,9 +13,11 @@ import torch
 from gymnasium.spaces import Box
 
 from ding.builder.simulators import on_host
+from ding.core.choices import option_counts
 from ding.core.errors import InputError, require_count
 from ding.core.observations import Packer, are_flat, is_nested, leaves, packed_shape, part_at, unsupported
 from ding.core.spec import EnvSpec
+from ding.core.teams import by_agent, joint_action
 from ding.core.types import Columns
 from ding.data.demos.base import Demos, summary
 from ding.data.demos.writers import require_savable, save_demos
@@ -23,6 +26,7 @@ from ding.envs.config import EnvConfig
 from ding.envs.recording import Recording, plain_env
 from ding.envs.simulator import Simulator, is_vector_env
 from ding.envs.sole import held, hold, keeping_simulator
+from ding.envs.team import TeamEnv, is_team
 from ding.policy.base import Policy
 from ding.utils.files import PathLike, user_path
 from ding.utils.log import logger
@@ -45,6 +49,7 @@ def record_demos(
     """Play whole episodes, from the seeds `seed`, `seed + 1` and so on, and save them if there is a `path`.
 
     `act` is a function of the observation, one of our policies, or a model with Stable-Baselines3's `predict`.
+    For a team, the function is from PettingZoo's dict of observations to its dict of actions.
     A policy or model acts greedily. If the recording is interrupted, the episodes so far are saved: as
     `NAME.partial.npz`, if there is a file `NAME.npz`.
     """
@@ -55,9 +60,9 @@ def record_demos(
         stack.enter_context(keeping_simulator())
         # A function may keep a state of its own, so it plays one episode after another.
         width = min(episodes, _MOST_AT_ONCE) if hasattr(act, "compute_single_action") or hasattr(act, "predict") else 1
-        is_given, plain = isinstance(env, gym.Env | gym.vector.VectorEnv), cast(Any, env)
+        is_given, plain = isinstance(env, gym.Env | gym.vector.VectorEnv) or is_team(env), cast(Any, env)
         maker: object = (env, {}) if isinstance(env, str) else env  # as a config names it
-        plain = plain if is_given else held(maker) or plain_env(plain, width)
+        plain = held(maker) or plain_env(plain, width) if not is_given else TeamEnv(env) if is_team(env) else env
         if is_vector_env(plain):
             plain = Simulator(plain, str(plain)) if is_given else hold(maker, plain, str(plain))
         if isinstance(plain, Simulator):
@@ -65,8 +70,8 @@ def record_demos(
         if not is_given:
             stack.callback(plain.close)
         require_recordable(plain, file)
-        choose = as_act(act, plain.action_space)
-        if not (plain.spec and plain.spec.max_episode_steps):
+        choose = as_act(act, plain.action_space, plain.agents if isinstance(plain, TeamEnv) else None)
+        if is_endless := not (plain.spec and plain.spec.max_episode_steps):
             plain = gym.wrappers.TimeLimit(plain, MOST_STEPS)
         recording = Recording(plain, int(seed), with_masks=not isinstance(act, Policy) or act.spec.uses_masks)
         try:
@@ -76,7 +81,7 @@ def record_demos(
             if file and recording.episodes:
                 saved(recording, _partial(file))
             raise
-    if plain is not env and max(map(len, recording.episodes)) == MOST_STEPS:
+    if is_endless and max(map(len, recording.episodes)) == MOST_STEPS:
         logger.warning("Episodes that did not end were cut at %d steps. To choose that, add a TimeLimit.", MOST_STEPS)
     return saved(recording, file)
 
@@ -140,8 +145,13 @@ def saved(recording: Recording, file: Path | None, keep_earlier: bool = True) ->
     return _written(Demos.from_arrays(obs, action, next_obs, *others, **extras), file, keep_earlier)
 
 
-def as_act(act: Any, space: gym.Space | None = None) -> Act:
-    """One interface for a policy, an SB3 model or a function. `space` is the env's action space."""
+def as_act(act: Any, space: gym.Space | None = None, agents: Mapping[str, Any] | None = None) -> Act:
+    """One interface for a policy, an SB3 model or a function. `space` is the env's action space.
+
+    For a team, `agents` has the env's id of each name.
+    """
+    if agents:
+        return partial(_team_act, as_act(act), space, agents)
     if isinstance(act, Policy):
         scale, shift = _action_scaling(act.spec, space) or (None, None)
 
@@ -162,6 +172,26 @@ def as_act(act: Any, space: gym.Space | None = None) -> Act:
     if callable(act):
         return lambda obs, *_: (act(obs), None)
     raise InputError(f"act must be a function of the observation, a policy, or an SB3 model, not {act!r:.80}.")
+
+
+def _team_act(
+    act: Act,
+    space: Any,
+    agents: Mapping[str, Any],
+    obs: Any,
+    state: Any,
+    reward: float,
+    mask: Any = None,
+    taken: Any = None,
+) -> tuple[Any, Any]:
+    """`act` has PettingZoo's dicts, of the agents who act."""
+    seen, ends = by_agent(obs, agents), np.cumsum([sum(option_counts(own)) for own in space.values()])
+    masks = None if mask is None else dict(zip(agents.values(), np.split(mask, ends[:-1]), strict=True))
+    taken = (
+        None if taken is None else dict(zip(agents.values(), Packer(space).unpack_action(taken).values(), strict=True))
+    )
+    chosen, state = act(seen, state, reward, masks, taken)
+    return joint_action(chosen, seen, agents, space), state
 
 
 def _action_scaling(trained_in: EnvSpec, space: gym.Space | None) -> tuple[Any, Any] | None:

@@ -48,8 +48,8 @@ def serial_pipeline_dagger(
     experiment = bind_experiment(config, None, model)
     if experiment.policy_class.data != "dataset":
         raise InputError(f"policy.type is {experiment.create.policy_type!r}, but serial_pipeline_dagger needs 'bc'.")
-    space = experiment.env.probe().action_space
-    act = as_act(expert, space)
+    space = (spec := experiment.env.probe()).action_space
+    act = as_act(expert, space, {name: name for name in spec.agents})
 
     def label(obs: Any, state: Any, taken: Any, reward: float, mask: Any) -> tuple[Any, Any]:
         chosen, state = act(obs, state, reward, mask, taken)

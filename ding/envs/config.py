@@ -24,6 +24,7 @@ from ding.envs.normalizers import refuse_normalizer, reward_normalizer
 from ding.envs.registered import install_hint
 from ding.envs.simulator import Simulator
 from ding.envs.sole import keeping_simulator
+from ding.envs.team import TeamEnv, TeamReward, in_parallel, is_team
 from ding.envs.video import Video
 from ding.envs.wrappers import HideObservation, SuccessReward, named_wrapper, unit_actions
 
@@ -111,6 +112,15 @@ class EnvConfig(Section, ABC):
     use_action_mask: bool = setting(
         "use_action_mask", True, "Take only legal actions, if the env gives a mask of them. False ignores the mask."
     )
+    team_reward: TeamReward = setting(
+        "team_reward",
+        "own",
+        "What each agent of a team learns from: its `own` reward, or the `mean` or `sum` of all. A return is the mean "
+        "over the agents, or with `sum`, their sum.",
+    )
+    use_state: bool = setting(
+        "use_state", True, "A team's critic sees the env's `state()`, if it has one. Else it sees every observation."
+    )
     wrappers: tuple[Any, ...] = setting(
         "wrappers",
         (),
@@ -171,15 +181,23 @@ class EnvConfig(Section, ABC):
 
     def make(self, role: Role = "evaluate", index: int = 0) -> gym.Env:
         env = self.make_unwrapped(role, index)
+        if has_agents := is_team(env):  # its wrappers are PettingZoo's
+            is_shared = self.success_reward and role == "train" and self.team_reward == "own"
+            reward = "mean" if is_shared else self.team_reward
+            env = TeamEnv(self._wrapped(in_parallel(env)), reward, self.use_state, self.use_action_mask)
         if role == "film" and self.replay_path is not None:
             env = self.filmed(env, self.replay_path)
         if self.act_scale:
             env = unit_actions(env)
-        for position, entry in enumerate(self.wrappers):
-            env = named_wrapper(_restored_wrapper(entry, f"env.wrappers.{position}"))(env)
+        env = env if has_agents else self._wrapped(env)
         if self.success_reward and role == "train":
             env = SuccessReward(env, by_goal=self.success_reward == "goal")
         return HideObservation(env, self.hide_obs) if self.hide_obs else env
+
+    def _wrapped(self, env: Any) -> Any:
+        for position, entry in enumerate(self.wrappers):
+            env = named_wrapper(_restored_wrapper(entry, f"env.wrappers.{position}"))(env)
+        return env
 
     def saved_objects(self) -> Tree:
         return {"wrappers": [_saved_wrapper(entry) for entry in self.wrappers]}

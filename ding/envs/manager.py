@@ -10,6 +10,7 @@ from gymnasium.vector import AutoresetMode, VectorEnv
 from ding.core.choices import MASK_KEY
 from ding.core.errors import RunError
 from ding.core.observations import Packer, as_records, plain_arrays
+from ding.core.teams import REWARD_OFFSETS
 from ding.core.types import Columns
 from ding.envs.batched import PoolEnvs
 from ding.envs.config import EnvConfig, Role
@@ -69,6 +70,8 @@ class EnvManager:
             "first": self.first,
         }
         self._require_finite(step["env_reward"], "reward")
+        if REWARD_OFFSETS in info:
+            step[REWARD_OFFSETS] = np.array(info[REWARD_OFFSETS])
         if self.legal is not None:
             step["obs_mask"], self.legal = self.legal, np.array(info[MASK_KEY])
             step["next_obs_mask"] = self.legal

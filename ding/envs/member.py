@@ -25,6 +25,7 @@ from ding.core.conformance import (
 from ding.core.errors import InputError, RunError
 from ding.core.observations import Packer, is_nested
 from ding.core.secrets import without_secrets
+from ding.core.teams import REWARD_OFFSETS
 from ding.envs.config import EnvConfig, Role
 from ding.envs.masks import MaskReader
 from ding.envs.normalizers import UnscaledReward, observation_normalizer, refuse_normalizer, unscaled_reward
@@ -100,8 +101,10 @@ class Member(gym.Wrapper):
             if truncated is not False:
                 truncated = as_flag(truncated, "truncated")
             obs, has_ended = self._conform(obs), terminated or truncated
-            mask = self._masks.after_step(obs, info, has_ended)
-            return obs, reward, terminated, truncated, mask | self._report(info) if info and has_ended else mask
+            kept = self._masks.after_step(obs, info, has_ended)
+            if info and REWARD_OFFSETS in info:
+                kept[REWARD_OFFSETS] = info[REWARD_OFFSETS]
+            return obs, reward, terminated, truncated, kept | self._report(info) if info and has_ended else kept
         except Exception as error:
             raise self._failure(error, "step") from error
 

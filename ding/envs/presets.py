@@ -1,5 +1,6 @@
 """The env types: any Gymnasium id, a function, and DI-engine's names for some of them."""
 
+from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from ding.envs import registered
 from ding.envs.config import EnvConfig, Role
 from ding.envs.simulator import Simulator
 from ding.envs.sole import count_for, held, sole_simulator
+from ding.envs.team import is_team
 from ding.envs.wrappers import DelayReward, atari_frames, atari_training
 from ding.utils.log import logger
 
@@ -82,7 +84,7 @@ def _maker(value: Any) -> Any:
 @ENV_REGISTRY.register("function")
 @dataclass(frozen=True, kw_only=True)
 class FunctionConfig(EnvConfig):
-    """The Gymnasium env, or vector env, that a function makes. A saved config names one that a module defines."""
+    """The Gymnasium env, vector env or team that a function makes. A saved config names one that a module defines."""
 
     maker: Any = setting(
         "make",
@@ -98,8 +100,8 @@ class FunctionConfig(EnvConfig):
     def make_unwrapped(self, role: Role, index: int) -> gym.Env:
         if held(self.maker):
             raise InputError(f"The env {self.name} is a vector env, but videos and hindsight replay need a single one.")
-        if not isinstance(env := self._call(), gym.Env):
-            raise InputError(f"it returns {env!r:.80}, which is neither a gymnasium.Env nor a VectorEnv.")
+        if not (isinstance(env := self._call(), gym.Env) or is_team(env)):
+            raise InputError(f"it returns {env!r:.80}, which is no gymnasium.Env, VectorEnv or PettingZoo env.")
         return env
 
     def simulator(self) -> Simulator | None:
@@ -112,7 +114,7 @@ class FunctionConfig(EnvConfig):
     def probe(self) -> EnvSpec:
         spec, made = super().probe(), []
         for index in range(2 * (not spec.copies and (self.collector_env_num > 1 or self.evaluates))):
-            with self.make_unwrapped("evaluate", index) as env:
+            with closing(self.make_unwrapped("evaluate", index)) as env:
                 made.append(env.unwrapped)
         if made and made[0] is made[1]:
             raise InputError(f"The function {self.name} returns the same env each time. It must make a new one.")

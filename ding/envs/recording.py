@@ -12,9 +12,11 @@ from ding.core.conformance import Misfit, success_in
 from ding.core.errors import InputError, describe
 from ding.core.observations import Packer, is_nested, packed_shape
 from ding.envs.masks import MaskReader
+from ding.envs.petting_zoo import PettingZooConfig, is_team_id
 from ding.envs.registered import install_hint, listing, make
 from ding.envs.simulator import is_vector_env
 from ding.envs.sole import count_for
+from ding.envs.team import TeamEnv, is_team
 from ding.utils.log import logger
 
 
@@ -37,13 +39,16 @@ def plain_env(env: str | Callable[..., Any], copies: int = 0, **arguments: Any) 
     try:
         if not isinstance(env, str):
             made = env(**count_for(env, copies) if copies else {})
+        elif is_team_id(env):
+            made = PettingZooConfig(env_id=env, env_kwargs=arguments).make()
         else:
             is_vector = copies and listing(env).entry_point is None
             made = gym.make_vec(listing(env).id, copies) if is_vector else make(env, **arguments)
+        made = TeamEnv(made) if is_team(made) else made
     except Exception as error:  # the user's env can raise anything
         raise InputError(f"The env {env} cannot be made: {describe(error)}{install_hint(error)}") from error
     if not (isinstance(made, gym.Env) or (copies and is_vector_env(made))):
-        raise InputError(f"The function for env returned {made!r:.80}, not a Gymnasium env.")
+        raise InputError(f"The function for env returned {made!r:.80}, not a Gymnasium or PettingZoo env.")
     return made
 
 

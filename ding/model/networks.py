@@ -50,6 +50,19 @@ class QNetwork(nn.Module):
         return output(self.value) + advantage - advantage.mean(-1, keepdim=True)
 
 
+class Visible(nn.Module):
+    """Zeroes the features whose entry in `visible` is 0."""
+
+    visible: Tensor
+
+    def __init__(self, visible: Tensor) -> None:
+        super().__init__()
+        self.register_buffer("visible", visible, persistent=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features * self.visible
+
+
 class ActorCritic(nn.Module):
     """Logits or means, and state values, over one encoder or two. With two, the actor sees what is `visible`."""
 

@@ -112,7 +112,7 @@ class Actor:
     def _recall(self, state: Any, prev_action: ArrayLike | None, prev_reward: float | None) -> Columns:
         """Many starts in a row cannot be refused, since as many envs may be starting side by side."""
         self._starts = self._starts + 1 if state is None else 0
-        if self._starts == _MOST_STARTS and not self._has_warned:
+        if self._starts == _MOST_STARTS * self._policy.agent_count and not self._has_warned:
             self._has_warned = True
             logger.warning(
                 "compute_single_action was called %d times in a row with state=None. Each such call starts an episode, "

@@ -4,7 +4,7 @@ What only some algorithms need is in helpers that they call or hold: `batches`, 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Self, TypeVar
@@ -83,6 +83,9 @@ class Policy(ABC, Generic[C]):
     unread: tuple[str, ...] = ()
     """The keys of a Dict observation that acting does not depend on, and that users may leave out."""
 
+    agent_count = 1
+    """How many of a team's agents share it. It is given a row for each, at each env step."""
+
     actor_optimizer: FlatOptimizer
     """The optimiser of the weights that `actor_output` reads. A warm start needs it."""
 
@@ -103,6 +106,9 @@ class Policy(ABC, Generic[C]):
         self._observes_mask = bool(spec.mask_paths)
         self.act, self._update = Actor(self), runtime.capture(self.update)
         self._normalise = runtime.capture(self._update_normaliser)
+        self.unread = getattr(config, "privileged", self.unread)
+        if model is not None and getattr(config, "privileged", ()):
+            raise InputError("policy.model.privileged_obs cannot go with model=, which decides what its actor reads.")
         self.build()
         self.carrier = self.carrier or self.recurrence
         if unused := [
@@ -191,6 +197,13 @@ class Policy(ABC, Generic[C]):
             obs: Any = steps["obs"]  # a simulator's may be a tensor
             (self._normalise if isinstance(obs, Tensor) else self._normalise.on_arrays)({"obs": obs})
 
+    def learners(self, steps: Columns) -> Iterator[tuple["Policy", Columns]]:
+        """Each policy that acts in these recorded steps, [row, 1, ...], with its own. Only a team has several."""
+        yield self, steps
+
+    def stay_near(self, reference: Self) -> None:
+        self.reference = reference
+
     def _update_normaliser(self, steps: Batch) -> Batch:
         self.encoder.update(steps["obs"])
         return {}
@@ -255,9 +268,9 @@ class Policy(ABC, Generic[C]):
 
     def export(self, path: PathLike) -> None:
         """Write the greedy policy as an ONNX file. docs/workflow.md has its inputs and outputs."""
-        from ding.policy.export import export_policy
+        from ding.policy.export import Exported, export_all
 
-        export_policy(self, user_path(path))
+        export_all([Exported(self, self.spec, self.act.needs_mask)], self.spec.name, user_path(path))
 
     collect_mode = property(lambda self: self._modes.collect, doc="DI-engine's view of the exploring policy.")
     eval_mode = property(lambda self: self._modes.eval, doc="DI-engine's view of the greedy policy.")

@@ -3,7 +3,7 @@
 import ast
 import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
@@ -11,6 +11,7 @@ from torch import nn
 
 from ding.accel.runtime import Executor
 from ding.config.settings import Section, parse_columns, parse_demos, parse_shape, setting
+from ding.core.observations import children, is_nested
 from ding.core.spec import EnvSpec
 from ding.model.actions import action_head
 from ding.model.spaces import wrong_shapes
@@ -123,11 +124,20 @@ class PolicyConfig(Section):
         parse_demos,
     )
 
+    multi_agent: bool | None = setting("multi_agent", None, "The env is a team. It is only checked against the env.")
+    agent_num: int | None = setting("model.agent_num", None, "A team's size. It is only checked against the env.")
+    share_weights: bool = setting("model.share_weights", True, "A team's agents of one kind have one set of networks.")
+    agent_ids: bool = setting("model.agent_ids", True, "Agents that share networks are told which of them they are.")
+    central_critic: bool = setting(
+        "model.central_critic", True, "The critics see the whole team, if the policy has `privileged_obs`."
+    )
+
     no_effect: ClassVar[tuple[str, ...]] = (
+        "model.global_obs_shape",
         *("collect.model_path", "collect.collector_logit", "collect.collector.collect_print_freq"),
         *("collect.env_num", "collect.collector_env_num", "eval.env_num", "eval.evaluator.render"),
     )
-    fixed: ClassVar[Mapping[str, Any]] = {"multi_agent": False, "collect.unroll_len": 1}
+    fixed: ClassVar[Mapping[str, Any]] = {"collect.unroll_len": 1}
 
     @property
     def reads_reward(self) -> str | None:
@@ -157,7 +167,42 @@ class PolicyConfig(Section):
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
         """Where this config disagrees with the env."""
-        return [f"policy.model.{problem}" for problem in wrong_shapes(self.obs_shape, self.action_shape, spec)]
+        shapes = [f"policy.model.{problem}" for problem in wrong_shapes(self.obs_shape, self.action_shape, spec)]
+        return shapes + self.team_mismatches(spec)
+
+    def team_mismatches(self, spec: EnvSpec) -> list[str]:
+        """Where it disagrees with the number of the env's agents."""
+        count = len(spec.agents)
+        fact = f"the env {spec.name} " + (f"is a team of {count}." if count else "is no team. See docs/teams.md.")
+        found = [f"policy.multi_agent is {self.multi_agent}, but {fact}"] * (self.multi_agent not in (None, count > 0))
+        found += [f"policy.model.agent_num is {self.agent_num}, but {fact}"] * (
+            self.agent_num not in (None, count or 1)
+        )
+        if count and getattr(self, "privileged", ()):
+            found.append(f"policy.model.privileged_obs is for one agent, and {fact} See policy.model.central_critic.")
+        return found
+
+    def for_agents(self, count: int, privileged: tuple[str, ...] = ()) -> "PolicyConfig":
+        """The config of the policy that so many of a team's agents share. Each step of a batch has a row for each."""
+        own: dict[str, Any] = {"privileged": privileged} if hasattr(self, "privileged") else {}
+        return replace(self, batch_size=self.batch_size * count, multi_agent=None, agent_num=None, **own)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PrivilegedSettings(PolicyConfig):
+    """For algorithms whose critics may see more than their actor."""
+
+    privileged: tuple[str, ...] = setting(
+        "model.privileged_obs",
+        (),
+        "Keys of a Dict observation that only the critic sees. The trained policy then needs none of them.",
+    )
+
+    def mismatches(self, spec: EnvSpec) -> list[str]:
+        space, privileged = spec.observation_space, set(self.privileged)
+        is_part = not privileged or (is_nested(space) and privileged < children(space).keys())
+        problem = f"policy.model.privileged_obs must be some keys of a Dict, but the env {spec.name} observes {space}."
+        return super().mismatches(spec) + [problem] * (not is_part)
 
 
 @dataclass(frozen=True, kw_only=True)

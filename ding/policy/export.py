@@ -3,10 +3,10 @@
 import copy
 import logging
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -16,6 +16,8 @@ from torch import Tensor, nn
 from ding.core.choices import MASK_KEY
 from ding.core.errors import InputError, RunError, describe
 from ding.core.observations import leaves
+from ding.core.spec import EnvSpec
+from ding.core.types import Batch, Columns
 from ding.model.actions import HybridHead
 from ding.model.spaces import flat_features
 from ding.utils.extras import import_extra
@@ -24,30 +26,55 @@ from ding.utils.files import atomic_write
 FORMAT_VERSION = 1
 
 
+class Exported(NamedTuple):
+    """A policy, and what the file takes for it. For a team's agent, that is only a part of its observation."""
+
+    policy: Any
+    spec: EnvSpec
+    takes_mask: bool
+    within: tuple[str, ...] = ()  # where the observation of `spec` is in the policy's own
+    known: Mapping[tuple[str, ...], np.ndarray] = {}  # the features of its other parts, unless they are zeros
+    label: tuple[str, ...] = ()  # follows the first word of each name
+
+    def name(self, word: str, *path: str) -> str:
+        return ".".join([word, *self.label, *path])
+
+    def examples(self) -> Columns:
+        found = {
+            self.name("obs", *path): np.zeros((2, *leaf.shape), np.float32 if leaf.dtype.kind == "f" else leaf.dtype)
+            for path, leaf in leaves(self.spec.observation_space)
+            if [*self.within, *path, None][0] not in self.policy.unread
+        }
+        if carrier := self.policy.carrier:
+            found |= {self.name(word): column for word, column in carrier.blank(2).items()}
+        if self.takes_mask:
+            found[self.name(MASK_KEY)] = np.ones((2, self.policy.actions.options), bool)
+        return found
+
+    def outputs(self) -> list[str]:
+        actions = [self.name("action", *leaf.path) for leaf in leaves(self.spec.action_space)]
+        return actions + [self.name("next_state")] * bool(self.policy.carrier)
+
+
 class _Greedy(nn.Module):
     """Each part of an observation is an input of its own, so the policy's encoder is handed their features."""
 
-    def __init__(self, policy: Any, names: list[str]) -> None:
+    def __init__(self, exported: Exported) -> None:
         super().__init__()
+        policy, self.exported = exported.policy, exported
         self.policy, self.leaves = copy.copy(policy), list(leaves(policy.spec.observation_space))
         self.encoder = self.policy.encoder = copy.copy(policy.encoder)
         self.encoder.space = Box(-np.inf, np.inf, (policy.encoder.size,))
-        self.model, self.actions, self.names = policy.model, policy.actions, names
+        self.model, self.actions = policy.model, policy.actions
 
-    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
-        named, count = dict(zip(self.names, inputs, strict=True)), inputs[0].shape[0]
-        parts = [
-            flat_features(named[name], space)
-            if (name := ".".join(["obs", *path])) in named
-            else torch.zeros(count, flatdim(space), device=inputs[0].device)
-            for path, space in self.leaves
-        ]
-        features = torch.cat(parts, -1)
-        carried: dict[str, Tensor] = {name: named[name] for name in ("state", "prev_reward") if name in named}
-        if paths := self.policy.spec.mask_paths:
-            carried["obs_mask"] = torch.cat([named[".".join(["obs", *path])].flatten(1) != 0 for path in paths], -1)
-        elif MASK_KEY in named:
-            carried["obs_mask"] = named[MASK_KEY]
+    def forward(self, named: Batch) -> tuple[Tensor, ...]:
+        name = self.exported.name
+        features = torch.cat([self._features(named, *leaf) for leaf in self.leaves], -1)
+        carried = {word: named[name(word)] for word in ("state", "prev_reward") if name(word) in named}
+        if paths := self.exported.spec.mask_paths:
+            carried["obs_mask"] = torch.cat([named[name("obs", *path)].flatten(1) != 0 for path in paths], -1)
+        elif name(MASK_KEY) in named:
+            carried["obs_mask"] = named[name(MASK_KEY)]
         noise = features.new_zeros(features.shape[0], self.actions.size)
         decision = self.policy.decide(self.policy.act.inputs_with(features, noise, carried))
         actions = [decision["action"]]
@@ -55,28 +82,40 @@ class _Greedy(nn.Module):
             actions = [piece.long() if part.options else piece for part, piece in self.actions.in_env_shapes(*actions)]
         return (*actions, *([decision["next_state"]] if "next_state" in decision else []))
 
+    def _features(self, named: Batch, path: tuple[str, ...], space: Any) -> Tensor:
+        exported, depth, example = self.exported, len(self.exported.within), next(iter(named.values()))
+        if path[:depth] == exported.within and (name := exported.name("obs", *path[depth:])) in named:
+            return flat_features(named[name], space)
+        values = exported.known.get(path, np.zeros(flatdim(space), np.float32))
+        return torch.tensor(values, device=example.device).expand(example.shape[0], -1)
 
-def export_policy(policy: Any, path: Path) -> None:
+
+class _SideBySide(nn.Module):
+    """No policy reads another's inputs."""
+
+    def __init__(self, parts: Sequence[Exported]) -> None:
+        super().__init__()
+        self.parts, self.names = nn.ModuleList(map(_Greedy, parts)), [list(part.examples()) for part in parts]
+
+    def forward(self, inputs: list[Tensor]) -> tuple[Tensor, ...]:
+        given, outputs = iter(inputs), list[Tensor]()
+        for part, names in zip(self.parts, self.names, strict=True):
+            outputs += part({name: next(given) for name in names})
+        return tuple(outputs)
+
+
+def export_all(parts: Sequence[Exported], env: str, path: Path) -> None:
     if path.suffix.lower() != ".onnx":
         raise InputError(f"{path} must end in .onnx, which is the format of an export. For torch, see load_policy.")
     import_extra("onnxscript", "export", "An export to ONNX")
-    examples = {
-        ".".join(["obs", *names]): np.zeros((2, *space.shape), np.float32 if space.dtype.kind == "f" else space.dtype)
-        for names, space in leaves(policy.spec.observation_space)
-        if not (names and names[0] in policy.unread)
-    }
-    if policy.carrier:
-        examples |= policy.carrier.blank(2)
-    if policy.act.needs_mask:
-        examples[MASK_KEY] = np.ones((2, policy.actions.options), bool)
-    actions = [".".join(["action", *leaf.path]) for leaf in leaves(policy.spec.action_space)]
+    examples = {name: example for part in parts for name, example in part.examples().items()}
     try:
         with _quiet(), torch.no_grad():
             program = torch.onnx.export(
-                _Greedy(policy, list(examples)),
-                (list(policy.runtime.batch(examples).values()),),
+                _SideBySide(parts),
+                (list(parts[0].policy.runtime.batch(examples).values()),),
                 input_names=list(examples),
-                output_names=actions + ["next_state"] * bool(policy.carrier),
+                output_names=[name for part in parts for name in part.outputs()],
                 dynamic_shapes=([{0: "batch"} for _ in examples],),
                 dynamo=True,
                 verbose=False,
@@ -86,7 +125,7 @@ def export_policy(policy: Any, path: Path) -> None:
     assert program is not None
     for node in program.model.graph:
         node.metadata_props.clear()  # stack traces, with this machine's paths
-    program.model.metadata_props.update({"format_version": str(FORMAT_VERSION), "env": policy.spec.name})
+    program.model.metadata_props.update({"format_version": str(FORMAT_VERSION), "env": env})
     with atomic_write(path) as stream:
         stream.write(program.model_proto.SerializeToString())
 

@@ -96,6 +96,9 @@ class Recurrence(Carrier):
             "action": window["action"][trained],
             **self.targets(window, config.nstep),
         }
+        if "has_joined" in window:  # a memory stays empty until its agent joins the team
+            columns["has_joined"] = torch.cat([window["has_joined"][1 : first + 1], window["has_joined_next"][first:]])
+            columns["burning"] = columns["burning"] & columns["has_joined"][: first - 1]
         if "state" in window:  # a burn-in that is cut short starts with its episode, from zero
             columns["state"] = window["state"][1:2] * present[1:2, :, None]
         return columns | {name: window[name][trained] for name in ("weight", "obs_mask") if name in window}
@@ -135,7 +138,8 @@ class Recurrence(Carrier):
         if burn_in and memory.state_size:
             with torch.no_grad():
                 _, state = memory(features[:burn_in], previous[:burn_in], state, batch["burning"])
-        return memory(features[burn_in:], previous[burn_in:], state)[0]
+        present = batch["has_joined"][burn_in:] if "has_joined" in batch else None
+        return memory(features[burn_in:], previous[burn_in:], state, present)[0]
 
     def trained(self, outputs: Tensor) -> Tensor:
         """The outputs of `unroll` for the trained steps."""

@@ -8,6 +8,7 @@ import torch
 
 from ding.accel.runtime import Runtime
 from ding.core.errors import RunError
+from ding.core.teams import REWARD_OFFSETS
 from ding.core.types import Batch, Columns
 from ding.data.demos.base import known_transitions
 from ding.data.replay.recorded import Mixed, Recorded, one_env
@@ -27,6 +28,7 @@ class Mixer:
         self._built_in = [term for term in self._training if not isinstance(term, CustomTerm)]
         self._custom = any(isinstance(term, CustomTerm) for term in terms)
         self._plain = not self.learned and [term.weight for term in terms] == [1]
+        self._env_weight = sum(term.weight for term in terms if isinstance(term.model, EnvReward))
         self._annotate = self.annotator(of_run=True)
         captured = self.learned and all(term.model.capturable for term in terms)
         self._score = runtime.capture(self.rewards) if captured else self.rewards
@@ -79,7 +81,11 @@ class Mixer:
             with torch.no_grad():
                 faulty = [type(term.model).__name__ for term in self.learned if not term.score(window).isfinite().all()]
             raise RunError(f"{' and '.join(faulty) or 'The reward model'} gave a NaN or infinite reward.")
-        return window | totals
+        scored = window | totals
+        # Agents differ only in the env's part of their rewards. Where that is hidden, so are the differences.
+        if (offsets := scored.pop(REWARD_OFFSETS, None)) is not None and self._env_weight:
+            scored[REWARD_OFFSETS] = self._env_weight * offsets
+        return scored
 
     @torch.no_grad()
     def rewards(self, steps: Batch) -> Batch:

@@ -13,7 +13,7 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
 from ding.core.choices import option_counts
 from ding.core.errors import InputError
-from ding.core.observations import Packer, children, is_nested, leaves, packed_shape, part_at
+from ding.core.observations import Packer, blank, children, is_nested, leaves, packed_shape, part_at
 from ding.core.spec import EnvSpec
 from ding.data.demos.base import Demos, shared_rows
 from ding.data.demos.loading import DemoInput, load_demos, name_of
@@ -60,15 +60,10 @@ def _with_fitting_masks(demos: Demos, spec: EnvSpec) -> Demos:
 
 
 def _any_actions(space: Any, rows: int) -> np.ndarray:
-    values = np.concatenate([_any_action(leaf).ravel() for _, leaf in leaves(space)])
+    values = np.concatenate([blank(leaf).ravel() for _, leaf in leaves(space)])
     is_choice = isinstance(space, Discrete | MultiDiscrete)
     dtype = np.int64 if is_choice else space.dtype if isinstance(space, MultiBinary) else np.float32
     return np.tile(values.astype(dtype), (rows, 1)).reshape(rows, *packed_shape(space))
-
-
-def _any_action(space: Any) -> np.ndarray:
-    zeros = np.zeros(space.shape, space.dtype)
-    return zeros.clip(space.low, space.high) if isinstance(space, Box) else zeros + getattr(space, "start", 0)
 
 
 def _fit_actions(column: np.ndarray, space: Any, what: str, source: str) -> np.ndarray:

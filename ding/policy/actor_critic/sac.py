@@ -16,10 +16,11 @@ from ding.core.spec import EnvSpec
 from ding.core.types import Batch, ReplayPlan
 from ding.model.adapters import Adapter, CriticsAdapter, SoftActorAdapter
 from ding.model.distributions import SoftDistribution
-from ding.model.networks import Critics
+from ding.model.networks import Critics, Visible
+from ding.model.spaces import features_outside
 from ding.policy.base import Policy
 from ding.policy.batches import n_step_batches, td_priorities
-from ding.policy.config import needs_actions
+from ding.policy.config import PrivilegedSettings, needs_actions
 from ding.policy.replay_config import ActorCriticSizes, AdamSettings, EpsilonSchedule, TwinCriticSettings, decay_setting
 from ding.policy.schedules import decay_rates
 from ding.rl_utils.losses import scale_free, weighted_mean
@@ -70,7 +71,7 @@ class SoftSettings(CriticSettings):
 
 
 @dataclass(frozen=True, kw_only=True)
-class SACConfig(SoftSettings, ActorCriticSizes):
+class SACConfig(SoftSettings, ActorCriticSizes, PrivilegedSettings):
     fixed = {**SoftSettings.fixed, "model.action_space": "reparameterization"}  # noqa: RUF012
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
@@ -78,7 +79,7 @@ class SACConfig(SoftSettings, ActorCriticSizes):
 
 
 @dataclass(frozen=True, kw_only=True)
-class DiscreteSACConfig(EpsilonSchedule, SoftSettings, ActorCriticSizes):
+class DiscreteSACConfig(EpsilonSchedule, SoftSettings, ActorCriticSizes, PrivilegedSettings):
     no_effect = (*SoftSettings.no_effect, "model.action_space")
 
     def mismatches(self, spec: EnvSpec) -> list[str]:
@@ -130,6 +131,8 @@ class SACPolicy(Policy[C]):
         """For the actor, then the critics: a torso, and the widths from its output to the last hidden layer."""
         config = self.config
         (actor, size), (critic, _) = (self.layers.image_encoder(self.encoder.size, config.encoder) for _ in range(2))
+        if self.unread:
+            actor = nn.Sequential(Visible(features_outside(self.spec.observation_space, self.unread)), actor)
         return [(actor, [size, *config.actor_head]), (critic, [size, *config.critic_head])]
 
     # Acting.

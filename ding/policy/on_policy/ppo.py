@@ -9,7 +9,6 @@ from torch import Tensor, nn
 from torch.nn.functional import mse_loss
 
 from ding.accel.flat import FlatAdam
-from ding.core.errors import InputError
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.types import Batch, Columns, ReplayPlan
 from ding.model.adapters import ActorCriticAdapter, Adapter
@@ -55,9 +54,6 @@ class PPOPolicy(Policy[PPOSettings]):
             max_value=config.grad_clip_value if config.grad_clip_type == "clip_value" else None,
         )
         self.training_state = {"optimizer": self.optimizer}
-        self.unread = getattr(config, "privileged", ())
-        if self.unread and self.user_model is not None:
-            raise InputError("policy.model.privileged_obs cannot go with model=, which decides what its actor reads.")
         self.pace: RateByKL | None = None
         if (desired := getattr(config, "desired_kl", None)) is not None:
             self.pace = self.training_state["pace"] = RateByKL(desired).to(self.runtime.device)
@@ -115,7 +111,7 @@ class PPOPolicy(Policy[PPOSettings]):
     def observe(self, steps: Columns) -> None:
         super().observe(steps)
         if self.config.decay_rounds is not None:
-            rounds = self.runtime.clock.env_step // math.prod(steps["first"].shape) - 1
+            rounds = self.runtime.clock.env_step * self.agent_count // math.prod(steps["first"].shape) - 1
             self.optimizer.scale_rate(max(1 - rounds / self.config.decay_rounds, self.config.decay_floor))
 
     def prepare(self, window: Batch) -> Batch:

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from ding.config.settings import Section, default, setting
-from ding.core.observations import children, is_nested
+from ding.config.settings import default, setting
 from ding.core.spec import EnvSpec
 from ding.core.types import ReplayPlan, RolloutPlan
 from ding.model.actions import action_head
-from ding.policy.config import NO_PRIORITIES, CloningSettings, encoder_setting
+from ding.policy.config import NO_PRIORITIES, CloningSettings, PrivilegedSettings, encoder_setting
 from ding.policy.replay_config import OffPolicyConfig
 
 ActionKind = Literal["discrete", "multi_discrete", "continuous", "hybrid"]
@@ -98,30 +97,18 @@ class PolicyGradientSettings(CloningSettings, ABC):
     def mismatches(self, spec: EnvSpec) -> list[str]:
         actual = action_head(spec.action_space).kind
         claims = {"action_space": self.action_kind, "model.action_space": self.model_action_kind}
-        space, privileged = spec.observation_space, set(getattr(self, "privileged", ()))
-        is_part = not privileged or (is_nested(space) and privileged < children(space).keys())
-        problem = f"policy.model.privileged_obs must be some keys of a Dict, but the env {spec.name} observes {space}."
-        return (
-            super().mismatches(spec)
-            + [problem] * (not is_part)
-            + [
-                f"policy.{key} is {kind!r}, but the env {spec.name} has {spec.action_space}."
-                for key, kind in claims.items()
-                if kind not in (None, actual, actual.removeprefix("multi_"))
-            ]
-        )
+        return super().mismatches(spec) + [
+            f"policy.{key} is {kind!r}, but the env {spec.name} has {spec.action_space}."
+            for key, kind in claims.items()
+            if kind not in (None, actual, actual.removeprefix("multi_"))
+        ]
 
 
 @dataclass(frozen=True, kw_only=True)
-class CriticSettings(Section):
+class CriticSettings(PrivilegedSettings):
     """The settings of a value function. List it before the algorithm's config among the bases."""
 
     share_encoder: bool = setting("model.share_encoder", True, "One encoder for the actor and the critic.")
-    privileged: tuple[str, ...] = setting(
-        "model.privileged_obs",
-        (),
-        "Keys of a Dict observation that only the critic sees. The trained policy then needs none of them.",
-    )
     critic_size: int = setting("model.critic_head_hidden_size", 64, "Width of the critic's head.", at_least=1)
     critic_layers: int = setting("model.critic_head_layer_num", 1, "Hidden layers in the critic's head.", at_least=0)
     value_weight: float = setting("learn.value_weight", 0.5, "Weight of the value's squared error.", at_least=0)

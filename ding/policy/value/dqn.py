@@ -157,6 +157,17 @@ class DQNPolicy(Policy[C]):
         values = self.values(self.target.network, features, batch.get("target_noise"))
         return self.actions.taken(values, self.next_action(features, batch))
 
+    def taken_and_next(self, batch: Batch, is_double: bool) -> tuple[Tensor, Tensor]:
+        """For a team's mixer: the value of the action that was taken, and the target's at the next state."""
+        with torch.no_grad():
+            features = self.encoder(batch["next_obs"])
+            lagging = self.values(self.target.network, features)
+            chooser = self.values(self.q, features) if is_double else lagging
+            later = self.actions.taken(
+                lagging, self.actions.best(self.actions.mask(chooser, batch.get("next_obs_mask")))
+            )
+        return self.actions.taken(self.values(self.q, self.encoder(batch["obs"])), self.actions(batch["action"])), later
+
     def soft_next_value(self, features: Tensor, batch: Batch, temperature: float) -> Tensor:
         values = self.values(self.target.network, features, batch.get("target_noise"))
         return self.actions.soft_maximum(self.actions.mask(values, batch.get("next_obs_mask")), temperature)

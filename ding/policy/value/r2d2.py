@@ -130,17 +130,31 @@ class R2D2Policy(Policy[C]):
         return super().run_updates(batches)
 
     def update(self, batch: Batch) -> Batch:
-        recurrence, features = self.recurrence, self.encoder(batch["obs"])
-        values = self.q(recurrence.unroll(self.q.torso, features, batch))
-        with torch.no_grad():
-            lagging = self.target.network(recurrence.unroll(self.target.network.torso, features, batch))
+        values, lagging = self.unrolled(batch)
         losses, error = self.losses(values, lagging, batch)
         with torch.no_grad():
             value = self.taken_value(values[..., : self.actions.size], batch)
 
         self.optimizer.step(losses["total_loss"])
         self.target.follow(self.config.target_theta)
-        return losses | {"q_value": weighted_mean(value, batch["share"])} | recurrence.priorities(error, batch)
+        return losses | {"q_value": weighted_mean(value, batch["share"])} | self.recurrence.priorities(error, batch)
+
+    def unrolled(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Each action's value from the first trained step on, by `q` and by its target."""
+        recurrence, features = self.recurrence, self.encoder(batch["obs"])
+        values = self.q(recurrence.unroll(self.q.torso, features, batch))
+        with torch.no_grad():
+            return values, self.target.network(recurrence.unroll(self.target.network.torso, features, batch))
+
+    def taken_and_next(self, batch: Batch, is_double: bool) -> tuple[Tensor, Tensor]:
+        """For a team's mixer: the value of the action that was taken, and the target's at the next state."""
+        values, lagging = self.unrolled(batch)
+        return self.taken_value(values, batch), self.next_value(values if is_double else lagging, lagging, batch)
+
+    def next_value(self, chooser: Tensor, lagging: Tensor, batch: Batch) -> Tensor:
+        later = self.recurrence.bootstrapped
+        best = self.actions.best(self.actions.mask(later(chooser, batch), batch.get("next_obs_mask")))
+        return self.actions.taken(later(lagging, batch), best)
 
     def losses(self, values: Tensor, lagging: Tensor, batch: Batch) -> tuple[Batch, Tensor]:
         """`total_loss` and any parts of it to log, and the errors that set priorities. `lagging` are the target's."""
@@ -148,9 +162,7 @@ class R2D2Policy(Policy[C]):
         return {"total_loss": weighted_mean(error.square(), batch["weight"])}, error
 
     def td_error(self, values: Tensor, lagging: Tensor, batch: Batch) -> Tensor:
-        later, rescale = self.recurrence.bootstrapped, self.config.value_rescale
-        best = self.actions.best(self.actions.mask(later(values, batch), batch.get("next_obs_mask")))
-        next_value = self.actions.taken(later(lagging, batch), best)
+        next_value, rescale = self.next_value(values, lagging, batch), self.config.value_rescale
         target = td_target(batch["reward"], batch["discount"], unsquash(next_value) if rescale else next_value)
         return self.taken_value(values, batch) - (squash(target) if rescale else target)
 

@@ -1,0 +1,1 @@
+"""Teams: any algorithm for each kind of agent, and QMIX over all of them."""
