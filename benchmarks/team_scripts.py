@@ -8,7 +8,7 @@ from scipy.optimize import linear_sum_assignment
 Observations = Mapping[str, np.ndarray]
 
 _PUSHES = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]])
-_COASTING, _PUSH = 0.4, 0.2  # how far an agent slides for each unit of speed, and for one push
+_COASTING, _PUSH = 0.3, 0.15  # roughly how far an agent slides for each unit of speed, and for one push
 
 
 def steer(goal: np.ndarray, velocity: np.ndarray) -> int:

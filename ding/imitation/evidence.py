@@ -61,8 +61,9 @@ class Evidence:
     def by_clone(self, policy: Any) -> float:
         """The error of a one-step policy, on steps that it was trained on."""
         rows, actions = self._sample[: max(_VALUES_AT_ONCE // policy.encoder.size, 1)], policy.actions
-        output = policy.actor_output(policy.encoder(policy.runtime.tensor(self._obs[rows.numpy()])))
-        return self._share(actions(actions.to_env(actions.greedy(output))).cpu() - self._actions[rows])
+        inputs = {"obs": self._obs[rows.numpy()], "noise": np.zeros((len(rows), actions.size), np.float32)}
+        inputs |= policy.carrier.blank(len(rows)) if policy.carrier else {}
+        return self._share(actions(policy.decide(policy.runtime.batch(inputs))["action"]).cpu() - self._actions[rows])
 
     @cached_property
     def by_repeating(self) -> float:

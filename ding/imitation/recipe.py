@@ -51,8 +51,9 @@ _ON_POLICY = dict(
 
 def policy_type(spec: EnvSpec) -> str:
     """The policy that GAIL trains."""
-    actions = action_head(spec.action_space)
-    return {"discrete": "discrete_sac", "continuous": "sac"}.get(actions.kind if actions.bounded else "", "ppo")
+    heads = [action_head(spec.action_space[agent]) for agent in spec.agents] or [action_head(spec.action_space)]
+    kind, *others = {head.kind if head.bounded else "" for head in heads}
+    return "ppo" if others else {"discrete": "discrete_sac", "continuous": "sac"}.get(kind, "ppo")
 
 
 def cloning_config(spec: EnvSpec, lengths: np.ndarray, metric: str | None) -> Tree:

@@ -243,6 +243,10 @@ class RewardModel(ABC, Generic[C]):
     def score(self, steps: Batch) -> Tensor:
         """A reward for each row. It must change nothing, and score a step the same alone or in any batch."""
 
+    def score_agents(self, steps: Batch) -> tuple[Tensor, Tensor | None]:
+        """`score`, and where it pays a team's agents differently, each one's reward less that."""
+        return self.score(steps), None
+
 
 def as_scores(given: Any, like: Tensor, model: RewardModel, method: str) -> Tensor:
     """What `method` returned, as float32 with the shape and device of the column `like`."""

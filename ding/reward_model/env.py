@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor
 
 from ding.core.registry import REWARD_MODEL_REGISTRY
+from ding.core.teams import REWARD_OFFSETS
 from ding.core.types import Batch
 from ding.reward_model.base import Needs, RewardConfig, RewardModel
 
@@ -24,3 +25,6 @@ class EnvReward(RewardModel[EnvRewardConfig]):
 
     def score(self, steps: Batch) -> Tensor:
         return steps["env_reward"]
+
+    def score_agents(self, steps: Batch) -> tuple[Tensor, Tensor | None]:
+        return self.score(steps), steps.get(REWARD_OFFSETS)

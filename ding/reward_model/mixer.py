@@ -28,7 +28,6 @@ class Mixer:
         self._built_in = [term for term in self._training if not isinstance(term, CustomTerm)]
         self._custom = any(isinstance(term, CustomTerm) for term in terms)
         self._plain = not self.learned and [term.weight for term in terms] == [1]
-        self._env_weight = sum(term.weight for term in terms if isinstance(term.model, EnvReward))
         self._annotate = self.annotator(of_run=True)
         captured = self.learned and all(term.model.capturable for term in terms)
         self._score = runtime.capture(self.rewards) if captured else self.rewards
@@ -81,19 +80,17 @@ class Mixer:
             with torch.no_grad():
                 faulty = [type(term.model).__name__ for term in self.learned if not term.score(window).isfinite().all()]
             raise RunError(f"{' and '.join(faulty) or 'The reward model'} gave a NaN or infinite reward.")
-        scored = window | totals
-        # Agents differ only in the env's part of their rewards. Where that is hidden, so are the differences.
-        if (offsets := scored.pop(REWARD_OFFSETS, None)) is not None and self._env_weight:
-            scored[REWARD_OFFSETS] = self._env_weight * offsets
-        return scored
+        # Where the env's reward is hidden, so is how it differs between a team's agents.
+        return {name: column for name, column in window.items() if name != REWARD_OFFSETS} | totals
 
     @torch.no_grad()
     def rewards(self, steps: Batch) -> Batch:
         totals: Batch = {}
         for term in self.terms:
-            part, column = term.score(steps), term.column
-            part = part if term.weight == 1 else term.weight * part
-            totals[column] = totals[column] + part if column in totals else part
+            for column, part in zip((term.column, REWARD_OFFSETS), term.score_agents(steps), strict=True):
+                if part is not None:
+                    part = part if term.weight == 1 else term.weight * part
+                    totals[column] = totals[column] + part if column in totals else part
         if "reward" not in totals:
             totals["reward"] = torch.zeros_like(steps["env_reward"])
         return totals

@@ -42,6 +42,9 @@ class Term:
     def score(self, steps: Batch, method: str = "score") -> Tensor:
         return getattr(self.model, method)(steps)
 
+    def score_agents(self, steps: Batch) -> tuple[Tensor, Tensor | None]:
+        return self.model.score_agents(steps)
+
     def shared_tensors(self) -> Iterator[Tensor]:
         return self.model.scoring_state.buffers()
 
@@ -105,6 +108,9 @@ class CustomTerm(Term):
         with _evaluating(self._modules()):
             scores = super().score(rows, method)
         return as_scores(scores, steps["terminated"].flatten(), self.model, method).reshape(shape)
+
+    def score_agents(self, steps: Batch) -> tuple[Tensor, Tensor | None]:
+        return self.score(steps), None
 
     def shared_tensors(self) -> Iterator[Tensor]:
         """Weights too, since torch's own optimisers do not average gradients."""

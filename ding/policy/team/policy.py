@@ -18,12 +18,12 @@ from ding.core.choices import MASK_COLUMNS
 from ding.core.errors import InputError
 from ding.core.observations import Packer, blank, part_at
 from ding.core.spec import EnvSpec
-from ding.core.teams import ACTING
+from ding.core.teams import ACTING, REWARD_OFFSETS
 from ding.core.types import Batch, Columns, ReplayPlan, RingPlan
 from ding.policy.base import Policy
 from ding.policy.carried import Carrier
 from ding.policy.config import PolicyConfig
-from ding.policy.team.kinds import INDEX, OWN, TEAM, Kind, Layout, agent_spec, groups, only_acting, with_stand_ins
+from ding.rl_utils.agents import INDEX, OWN, TEAM, Kind, Layout, agent_spec, groups, only_acting, with_stand_ins
 from ding.utils.files import PathLike, user_path
 
 _DECLARED = (
@@ -155,16 +155,7 @@ class TeamPolicy(Policy[Any]):
     # Learning.
 
     def learners(self, steps: Columns) -> Iterator[tuple[Policy, Columns]]:
-        return self._as_arrays(steps, keep_shape=False)
-
-    def _as_arrays(self, steps: Columns, keep_shape: bool) -> Iterator[tuple[Policy, Columns]]:
-        team = {name: torch.from_numpy(np.require(column, None, "W")) for name, column in steps.items()}
-        is_complete = self.layout.is_complete(team) and keep_shape
-        for kind, member in self.members.items():
-            own, acts = kind.steps(team, is_complete)
-            if acts is None or acts.any():
-                own = own if acts is None else only_acting(own, acts, keep_shape)
-                yield member, {name: column.numpy() for name, column in own.items()}
+        return ((member, own) for kind, member in self.members.items() if (own := kind.taken(steps)))
 
     def stay_near(self, reference: Any) -> None:
         for member, theirs in zip(self.members.values(), reference.members.values(), strict=True):
@@ -173,15 +164,17 @@ class TeamPolicy(Policy[Any]):
     def observe(self, steps: Columns) -> None:
         """Whether masks must be given is the team's to know, since only some of its agents may have any."""
         self.act.needs_mask |= "obs_mask" in steps
-        for member, own in self._as_arrays(steps, keep_shape=True):
-            member.observe({name: column for name, column in own.items() if name not in MASK_COLUMNS})
+        unmasked = {name: column for name, column in steps.items() if name not in MASK_COLUMNS}
+        for kind, member in self.members.items():
+            if own := kind.taken(unmasked, keep_shape=True):
+                member.observe(own)
 
     def learn(self, window: Batch) -> Batch:
         """Each member is given only steps that its agents took, so one that is absent adds nothing to any loss."""
         clock, is_complete, found, priorities = self.runtime.clock, self.layout.is_complete(window), [], []
         start = end = clock.train_iter
         for kind, member in self.members.items():
-            steps, acts = kind.steps(window, is_complete)
+            steps, acts = kind.steps(window, REWARD_OFFSETS not in window, is_complete)
             is_drawn_by_step = member.learns_off_policy
             if acts is not None and not (acts := acts[self._lookback] if is_drawn_by_step else acts).any():
                 continue

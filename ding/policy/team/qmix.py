@@ -20,10 +20,10 @@ from ding.policy.batches import n_step_batches, td_priorities
 from ding.policy.config import PolicyConfig, QNetworkSettings
 from ding.policy.replay_config import AdamSettings, EpsilonSettings, decay_setting, target_theta_setting
 from ding.policy.schedules import decay_rates
-from ding.policy.team.kinds import as_floats, as_rows
 from ding.policy.team.policy import TeamPolicy
 from ding.policy.value.dqn import DQNConfig, DQNPolicy
 from ding.policy.value.r2d2 import R2D2Config, R2D2Policy
+from ding.rl_utils.agents import as_floats, as_rows
 from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import td_target
 

@@ -10,8 +10,9 @@ from ding.config.settings import setting
 from ding.core.registry import REWARD_MODEL_REGISTRY
 from ding.core.types import Batch
 from ding.data.demos.base import Demos
-from ding.reward_model.base import Context
+from ding.reward_model.base import Context, RewardModel
 from ding.reward_model.imitation.base import ImitationModel
+from ding.reward_model.imitation.by_agent import ByAgent
 from ding.reward_model.imitation.discriminator import AdversarialConfig, AdversarialModel, Discriminator, network
 
 REWARD_FORMS = {
@@ -29,6 +30,13 @@ class GAILConfig(AdversarialConfig):
     scale_absorbing_reward: bool = setting(
         "scale_absorbing_reward", False, "Scale the absorbing reward by the share of expert episodes that terminate."
     )
+    by_agent: bool = setting(
+        "by_agent", True, "In a team, judge each agent's step alone. False judges the team's, and pays all alike."
+    )
+
+    def make_model(self, registered: type, context: Context) -> RewardModel:
+        is_split = self.by_agent and context.spec.agents
+        return ByAgent(registered, self, context) if is_split else registered(self, context)
 
 
 @REWARD_MODEL_REGISTRY.register("gail")

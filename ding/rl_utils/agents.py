@@ -15,7 +15,7 @@ from ding.core.choices import MASK_COLUMNS, option_counts
 from ding.core.observations import Packer, holds_bytes, leaves, packed_shape
 from ding.core.spec import EnvSpec
 from ding.core.teams import ABSENT, ACTING, REWARD_OFFSETS, STATE, STATUS, kind_of
-from ding.core.types import Batch
+from ding.core.types import Batch, Columns
 
 OWN, INDEX, TEAM = "own", "index", "team"
 """The keys of an agent's observation: what the env gives it, its place in its kind, and what only a critic sees."""
@@ -139,23 +139,38 @@ class Kind:
         steps |= {name: self.masks(team[name]) for name in MASK_COLUMNS if name in team and self.has_options}
         return steps | {"action": self.actions(team["action"])} | self.own_columns(team)
 
-    def steps(self, team: Batch, is_complete: bool) -> tuple[Batch, Tensor | None]:
+    def ends(self, team: Batch, is_shared: bool) -> Batch:
+        """Each agent's flags. With a reward of its own, one that leaves has terminated. A shared return goes on."""
+        later, terminated = self.status(team["next_obs"]), team["terminated"][..., None]
+        terminated = terminated.expand_as(later) if is_shared else terminated | (later == ABSENT)
+        return {"terminated": terminated, "truncated": ~terminated & (team["truncated"][..., None] | (later != ACTING))}
+
+    def steps(self, team: Batch, is_shared: bool, is_complete: bool = False) -> tuple[Batch, Tensor | None]:
         """Each agent's own reward and ends, [time, batch * agent, ...]. Unless `is_complete`, also who acts."""
-        steps, acts, is_shared = self.split(team), None, REWARD_OFFSETS not in team
+        steps = self.split(team)
         if not is_shared and "reward" in steps:
             steps["reward"] = steps["reward"] + team[REWARD_OFFSETS][..., self.places]
-        if not is_complete:
-            acts, later = self.status(team["obs"]) == ACTING, self.status(team["next_obs"])
-            if is_shared:
-                steps |= self._handed_over(steps, later == ACTING)
-            else:
-                steps["terminated"] = steps["terminated"] | (later == ABSENT)
-            steps["truncated"] = ~steps["terminated"] & (steps["truncated"] | (later != ACTING) | ~acts)
-            steps["first"] = steps["first"] | torch.cat([torch.zeros_like(acts[:1]), ~acts[:-1]])
-        return as_rows(steps), None if acts is None else acts.flatten(1)
+        if is_complete:
+            return as_rows(steps), None
+        acts = self.status(team["obs"]) == ACTING
+        steps |= self.ends(team, is_shared)
+        steps |= self._handed_over(steps, self.status(team["next_obs"]) == ACTING) if is_shared else {}
+        steps["truncated"] = steps["truncated"] | ~acts
+        steps["first"] = steps["first"] | torch.cat([torch.zeros_like(acts[:1]), ~acts[:-1]])
+        return as_rows(steps), acts.flatten(1)
+
+    def taken(self, team: Columns, keep_shape: bool = False) -> Columns | None:
+        """The same on the host, as `only_acting` leaves them. None if no agent of this kind acts."""
+        given = {name: torch.from_numpy(np.require(column, None, "W")) for name, column in team.items()}
+        steps, acts = self.steps(given, False, keep_shape and self._layout.is_complete(given))
+        if acts is not None:
+            if not acts.any():
+                return None
+            steps = only_acting(steps, acts, keep_shape)
+        return {name: column.numpy() for name, column in steps.items()}
 
     def _handed_over(self, steps: Batch, stays: Tensor) -> Batch:
-        """A shared return goes on after an agent leaves. So its last step leads to the view of a mate who stays."""
+        """So that a shared return can go on, the last step of one who leaves leads to the view of a mate who stays."""
         own = torch.arange(self.count, device=stays.device)
         mate = torch.where(stays | ~stays.any(-1, keepdim=True), own, stays.float().argmax(-1, keepdim=True))
         names = [name for name in ("next_obs", "next_obs_mask") if name in steps]
@@ -187,7 +202,7 @@ def only_acting(steps: Batch, acts: Tensor, keep_shape: bool) -> Batch:
 
 def with_stand_ins(steps: Batch, acts: Tensor, rng: np.random.Generator) -> Batch:
     """For windows that are each drawn for one step. Where the agent did not act, another's window stands in."""
-    source = np.arange(len(acts := acts.cpu().numpy()))  # type: ignore[assignment]
-    source[~acts] = rng.choice(source[acts], np.count_nonzero(~acts))
+    source, is_kept = np.arange(len(acts)), acts.cpu().numpy()
+    source[~is_kept] = rng.choice(source[is_kept], np.count_nonzero(~is_kept))
     index = torch.from_numpy(source).to(steps["obs"].device)
     return {name: column[:, index] for name, column in steps.items()}
