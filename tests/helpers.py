@@ -81,6 +81,7 @@ SMALL |= {
     "pg": SMALL["ppo_offpolicy"],
     "impala": SMALL["ppo_offpolicy"] | {"policy.unroll_len": 2, "policy.collect.n_sample": 16},
     "r2d3": SMALL["r2d2"] | NO_DATASET,
+    "qmix": {"policy.model.hidden_size_list": [32], "policy.learn.update_per_collect": 4},
     "ngu": SMALL["r2d2"] | {"policy.model.policies": 2},
 }
 
