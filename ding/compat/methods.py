@@ -12,6 +12,7 @@ from typing import Any
 
 import gymnasium as gym
 
+from ding.compat.teams import translate_team
 from ding.config.files import NamedPair, Tree, dotted, set_key
 from ding.config.settings import settings_of
 from ding.core.errors import InputError, Problems
@@ -32,6 +33,8 @@ _RENAMED = {
     "policy.collect.pho": "policy.collect.dataset_share",
     "policy.learn.per_train_iter_k": "policy.learn.pretrain_updates",
     "policy.model.noise": "policy.noisy_net",
+    "policy.model.agent_obs_shape": "policy.model.obs_shape",
+    "policy.agent_num": "policy.model.agent_num",
     "policy.kappa": "policy.learn.kappa",
     "policy.collect.gae_lambda": "policy.learn.lambda_",
     "policy.collect.expert_data_path": "policy.collect.save_path",
@@ -93,6 +96,7 @@ def translate(main: Tree, create: Tree) -> None:
     problems = Problems()
     _join_ngu_sections(main, create, problems)
     _move_dataset_norm(main)
+    translate_team(main, create, problems)
     if (kind := str(dotted(create).get("policy.type"))) in _RETIRED_TYPES:
         set_key(create, "policy.type", kind := _RETIRED_TYPES[kind])
     if section := getattr(POLICY_REGISTRY.get(kind), "Config", None):

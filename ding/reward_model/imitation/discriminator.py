@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import Literal, TypeVar
 
 import numpy as np
 import torch
@@ -23,6 +23,13 @@ from ding.reward_model.imitation.base import ImitationConfig, ImitationModel, St
 @dataclass(frozen=True, kw_only=True)
 class AdversarialConfig(ImitationConfig, MinibatchSettings):
     hidden_size: int = setting("hidden_size", 128, "Width of the discriminator's hidden layer.", at_least=1)
+    hidden_layers: int = setting("hidden_layer_num", 1, "The number of such layers.", at_least=1)
+    activation: Literal["tanh", "abs"] = setting(
+        "activation", "tanh", "The activation of the hidden layers. `abs` soon learns distances between values."
+    )
+    sparsity: float = setting(
+        "sparsity", 0.0, "Weight of the sum of the weights' sizes. It keeps few episodes from being learned by heart.", at_least=0
+    )
     batch_size: int = default(64, "Expert steps in one update, and as many of the agent's.")
     update_per_collect: int = setting("update_per_collect", 100, "Updates each time that it trains.", at_least=1)
     target_new_data_count: int = setting("target_new_data_count", 64, "Env steps between trainings.", at_least=1)
@@ -45,7 +52,17 @@ def network(config: AdversarialConfig, features: StepFeatures, size: int) -> nn.
     images = tuple(image for image in features.images if image.stop <= size)
     image_encoder, size = Layers(nn.LeakyReLU(), images=images).image_encoder(size, _IMAGE_WIDTHS)
     linear, width = SpectralLinear if config.spectral_norm else nn.Linear, config.hidden_size
-    return nn.Sequential(*([image_encoder] if images else []), linear(size, width), nn.Tanh(), linear(width, 1))
+    stack = nn.Sequential(*([image_encoder] if images else []))
+    for fan_in in [size, *[width] * (config.hidden_layers - 1)]:
+        stack.extend([linear(fan_in, width), nn.Tanh() if config.activation == "tanh" else _Abs()])
+    return stack.append(linear(width, 1))
+
+
+class _Abs(nn.Module):
+    """Rounded at zero, so that the gradient does not flicker there."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values * values + 0.01).sqrt()
 
 
 C = TypeVar("C", bound=AdversarialConfig)
@@ -134,6 +151,9 @@ class Discriminator:
             (slope,) = torch.autograd.grad(self.logit(between).sum(), between, create_graph=True)
             metrics["gradient_penalty"] = slope.square().sum(-1).mean()
             loss = loss + self.config.gradient_penalty * metrics["gradient_penalty"]
+        if self.config.sparsity:
+            sizes = [weight.abs().sum() for weight in self.optimizer.parameters if weight.ndim > 1]
+            loss = loss + self.config.sparsity * torch.stack(sizes).sum()
         self.optimizer.step(loss)
         return metrics
 

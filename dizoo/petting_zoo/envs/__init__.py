@@ -1,0 +1,1 @@
+"""The env types for teams, at DI-engine's import paths."""
