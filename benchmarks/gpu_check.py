@@ -25,7 +25,7 @@ from tests.llm import tiny
 STEPS = {"ppo": 40_960, "sac": 2_000, "sac_large": 1_000, "dqn_pixels": 1_200}
 # Only these files are collected, since others import simulators and codecs that a machine with a GPU may lack.
 CUDA_TESTS = ["-k", "cuda or gpu", "tests/cuda", "tests/accel", "tests/model", "tests/llm/test_runs.py"]
-CUDA_TESTS += ["tests/reward_model/test_contract.py"]
+CUDA_TESTS += ["tests/reward_model/test_contract.py", "tests/teams/test_runs.py"]
 # These name no device, so they use a GPU if there is one.
 IMITATION_TESTS = ["-m", "not exhaustive"]
 IMITATION_TESTS += [

@@ -15,6 +15,7 @@ PEERS = {
     "imitation": ["imitation==1.0.1", "setuptools<81"],
     "rltools": ["rltools[mkl]", "gymnasium"],
     "rsl": ["rsl-rl-lib==6.1.*", "gymnasium"],
+    "benchmarl": ["benchmarl==1.5.*", "pettingzoo", "mpe2"],
     "d3rlpy": ["d3rlpy==2.8.1", "mujoco", "imageio"],
 }
 TOO_OLD = ("imitation", "d3rlpy")

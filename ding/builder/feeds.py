@@ -269,7 +269,13 @@ def _show(run: Learners, steps: Columns, to_rewards: bool = False) -> None:
 
 def _errors_on(run: Learners, held_out: Columns) -> dict[str, float]:
     parts = [run.policy.runtime.batch(part) for part in _parts(held_out)]
-    errors = [held_out_errors(run.policy, part | run.mixer.rewards(part)) for part in parts]
+    scored = [part | run.mixer.rewards(part) for part in parts]
+    if run.policy.spec.agents:
+        on_host = ({name: column.cpu().numpy() for name, column in part.items()} for part in scored)
+        shares = [share for part in on_host for share in run.policy.learners(part)]
+        errors = [held_out_errors(learner, learner.runtime.batch(steps)) for learner, steps in shares]
+    else:
+        errors = [held_out_errors(run.policy, part) for part in scored]
     return {name: torch.cat([part[name] for part in errors]).mean().item() for name in errors[0]}
 
 

@@ -43,7 +43,7 @@ def imitate(
 ) -> Policy:
     """Learn to act as the demonstrations do, and return the policy that came nearest, without the env's reward.
 
-    `env` is a Gymnasium id, a function that makes an env, or None to learn from the demonstrations alone.
+    `env` is an id, a function that makes a Gymnasium or PettingZoo env, or None to use the demonstrations alone.
     Adversarial training, where that is chosen, ends when it matches the expert, or after `max_env_step` steps: by
     default 300,000, or 50,000 with images. Pass the policy's state back to each call of `compute_single_action`.
     With `state_only`, the demonstrations need no actions.

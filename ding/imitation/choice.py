@@ -13,8 +13,10 @@ from ding.builder.job import Job, build_job
 from ding.builder.resuming import stored_config
 from ding.config.files import NamedPair, Tree, changed_keys, dotted, merged, set_key, set_setting
 from ding.core.errors import InputError
-from ding.data.demos.base import episode_lengths
+from ding.core.observations import has_images
+from ding.data.demos.base import Demos, episode_lengths
 from ding.data.demos.loading import DemoInput
+from ding.envs.petting_zoo import is_team_id
 from ding.imitation.cloning import Cloning, for_cloner
 from ding.imitation.design import CUE, MOSTLY, Design, Score, from_evidence, keeps_to_a_plan, needs_history
 from ding.imitation.evidence import Evidence
@@ -30,9 +32,11 @@ from ding.reward_model.imitation.base import ImitationConfig
 from ding.utils.log import logger, quietly
 from ding.utils.process_lock import ProcessLock
 from ding.utils.run_folder import RunFolder
+from ding.utils.seeding import keeping_global_states
 
 _FEW_EPISODES = 5  # from fewer, no clone is expected to do, and adversarial training has the best chance
 _EXPLAINED = 0.05  # a clone's error, as a share of that of repeating the last action
+_NO_BETTER = 0.9  # an error, as a share of the mean action's
 _NEAR = 2 * MATCHED  # an expert_distance
 _KEPT = {"policy.learn.discount_factor", "reward_model.expert_share", "reward_model.scale_absorbing_reward"}
 _PLANS = {
@@ -99,6 +103,9 @@ class Imitation(Callback):
                 logger.info("Cloning the demonstrations, to see how near that comes.")
             job = self._job(self.experiment, seed, trial)
             clone = score_of(job)
+            if clone and clone.success is None and self._must_practise(seed):
+                trial.close()
+                return self._job(self._adversary("practise", DISTANCE), seed, resources)
             if clone and not self._never_clones and (better := self._better_cloner(job.policy, clone, seed)):
                 trial.close()
                 return self._cloner_job(*better, seed, resources)
@@ -148,6 +155,29 @@ class Imitation(Callback):
         if is_named == CLONER or (can_clone and not _binds(lambda: self._adversary("refine", DISTANCE))):
             return "the settings are the cloner's", False
         return "", not can_clone
+
+    def _must_practise(self, seed: int | None) -> bool:
+        """Whether this is a team whose episodes say nothing of the actions in others, so that no clone can do.
+
+        Its distance would not show that: where several agents start anywhere, all episodes lie far apart.
+        """
+        demos, count = self._demos, int(self._demos.episode[-1]) + 1
+        if not self._spec.agents or self._first == "search" or count < _FEW_EPISODES:
+            return False
+        if has_images(self._spec.observation_space) or not _binds(lambda: self._adversary("practise", DISTANCE)):
+            return False
+        if Evidence(demos, self._spec).by_observation < _NO_BETTER:
+            return False
+        held = range(0, count, _FEW_EPISODES)
+        with ExitStack() as stack, quietly(), keeping_global_states():
+            twin = self._job(self.experiment, seed, stack, demos.without(held)).policy
+            error = Evidence(demos.without(set(range(count)) - {*held}), self._spec).by_clone(twin)
+        if error >= _NO_BETTER:
+            self._choices.append(
+                f"On held-out episodes, a clone has an error of {error:.2g}, where the mean action's is 1. So the team "
+                "will start from nothing, by adversarial training, and its last policy is returned."
+            )
+        return error >= _NO_BETTER
 
     def _better_cloner(self, policy: Any, clone: Score, seed: int | None) -> tuple[Design, Score, str] | None:
         """The cloner's design, its trial's score and a reason, if that is the way to go on from a one-step clone."""
@@ -205,7 +235,10 @@ class Imitation(Callback):
         if create["policy"]["type"] == CLONER:
             return self._cloning.resumed(stored)
         with quietly():
-            options = [self._adversary(recipe, stored["env"]["eval_metric"], stored) for recipe in RECIPES]
+            kind = self._given[1].get("policy", {}).get("type")
+            recipes = [name for name in RECIPES if (kind or policy_type(self._spec, name)) == create["policy"]["type"]]
+            recipes = [name for name in recipes or RECIPES if name != "practise" or self._spec.agents]
+            options = [self._adversary(recipe, stored["env"]["eval_metric"], stored) for recipe in recipes]
         return min(options, key=lambda option: len(changed_keys(stored, option.as_pair()[0])))
 
     def _adversary(self, recipe: Recipe, metric: str, stored: Tree | None = None) -> Experiment:
@@ -215,7 +248,7 @@ class Imitation(Callback):
             chosen["policy"]["model"] = stored["policy"]["model"]
             for key in _KEPT & dotted(stored).keys():
                 set_key(chosen, key, dotted(stored)[key])
-        return bind_experiment((merged(chosen, main), merged({"policy": {"type": policy_type(spec)}}, create)))
+        return bind_experiment((merged(chosen, main), merged({"policy": {"type": policy_type(spec, recipe)}}, create)))
 
     def _cloner(self, design: Design, score: Score | None) -> Experiment:
         return self._cloning.experiment(design, self._metric(score) if self._has_env else None)
@@ -225,10 +258,10 @@ class Imitation(Callback):
         self._choices += [*self._cloning.choices(experiment, design), f"There is no adversarial training, since {why}."]
         return self._job(experiment, seed, resources)
 
-    def _job(self, experiment: Experiment, seed: int | None, resources: ExitStack) -> Job:
+    def _job(self, experiment: Experiment, seed: int | None, resources: ExitStack, demos: Demos | None = None) -> Job:
         if experiment.create.policy_type == CLONER:
             return build_job(experiment, seed, resources, self._cloning.inputs(experiment))
-        known = Inputs(spec=self._spec, of_rewards={"reward_model": self._demos})
+        known = Inputs(spec=self._spec, of_rewards={"reward_model": demos or self._demos})
         return build_job(experiment, seed, resources, read_inputs(experiment, known=known))
 
 
@@ -247,6 +280,7 @@ def _given_pair(env: Any, demos: DemoInput, state_only: bool, settings: Mapping[
     if env is None and state_only:
         raise InputError("state_only needs an env, in which to find out what actions do.")
     kind, key = ("gymnasium", "env_id") if isinstance(env, str) else ("function", "make")
+    kind = "pettingzoo" if isinstance(env, str) and is_team_id(env) else kind
     reward = dict(type="gail", expert_data_path=demos, state_only=state_only)
     pair = NamedPair(dict(exp_name="runs/imitate", env={} if env is None else {key: env}, reward_model=reward), {}, "")
     for name, value in {"env.type": "none" if env is None else kind, **settings}.items():

@@ -1,8 +1,8 @@
 """The config that `imitate` writes: chosen from the env's spaces and the demonstrations, never its name or reward.
 
 There is one recipe for cloning, and one for improving on a clone. There are two for GAIL with SAC, since
-what helps a good clone holds back a policy that must find its own way. docs/imitation.md has the trials that
-they rest on.
+what helps a good clone holds back a policy that must find its own way, and a third for teams.
+docs/imitation.md has the trials that they rest on.
 """
 
 from typing import Literal, NamedTuple
@@ -15,7 +15,7 @@ from ding.core.spec import EnvSpec
 from ding.model.actions import action_head
 from ding.policy.offline.sequence_bc import SequenceBCConfig
 
-Recipe = Literal["keep", "refine", "search"]
+Recipe = Literal["keep", "refine", "search", "practise"]
 
 CLONER, IMPROVER = "sequence_bc", "sequence_rl"
 
@@ -38,7 +38,16 @@ RECIPES: dict[Recipe, Tree] = {
     "search": dict(policy=dict(model=dict(residual_expansion=2)), reward_model=dict(gradient_penalty=1.0)),
 }
 RECIPES["keep"] = RECIPES["refine"]  # the clone is good enough, so the run ends at its first evaluation
-_MOST_UPDATES_UNSEEN = {"keep": 500, "refine": 3000, "search": 5000}  # between evaluations
+# For a team whose few episodes can be learned by heart, and so say little to a clone or to a plain discriminator.
+# `expert_distance` cannot tell its good policies from its poor ones, so the last is returned.
+RECIPES["practise"] = dict(
+    final_policy="last",
+    reward_model=dict(hidden_size=64, hidden_layer_num=2, activation="abs", sparsity=2e-3, gradient_penalty=0.0)
+    | dict(action_scale=0.1, progress_weight=1.5, reward_form="logit", learning_rate=3e-3, batch_size=256)
+    | dict(update_per_collect=8, target_new_data_count=512),
+)
+_MOST_UPDATES_UNSEEN = {"keep": 500, "refine": 3000, "search": 5000, "practise": 10_000}  # between evaluations
+_PRACTICE, _PRACTICE_ROUND, _PRACTICE_UPDATES = 640_000, 64, 8  # env steps in all and in a round; updates in a round
 
 # For states alone, with actions that SAC cannot take.
 _ON_POLICY = dict(
@@ -49,16 +58,18 @@ _ON_POLICY = dict(
 )
 
 
-def policy_type(spec: EnvSpec) -> str:
+def policy_type(spec: EnvSpec, recipe: Recipe = "refine") -> str:
     """The policy that GAIL trains."""
     heads = [action_head(spec.action_space[agent]) for agent in spec.agents] or [action_head(spec.action_space)]
     kind, *others = {head.kind if head.bounded else "" for head in heads}
-    return "ppo" if others else {"discrete": "discrete_sac", "continuous": "sac"}.get(kind, "ppo")
+    types = {"discrete": "dqn" if recipe == "practise" else "discrete_sac", "continuous": "sac"}
+    return "ppo" if others else types.get(kind, "ppo")
 
 
 def cloning_config(spec: EnvSpec, lengths: np.ndarray, metric: str | None) -> Tree:
     """The main config of `CLONER`, less its design and what names the env and the files. No `metric` means no env."""
-    policy: Tree = dict(learn=dict(batch_size=64 if has_images(spec.observation_space) else 256))
+    rows = 64 if has_images(spec.observation_space) else 256
+    policy: Tree = dict(learn=dict(batch_size=-(-rows // (len(spec.agents) or 1))))
     policy["eval"] = dict(evaluator=dict(eval_freq=10**9))  # its weights are at their best when its rate has fallen
     env = _evaluation(spec, lengths, int(np.clip(30_000 // lengths.mean(), 20, 100)), metric) if metric else {}
     return dict(label="imitate", env=env, policy=policy)
@@ -140,6 +151,8 @@ def imitation_config(
 ) -> Tree:
     """The main config, less what names the env and the files. `lengths` are those of the demonstrations."""
     pixels = has_images(spec.observation_space)
+    if policy_type(spec, recipe) == "dqn":
+        return _practising_config(spec, lengths, _PRACTICE if budget is None else budget, metric)
     budget = (50_000 if pixels else 300_000) if budget is None else budget
     warm_up, updates_a_round = min(2000, budget // 10), 10 if pixels else 20
     updates = max((budget - warm_up) * updates_a_round // _ROUND, 1)
@@ -153,7 +166,7 @@ def imitation_config(
         max_env_step=budget,
         env=dict(
             collector_env_num=spec.copies or 8,
-            stop_value=_STOP_VALUES.get(metric, 1e10),
+            stop_value=1e10 if recipe == "practise" else _STOP_VALUES.get(metric, 1e10),
             **_evaluation(spec, lengths, episodes, metric),
         ),
         policy=dict(
@@ -182,6 +195,29 @@ def imitation_config(
         own = dict(obs_norm=not pixels, collect=dict(n_sample=max(1024, 16 * spec.copies)))
         return shared | dict(policy=merged(_ON_POLICY, own), reward_model=dict(type="gail"))
     config = merged(shared, RECIPES[recipe])
-    if recipe != "search" and policy_type(spec) == "discrete_sac" and not pixels:
+    if "warm_start" in config["policy"] and policy_type(spec) == "discrete_sac" and not pixels:
         config["policy"]["warm_start"]["weight_decay"] = 0.01  # else a cross-entropy learns the expert's slips by heart
     return config
+
+
+def _practising_config(spec: EnvSpec, lengths: np.ndarray, budget: int, metric: str | None) -> Tree:
+    """Q-learning, which on such a team's task learns in far fewer steps than SAC or PPO does."""
+    warm_up = min(2000, budget // 10)
+    updates = max((budget - warm_up) * _PRACTICE_UPDATES // _PRACTICE_ROUND, 1)
+    policy = dict(
+        random_collect_size=warm_up,
+        obs_norm=True,
+        nstep=5,
+        discount_factor=round(float(np.clip(1 - 5 / lengths.mean(), 0.8, 0.98)), 3),
+        model=dict(encoder_hidden_size_list=[128, 128], head_layer_num=0, dueling=False),
+        learn=dict(update_per_collect=_PRACTICE_UPDATES, batch_size=128, learning_rate=2e-3, lr_decay_updates=updates),
+        collect=dict(n_sample=_PRACTICE_ROUND),
+        eval=dict(evaluator=dict(eval_freq=int(np.clip(updates // 10, 1, _MOST_UPDATES_UNSEEN["practise"])))),
+        other=dict(
+            eps=dict(type="linear", end=0.05, decay=max(budget / 12, 1)), replay_buffer=dict(replay_buffer_size=200_000)
+        ),
+    )
+    episodes = int(np.clip(2500 // lengths.mean(), 16, 100))
+    env = dict(collector_env_num=32, **_evaluation(spec, lengths, episodes, metric))
+    own = dict(label="imitate", max_env_step=budget, env=env, policy=policy, reward_model=dict(type="gail"))
+    return merged(own, RECIPES["practise"])

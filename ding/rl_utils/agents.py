@@ -148,7 +148,7 @@ class Kind:
     def steps(self, team: Batch, is_shared: bool, is_complete: bool = False) -> tuple[Batch, Tensor | None]:
         """Each agent's own reward and ends, [time, batch * agent, ...]. Unless `is_complete`, also who acts."""
         steps = self.split(team)
-        if not is_shared and "reward" in steps:
+        if "reward" in steps and REWARD_OFFSETS in team:
             steps["reward"] = steps["reward"] + team[REWARD_OFFSETS][..., self.places]
         if is_complete:
             return as_rows(steps), None

@@ -54,7 +54,7 @@ def test_all_problems_come_together_before_any_env_or_folder():
         ("policy.model.activation", "softsine", "policy.model.activation must be"),
         ("policy.learn.learning_rate", float("inf"), "must be a number"),
         ("policy.type", "ppo", "policy.type is 'ppo' in the main config"),
-        ("policy.multi_agent", True, "only False is supported"),
+        ("policy.collect.unroll_len", 4, "only 1 is supported"),
         ("policy.model.obs_shape", 5, "policy.model.obs_shape is 5, but the env Counter-v0"),
         ("policy.model.action_shape", 3, "policy.model.action_shape is 3, but the env Counter-v0"),
         ("env.env_id", "CartPol-v1", "env.env_id is 'CartPol-v1'.*CartPole"),

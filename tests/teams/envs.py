@@ -10,7 +10,7 @@ from tests.helpers import pair
 class Cues(ParallelEnv):
     """Each agent sees a cue of its own and the time, and is paid 1 for the action that the cue names.
 
-    `shifts` has each agent's first step, its last, and how that ends. `kinds` has "box", "image" or a number of choices.
+    `shifts` has each agent's first step, its last, and how that ends. `kinds` has "box", "image" or a count.
     With `masks`, the option after the right one is illegal.
     """
 

@@ -21,7 +21,8 @@ from ding.policy.base import Policy
 from ding.policy.batches import n_step_batches, td_priorities
 from ding.policy.config import QNetworkSettings
 from ding.policy.exploration import epsilon_noise
-from ding.policy.replay_config import AdamSettings, EpsilonSettings
+from ding.policy.replay_config import AdamSettings, EpsilonSettings, decay_setting
+from ding.policy.schedules import decay_rates
 from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import td_target
 from ding.utils.log import logger
@@ -34,6 +35,7 @@ class DQNConfig(QNetworkSettings, EpsilonSettings, AdamSettings):
     target_update_freq: int = setting(
         "learn.target_update_freq", 100, "Updates between copies of the Q-network to its target.", at_least=1
     )
+    decay_updates: int | None = decay_setting()
     noisy: bool = setting("noisy_net", False, "Explore by learned noise on the head's weights, beside epsilon.")
 
     no_effect = (*AdamSettings.no_effect, "learn.target_theta")  # beside `target_update_freq`: see compat.methods
@@ -120,6 +122,7 @@ class DQNPolicy(Policy[C]):
 
     def run_updates(self, batches: Batch) -> Batch:
         """The target is copied between calls, so that no update pays for it."""
+        decay_rates(self.runtime.clock, self.config.decay_updates, self.optimizer)
         period, count = self.config.target_update_freq, batches["reward"].shape[0]
         due = range(period - self.runtime.clock.train_iter % period, count + 1, period)
         if not due:

@@ -1,14 +1,14 @@
 """What GAIL, AIRL and guided cost share: a network that learns to tell the expert's steps from the agent's."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 
 from ding.accel.flat import FlatAdam
 from ding.config.settings import default, setting
@@ -28,7 +28,22 @@ class AdversarialConfig(ImitationConfig, MinibatchSettings):
         "activation", "tanh", "The activation of the hidden layers. `abs` soon learns distances between values."
     )
     sparsity: float = setting(
-        "sparsity", 0.0, "Weight of the sum of the weights' sizes. It keeps few episodes from being learned by heart.", at_least=0
+        "sparsity",
+        0.0,
+        "Weight of an L1 penalty, which keeps a few episodes from being learned by heart.",
+        at_least=0,
+    )
+    action_scale: float = setting(
+        "action_scale",
+        1.0,
+        "Scales the action, or the change of state, among its inputs.",
+        at_least=0,
+    )
+    progress_weight: float = setting(
+        "progress_weight",
+        0.0,
+        "Weight of a loss that ranks an expert's later states above its earlier ones.",
+        at_least=0,
     )
     batch_size: int = default(64, "Expert steps in one update, and as many of the agent's.")
     update_per_collect: int = setting("update_per_collect", 100, "Updates each time that it trains.", at_least=1)
@@ -90,7 +105,9 @@ class AdversarialModel(ImitationModel[C]):
     def inputs(self, steps: Batch) -> Tensor:
         """The step's features, and a flag for an absorbing step."""
         flag = steps["terminated"].unsqueeze(-1) * (_END_FLAG * self.sees_ends)
-        return torch.cat([self.features(steps), flag], -1)
+        features, size, scale = self.features(steps), self.features.state_size, self.config.action_scale
+        parts = [features] if scale == 1 else [features[..., :size], scale * features[..., size:]]
+        return torch.cat([*parts, flag], -1)
 
     def logit(self, inputs: Tensor) -> Tensor:
         return self.network(inputs).squeeze(-1)
@@ -136,7 +153,18 @@ class Discriminator:
                 "offset": torch.stack([self.offset(steps).view(shape) for steps in sides], 1),
                 "mix": self.runtime.tensor(model.rng.random((*shape, 1), dtype=np.float32)),
             }
+            if self.config.progress_weight:
+                batches["in_order"] = torch.stack([states.unflatten(0, shape) for states in self._in_order(count)], 1)
         return self._update.scan(batches)
+
+    def _in_order(self, count: int) -> Iterator[Tensor]:
+        """The inputs of an earlier and a later state of one episode. No trait of that episode tells them apart."""
+        model, size = self._model, self._model.features.state_size
+        later = model.rng.integers(len(episode := model.demos.episode), size=count)
+        first = episode.searchsorted(episode[later])
+        for rows in (first + ((later - first) * model.rng.random(count) / 2).astype(int), later):
+            inputs = self.inputs(model.expert_steps(rows))
+            yield pad(inputs[:, :size], (0, inputs.shape[1] - size))
 
     def update(self, batch: Batch) -> Batch:
         """`inputs` is [2, batch, size]: the expert's rows, then the agent's."""
@@ -151,6 +179,10 @@ class Discriminator:
             (slope,) = torch.autograd.grad(self.logit(between).sum(), between, create_graph=True)
             metrics["gradient_penalty"] = slope.square().sum(-1).mean()
             loss = loss + self.config.gradient_penalty * metrics["gradient_penalty"]
+        if self.config.progress_weight:
+            earlier, later = self.logit(batch["in_order"].flatten(0, 1)).view(2, -1)
+            metrics["progress_loss"] = softplus(earlier - later).mean()
+            loss = loss + self.config.progress_weight * metrics["progress_loss"]
         if self.config.sparsity:
             sizes = [weight.abs().sum() for weight in self.optimizer.parameters if weight.ndim > 1]
             loss = loss + self.config.sparsity * torch.stack(sizes).sum()
