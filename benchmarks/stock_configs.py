@@ -1,8 +1,8 @@
-"""Starts each single-agent config in DI-engine's wheel, and counts those that update or ask for a user's file.
+"""Starts DI-engine's configs for the envs that ding has, and counts those that update or ask for a user's file.
 
 python -m benchmarks.stock_configs [NAME_PATTERN...]
 
-The wheel is downloaded and unpacked in a temporary folder. Each config goes to the entry that its script calls. Only
+Its wheel is downloaded and unpacked in a temporary folder. Each config goes to the entry that its script calls. Only
 amounts are changed, so that the first update comes soon: the numbers of envs, steps and updates, and the batch size.
 """
 
@@ -29,7 +29,7 @@ from ding.config.files import dotted, load_pair, set_key
 from ding.pipeline.callback import Callback
 from ding.utils import InputError
 
-FAMILIES, TARGET = ("classic_control", "box2d", "mujoco", "atari", "minigrid"), 175
+FAMILIES, TARGET = ("classic_control", "box2d", "mujoco", "atari", "minigrid", "petting_zoo"), 175
 UPDATES, ASKS = "It updates", "It asks for a file that the user must supply"
 ASKING = re.compile("does not exist|_path is missing|no policy to use|has no checkpoint after")
 MOST = {
@@ -56,6 +56,8 @@ def start(file: Path) -> None:
     given, script = dotted(main), file.read_text().rpartition("__main__")[2]
     for key, value in ({key: min(given[key], most) for key, most in MOST.items() if key in given} | ALWAYS).items():
         set_key(main, key, value)
+    if "env.n_pistons" in given:  # each step has 5 MB of images
+        main["policy"]["other"]["replay_buffer"]["replay_buffer_size"] = 10
     if dotted(create).get("env_manager.type") == "subprocess":
         create["env_manager"]["type"] = "base"
     called = next(iter(re.findall(r"^\s*(serial_pipeline\w*|collect_demo_data)\(", script, re.M)), "serial_pipeline")
