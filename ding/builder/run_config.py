@@ -86,6 +86,9 @@ class RunConfig(Section):
         "The standard errors by which a return or a rate of success must pass the first policy's, to become the best.",
         at_least=0,
     )
+    best_from: int = setting(
+        "best_from", 0, "A policy from before so many updates is the best only until the next evaluation.", at_least=0
+    )
     max_env_step: int = setting("max_env_step", UNLIMITED, "The budget in env steps.", at_least=0)
     max_train_iter: int = setting("max_train_iter", UNLIMITED, "The budget in updates.", at_least=0)
     loggers: tuple[LoggerName, ...] = setting(

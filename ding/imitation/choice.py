@@ -175,7 +175,7 @@ class Imitation(Callback):
         if error >= _NO_BETTER:
             self._choices.append(
                 f"On held-out episodes, a clone has an error of {error:.2g}, where the mean action's is 1. So the team "
-                "will start from nothing, by adversarial training, and its last policy is returned."
+                "will start from nothing, by adversarial training, and use its whole budget."
             )
         return error >= _NO_BETTER
 

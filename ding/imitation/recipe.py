@@ -39,15 +39,14 @@ RECIPES: dict[Recipe, Tree] = {
 }
 RECIPES["keep"] = RECIPES["refine"]  # the clone is good enough, so the run ends at its first evaluation
 # For a team whose few episodes can be learned by heart, and so say little to a clone or to a plain discriminator.
-# `expert_distance` cannot tell its good policies from its poor ones, so the last is returned.
+# An early, poor policy may have a distance of 0 there, so the run does not stop on it, and only its second half counts.
 RECIPES["practise"] = dict(
-    final_policy="last",
     reward_model=dict(hidden_size=64, hidden_layer_num=2, activation="abs", sparsity=2e-3, gradient_penalty=0.0)
     | dict(action_scale=0.1, progress_weight=1.5, reward_form="logit", learning_rate=3e-3, batch_size=256)
     | dict(update_per_collect=8, target_new_data_count=512),
 )
-_MOST_UPDATES_UNSEEN = {"keep": 500, "refine": 3000, "search": 5000, "practise": 10_000}  # between evaluations
-_PRACTICE, _PRACTICE_ROUND, _PRACTICE_UPDATES = 640_000, 64, 8  # env steps in all and in a round; updates in a round
+_MOST_UPDATES_UNSEEN = {"keep": 500, "refine": 3000, "search": 5000, "practise": 3000}  # between evaluations
+_PRACTICE, _PRACTICE_ROUND, _PRACTICE_UPDATES = 480_000, 64, 8  # env steps in all and in a round; updates in a round
 
 # For states alone, with actions that SAC cannot take.
 _ON_POLICY = dict(
@@ -163,6 +162,7 @@ def imitation_config(
     shared = dict(
         label="imitate",
         final_policy="best",
+        best_from=updates // 2 if recipe == "practise" else 0,
         max_env_step=budget,
         env=dict(
             collector_env_num=spec.copies or 8,
@@ -219,5 +219,5 @@ def _practising_config(spec: EnvSpec, lengths: np.ndarray, budget: int, metric: 
     )
     episodes = int(np.clip(2500 // lengths.mean(), 16, 100))
     env = dict(collector_env_num=32, **_evaluation(spec, lengths, episodes, metric))
-    own = dict(label="imitate", max_env_step=budget, env=env, policy=policy, reward_model=dict(type="gail"))
-    return merged(own, RECIPES["practise"])
+    own = dict(label="imitate", final_policy="best", best_from=updates // 2, max_env_step=budget)
+    return merged(own | dict(env=env, policy=policy, reward_model=dict(type="gail")), RECIPES["practise"])

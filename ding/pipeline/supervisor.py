@@ -193,7 +193,8 @@ class Supervisor:
             self._unsaved = True
             self.progress.show()
             contest = metrics, self._best, self.evaluations.metric
-            if replaces(*contest) and not may_be_luck(*contest, len(outcome.returns), self.job.config.start_margin):
+            wins = replaces(*contest) and not may_be_luck(*contest, len(outcome.returns), self.job.config.start_margin)
+            if wins or self._best.get("train_iter", 0) < self.job.config.best_from:
                 self._best = {
                     key: metrics[key] for key in ("env_step", "train_iter", "return", *self.evaluations.measures)
                 }
