@@ -44,6 +44,7 @@ nav:
       - Teaching: teaching.md
       - Recorded steps: offline.md
       - Policies: policies.md
+      - Teams: teams.md
       - Language models: language_models.md
   - Running:
       - Workflow: workflow.md

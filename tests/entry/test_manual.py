@@ -43,6 +43,11 @@ def test_the_first_block_on_simulators():
     assert result("runs/rovers")["eval_value"] > 85
 
 
+def test_the_page_on_teams():
+    exec("\n".join(re.findall(r"```python\n(.*?)```", (ROOT / "docs/teams.md").read_text(), re.S)), found := {})
+    assert (len(found["actions"]), len(found["demos"])) == (3, 75)
+
+
 @pytest.mark.exhaustive
 def test_the_tutorial_on_preferences():
     assert run_blocks("preferences.md")["velocity"] < -4

@@ -137,8 +137,8 @@ class TeamPolicy(Policy[Any]):
             decision = member.decide({name: column.flatten(0, 1) for name, column in given.items()})
             decision = {name: column.unflatten(0, (count, kind.count)) for name, column in decision.items()}
             acts = (kind.status(inputs["obs"]) == ACTING)[..., None]
-            chosen, idle = decision.pop("action").float(), kind.actions(self._idle)
-            actions.append(torch.where(acts, *(a.reshape(len(a), kind.count, -1) for a in (chosen, idle))).flatten(1))
+            chosen = decision.pop("action").float().reshape(count, kind.count, -1)
+            actions.append(torch.where(acts, chosen, kind.actions(self._idle).reshape(kind.count, -1)).flatten(1))
             if member.carrier:
                 states[kind.name] = (decision.pop("next_state") * acts).flatten(1)
             extras |= kind.named(decision)
@@ -197,7 +197,8 @@ class TeamPolicy(Policy[Any]):
             "learn_mode.forward does not take a team's steps. Train it by an entry function, or a Trainer."
         )
 
-    update = prepare
+    def update(self, batch: Batch) -> Batch:
+        raise NotImplementedError  # each member makes its own
 
     @property
     def executor(self) -> str:
@@ -263,7 +264,7 @@ class TeamPolicy(Policy[Any]):
         parts = []
         for name in self.spec.agents if agent is None else [agent]:
             kind, member, index = self._find(name)
-            known = {(INDEX,): np.eye(kind.count, dtype=np.float32)[index]}
+            known: dict[Any, np.ndarray] = {(INDEX,): np.eye(kind.count, dtype=np.float32)[index]}
             is_masked = self._needs_given_masks and kind.has_options
             parts.append(Exported(member, kind.own, is_masked, (OWN,), known, () if agent is not None else (name,)))
         export_all(parts, self.spec.name, user_path(path))

@@ -76,7 +76,7 @@ class QMIXConfig(QNetworkSettings, EpsilonSettings, AdamSettings):
     def for_agents(self, count: int, privileged: tuple[str, ...] = ()) -> PolicyConfig:
         """That of `dqn`, or with a memory, of `r2d2`."""
         own: Any = super().for_agents(count)
-        section = DQNConfig if self.unroll == 1 else R2D2Config
+        section: Any = DQNConfig if self.unroll == 1 else R2D2Config
         values = {field.name: getattr(own, field.name) for field in fields(section) if hasattr(own, field.name)}
         return section(**values | {"replay_buffer_size": self.replay_buffer_size * self.unroll})
 
@@ -149,7 +149,7 @@ class QMIXPolicy(TeamPolicy):
 
     def update(self, batch: Batch) -> Batch:
         obs, next_obs = self._now_and_next(batch)
-        taken, later = [], []
+        taken, later = list[Tensor](), list[Tensor]()
         for kind, member in self.members.items():
             values = member.taken_and_next(kind.own_columns(batch), self.config.double_q)
             for found, value, seen in zip((taken, later), values, (obs, next_obs), strict=True):
