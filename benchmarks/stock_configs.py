@@ -56,8 +56,10 @@ def start(file: Path) -> None:
     given, script = dotted(main), file.read_text().rpartition("__main__")[2]
     for key, value in ({key: min(given[key], most) for key, most in MOST.items() if key in given} | ALWAYS).items():
         set_key(main, key, value)
-    if "env.n_pistons" in given:  # each step has 5 MB of images
-        main["policy"]["other"]["replay_buffer"]["replay_buffer_size"] = 10
+    if "env.n_pistons" in given:  # each step has 5 MB of images, for which its networks would have 250 million weights
+        set_key(main, "policy.other.replay_buffer.replay_buffer_size", 10)
+        set_key(main, "policy.model.hidden_size_list", [2, 2, 2, 8])
+        set_key(main, "policy.learn.batch_size", 1)
     if dotted(create).get("env_manager.type") == "subprocess":
         create["env_manager"]["type"] = "base"
     called = next(iter(re.findall(r"^\s*(serial_pipeline\w*|collect_demo_data)\(", script, re.M)), "serial_pipeline")

@@ -111,7 +111,7 @@ class TeamEnv(gym.Env):
             raise Misfit(f"for the agent {name}, {error}") from None
 
     @property
-    def render_mode(self) -> str | None:  # type: ignore[override]
+    def render_mode(self) -> str | None:
         return getattr(self.env.unwrapped, "render_mode", None)
 
     @render_mode.setter

@@ -28,7 +28,7 @@ from ding.model.precision import has_bfloat16
 from ding.model.spaces import ObservationEncoder, mask_in
 from ding.policy.actor import Actor
 from ding.policy.carried import Carrier
-from ding.policy.config import PolicyConfig
+from ding.policy.config import PolicyConfig, PrivilegedSettings
 from ding.policy.recurrent import Recurrence
 from ding.utils.files import PathLike, user_path
 from ding.utils.log import logger
@@ -106,9 +106,12 @@ class Policy(ABC, Generic[C]):
         self._observes_mask = bool(spec.mask_paths)
         self.act, self._update = Actor(self), runtime.capture(self.update)
         self._normalise = runtime.capture(self._update_normaliser)
-        self.unread = getattr(config, "privileged", self.unread)
-        if model is not None and getattr(config, "privileged", ()):
-            raise InputError("policy.model.privileged_obs cannot go with model=, which decides what its actor reads.")
+        if isinstance(config, PrivilegedSettings) and config.privileged:
+            self.unread = config.privileged
+            if model is not None:
+                raise InputError(
+                    "policy.model.privileged_obs cannot go with model=, which decides what its actor reads."
+                )
         self.build()
         self.carrier = self.carrier or self.recurrence
         if unused := [

@@ -178,13 +178,13 @@ class PolicyConfig(Section):
         found += [f"policy.model.agent_num is {self.agent_num}, but {fact}"] * (
             self.agent_num not in (None, count or 1)
         )
-        if count and getattr(self, "privileged", ()):
+        if count and isinstance(self, PrivilegedSettings) and self.privileged:
             found.append(f"policy.model.privileged_obs is for one agent, and {fact} See policy.model.central_critic.")
         return found
 
     def for_agents(self, count: int, privileged: tuple[str, ...] = ()) -> "PolicyConfig":
         """The config of the policy that so many of a team's agents share. Each step of a batch has a row for each."""
-        own: dict[str, Any] = {"privileged": privileged} if hasattr(self, "privileged") else {}
+        own: dict[str, Any] = {"privileged": privileged} if isinstance(self, PrivilegedSettings) else {}
         return replace(self, batch_size=self.batch_size * count, multi_agent=None, agent_num=None, **own)
 
 

@@ -4,7 +4,7 @@ import math
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from itertools import groupby
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
@@ -25,7 +25,7 @@ class Layout:
     """Where the parts of a team's packed observations are."""
 
     def __init__(self, spec: EnvSpec) -> None:
-        self.space: Any = spec.observation_space
+        self.space = cast(Dict, spec.observation_space)
         self.dtype = Packer(self.space).dtype
         self._whole_keys = [STATE] if STATE in self.space.spaces else list(spec.agents)
         self.whole_space = Dict([(key, self.space[key]) for key in self._whole_keys])

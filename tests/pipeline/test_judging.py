@@ -219,3 +219,19 @@ def test_a_warm_started_run_resumes_without_its_demonstrations():
     Path("expert.npz").unlink()
     serial_pipeline(pair("dqn", "Line-v0", settings), max_train_iter=6)
     assert result()["resumed_from"] == 3
+
+
+@pytest.mark.parametrize(("best_from", "expected"), [(0, 0), (6, 6)])
+def test_a_policy_from_before_best_from_is_not_kept(best_from, expected):
+    """Each evaluation of this env is worse than the one before."""
+
+    class Fading(gym.RewardWrapper):
+        steps = 0
+
+        def reward(self, reward):
+            self.steps += 1
+            return -self.steps
+
+    settings = {"env.wrappers": [Fading], "policy.eval.evaluator.eval_freq": 3, "best_from": best_from}
+    serial_pipeline(pair(settings=settings), max_train_iter=12)
+    assert torch.load("run/ckpt/ckpt_best.pth.tar", weights_only=True)["last_iter"] == expected

@@ -159,3 +159,8 @@ def test_dqns_target_is_the_network_of_the_last_whole_period(updates_a_round, mo
     policy = serial_pipeline(pair(settings=settings), max_train_iter=21)
     assert len(history) == 21
     assert torch.equal(policy.target._vector.flat, history[19])
+
+
+def test_dqns_learning_rate_can_fall():
+    policy = serial_pipeline(pair(settings={"policy.learn.lr_decay_updates": 12}), max_train_iter=9)
+    assert policy.optimizer.learning_rate.item() == pytest.approx(1e-3 * (1 - 6 / 12))

@@ -270,3 +270,36 @@ def test_ends_of_an_unknown_kind_do_not_set_terminations_apart(ends):
         model.reward(model.expert | {"terminated": torch.full((len(demos),), flag)}) for flag in (False, True)
     )
     assert torch.equal(going_on, ending) == (ends == "episode") != model.expert["terminated"].any()
+
+
+def test_progress_pairs_a_state_with_one_from_the_first_half_of_its_past():
+    play("Counter-v0", at_random, 5, length=9).save("expert.npz")
+    model = mixer_for("gail", env="Counter-v0", env_kwargs=dict(length=9), progress_weight=1).learned[0].model
+    moments, pairs = model.features.states, list(model.discriminator._in_order(500))
+    earlier, later = ((inputs[:, :2] * moments.std + moments.shift).round() for inputs in pairs)  # (episode, step)
+    assert earlier[:, 0].equal(later[:, 0])
+    assert set(earlier[later[:, 1] == 8, 1].tolist()) == {0, 1, 2, 3}
+    assert not any(inputs[:, 2:].any() for inputs in pairs)  # no action tells them apart
+
+
+def test_progress_sparsity_and_the_actions_scale_shape_a_discriminator():
+    """The agent's steps are the expert's own, so only these settings teach it anything."""
+    steps = columns(demos := play("Counter-v0", at_random, 5, length=9))
+    demos.save("expert.npz")
+
+    def trained(**settings):
+        settings |= dict(hidden_layer_num=2, activation="abs", hidden_size=8, gradient_penalty=0, learning_rate=0.02)
+        mixer = mixer_for("gail", env="Counter-v0", env_kwargs=dict(length=9), reward_form="logit", **settings)
+        window = fed(mixer, steps, 20)
+        return mixer.learned[0].model, window
+
+    def lead(model, window):
+        rewards = model.reward(window).view(5, 9).mean(0)
+        return rewards[-1] - rewards[0]
+
+    plain, window = trained()
+    assert abs(lead(plain, window)) < 0.5 < 1.5 < lead(*trained(progress_weight=3))
+    sizes = [model.network[0].weight.abs().sum() for model in (plain, trained(sparsity=0.05)[0])]
+    assert sizes[1] < sizes[0] / 3
+    scaled, whole = (model.inputs(window) for model in (trained(action_scale=0.5)[0], plain))
+    torch.testing.assert_close(scaled, whole * torch.tensor([1, 1, 0.5, 0.5, 1]))

@@ -22,7 +22,7 @@ from ding.core.teams import ACTING, REWARD_OFFSETS
 from ding.core.types import Batch, Columns, ReplayPlan, RingPlan
 from ding.policy.base import Policy
 from ding.policy.carried import Carrier
-from ding.policy.config import PolicyConfig
+from ding.policy.config import PolicyConfig, PrivilegedSettings
 from ding.rl_utils.agents import INDEX, OWN, TEAM, Kind, Layout, agent_spec, groups, only_acting, with_stand_ins
 from ding.utils.files import PathLike, user_path
 
@@ -67,7 +67,7 @@ class TeamPolicy(Policy[Any]):
     def build(self) -> None:
         config, device = self.config, self.runtime.device
         self.layout, self.members = Layout(self.spec), dict[Kind, Any]()
-        sees_team = config.central_critic and hasattr(config, "privileged")
+        sees_team = config.central_critic and isinstance(config, PrivilegedSettings)
         for agents in groups(self.spec, config.share_weights):
             kind = Kind(self.spec, agents, config.agent_ids, sees_team, device)
             member = self.members[kind] = self.make_member(
@@ -123,7 +123,7 @@ class TeamPolicy(Policy[Any]):
     @torch.no_grad()
     def decide(self, inputs: Batch) -> Batch:
         """An agent that does not act has one fixed action, and an empty memory."""
-        count, actions, states, extras = len(inputs["obs"]), [], {}, {}
+        count, actions, states, extras = len(inputs["obs"]), [], {}, dict[str, Tensor]()
         noises = inputs["noise"].split([kind.count * member.actions.size for kind, member in self.members.items()], -1)
         memories = self.carrier.unpack(inputs["state"]) if self.carrier else {}
         for (kind, member), noise in zip(self.members.items(), noises, strict=True):

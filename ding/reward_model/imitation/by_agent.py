@@ -75,7 +75,7 @@ class ByAgent(ImitationModel[Any]):
             if not member.context.random_steps:  # it joins later than random play gets
                 member.context = replace(member.context, random_steps=steps)
             rows = {name: column[:, 0] for name, column in steps.items()}
-            own = {name: rows[name] for name in (*_READ, "unknown_end")}
+            own: dict[str, Any] = {name: rows[name] for name in (*_READ, "unknown_end")}
             member.set_demos(Demos(**own, reward=None, episode=rows["first"].cumsum() - 1))
 
     def observe_round(self, steps: Columns) -> None:
