@@ -222,6 +222,9 @@ def _rewarded_steps(run: Learners) -> tuple[Demos, Columns]:
     """The dataset's steps that can be given a target, and the same with the columns that reward models add."""
     config, mixer, recorded = run.experiment.policy, run.mixer, _dataset(run)
     source = name_of(config.data_path)
+    if recorded.agent_rewards is not None and (env := run.experiment.env).shares_reward:
+        reward = (np.sum if env.team_reward == "sum" else np.mean)(recorded.agent_rewards, 1)
+        recorded = replace(recorded, reward=reward, agent_rewards=None)
     if run.experiment.env.success_reward:
         recorded = paid_for_success(recorded, run.experiment.env, run.inputs.spec, source)
     try:

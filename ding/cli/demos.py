@@ -14,6 +14,7 @@ from ding.core.errors import InputError
 from ding.core.spec import EnvSpec
 from ding.data.demos.checks import fit_to_env
 from ding.data.demos.loading import load_demos, name_of
+from ding.envs.petting_zoo import is_team_id
 from ding.report.demos import PICTURE_SUFFIXES, describe_demos, describe_review, draw_demos
 from ding.utils.files import require_writable, user_path
 
@@ -58,7 +59,10 @@ def _config(options: dict[str, Any]) -> Any:
     """A config pair that names the env, or None."""
     if options["config"]:
         return load_pair(options["config"], options["trust"])
-    create = {"env": {"type": "gymnasium"}, "policy": {"type": "ppo"}}
+    create = {
+        "env": {"type": "pettingzoo" if is_team_id(options["env"] or "") else "gymnasium"},
+        "policy": {"type": "ppo"},
+    }
     return options["env"] and ({"env": {"env_id": options["env"]}}, create)
 
 

@@ -30,7 +30,7 @@ def agents_of(observations: Any, actions: Any) -> tuple[str, ...]:
 
 def kind_of(agent: str, observations: Any, actions: Any) -> tuple[Any, ...]:
     """Agents are of one kind if they have equal spaces, and names that differ only in a number at the end."""
-    return agent.rstrip("0123456789"), observations, actions
+    return agent.rstrip("0123456789)"), observations, actions
 
 
 def by_agent(obs: Mapping[str, Any], agents: Mapping[str, Any]) -> dict[Any, Any]:

@@ -132,12 +132,14 @@ def require_recordable(env: gym.Env | Simulator, file: Path | None) -> None:
 
 def saved(recording: Recording, file: Path | None, keep_earlier: bool = True) -> Demos:
     steps = [step for episode in recording.episodes for step in episode]
-    obs, action, next_obs, *others, legal, next_legal, successes = map(list, zip(*steps, strict=True))
+    obs, action, next_obs, *others, legal, next_legal, successes, offsets = map(list, zip(*steps, strict=True))
     extras: dict[str, Any] = {}
     if all(mask is not None for mask in next_legal):
         extras |= {"action_mask": legal, "next_action_mask": next_legal}
     if any(success is not None for success in successes):
         extras["is_success"] = list(map(bool, successes))
+    if offsets[0] is not None:
+        extras["agent_rewards"] = np.array(offsets) + np.array(others[0], np.float32)[:, None]
     if isinstance(recording.observation_space, gym.spaces.Tuple):
         obs, next_obs = ([dict(enumerate(row)) for row in rows] for rows in (obs, next_obs))
     if is_nested(recording.action_space):

@@ -164,6 +164,11 @@ class EnvConfig(Section, ABC):
         return None if self.eval_metric in ("return", "expert_distance", "success_rate") else self.eval_metric
 
     @property
+    def shares_reward(self) -> bool:
+        """Whether a team's agents all learn from one reward. Success is always the whole team's."""
+        return self.team_reward != "own" or bool(self.success_reward)
+
+    @property
     def wants_obs_norm(self) -> bool:
         """Whether the policy should standardise observations, whatever its own key says."""
         return False
@@ -182,8 +187,7 @@ class EnvConfig(Section, ABC):
     def make(self, role: Role = "evaluate", index: int = 0) -> gym.Env:
         env = self.make_unwrapped(role, index)
         if has_agents := is_team(env):  # its wrappers are PettingZoo's
-            is_shared = self.success_reward and role == "train" and self.team_reward == "own"
-            reward = "mean" if is_shared else self.team_reward
+            reward = "mean" if self.shares_reward and self.team_reward == "own" else self.team_reward
             env = TeamEnv(self._wrapped(in_parallel(env)), reward, self.use_state, self.use_action_mask)
         if role == "film" and self.replay_path is not None:
             env = self.filmed(env, self.replay_path)

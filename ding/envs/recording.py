@@ -11,6 +11,7 @@ import numpy as np
 from ding.core.conformance import Misfit, success_in
 from ding.core.errors import InputError, describe
 from ding.core.observations import Packer, is_nested, packed_shape
+from ding.core.teams import REWARD_OFFSETS
 from ding.envs.masks import MaskReader
 from ding.envs.petting_zoo import PettingZooConfig, is_team_id
 from ding.envs.registered import install_hint, listing, make
@@ -30,6 +31,7 @@ class Step(NamedTuple):
     action_mask: np.ndarray | None
     next_action_mask: np.ndarray | None
     is_success: bool | None
+    reward_offsets: np.ndarray | None
 
 
 def plain_env(env: str | Callable[..., Any], copies: int = 0, **arguments: Any) -> Any:
@@ -82,7 +84,8 @@ class Recording(gym.Wrapper):
             self.masks.after_step(obs, info, terminated or truncated)
         success = success_in(info)
         ends, masks = (bool(terminated), bool(truncated)), (legal, self.masks.latest)
-        self._steps.append(Step(before, taken, self._obs, np.asarray(reward, float).item(), *ends, *masks, success))
+        paid, offsets = np.asarray(reward, float).item(), (info or {}).get(REWARD_OFFSETS)
+        self._steps.append(Step(before, taken, self._obs, paid, *ends, *masks, success, offsets))
         if terminated or truncated:
             self.episodes.append(self._steps)
             self._on_episode()

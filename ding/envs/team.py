@@ -11,8 +11,8 @@ import numpy as np
 from gymnasium.spaces import Box, Dict
 
 from ding.core.choices import MASK_KEY, MaskFormat, mask_paths
-from ding.core.conformance import PLAIN_NUMBERS, Misfit, as_reward, first_observation, success_in
-from ding.core.errors import InputError
+from ding.core.conformance import PLAIN_NUMBERS, Misfit, as_reward, conformer, first_observation, success_in
+from ding.core.errors import InputError, describe
 from ding.core.observations import blank, part_at, unsupported
 from ding.core.teams import ABSENT, ACTING, CUT, REWARD_OFFSETS, STATE, STATUS, kind_of, status_of
 
@@ -50,7 +50,7 @@ class TeamEnv(gym.Env):
         state = _state_space(env) if uses_state else None
         status = Box(CUT, ACTING, (len(self.agents),), np.int8)
         self.observation_space = Dict([*observations, (STATUS, status), *([] if state is None else [(STATE, state)])])
-        self._has_state = state is not None
+        self._has_state, self._conform_state = state is not None, conformer(state, (STATE,))
         self._blanks = {name: None if unsupported(space) else blank(space) for name, space in observations}
         formats = {name: MaskFormat(space) for name, space in self.action_space.items() if uses_masks}
         self._formats = {name: found for name, found in formats.items() if found.size}
@@ -91,7 +91,7 @@ class TeamEnv(gym.Env):
                     f"the agent {agent!r} is in env.agents, but not in both possible_agents and the observations"
                 )
         self._obs = {name: observations.get(agent, self._obs[name]) for name, agent in self.agents.items()}
-        obs = self._obs | {STATUS: status} | ({STATE: self.env.state()} if self._has_state else {})
+        obs = self._obs | {STATUS: status} | ({STATE: self._read_state()} if self._has_state else {})
         infos = {name: infos.get(agent) or {} for name, agent in self.agents.items()}
         info = _merged(infos) if any(infos.values()) else {}
         self._has_masks = self._has_masks or any(infos[name].get(MASK_KEY) is not None for name in self._formats)
@@ -99,6 +99,15 @@ class TeamEnv(gym.Env):
             statuses = dict(zip(self.agents, status.tolist(), strict=True))
             info[MASK_KEY] = np.concatenate([self._mask(name, infos[name], statuses[name]) for name in self._formats])
         return obs, info
+
+    def _read_state(self) -> Any:
+        """Many envs build it from their agents, and so have none once all have left. The one before then stands in."""
+        try:
+            self._state = self._conform_state(self.env.state())
+        except Exception as error:  # the user's env can raise anything
+            if self._acting:
+                raise Misfit(f"state() failed: {describe(error)}. To do without it, set env.use_state=False") from error
+        return self._state
 
     def _mask(self, name: str, info: Mapping[str, Any], status: int) -> np.ndarray:
         paths, format_ = self._mask_paths[name], self._formats[name]
@@ -140,14 +149,17 @@ def _by_kind(env: Any) -> dict[str, Any]:
 
 
 def _state_space(env: Any) -> gym.Space | None:
-    """PettingZoo does not require an env that has a `state()` to declare its space."""
-    if (space := getattr(env, "state_space", None)) is not None:
-        return copy.deepcopy(space)
+    """An env may declare a space and have no `state()`, or the reverse. One that is no array must declare its space."""
     env.reset(seed=0)
     try:
-        return Box(-np.inf, np.inf, np.shape(env.state()) or (1,))
-    except NotImplementedError:
+        state = env.state()
+    except (NotImplementedError, TypeError):  # in some of PettingZoo's own, `state` is an attribute
         return None
+    if np.asarray(state).dtype.kind not in "biuf":
+        return None if state is None else copy.deepcopy(getattr(env, "state_space", None))
+    declared = getattr(env, "state_space", None)
+    fits = declared is not None and declared.shape == np.shape(state)
+    return copy.deepcopy(declared) if fits else Box(-np.inf, np.inf, np.shape(state) or (1,))
 
 
 def _merged(infos: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:

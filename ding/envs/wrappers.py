@@ -119,7 +119,7 @@ def atari_training(env: gym.Env) -> gym.Env:
 def unit_actions(env: gym.Env) -> gym.Env:
     """Makes a Box of actions [-1, 1]."""
     if isinstance(env.action_space, gym.spaces.Dict | gym.spaces.Tuple):
-        raise InputError("act_scale applies to a Box of actions, and not to a Dict or Tuple. Leave it out.")
+        raise InputError("act_scale applies to a Box of actions, and not to a Dict, a Tuple or a team. Leave it out.")
     if not isinstance(env.action_space, Box):
         return env
     one = np.ones(env.action_space.shape, env.action_space.dtype)

@@ -43,7 +43,7 @@ RECIPES["keep"] = RECIPES["refine"]  # the clone is good enough, so the run ends
 RECIPES["practise"] = dict(
     reward_model=dict(hidden_size=64, hidden_layer_num=2, activation="abs", sparsity=2e-3, gradient_penalty=0.0)
     | dict(action_scale=0.1, progress_weight=1.5, reward_form="logit", learning_rate=3e-3, batch_size=256)
-    | dict(update_per_collect=8, target_new_data_count=512),
+    | dict(agent_ids=False, update_per_collect=8, target_new_data_count=512),
 )
 _MOST_UPDATES_UNSEEN = {"keep": 500, "refine": 3000, "search": 5000, "practise": 3000}  # between evaluations
 _PRACTICE, _PRACTICE_ROUND, _PRACTICE_UPDATES = 480_000, 64, 8  # env steps in all and in a round; updates in a round

@@ -140,9 +140,10 @@ class Kind:
         return steps | {"action": self.actions(team["action"])} | self.own_columns(team)
 
     def ends(self, team: Batch, is_shared: bool) -> Batch:
-        """Each agent's flags. With a reward of its own, one that leaves has terminated. A shared return goes on."""
+        """Each agent's flags. One that leaves has terminated, unless a mate stays to go on with a shared return."""
         later, terminated = self.status(team["next_obs"]), team["terminated"][..., None]
-        terminated = terminated.expand_as(later) if is_shared else terminated | (later == ABSENT)
+        goes_on = (later == ACTING).any(-1, keepdim=True) & is_shared
+        terminated = terminated | ((later == ABSENT) & ~goes_on)
         return {"terminated": terminated, "truncated": ~terminated & (team["truncated"][..., None] | (later != ACTING))}
 
     def steps(self, team: Batch, is_shared: bool, is_complete: bool = False) -> tuple[Batch, Tensor | None]:

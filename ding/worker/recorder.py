@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from ding.core.teams import REWARD_OFFSETS
 from ding.core.types import Columns
 from ding.data.demos.base import Demos
 from ding.envs.simulator import REPORTS
@@ -72,6 +73,7 @@ def as_demos(collector: Collector | Player, steps: Columns, keep: np.ndarray) ->
         rows["truncated"],
         episode=rows["first"].cumsum(),
         action_mask=rows.get("obs_mask"),
+        agent_rewards=rows[REWARD_OFFSETS] + rows["env_reward"][:, None] if REWARD_OFFSETS in rows else None,
         next_action_mask=rows.get("next_obs_mask"),
         is_success=None if np.isnan(rows.get("is_success", np.nan)).all() else rows["is_success"] > 0,
     )

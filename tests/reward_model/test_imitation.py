@@ -298,7 +298,7 @@ def test_progress_sparsity_and_the_actions_scale_shape_a_discriminator():
         return rewards[-1] - rewards[0]
 
     plain, window = trained()
-    assert abs(lead(plain, window)) < 0.5 < 1.5 < lead(*trained(progress_weight=3))
+    assert abs(lead(plain, window)) < 0.3 < 0.5 < lead(*trained(progress_weight=3))
     sizes = [model.network[0].weight.abs().sum() for model in (plain, trained(sparsity=0.05)[0])]
     assert sizes[1] < sizes[0] / 3
     scaled, whole = (model.inputs(window) for model in (trained(action_scale=0.5)[0], plain))

@@ -59,6 +59,20 @@ def test_a_state_is_found_without_its_space(has_state, uses_state, found):
     assert (STATE in TeamEnv(Cues(has_state=has_state), uses_state=uses_state).reset(seed=0)[0]) == found
 
 
+def test_an_env_whose_state_is_an_attribute_has_none():
+    assert STATE not in TeamEnv(pettingzoo.make("parallel", "classic/rps_v2")).observation_space.spaces
+
+
+def test_a_state_may_fail_only_once_all_have_left():
+    class OfThoseHere(Cues):
+        def state(self):
+            return np.concatenate([self.seen(agent) for agent in self.agents])
+
+    serial_pipeline(config("ppo", OfThoseHere), max_train_iter=1)
+    with pytest.raises(RunError, match=r"state\(\) failed.*env\.use_state=False"):
+        serial_pipeline(config("ppo", partial(OfThoseHere, SHIFTS)), max_train_iter=1)
+
+
 def test_agents_of_one_kind_stand_together():
     assert list(TeamEnv(Cues(kinds=MIXED)).action_space) == ["a_0", "a_1", "b_0"]
 

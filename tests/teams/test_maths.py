@@ -90,6 +90,16 @@ def test_a_shared_return_goes_on_from_the_view_of_a_mate():
     assert (shared["terminated"][1, 0], own["terminated"][1, 0]) == (False, True)
 
 
+def test_a_shared_return_ends_for_one_who_leaves_no_mate():
+    learners, steps = learners_and_steps("ppo", {"env.team_reward": "mean", "policy.model.share_weights": False})
+    ends = [kind.ends(one_episode(learners, steps), is_shared=True) for kind in learners.policy.members]
+    assert (ends[0]["terminated"][1].item(), ends[1]["terminated"][0].item(), ends[1]["truncated"][0].item()) == (
+        True,
+        False,
+        True,
+    )
+
+
 def test_vdn_sums_those_who_act_and_keeps_the_bootstrap_at_a_time_limit():
     settings = {"policy.model.mixer": False, "policy.learn.discount_factor": 0.5, "policy.learn.batch_size": 4}
     learners, steps = learners_and_steps("qmix", settings)

@@ -13,7 +13,8 @@ import torch
 from benchmarks.team_scripts import spread
 from ding.builder.experiment import bind_experiment
 from ding.builder.learners import build_learners
-from ding.data import load_demos
+from ding.cli.main import main
+from ding.data import Demos, load_demos
 from ding.entry import imitate, load_policy, record_demos, serial_pipeline, serial_pipeline_dagger
 from ding.report.writing import write_report
 from ding.utils import InputError
@@ -110,13 +111,39 @@ def test_gail_teaches_what_is_shown_and_its_reward_can_be_used_again(by_agent, s
         assert result(serial_pipeline(config("ppo", make, saved), max_train_iter=4).folder)["train_iter"] == 4
 
 
-@pytest.mark.parametrize("suffix", ["npz", "hdf5"])
+@pytest.mark.parametrize("suffix", ["npz", "hdf5", "pkl"])
 def test_a_recording_holds_each_agents_steps(suffix):
     record_demos(SHIFTED(), follow_cues, 3, f"expert.{suffix}")
     demos = load_demos(f"expert.{suffix}")
     assert demos.episode_returns.tolist() == [9 / 4] * 3
-    assert (demos.action["a_3"] == demos.obs["a_3"][:, :2].argmax(1)).all()
-    assert demos.action["a_2"][:2].tolist() == [0, 0]  # it has yet to join
+    assert (demos.action["a_3"].ravel() == demos.obs["a_3"][:, :2].argmax(1)).all()
+    assert demos.action["a_2"].ravel()[:2].tolist() == [0, 0]  # it has yet to join
+    assert demos.agent_rewards[:4].tolist() == [[1, 1, 0, 1], [1, 0, 0, 1], [0, 0, 1, 1], [0, 0, 1, 1]]
+
+
+class Rivals(Cues):
+    """What one wins, the other loses, so the team's reward is always 0."""
+
+    def step(self, actions):
+        obs, rewards, *others = super().step(actions)
+        lead = rewards["a_0"] - rewards["a_1"]
+        return obs, {"a_0": lead, "a_1": -lead}, *others
+
+
+def test_demonstrations_by_hand_need_no_status_and_are_told_of_the_state():
+    shown = record_demos(Cues, follow_cues, 20)
+    obs = [{agent: row[agent] for agent in ("a_1", "a_0")} for row in shown.obs]
+    settings = {"policy.collect.data_path": Demos.from_arrays(obs, list(map(follow_cues, obs)), episode=shown.episode)}
+    with pytest.raises(InputError, match=r"Set env\.use_state=False"):
+        serial_pipeline(config("bc", Cues, settings))
+    assert team_return(serial_pipeline(config("bc", Cues, settings | {"env.use_state": False})), Cues) == 4
+
+
+def test_inspect_takes_a_teams_id(capsys):
+    record_demos("mpe/simple_spread_v4", spread, 3, "expert.npz")
+    main(["-m", "inspect", "expert.npz", "-e", "mpe/simple_spread_v4"], standalone_mode=False)
+    assert "They fit the env" in (shown := capsys.readouterr().out)
+    assert "sensor had frozen" not in shown
 
 
 def test_an_expert_that_leaves_out_an_agent_is_told():
@@ -131,12 +158,17 @@ def test_agents_that_are_numbers_keep_their_ids():
     assert team_return(policy, make) == record_demos(make, policy, 3).episode_returns.mean() == 4
 
 
-def test_offline_rl_needs_no_env():
+def test_offline_rl_needs_no_env_and_pays_each_its_own():
     rng = np.random.default_rng(0)
-    record_demos(make := partial(Cues, SHIFTS), lambda seen: {agent: rng.integers(3) for agent in seen}, 100, "log.npz")
-    settings = dict(collect=dict(data_path="log.npz"), learn=dict(learning_rate=0.01), discount_factor=0.5, cuda=False)
+    record_demos(Rivals, lambda seen: {agent: rng.integers(3) for agent in seen}, 100, "log.npz")
+    settings = dict(
+        collect=dict(data_path="log.npz"),
+        learn=dict(learning_rate=0.01, held_out_share=0.1),
+        discount_factor=0.5,
+        cuda=False,
+    )
     pair = dict(exp_name="run", policy=settings), dict(policy=dict(type="discrete_cql"))
-    assert team_return(serial_pipeline(pair, max_train_iter=300), make) > 2.0
+    assert team_return(serial_pipeline(pair, max_train_iter=300), Cues) > 3.6
     assert "td_error" in str(result())
 
 
@@ -291,6 +323,9 @@ def test_serving_names_what_is_wrong():
     obs, masks = np.zeros(4), {"a_0": np.ones(3)}
     with pytest.raises(InputError, match="trained with masks"):
         load_policy("run").compute_single_action({"a_0": obs})
+    with pytest.raises(InputError, match="a_1 would take illegal ones"):
+        policy.compute_single_action({"a_0": obs, "a_1": obs}, action_mask=masks)
+    assert policy.compute_single_action({"a_0": obs, "common": 1}, action_mask=masks)[0].keys() == {"a_0"}
     with pytest.raises(InputError, match="must be a dict by agent"):
         policy.compute_single_action(obs, action_mask=masks)
     with pytest.raises(InputError, match="has no agent 'a_9'"):

@@ -11,9 +11,10 @@ from numpy.typing import ArrayLike
 from ding.core.choices import MASK_COLUMNS
 from ding.core.errors import InputError, require_count
 from ding.core.observations import as_records, plain_arrays
+from ding.core.teams import REWARD_OFFSETS
 from ding.core.types import Columns
 from ding.data.demos.ordering import by_episode, follows, numbered, run_ends
-from ding.data.demos.writers import MASKS, OF_SUBSAMPLES, OPTIONAL, UNKNOWNS, columns_of, save_demos
+from ding.data.demos.writers import BY_AGENT, MASKS, OF_SUBSAMPLES, OPTIONAL, UNKNOWNS, columns_of, save_demos
 from ding.utils.files import PathLike
 from ding.utils.memory import require_room
 
@@ -41,6 +42,7 @@ class Demos:
     unknown_next_obs: np.ndarray | None = None  # `next_obs` is only a stand-in
     unknown_end: np.ndarray | None = None  # the episode ends, and the recording does not say in which way
     unrewarded: str = ""  # the part that had no rewards, where others had
+    agent_rewards: np.ndarray | None = None  # of a team: [step, agent], in the order of the parts of `action`
 
     @classmethod
     def from_arrays(
@@ -56,6 +58,7 @@ class Demos:
         action_mask: ArrayLike | None = None,
         next_action_mask: ArrayLike | None = None,
         is_success: ArrayLike | None = None,
+        agent_rewards: ArrayLike | None = None,
     ) -> Self:
         """Copy and check columns with one row a step.
 
@@ -66,7 +69,7 @@ class Demos:
         """
         given = dict(obs=obs, action=action, next_obs=next_obs, reward=reward)
         given |= dict(terminated=terminated, truncated=truncated, episode=episode)
-        given |= dict(action_mask=action_mask, next_action_mask=next_action_mask)
+        given |= dict(action_mask=action_mask, next_action_mask=next_action_mask, agent_rewards=agent_rewards)
         given["is_success"] = None if is_success is None else as_flags(is_success)
         own = {name: column.copy() for name, column in checked_columns(given).items()}
         return cls(**vars(from_columns(own)))
@@ -179,6 +182,7 @@ def assembled(columns: Columns, terminated: np.ndarray, truncated: np.ndarray, l
         action=columns["action"],
         next_obs=columns["next_obs"] if "next_obs" in columns else columns["obs"][following],
         reward=columns.get("reward"),
+        agent_rewards=columns.get(BY_AGENT),
         terminated=terminated,
         truncated=truncated,
         episode=numbered(last),
@@ -221,7 +225,7 @@ def joined(parts: Sequence[Demos], names: Sequence[str]) -> Demos:
     columns |= _without_empty_unknowns(
         {name: np.concatenate([marked(part, name) for part in parts]) for name in UNKNOWNS}
     )
-    for name in (*MASKS, "is_success"):
+    for name in (*MASKS, "is_success", BY_AGENT):
         found = [column for part in parts if (column := getattr(part, name)) is not None]
         if len(found) == len(parts) and len({column.shape[1:] for column in found}) == 1:
             columns[name] = np.concatenate(found)
@@ -314,15 +318,17 @@ def as_steps(demos: Demos) -> Columns:
     """The columns, under the names that replay uses. A step whose successor was not kept counts as truncated."""
     has_gap = ~run_ends(demos.episode) & ~follows({"obs": demos.obs, "next_obs": demos.next_obs})
     masks = {ours: getattr(demos, name) for ours, name in zip(MASK_COLUMNS, MASKS, strict=True)}
+    reward = np.zeros(len(demos), np.float32) if demos.reward is None else demos.reward.astype(np.float32)
     return {
         "obs": demos.obs,
         "action": demos.action,
-        "env_reward": np.zeros(len(demos), np.float32) if demos.reward is None else demos.reward.astype(np.float32),
+        "env_reward": reward,
         "next_obs": demos.next_obs,
         "terminated": demos.terminated,
         "truncated": demos.truncated | has_gap if demos.full_lengths is None else ~demos.terminated,
         "first": np.append(True, np.diff(demos.episode) != 0),
         **({} if demos.action_mask is None else masks),
+        **({} if (own := demos.agent_rewards) is None else {REWARD_OFFSETS: own.astype(np.float32) - reward[:, None]}),
     }
 
 
@@ -374,7 +380,7 @@ def _column(name: str, values: ArrayLike) -> np.ndarray:
             raise InputError(f"{name} is NaN or infinite in row {np.argwhere(~np.isfinite(part))[0, 0]}.")
     if name in ("obs", "action", "next_obs"):
         return column
-    if name in MASKS:
+    if name in (*MASKS, BY_AGENT):
         return column.reshape(len(column), -1)
     if column.size != len(column):
         raise InputError(f"{name} must have one value a step, not rows of shape {column.shape[1:]}.")

@@ -13,8 +13,9 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary, MultiDiscrete
 
 from ding.core.choices import option_counts
 from ding.core.errors import InputError
-from ding.core.observations import Packer, blank, children, is_nested, leaves, packed_shape, part_at
+from ding.core.observations import Packer, as_records, blank, children, is_nested, leaves, packed_shape, part_at
 from ding.core.spec import EnvSpec
+from ding.core.teams import ACTING, STATE, STATUS
 from ding.data.demos.base import Demos, shared_rows
 from ding.data.demos.loading import DemoInput, load_demos, name_of
 from ding.data.demos.time_limits import with_time_limits
@@ -29,6 +30,7 @@ def load_for_env(given: DemoInput, spec: EnvSpec, *, state_only: bool = False, *
 def fit_to_env(demos: Demos, spec: EnvSpec, source: str, state_only: bool = False) -> Demos:
     """Raises `InputError` for demonstrations of another env. `source` names them in messages."""
     try:
+        demos = _for_team(demos, spec) if spec.agents and demos.obs.dtype.names else demos
         if (rows := shared_rows(demos)) is None:
             obs, next_obs = (_fit_observations(column, spec) for column in (demos.obs, demos.next_obs))
         else:
@@ -43,6 +45,23 @@ def fit_to_env(demos: Demos, spec: EnvSpec, source: str, state_only: bool = Fals
     except InputError as error:
         raise InputError(f"{source} does not fit the env {spec.name}: {error}.") from None
     return with_time_limits(dataclasses.replace(demos, obs=obs, action=action, next_obs=next_obs), spec.horizon, source)
+
+
+def _for_team(demos: Demos, spec: EnvSpec) -> Demos:
+    """Without a status, all agents always act. Their own rewards come in the env's order."""
+    given, actors = demos.obs.dtype.names or (), demos.action.dtype.names or spec.agents
+    if STATE in children(spec.observation_space) and STATE not in given:
+        raise InputError(f"its observations lack the env's state(), as the part {STATE}. Set env.use_state=False")
+    if STATUS not in given:
+        status = {STATUS: np.full((len(demos), len(spec.agents)), ACTING)}
+        obs, next_obs = (as_records({key: rows[key] for key in given} | status) for rows in (demos.obs, demos.next_obs))
+        demos = dataclasses.replace(demos, obs=obs, next_obs=next_obs)
+    if demos.agent_rewards is None:
+        return demos
+    if set(actors) != set(spec.agents) or demos.agent_rewards.shape[1] != len(actors):
+        raise InputError(f"it needs an action, and one of agent_rewards, for each of {', '.join(spec.agents)}")
+    own = demos.agent_rewards[:, [actors.index(agent) for agent in spec.agents]]
+    return dataclasses.replace(demos, agent_rewards=own, reward=own.mean(1) if demos.reward is None else demos.reward)
 
 
 def _with_fitting_masks(demos: Demos, spec: EnvSpec) -> Demos:

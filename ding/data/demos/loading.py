@@ -21,7 +21,7 @@ from ding.data.demos.ordering import by_labels, run_ends, same_rows
 from ding.data.demos.steps import flat_steps
 from ding.data.demos.tables import NoStepsError, Picked
 from ding.data.demos.trees import as_array
-from ding.data.demos.writers import COLUMNS, FORMAT_VERSION, OF_SUBSAMPLES, OPTIONAL
+from ding.data.demos.writers import BY_AGENT, COLUMNS, FORMAT_VERSION, OF_SUBSAMPLES, OPTIONAL
 from ding.utils.files import PathLike, require_known_version
 from ding.utils.log import logger
 
@@ -209,7 +209,9 @@ def _as_they_are(picked: Picked) -> Columns:
 
 def _native(arrays: Mapping[str, Any], columns: Mapping[str, Any]) -> Demos:
     """Reads a file that `Demos.save` wrote, without guessing. `columns` are the arrays that the user chose."""
-    demos = from_columns(checked_columns({name: columns[name] for name in (*COLUMNS, *OPTIONAL) if name in columns}))
+    demos = from_columns(
+        checked_columns({name: columns[name] for name in (*COLUMNS, *OPTIONAL, BY_AGENT) if name in columns})
+    )
     totals: dict[str, Any] = {name: arrays[name] for name in OF_SUBSAMPLES if name in arrays}
     for name, values in totals.items():
         if values.shape != (episodes := demos.episode[-1] + 1,):

@@ -30,6 +30,7 @@ USUAL = {
     "action_mask": "action_mask action_masks",
     "next_action_mask": "next_action_mask next_action_masks",
     "is_success": "is_success success next.success",
+    "agent_rewards": "agent_rewards",
     "unknown_next_obs": "unknown_next_obs",
     "unknown_end": "unknown_end",
     "starts_mid_episode": "starts_mid_episode",

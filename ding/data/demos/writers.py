@@ -25,6 +25,7 @@ COLUMNS = ("obs", "action", "next_obs", "reward", "terminated", "truncated", "ep
 MASKS = ("action_mask", "next_action_mask")
 UNKNOWNS = ("unknown_next_obs", "unknown_end")
 OPTIONAL = (*MASKS, "is_success", *UNKNOWNS)  # further columns, of bools
+BY_AGENT = "agent_rewards"  # a further column of a team's
 OF_SUBSAMPLES = ("full_lengths", "full_returns")  # one value an episode
 EARLIER = re.compile(r".*\.earlier-\d+(\.[^.]*)?")
 """The name of a file that was set aside."""
@@ -106,7 +107,7 @@ def require_savable(file: Path, is_flat: bool, as_hdf5: bool = False) -> None:
 
 def columns_of(demos: Recorded) -> dict[str, Any]:
     """The columns that the demonstrations have, each with one row a step."""
-    return {name: column for name in (*COLUMNS, *OPTIONAL) if (column := getattr(demos, name)) is not None}
+    return {name: column for name in (*COLUMNS, *OPTIONAL, BY_AGENT) if (column := getattr(demos, name)) is not None}
 
 
 def _with_start(demos: Recorded) -> dict[str, np.ndarray]:
@@ -163,7 +164,7 @@ def as_episodes(demos: Recorded) -> list[list[dict[str, Any]]]:
     columns = _with_start(demos) | {"done": demos.terminated | demos.truncated}
     if demos.reward is not None:
         columns["reward"] = demos.reward.astype(np.float32)
-    tensors = {"obs", "action", "next_obs", "reward", *MASKS}
+    tensors = {"obs", "action", "next_obs", "reward", BY_AGENT, *MASKS}
     episodes: list[list[dict[str, Any]]] = [[] for _ in range(demos.episode[-1] + 1)]
     for row, episode in enumerate(demos.episode):
         episodes[episode].append(

@@ -4,6 +4,7 @@ from functools import partial
 
 import numpy as np
 
+from ding.core.teams import STATUS
 from ding.data.review.findings import Finding, Findings, excess, usual
 from ding.data.review.signals import Part, Signals, sizes
 
@@ -48,6 +49,8 @@ def _words(signals: Signals, is_still: np.ndarray, actions_rest: np.ndarray, epi
 def frozen_observations(signals: Signals) -> Findings:
     is_long, later = signals.lengths > 2, signals.has(-1)
     for part in signals.obs_parts if is_long.any() else ():
+        if STATUS in part.name:  # in most teams, all agents always act
+            continue
         is_same = part.values == signals.moved(part.values, -1)
         is_fixed = np.logical_and.reduceat(is_same.all(1), signals.starts)[is_long]
         may_be_a_goal = len(signals.obs_parts) > 1 and not part.is_pooled  # each episode then has its own

@@ -226,22 +226,24 @@ class TeamPolicy(Policy[Any]):
                 raise InputError(
                     f"{name} must be a dict by agent, since {self.spec.name} is a team, not {value!r:.80}."
                 )
-        if action_mask is None and self._needs_given_masks:
-            raise InputError(
-                "This team was trained with masks of legal actions, and without them would take illegal ones. Give "
-                "compute_single_action action_mask={agent: infos[agent]['action_mask'] for agent in env.agents}."
-            )
-        if isinstance(prev_reward, Mapping):
-            prev_reward = sum(prev_reward.values()) / len(self.spec.agents)
+        if isinstance(prev_reward, Mapping) and any(
+            m.recurrence and m.recurrence.reads_reward for m in self.members.values()
+        ):
+            raise InputError("prev_reward must be the team's reward: the mean over all its agents, or else their sum.")
         actions, states, infos = {}, {}, {}
-        for agent, seen in obs.items():
-            kind, member, index = self._find(agent)
+        for agent in [key for key in obs if str(key) in self.spec.agents] or obs:  # PettingZoo allows other keys
+            (kind, member, index), seen = self._find(agent), obs[agent]
+            if self._needs_given_masks and kind.has_options and agent not in (action_mask or {}):
+                raise InputError(
+                    f"This team was trained with masks of legal actions, and {agent} would take illegal ones without. "
+                    "Give compute_single_action action_mask={a: infos[a]['action_mask'] for a in env.agents}."
+                )
             mask = [part_at(seen, path) for path in kind.own.mask_paths] or (action_mask or {}).get(agent)
             actions[agent], states[agent], infos[agent] = member.compute_single_action(
                 {OWN: seen, INDEX: index},
                 (state or {}).get(agent),
                 (prev_action or {}).get(agent),
-                prev_reward,
+                None if isinstance(prev_reward, Mapping) else prev_reward,
                 explore,
                 action_mask=None if _has_no_choice(mask) else mask,
             )

@@ -55,7 +55,7 @@ class ByAgent(ImitationModel[Any]):
         super().__init__(config, context)
         self.members: dict[Kind, Any] = {}
         for agents in groups(context.spec, share_weights=True):
-            kind = Kind(context.spec, agents, with_index=False, with_team=False, device=self.device)
+            kind = Kind(context.spec, agents, with_index=config.agent_ids, with_team=False, device=self.device)
             random = (context.random_steps and kind.taken(context.random_steps)) or {}
             member = registered(config, replace(context, spec=kind.spec, random_steps=random))
             self.members[kind] = member

@@ -33,6 +33,7 @@ class GAILConfig(AdversarialConfig):
     by_agent: bool = setting(
         "by_agent", True, "In a team, judge each agent's step alone. False judges the team's, and pays all alike."
     )
+    agent_ids: bool = setting("agent_ids", True, "With `by_agent`, it sees which agent of a kind took the step.")
 
     def make_model(self, registered: type, context: Context) -> RewardModel:
         is_split = self.by_agent and context.spec.agents
