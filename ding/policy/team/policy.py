@@ -70,23 +70,19 @@ class TeamPolicy(Policy[Any]):
         sees_team = config.central_critic and isinstance(config, PrivilegedSettings)
         for agents in groups(self.spec, config.share_weights):
             kind = Kind(self.spec, agents, config.agent_ids, sees_team, device)
-            member = self.members[kind] = self.make_member(
-                config.for_agents(kind.count, (TEAM,) * sees_team), kind.spec
-            )
+            own = config.for_agents(kind.count, (TEAM,) if sees_team else ())
+            member = self.members[kind] = self.make_member(own, kind.spec)
             member.agent_count = kind.count
             self.adopt(kind.name, member.model)
         self._gather_training_state()
-        sizes = {kind.name: kind.count * member.carrier.state_size for kind, member in self._with_memory()}
-        self.carrier = Carrier.of(**sizes)
+        carriers = {kind: member.carrier for kind, member in self.members.items() if member.carrier}
+        self.carrier = Carrier.of(**{kind.name: kind.count * own.state_size for kind, own in carriers.items()})
         idle = Packer(space := self.spec.action_space).pack_one(blank(space))
         self._idle = torch.from_numpy(idle).to(device)
         self._lookback = getattr(self.replay_plan(1, False), "lookback", 0)
 
     def make_member(self, config: PolicyConfig, spec: EnvSpec) -> Policy:
         return self._algorithm(config, spec, self.runtime)
-
-    def _with_memory(self) -> Iterator[tuple[Kind, Any]]:
-        return ((kind, member) for kind, member in self.members.items() if member.carrier)
 
     def _gather_training_state(self) -> None:
         for kind, member in self.members.items():
@@ -175,19 +171,19 @@ class TeamPolicy(Policy[Any]):
         start = end = clock.train_iter
         for kind, member in self.members.items():
             steps, acts = kind.steps(window, REWARD_OFFSETS not in window, is_complete)
-            is_drawn_by_step = member.learns_off_policy
-            if acts is not None and not (acts := acts[self._lookback] if is_drawn_by_step else acts).any():
-                continue
-            if acts is not None and is_drawn_by_step:
+            if acts is not None and member.learns_off_policy:  # each window is drawn for one of its steps
+                if not (acts := acts[self._lookback]).any():
+                    continue
                 steps = with_stand_ins(steps, acts, self.rng)
             elif acts is not None:
-                steps = only_acting(steps, acts, keep_shape=self.data != "dataset")
+                if not acts.any():
+                    continue
+                steps, acts = only_acting(steps, acts, keep_shape=self.data != "dataset"), None
             clock.train_iter = start  # the members' updates count once
             found.append(metrics := member.learn(steps))
             end = max(end, clock.train_iter)
             if (priority := metrics.pop("priority", None)) is not None:
-                own = priority.flatten() * acts if acts is not None and is_drawn_by_step else priority
-                priorities.append(own.reshape(-1, kind.count))
+                priorities.append((priority if acts is None else priority.flatten() * acts).reshape(-1, kind.count))
         clock.train_iter = end
         metrics = {name: torch.cat([part[name].flatten() for part in found]) for name in found[0]}
         return metrics | ({"priority": torch.cat(priorities, -1).amax(-1)} if priorities else {})
@@ -226,10 +222,6 @@ class TeamPolicy(Policy[Any]):
                 raise InputError(
                     f"{name} must be a dict by agent, since {self.spec.name} is a team, not {value!r:.80}."
                 )
-        if isinstance(prev_reward, Mapping) and any(
-            m.recurrence and m.recurrence.reads_reward for m in self.members.values()
-        ):
-            raise InputError("prev_reward must be the team's reward: the mean over all its agents, or else their sum.")
         actions, states, infos = {}, {}, {}
         for agent in [key for key in obs if str(key) in self.spec.agents] or obs:  # PettingZoo allows other keys
             (kind, member, index), seen = self._find(agent), obs[agent]
@@ -238,6 +230,8 @@ class TeamPolicy(Policy[Any]):
                     f"This team was trained with masks of legal actions, and {agent} would take illegal ones without. "
                     "Give compute_single_action action_mask={a: infos[a]['action_mask'] for a in env.agents}."
                 )
+            if isinstance(prev_reward, Mapping) and member.recurrence and member.recurrence.reads_reward:
+                raise InputError("prev_reward must be the team's reward: the mean over all its agents, or their sum.")
             mask = [part_at(seen, path) for path in kind.own.mask_paths] or (action_mask or {}).get(agent)
             actions[agent], states[agent], infos[agent] = member.compute_single_action(
                 {OWN: seen, INDEX: index},
