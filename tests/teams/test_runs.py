@@ -37,14 +37,18 @@ def untrained(*args, **kwargs):
 @pytest.mark.parametrize("seed", mainly([0, 1, 2], 0))
 @pytest.mark.parametrize(
     ("name", "make", "settings"),
-    [
-        ("ppo", SHIFTED, {}),
-        ("ppo", partial(Cues, SHIFTS, {"a_2": "box", "a_3": 2}, has_state=False), {"env.team_reward": "mean"}),
-        ("discrete_sac", SHIFTED, {"policy.learn.discount_factor": 0.5}),
-        ("sac", BOXES, {"policy.learn.discount_factor": 0.5}),
-        ("qmix", SHIFTED, QUICK),
-        ("qmix", SHIFTED, QUICK | MEMORY),
-    ],
+    mainly(
+        [
+            first := ("ppo", SHIFTED, {}),
+            ("ppo", partial(Cues, SHIFTS, {"a_2": "box", "a_3": 2}, has_state=False), {"env.team_reward": "mean"}),
+            second := ("discrete_sac", SHIFTED, {"policy.learn.discount_factor": 0.5}),
+            ("sac", BOXES, {"policy.learn.discount_factor": 0.5}),
+            ("qmix", SHIFTED, QUICK),
+            ("qmix", SHIFTED, QUICK | MEMORY),
+        ],
+        first,
+        second,
+    ),
 )
 def test_a_team_learns_and_does_not_if_it_is_paid_nothing(name, make, settings, seed):
     settings = fast(name) | settings | {"policy.learn.batch_size": 32, "policy.learn.learning_rate": 0.005}
@@ -90,7 +94,7 @@ def test_every_reward_model_takes_a_team(kind):
     assert not weights(policy).equal(weights(alone))
 
 
-@pytest.mark.parametrize("by_agent", [True, False])
+@pytest.mark.parametrize("by_agent", mainly([True, False], True))
 @pytest.mark.parametrize("shift", mainly([0, 1], 0))
 def test_gail_teaches_what_is_shown_and_its_reward_can_be_used_again(by_agent, shift):
     """Shown wrong answers, it learns those."""
@@ -200,7 +204,7 @@ def test_a_team_whose_clone_does_not_carry_over_practises_and_resumes():
     assert policy.verdict["outcome"] != "matches"
 
 
-@pytest.mark.parametrize("executor", ["eager", "native"])
+@pytest.mark.parametrize("executor", mainly(["eager", "native"], "eager"))
 @pytest.mark.parametrize(
     ("name", "settings"),
     mainly(
@@ -271,13 +275,12 @@ def test_agents_of_one_kind_share_weights(is_shared, expected):
     mainly(
         [
             first := ("qmix", SHIFTED, MEMORY),
-            second := ("ppo", partial(Cues, kinds={"a_0": "image", "a_1": "image", "b": 2}), {}),
+            ("ppo", partial(Cues, kinds={"a_0": "image", "a_1": "image", "b": 2}), {}),
             ("discrete_sac", partial(Cues, masks="obs"), {}),
             ("qmix", partial(Cues, kinds={"a_0": "image", "b": 2}, has_state=False), {}),
             ("sac", BOXES, {}),
         ],
         first,
-        second,
     ),
 )
 def test_collecting_serving_and_an_export_all_act_alike(name, make, settings):
