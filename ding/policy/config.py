@@ -168,7 +168,8 @@ class PolicyConfig(Section):
     def mismatches(self, spec: EnvSpec) -> list[str]:
         """Where this config disagrees with the env."""
         shapes = [f"policy.model.{problem}" for problem in wrong_shapes(self.obs_shape, self.action_shape, spec)]
-        return shapes + self.team_mismatches(spec)
+        keys = self.privileged_mismatches(spec) if isinstance(self, PrivilegedSettings) else []
+        return shapes + keys + self.team_mismatches(spec)
 
     def team_mismatches(self, spec: EnvSpec) -> list[str]:
         """Where it disagrees with the number of the env's agents."""
@@ -189,7 +190,7 @@ class PolicyConfig(Section):
 
 
 @dataclass(frozen=True, kw_only=True)
-class PrivilegedSettings(PolicyConfig):
+class PrivilegedSettings(Section):
     """For algorithms whose critics may see more than their actor."""
 
     privileged: tuple[str, ...] = setting(
@@ -198,11 +199,11 @@ class PrivilegedSettings(PolicyConfig):
         "Keys of a Dict observation that only the critic sees. The trained policy then needs none of them.",
     )
 
-    def mismatches(self, spec: EnvSpec) -> list[str]:
+    def privileged_mismatches(self, spec: EnvSpec) -> list[str]:
         space, privileged = spec.observation_space, set(self.privileged)
         is_part = not privileged or (is_nested(space) and privileged < children(space).keys())
         problem = f"policy.model.privileged_obs must be some keys of a Dict, but the env {spec.name} observes {space}."
-        return super().mismatches(spec) + [problem] * (not is_part)
+        return [] if is_part else [problem]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -138,8 +138,8 @@ class Recurrence(Carrier):
         if burn_in and memory.state_size:
             with torch.no_grad():
                 _, state = memory(features[:burn_in], previous[:burn_in], state, batch["burning"])
-        present = batch["has_joined"][burn_in:] if "has_joined" in batch else None
-        return memory(features[burn_in:], previous[burn_in:], state, present)[0]
+        present = [batch["has_joined"][burn_in:]] if "has_joined" in batch else []
+        return memory(features[burn_in:], previous[burn_in:], state, *present)[0]
 
     def trained(self, outputs: Tensor) -> Tensor:
         """The outputs of `unroll` for the trained steps."""

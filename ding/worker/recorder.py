@@ -64,6 +64,7 @@ def _step(collector: Collector) -> Columns:
 def as_demos(collector: Collector | Player, steps: Columns, keep: np.ndarray) -> Demos:
     """The steps, [time, env, ...], that `keep` marks. Each env's must begin with the start of an episode."""
     rows = {name: column.swapaxes(0, 1)[keep.T] for name, column in steps.items()}  # one env after another
+    is_paid_apart = rows.keys() >= {REWARD_OFFSETS, "env_reward"}
     return Demos.from_arrays(
         collector.envs.packer.unpack(rows["obs"]),
         collector.envs.action_packer.unpack(rows["action"]),
@@ -73,7 +74,7 @@ def as_demos(collector: Collector | Player, steps: Columns, keep: np.ndarray) ->
         rows["truncated"],
         episode=rows["first"].cumsum(),
         action_mask=rows.get("obs_mask"),
-        agent_rewards=rows[REWARD_OFFSETS] + rows["env_reward"][:, None] if REWARD_OFFSETS in rows else None,
+        agent_rewards=rows[REWARD_OFFSETS] + rows["env_reward"][:, None] if is_paid_apart else None,
         next_action_mask=rows.get("next_obs_mask"),
         is_success=None if np.isnan(rows.get("is_success", np.nan)).all() else rows["is_success"] > 0,
     )

@@ -139,7 +139,7 @@ def test_the_command_leaves_a_config_that_repeats_the_run():
     ("env", "demos", "message"),
     [
         (gym.make("Line-v0"), "expert.npz", "a function that makes an env"),
-        (lambda: 3, "expert.npz", "returns 3, which is neither a gymnasium.Env"),
+        (lambda: 3, "expert.npz", "returns 3, which is no gymnasium.Env"),
         (partial(lambda env: env, gym.make("Line-v0")), "expert.npz", "returns the same env each time"),
         ("Line-v0", "absent.npz", "absent.npz"),
         ("Line-v0", ["expert.npz", 3], "must be a path"),
