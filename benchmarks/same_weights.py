@@ -11,6 +11,7 @@ import json
 import os
 import tempfile
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -30,7 +31,7 @@ from ding.entry import serial_pipeline
 from ding.utils import POLICY_REGISTRY, REWARD_MODEL_REGISTRY, InputError
 from ding.utils.log import quietly
 
-DISCRETE, BOX = "CartPole-v1", "Pendulum-v1"
+DISCRETE, BOX, TEAM = "CartPole-v1", "Pendulum-v1", "mpe/simple_speaker_listener_v4"
 Run = Callable[[str], object]
 """Trains into the folder that it is given."""
 
@@ -85,7 +86,8 @@ def config(kind: str, env: str | None, folder: str, policy: dict | None = None, 
     given = SHORT["policy"] | {"collect.data_path": "FILE"} | (policy or {})
     for key in given.keys() & keys_of(POLICY_REGISTRY[kind]):
         set_key(main, f"policy.{key}", f"{env or BOX}.npz" if given[key] == "FILE" else given[key])
-    return main, dict(policy=dict(type=kind)) | (dict(env=dict(type="gymnasium")) if env else {})
+    env_type = "pettingzoo" if env == TEAM else "gymnasium"
+    return main, dict(policy=dict(type=kind)) | (dict(env=dict(type=env_type)) if env else {})
 
 
 def trained(kind: str, env: str | None, policy: dict | None = None, **sections: Any) -> Run:
@@ -116,6 +118,12 @@ def cases() -> Iterator[tuple[str, Run]]:
     for kind, policy in POLICY_REGISTRY.items():
         if policy.data == "prompts":
             yield f"{kind} on prompts", partial(prompted, kind, dict(type="numeric"))
+            continue
+        if kind == "qmix":
+            yield (
+                f"{kind} on {TEAM}",
+                trained(kind, TEAM, {"collect.unroll_len": 3, "collect.data_path": None, "learn.pretrain_updates": 0}),
+            )
             continue
         for env in (DISCRETE, BOX):
             yield f"{kind} on {env}", trained(kind, env)
@@ -190,8 +198,9 @@ def main(revision: str | None) -> None:
     if revision is None:
         print(json.dumps(digests()))
         return
-    with checked_out(revision) as source:
-        before, now = (measured_at(folder, "benchmarks.same_weights") for folder in (source, ROOT))
+    with checked_out(revision) as source, ThreadPoolExecutor() as pool:
+        before, now = pool.map(partial(measured_at, module="benchmarks.same_weights"), (source, ROOT))
+    now = {name: weights for name, weights in now.items() if name in before}  # a type may be newer than the revision
     if changed := [name for name in now if now[name] != before[name]]:
         raise SystemExit("\n".join([f"{len(changed)} of {len(now)} runs end with other weights:", *changed]))
     print(f"All {sum(weights != 'refused' for weights in now.values())} runs end with the weights of {revision}.")

@@ -64,10 +64,6 @@ def time_benchmarl(settings: Settings, folder: str) -> dict[str, Any]:
     def make() -> PettingZooWrapper:
         return PettingZooWrapper(pettingzoo.make("parallel", ENV_ID), return_state=True, categorical_actions=True)
 
-    class Clock(Callback):
-        def on_train_end(self, *_: Any) -> None:
-            times.append(time.perf_counter())
-
     times: list[float] = []
     task = PettingZooTask.SIMPLE_SPREAD.get_from_yaml()
     type(task).get_env_fun = lambda *_, **__: make  # its own looks for the env in PettingZoo, which no longer has it
@@ -86,7 +82,9 @@ def time_benchmarl(settings: Settings, folder: str) -> dict[str, Any]:
         save_folder=folder,
     )
     model = MlpConfig(num_cells=[settings.width] * 2, activation_class=torch.nn.Tanh, layer_class=torch.nn.Linear)
-    Experiment(task, MappoConfig.get_from_yaml(), model, 0, config, callbacks=[Clock()]).run()
+    experiment = Experiment(task, MappoConfig.get_from_yaml(), model, 0, config, callbacks=[clock := Callback()])
+    clock.on_train_end = lambda *_: times.append(time.perf_counter())  # only now, since a new experiment pickles it
+    experiment.run()
     return {"seconds": times[-1] - times[0]}
 
 

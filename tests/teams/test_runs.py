@@ -88,7 +88,7 @@ def test_every_policy_takes_a_team(name, box):
 
 @pytest.mark.parametrize("kind", mainly(IMITATORS + BONUSES + COMPARERS, "gail", "airl", "rnd"))
 def test_every_reward_model_takes_a_team(kind):
-    record_demos(SHIFTED, follow_cues, 8, "expert.npz")
+    record_demos(SHIFTED, untrained("discrete_sac", SHIFTED), 8, "expert.npz")  # its episodes differ in return
     alone = serial_pipeline(config("discrete_sac", SHIFTED), max_train_iter=12)
     policy = serial_pipeline(config("discrete_sac", SHIFTED, {"reward_model": section(kind)}), max_train_iter=12)
     assert not weights(policy).equal(weights(alone))
