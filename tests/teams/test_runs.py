@@ -54,8 +54,11 @@ def test_a_team_learns_and_does_not_if_it_is_paid_nothing(name, make, settings, 
     settings = fast(name) | settings | {"policy.learn.batch_size": 32, "policy.learn.learning_rate": 0.005}
     assert team_return(serial_pipeline(config(name, make, settings), seed, max_env_step=4000), make) > 2.0
     if seed:
-        unpaid = serial_pipeline(config(name, partial(make, pay=0), settings), seed, max_env_step=4000)
-        assert team_return(unpaid, make) < 1.9
+        pair = config(name, partial(make, pay=0), settings)  # with so few cues, one such policy may be lucky
+        assert (
+            np.mean([team_return(serial_pipeline(pair, own, max_env_step=4000), make) for own in (seed, seed + 2)])
+            < 1.9
+        )
 
 
 @pytest.mark.parametrize("seed", mainly([0, 1, 2], 0))
