@@ -1,6 +1,5 @@
 """Converts the values of an env's spaces to the flat float vectors that networks use."""
 
-import math
 from collections.abc import Collection, Iterator
 from typing import Any
 
@@ -12,6 +11,7 @@ from torch import Tensor, nn
 
 from ding.core.choices import option_counts
 from ding.core.observations import Leaf, channels_last, holds_bytes, image_shape, is_nested, leaves
+from ding.core.packed import as_floats, columns_by_leaf
 from ding.core.spec import EnvSpec
 from ding.model.moments import RunningMoments
 from ding.model.pixels import Image
@@ -47,16 +47,10 @@ def _parts(
     packed: Tensor, space: Space, only: Collection[tuple[str, ...]] | None = None
 ) -> Iterator[tuple[Leaf, Tensor]]:
     """The values of each part of a Dict or Tuple, [..., *shape]."""
-    start = 0
-    for leaf in leaves(space):
-        floats_as_bytes = packed.dtype == torch.uint8 and not holds_bytes(leaf.space)
-        stop = start + math.prod(leaf.space.shape) * (4 if floats_as_bytes else 1)
+    for leaf, columns in columns_by_leaf(space, packed.dtype == torch.uint8):
         if only is None or leaf.path in only:
-            part = packed[..., start:stop]
-            if floats_as_bytes:  # a view of another dtype could not be captured
-                part = torch.view_copy(part.clone(memory_format=torch.contiguous_format), torch.float32)
+            part = packed[..., columns] if holds_bytes(leaf.space) else as_floats(packed[..., columns])
             yield leaf, part.reshape((*packed.shape[:-1], *leaf.space.shape))
-        start = stop
 
 
 def mask_in(packed: Tensor, spec: EnvSpec) -> Tensor:

@@ -12,7 +12,8 @@ from gymnasium.spaces import Dict, Discrete
 from torch import Tensor
 
 from ding.core.choices import MASK_COLUMNS, option_counts
-from ding.core.observations import Packer, holds_bytes, leaves, packed_shape
+from ding.core.observations import Packer, packed_shape
+from ding.core.packed import as_floats, columns_by_leaf
 from ding.core.spec import EnvSpec
 from ding.core.teams import ABSENT, ACTING, REWARD_OFFSETS, STATE, STATUS, kind_of
 from ding.core.types import Batch, Columns
@@ -27,20 +28,14 @@ class Layout:
     def __init__(self, spec: EnvSpec) -> None:
         self.space = cast(Dict, spec.observation_space)
         self.dtype = Packer(self.space).dtype
-        self._whole_keys = [STATE] if STATE in self.space.spaces else list(spec.agents)
-        self.whole_space = Dict([(key, self.space[key]) for key in self._whole_keys])
-        self._whole, self._status = self.columns(self._whole_keys), self.columns([STATUS])
+        whole_keys = [STATE] if STATE in self.space.spaces else list(spec.agents)
+        self.whole_space = Dict([(key, self.space[key]) for key in whole_keys])
+        self._whole, self._status = self.columns(whole_keys), self.columns([STATUS])
 
     def columns(self, keys: Collection[str]) -> slice:
         """Of keys that stand next to each other."""
-        ends, stop = [], 0
-        for path, leaf in leaves(self.space):
-            start, stop = (
-                stop,
-                stop + math.prod(leaf.shape) * (4 if self.dtype == np.uint8 and not holds_bytes(leaf) else 1),
-            )
-            ends += [start, stop] if path[0] in keys else []
-        return slice(ends[0], ends[-1])
+        found = [own for leaf, own in columns_by_leaf(self.space, self.dtype == np.uint8) if leaf.path[0] in keys]
+        return slice(found[0].start, found[-1].stop)
 
     def whole(self, obs: Tensor) -> Tensor:
         """The env's state, or else every agent's observation."""
@@ -54,13 +49,6 @@ class Layout:
         """Whether every agent takes part in all these steps, and none ends before the others."""
         stays = (self.status(steps["next_obs"]) == ACTING) | steps["terminated"][..., None]
         return bool((stays & (self.status(steps["obs"]) == ACTING)).all())
-
-
-def as_floats(packed: Tensor) -> Tensor:
-    """Beside images, floats are packed as bytes."""
-    if packed.dtype != torch.uint8:
-        return packed
-    return torch.view_copy(packed.clone(memory_format=torch.contiguous_format), torch.float32)
 
 
 def groups(spec: EnvSpec, share_weights: bool) -> Iterator[tuple[str, ...]]:

@@ -9,6 +9,7 @@ from torch import Tensor
 from ding.accel.flat import FlatAdam, Target
 from ding.config.settings import default, setting
 from ding.core.observations import Packer
+from ding.core.packed import as_floats
 from ding.core.registry import POLICY_REGISTRY
 from ding.core.spec import EnvSpec
 from ding.core.teams import ACTING
@@ -23,7 +24,7 @@ from ding.policy.schedules import decay_rates
 from ding.policy.team.policy import TeamPolicy
 from ding.policy.value.dqn import DQNConfig, DQNPolicy
 from ding.policy.value.r2d2 import R2D2Config, R2D2Policy
-from ding.rl_utils.agents import as_floats, as_rows
+from ding.rl_utils.agents import as_rows
 from ding.rl_utils.losses import weighted_mean
 from ding.rl_utils.returns import td_target
 
